@@ -1,0 +1,57 @@
+# Each target sets up what it needs in .venv. It takes Python 3.11 or later and a C++20 compiler.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+CPP_FILES := $(wildcard cpp/*/*.cpp cpp/*/*.hpp bench/*.cpp bench/*.hpp)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filter cpp/%,$(CPP_FILES))
+
+.PHONY: demo test lint format executables clean
+
+demo: $(VENV)/.built
+	$(BIN)/notatrandom compare
+
+# Two workers with one thread each. Tests of threading ask for more through n_jobs.
+test: $(VENV)/.built $(VENV)/.test
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 -q
+
+lint: $(VENV)/.built $(VENV)/.lint executables
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+	.ci/tidy $(filter %.cpp,$(CPP_FILES))
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CPP_FILES)
+
+executables: $(VENV)/.tools
+	$(BIN)/cmake -S . -B build/native -G Ninja --log-level=WARNING
+	$(BIN)/cmake --build build/native
+
+clean:
+	rm -rf $(VENV) build
+
+$(VENV)/.tools: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) "pip>=25.1"
+	$(PIP) --group build
+	touch $@
+
+$(VENV)/.built: $(VENV)/.tools $(BUILD_INPUTS)
+	@echo "Compiling the core. The first time takes a few minutes."
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/python --editable .
+	touch $@
+
+$(VENV)/.test: $(VENV)/.tools | $(VENV)/.built
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/python --group test \
+		--editable ".[plot,files,geo,dask]"
+	touch $@
+
+$(VENV)/.lint: $(VENV)/.tools
+	$(PIP) --group lint
+	touch $@

@@ -1,0 +1,1 @@
+"""The real-data tasks, read from a folder that the user names."""

@@ -1,0 +1,1 @@
+"""Speed and memory beside peers: `python -m bench.speed.FAMILY DATA_FOLDER`."""

@@ -1,0 +1,107 @@
+// Eigen's side of the views, and rows of a width fixed at compile time. For kernel sources only.
+#pragma once
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cstddef>
+#include <new>
+#include <type_traits>
+#include <vector>
+
+#include "core/views.hpp"
+
+namespace nar {
+
+template <class T, class Plain>
+using MapOf = Eigen::Map<std::conditional_t<std::is_const_v<T>, const Plain, Plain>>;
+
+template <class T>
+using RowMajorMatrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+template <class T>
+auto as_array(T* data, Index size) {
+    return MapOf<T, Eigen::Array<std::remove_const_t<T>, Eigen::Dynamic, 1>>(data, size);
+}
+
+template <class T>
+auto as_array(Span<T> values) {
+    return as_array(values.data(), length(values));
+}
+
+template <class T>
+auto as_matrix(Matrix<T> view) {
+    return MapOf<T, RowMajorMatrix<std::remove_const_t<T>>>(view.data, view.rows, view.cols);
+}
+
+template <int Width, class T>
+auto as_fixed(T* data) {
+    return MapOf<T, Eigen::Array<std::remove_const_t<T>, Width, 1>>(data);
+}
+
+// Single-precision rows are padded to whole AVX2 registers.
+inline constexpr int lanes = 8;
+
+constexpr Index padded(Index width) { return (width + lanes - 1) / lanes * lanes; }
+
+// Calls body(width, first) for strips that cover a padded row. `width` is an integral_constant,
+// small enough for a strip to stay in registers.
+template <class Body>
+void for_each_strip(Index padded_width, const Body& body) {
+    Index first = 0;
+    for (; padded_width - first > 32; first += 32) body(std::integral_constant<int, 32>{}, first);
+    switch (padded_width - first) {
+        case 8:
+            return body(std::integral_constant<int, 8>{}, first);
+        case 16:
+            return body(std::integral_constant<int, 16>{}, first);
+        case 24:
+            return body(std::integral_constant<int, 24>{}, first);
+        default:
+            return body(std::integral_constant<int, 32>{}, first);
+    }
+}
+
+// Starts an array on a cache line, so that a row of 16 floats touches only one.
+template <class T>
+struct CacheAligned {
+    using value_type = T;
+    static constexpr std::align_val_t alignment{64};
+
+    CacheAligned() = default;
+    template <class Other>
+    CacheAligned(const CacheAligned<Other>&) {}
+
+    T* allocate(std::size_t n) { return static_cast<T*>(::operator new(n * sizeof(T), alignment)); }
+    void deallocate(T* data, std::size_t) { ::operator delete(data, alignment); }
+    bool operator==(const CacheAligned&) const = default;
+};
+
+template <class T>
+using AlignedVector = std::vector<T, CacheAligned<T>>;
+
+// Adds to `total` the rows of `table` that `rows` names. Single-precision sums are flushed to
+// `total` in short runs, so their error does not grow with the number of rows.
+template <class Row>
+void add_rows(Matrix<const float> table, Span<const Row> rows, double* total) {
+    constexpr Index run = 128;
+    for_each_strip(table.cols, [&](auto width, Index first) {
+        constexpr int Width = decltype(width)::value;
+        using Strip = Eigen::Array<float, Width, 1>;
+        const auto strip = [&](Index i) { return as_fixed<Width>(table.row(rows[i]) + first); };
+        for (Index begin = 0; begin < length(rows); begin += run) {
+            const Index end = std::min(begin + run, length(rows));
+            Strip even = Strip::Zero();
+            Strip odd = Strip::Zero();
+            Index i = begin;
+            for (; i + 1 < end; i += 2) {
+                even += strip(i);
+                odd += strip(i + 1);
+            }
+            if (i < end) even += strip(i);
+            even += odd;
+            for (int k = 0; k < Width; ++k) total[first + k] += even[k];
+        }
+    });
+}
+
+}  // namespace nar

@@ -1,0 +1,28 @@
+"""Learning from incomplete data when values are not missing by chance."""
+
+from importlib.metadata import version as _version
+
+from . import plots
+from ._base.model_file import ModelFileError, load
+from ._base.native import build_info
+from ._base.warnings import (
+    ConvergenceWarning,
+    DataWarning,
+    NotAtRandomWarning,
+    SelectionWarning,
+    UnknownIdWarning,
+)
+
+__version__ = _version("notatrandom")
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataWarning",
+    "ModelFileError",
+    "NotAtRandomWarning",
+    "SelectionWarning",
+    "UnknownIdWarning",
+    "build_info",
+    "load",
+    "plots",
+]

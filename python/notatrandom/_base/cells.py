@@ -1,0 +1,77 @@
+"""The stored cells of a users x items table, as the core reads them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .codec import lasting_state, savable
+from .native import core
+
+# A cell's code is its level if it was chosen, WITHHELD, or RANDOM + its level if it was asked for.
+WITHHELD = 127
+RANDOM = 128
+
+
+@savable("Cells")
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Compressed sparse rows, one for each user, with the items of a row in ascending order."""
+
+    offsets: np.ndarray  # int64
+    items: np.ndarray  # int32
+    codes: np.ndarray  # uint8
+    n_items: int
+    n_levels: int
+
+    @classmethod
+    def none(cls, n_users: int, n_items: int, n_levels: int) -> "Cells":
+        offsets = np.zeros(n_users + 1, np.int64)
+        return cls(offsets, np.empty(0, np.int32), np.empty(0, np.uint8), n_items, n_levels)
+
+    @property
+    def n_users(self) -> int:
+        return len(self.offsets) - 1
+
+    def users(self) -> np.ndarray:
+        """The row of each cell."""
+        return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.offsets))
+
+    def with_codes(self, codes: np.ndarray) -> "Cells":
+        return Cells(self.offsets, self.items, codes, self.n_items, self.n_levels)
+
+    def where(self, keep: np.ndarray) -> "Cells":
+        """The cells that the mask `keep` marks, in the same rows."""
+        kept = np.flatnonzero(keep)
+        offsets = np.searchsorted(kept, self.offsets).astype(np.int64)
+        return Cells(offsets, self.items[kept], self.codes[kept], self.n_items, self.n_levels)
+
+    def take_users(self, rows: np.ndarray) -> "Cells":
+        sizes = self.offsets[rows + 1] - self.offsets[rows]
+        offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+        kept = np.repeat(self.offsets[rows] - offsets[:-1], sizes) + np.arange(offsets[-1])
+        return Cells(offsets, self.items[kept], self.codes[kept], self.n_items, self.n_levels)
+
+    @cached_property
+    def code_counts(self) -> np.ndarray:
+        """The number of cells with each of the 256 codes."""
+        # In pieces, since bincount widens its input to 64 bits.
+        pieces = np.array_split(self.codes, len(self.codes) // 2**20 + 1)
+        return np.sum([np.bincount(piece, minlength=256) for piece in pieces], axis=0)
+
+    def native(self) -> Any:
+        """The core's checked view of these cells, made once for each build."""
+        build = core()
+        if build not in self._views:
+            self._views[build] = build.common.Cells(
+                self.offsets, self.items, self.codes, self.n_items, self.n_levels
+            )
+        return self._views[build]
+
+    @cached_property
+    def _views(self) -> dict[Any, Any]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return lasting_state(self)

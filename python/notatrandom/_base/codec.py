@@ -1,0 +1,165 @@
+"""Models as trees of JSON values and plain arrays. Decoding builds only registered classes."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+_T = TypeVar("_T", bound=type)
+_CLASSES: dict[str, type] = {}
+_NAMES: dict[type, str] = {}
+_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+ARRAY_KINDS = "biufUMm"
+
+
+def savable(name: str) -> Callable[[_T], _T]:
+    """Let a class's instances be saved under `name`.
+
+    The name and the instances' attribute names become part of the file format.
+    """
+
+    def register(cls: _T) -> _T:
+        if _CLASSES.setdefault(name, cls) is not cls:
+            raise ValueError(f"Two classes are saved under the name {name!r}.")
+        _NAMES[cls] = name
+        return cls
+
+    return register
+
+
+def lasting_state(instance: object) -> dict[str, Any]:
+    """An object's attributes, less the values of its cached properties."""
+    return {
+        name: value
+        for name, value in vars(instance).items()
+        if not isinstance(getattr(type(instance), name, None), cached_property)
+    }
+
+
+def encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    """A JSON value for `value`, with its arrays appended to `arrays`.
+
+    Every JSON object in the result has one key, which says what it holds.
+    """
+
+    def each(*values: Any) -> list[Any]:
+        return [encode(item, arrays) for item in values]
+
+    match value:
+        case np.ndarray() if value.dtype.kind in ARRAY_KINDS:
+            known = next((i for i, array in enumerate(arrays) if array is value), len(arrays))
+            if known == len(arrays):
+                arrays.append(value)
+            return {"array": known}
+        case np.ndarray() if value.dtype.kind == "O":
+            return {"objects": [list(value.shape), each(*value.ravel())]}
+        case np.generic():
+            return {"scalar": each(str(value.dtype), value.item())}
+        case float() if not math.isfinite(value):
+            return {"float": [repr(value)]}
+        case None | bool() | int() | float() | str():
+            return value
+        case _ if type(value) in _NAMES:
+            return {"instance": each(_NAMES[type(value)], lasting_state(value))}
+        case list():
+            return each(*value)
+        case tuple():
+            return {"tuple": each(*value)}
+        case set() | frozenset():
+            return {"set": each(*sorted(value, key=repr))}
+        case range():
+            return {"range": [value.start, value.stop, value.step]}
+        case dict():
+            return {"dict": [each(*pair) for pair in value.items()]}
+        case np.dtype():
+            return {"dtype": [value.str]}
+        case np.random.RandomState():
+            return {"random_state": each(value.get_state(legacy=False))}
+        case np.random.Generator():
+            return {"generator": each(value.bit_generator.state)}
+    tag, parts = _pandas_parts(value)
+    return {tag: each(*parts)}
+
+
+def _pandas_parts(value: Any) -> tuple[str, list[Any]]:
+    if value is pd.NA or value is pd.NaT:
+        return "missing", [value is pd.NaT]
+    if isinstance(value, pd.Timestamp):
+        return "timestamp", [value.isoformat()]
+    if isinstance(value, pd.CategoricalDtype):
+        return "categories", [value.categories, value.ordered]
+    if isinstance(value, pd.api.extensions.ExtensionDtype):
+        return "dtype", [str(value)]
+    if isinstance(value, pd.MultiIndex):
+        return "multi_index", [[value.get_level_values(i) for i in range(value.nlevels)]]
+    if isinstance(value, pd.Index):
+        plain = isinstance(value.dtype, np.dtype)
+        return "index", [value.to_numpy(None if plain else object), value.dtype, value.name]
+    if isinstance(value, pd.Series):
+        return "series", [pd.Index(value.array, name=value.name), value.index]
+    if isinstance(value, pd.DataFrame):
+        columns = [pd.Index(column.array) for _, column in value.items()]
+        return "frame", [columns, value.index, value.columns]
+    raise TypeError(
+        f"A {type(value).__name__} cannot go into a model file, which holds only arrays and JSON. "
+        "Use pickle for this model."
+    )
+
+
+def decode(node: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(node, list):
+        return [decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((tag, content),) = node.items()
+    return arrays[content] if tag == "array" else _BUILDERS[tag](*decode(content, arrays))
+
+
+def _instance(name: str, state: dict[str, Any]) -> Any:
+    if name not in _CLASSES:
+        raise ValueError(f"it holds a {name}, which this version of notatrandom does not know")
+    instance: Any = object.__new__(_CLASSES[name])
+    vars(instance).update(state)
+    return instance
+
+
+def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
+    generator = getattr(np.random, _GENERATORS[_GENERATORS.index(state["bit_generator"])])()
+    generator.state = state
+    return generator
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    random_state = np.random.RandomState(_bit_generator(state))
+    random_state.set_state(state)
+    return random_state
+
+
+def _frame(columns: list[pd.Index], index: pd.Index, labels: pd.Index) -> pd.DataFrame:
+    series = {i: pd.Series(column, dtype=column.dtype) for i, column in enumerate(columns)}
+    return pd.DataFrame(series, index=range(len(index))).set_axis(index).set_axis(labels, axis=1)
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "objects": lambda shape, items: np.fromiter(items, object, len(items)).reshape(shape),
+    "scalar": lambda dtype, item: np.array(item, dtype)[()],
+    "float": float,
+    "instance": _instance,
+    "tuple": lambda *items: items,
+    "set": lambda *items: set(items),
+    "range": range,
+    "dict": lambda *pairs: dict(pairs),
+    "dtype": pd.api.types.pandas_dtype,
+    "random_state": _random_state,
+    "generator": lambda state: np.random.Generator(_bit_generator(state)),
+    "missing": lambda is_time: pd.NaT if is_time else pd.NA,
+    "timestamp": pd.Timestamp,
+    "categories": pd.CategoricalDtype,
+    "multi_index": pd.MultiIndex.from_arrays,
+    "index": lambda values, dtype, name: pd.Index(values, dtype, name=name, tupleize_cols=False),
+    "series": lambda values, index: pd.Series(values, dtype=values.dtype).set_axis(index),
+    "frame": _frame,
+}

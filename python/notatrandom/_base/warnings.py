@@ -1,0 +1,36 @@
+"""The public categories of warning, and a way to raise them at the user's own line."""
+
+import sys
+import warnings
+from types import FrameType
+
+from sklearn import exceptions
+
+
+class NotAtRandomWarning(UserWarning):
+    """The base of every warning from this package."""
+
+
+class DataWarning(NotAtRandomWarning):
+    """Part of the input was skipped, or holds less than it seems to."""
+
+
+class UnknownIdWarning(NotAtRandomWarning):
+    """A user or item was not in the training data, so its prediction is a fall-back."""
+
+
+class SelectionWarning(NotAtRandomWarning):
+    """Selection was ignored, or the data cannot support the selection model that was fitted."""
+
+
+class ConvergenceWarning(NotAtRandomWarning, exceptions.ConvergenceWarning):
+    """A fit stopped before it settled, or a sampler's chains disagree."""
+
+
+def warn(message: str, category: type[NotAtRandomWarning]) -> None:
+    """Warn at the first caller outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "notatrandom":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
