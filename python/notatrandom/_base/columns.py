@@ -1,0 +1,254 @@
+"""A user's table as a float matrix: NaN if missing, numbers as they are, categories as codes."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from numbers import Integral, Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from .codec import savable
+from .frames import as_table, has_names
+from .warnings import DataWarning, warn
+
+NUMBER = "number"
+TIME = "time"  # dates, coded as seconds since 1970 in UTC
+DURATION = "duration"  # coded as seconds
+CATEGORY = "category"  # booleans too; coded as positions in the column's levels
+TEXT = "text"  # nearly unique, such as names or ids; always coded as NaN
+EMPTY = "empty"  # nothing was known at fit; always coded as NaN
+
+_INFERRED_KINDS = {
+    **dict.fromkeys(["floating", "integer", "mixed-integer-float", "decimal"], NUMBER),
+    **dict.fromkeys(["datetime64", "datetime", "date"], TIME),
+    **dict.fromkeys(["timedelta64", "timedelta"], DURATION),
+}
+_SECOND = pd.Timedelta(seconds=1)
+
+
+@savable("Columns")
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The names, kinds and levels of a table's columns, fixed at fit.
+
+    `names` is None for an unlabelled table. `levels[d]` lists the values seen in a category
+    column, in sorted or declared order, and is empty for the other kinds.
+    """
+
+    names: list[Hashable] | None
+    kinds: list[str]
+    levels: list[list[Any]]
+
+    @classmethod
+    def of(cls, table: Any, categorical: Any = None, *, all_categorical: bool = False) -> "Columns":
+        """Read the columns off a training table.
+
+        Text, booleans and pandas categoricals are categories. So are the columns in `categorical`
+        (names, positions or a mask), and with `all_categorical` every column of numbers.
+        """
+        data = as_table(table)
+        names = list(data.columns) if has_names(table) else None  # type: ignore[union-attr]
+        declared = _selected(categorical, names, data.shape[1])
+        kinds = [NUMBER if known else EMPTY for known in np.asarray(pd.notna(data)).any(axis=0)]
+        levels: list[list[Any]] = [[] for _ in kinds]
+        for d in np.flatnonzero(declared | all_categorical | ~_plain_numbers(data)):
+            if kinds[d] != EMPTY:
+                label = d if names is None else names[d]
+                known = _column(data, d).dropna()
+                kinds[d], levels[d] = _describe(known, label, declared[d], all_categorical)
+        columns = cls(names, kinds, levels)
+        if text := columns.labels_of(TEXT):
+            warn(
+                f"The text in columns {text} is nearly unique, so it is left as it is and not "
+                "used. Name a column in categorical= to treat it as a category.",
+                DataWarning,
+            )
+        return columns
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @property
+    def labels(self) -> list[Hashable]:
+        """The names, or the positions if there are none."""
+        return list(range(len(self))) if self.names is None else self.names
+
+    @property
+    def n_levels(self) -> np.ndarray:
+        """The number of levels of each column: 0 unless it is a category."""
+        return np.array([len(levels) for levels in self.levels], dtype=np.int64)
+
+    def where(self, *kinds: str) -> np.ndarray:
+        """The positions of the columns of these kinds."""
+        return np.flatnonzero([kind in kinds for kind in self.kinds])
+
+    def labels_of(self, *kinds: str) -> list[Hashable]:
+        labels = self.labels
+        return [labels[d] for d in self.where(*kinds)]
+
+    def report_to(self, model: Any) -> None:
+        """Set `n_features_in_`, and `feature_names_in_` if all names are text."""
+        model.n_features_in_ = len(self)
+        vars(model).pop("feature_names_in_", None)
+        if self.names is not None and all(isinstance(name, str) for name in self.names):
+            model.feature_names_in_ = np.array(self.names, dtype=object)
+
+    def positions_in(self, data: Any, named: bool, owner: str = "the model") -> np.ndarray:
+        """Where each fitted column is in `data`: by name if both sides have names, else by place."""
+        given = list(data.columns) if named else None
+        numbered = list(range(len(self)))
+        if given is not None and self.names is not None and given != self.names:
+            places = {name: place for place, name in enumerate(given)}
+            absent = [name for name in self.names if name not in places]
+            fitted = set(self.names)
+            extra = [name for name in given if name not in fitted]
+            if not absent and not extra:
+                return np.array([places[name] for name in self.names])
+            if numbered not in (given, self.names):
+                raise ValueError(
+                    "The feature names should match those that were passed during fit. "
+                    + (f"Add the columns {absent}, all missing if need be. " if absent else "")
+                    + (f"Drop the columns {extra}, which {owner} has not seen." if extra else "")
+                )
+        if data.shape[1] != len(self):
+            raise ValueError(
+                f"X has {data.shape[1]} features, but {owner} is expecting {len(self)} features "
+                "as input."
+            )
+        return np.array(numbered)
+
+    def encode(self, table: Any, model: Any = None) -> np.ndarray:
+        """A new C-ordered float64 matrix with the columns in fitted order.
+
+        An unseen level becomes NaN. `model` is only named in errors.
+        """
+        data = as_table(table)
+        owner = "the model" if model is None else type(model).__name__
+        places = self.positions_in(data, has_names(table), owner)
+        labels = self.labels
+        plain = _plain_numbers(data)[places]
+        if plain.all():
+            values = np.take(np.asarray(data), places, axis=1).astype(np.float64, "C", copy=False)
+        else:
+            values = np.full(data.shape, np.nan)
+            for d in self.where(NUMBER, TIME, DURATION):
+                values[:, d] = _numbers(_column(data, places[d]), self.kinds[d], labels[d])
+        if np.isinf(values).any():
+            row, d = np.argwhere(np.isinf(values))[0]
+            row = data.index[row] if isinstance(data, pd.DataFrame) else row
+            raise _infinite(f"Row {row} of column {labels[d]!r}")
+        for d in self.where(CATEGORY):
+            values[:, d] = _codes(_column(data, places[d]), self.levels[d], labels[d])
+        values[:, self.where(TEXT, EMPTY)] = np.nan
+        return values
+
+    def warn_of_empty(self, values: np.ndarray) -> None:
+        """Warn of columns, and of rows of the encoded training table, with nothing known."""
+        if empty := self.labels_of(EMPTY):
+            warn(f"Nothing is known in the columns {empty}, so they are not used.", DataWarning)
+        if count := np.isnan(values).all(axis=1).sum():
+            warn(f"Nothing is known in {count} row(s), so they get the prior.", DataWarning)
+
+
+def _column(data: np.ndarray | pd.DataFrame, place: int) -> pd.Series:
+    return data.iloc[:, place] if isinstance(data, pd.DataFrame) else pd.Series(data[:, place])
+
+
+def _plain_numbers(data: np.ndarray | pd.DataFrame) -> np.ndarray:
+    """Which columns hold NumPy's own integers or floats, and so need no look at their cells."""
+    if isinstance(data, np.ndarray):
+        return np.ones(data.shape[1], dtype=bool)
+    return np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in data.dtypes])
+
+
+def _selected(categorical: Any, names: list[Hashable] | None, width: int) -> np.ndarray:
+    chosen = np.zeros(width, dtype=bool)
+    if categorical is None:
+        return chosen
+    many = isinstance(categorical, Iterable) and not isinstance(categorical, str)
+    keys = list(categorical) if many else [categorical]
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != width:
+            raise ValueError(f"A categorical= mask needs one entry for each of {width} columns.")
+        return np.array(keys)
+    for key in keys:
+        if names is not None and key in names:
+            chosen[names.index(key)] = True
+        elif isinstance(key, Integral) and -width <= int(key) < width:
+            chosen[int(key)] = True
+        else:
+            raise ValueError(
+                f"categorical= holds {key!r}, which is neither the name of a column nor a "
+                f"position below {width}."
+            )
+    return chosen
+
+
+def _describe(
+    known: pd.Series, label: Hashable, declared: bool, all_categorical: bool
+) -> tuple[str, list[Any]]:
+    """The kind and levels of a column, from its known cells."""
+    if isinstance(known.dtype, pd.CategoricalDtype):
+        return CATEGORY, known.cat.remove_unused_categories().cat.categories.tolist()
+    inferred = infer_dtype(known)
+    if inferred == "complex":
+        raise ValueError(f"Complex data not supported: split column {label!r} into two real ones.")
+    kind = _INFERRED_KINDS.get(inferred, CATEGORY)
+    if kind != CATEGORY and not (declared or all_categorical):
+        return kind, []
+    levels = _distinct(known, label)[1]
+    if any(isinstance(level, float) and np.isinf(level) for level in levels):
+        raise _infinite(f"Column {label!r}")
+    if kind == CATEGORY and not declared and len(levels) > max(9, 0.9 * len(known)):
+        return TEXT, []
+    return CATEGORY, sorted(levels, key=_numbers_then_text)
+
+
+def _numbers_then_text(level: Any) -> tuple[bool, Any]:
+    return (False, level) if isinstance(level, Number) else (True, str(level))
+
+
+def _distinct(column: pd.Series, label: Hashable) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's place among the distinct values (-1 if missing), and those values."""
+    try:
+        places, distinct = pd.factorize(column)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {label!r} holds a value that cannot be a level ({error}): each argument "
+            "must be a string or a number."
+        ) from None
+    plain = np.number | np.bool_ | np.str_
+    return places, [value.item() if isinstance(value, plain) else value for value in distinct]
+
+
+def _codes(column: pd.Series, levels: list[Any], label: Hashable) -> np.ndarray:
+    places, distinct = _distinct(column, label)
+    code_of = {level: code for code, level in enumerate(levels)}
+    return np.array([*(code_of.get(value, np.nan) for value in distinct), np.nan])[places]
+
+
+def _numbers(column: pd.Series, kind: str, label: Hashable) -> np.ndarray:
+    known = column.notna().to_numpy()
+    values = np.full(len(column), np.nan)
+    cells = column[known]
+    try:
+        if len(cells) and kind != NUMBER:
+            if cells.dtype.kind in "biuf":
+                raise TypeError("it now holds plain numbers")
+            if kind == TIME:
+                cells = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+            cells = pd.to_timedelta(cells) / _SECOND
+        elif len(cells) and cells.dtype.kind in "cmM":
+            raise TypeError(f"it now has the type {cells.dtype}")
+        values[known] = cells.to_numpy(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(
+            f"Column {label!r} must hold a {kind} or a missing value in each cell ({error})."
+        ) from None
+    return values
+
+
+def _infinite(place: str) -> ValueError:
+    return ValueError(f"{place} holds an infinity. Replace it with a number, or with NaN.")

@@ -1,0 +1,110 @@
+"""Writing imputed values back into a user's table, which keeps its type and its known cells."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import CATEGORY, DURATION, TIME, Columns
+from .frames import as_table, has_names, is_polars
+
+
+def fill_table(
+    columns: Columns, table: Any, values: np.ndarray, keep: np.ndarray | None = None
+) -> Any:
+    """A copy of `table` whose missing cells take `values`, a matrix coded as by `columns.encode`.
+
+    A cell stays missing if its value is NaN. `keep` lists the fitted columns to return, in order;
+    by default the table keeps its own. A frame gives a frame, and anything else an array.
+    """
+    data = as_table(table)
+    places = columns.positions_in(data, has_names(table))
+    keep = np.argsort(places) if keep is None else keep
+    if isinstance(data, np.ndarray):
+        if all(_are_numbers(levels) for levels in columns.levels):
+            return _fill_array(columns, data, values)[:, keep]
+        data = pd.DataFrame(data)
+    filled = [
+        _fill_column(data.iloc[:, places[d]], values[:, d], columns.kinds[d], columns.levels[d])
+        for d in keep
+    ]
+    if is_polars(table):
+        originals = table.get_columns()
+        pairs = zip(places[keep], filled, strict=True)
+        return type(table)([_fill_polars(originals[place], column) for place, column in pairs])
+    frame = pd.DataFrame(dict(enumerate(filled)), index=range(len(data)))
+    if has_names(table):
+        return frame.set_axis(data.index).set_axis(data.columns[places[keep]], axis=1)
+    if isinstance(table, list | tuple):
+        frame = frame.infer_objects()
+    return frame.to_numpy(copy=True)
+
+
+def _are_numbers(levels: list[Any]) -> bool:
+    return all(isinstance(level, int | float) for level in levels)
+
+
+def _fill_array(columns: Columns, data: np.ndarray, values: np.ndarray) -> np.ndarray:
+    values = values.copy()
+    for d in columns.where(CATEGORY):
+        given = ~np.isnan(values[:, d])
+        values[given, d] = np.array(columns.levels[d], float)[values[given, d].astype(np.intp)]
+    filled = data.copy()
+    np.copyto(filled, values, where=np.isnan(data), casting="unsafe")
+    return filled
+
+
+def _fill_column(column: pd.Series, values: np.ndarray, kind: str, levels: list[Any]) -> pd.Series:
+    column = column.reset_index(drop=True)
+    gaps = column.isna().to_numpy() & ~np.isnan(values)
+    if not gaps.any():
+        return column
+    fills = _decode(values[gaps], kind, levels, column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        declared = set(column.cat.categories)
+        column = column.cat.add_categories([v for v in dict.fromkeys(fills) if v not in declared])
+    try:
+        cells = column.array.copy()
+        cells[gaps] = pd.array(fills, dtype=column.dtype)
+    except (TypeError, ValueError, OverflowError):
+        cells = column.to_numpy(object, copy=True)
+        cells[gaps] = list(fills)
+        return pd.Series(cells, dtype=object).infer_objects()
+    return pd.Series(cells, dtype=column.dtype)
+
+
+def _decode(values: np.ndarray, kind: str, levels: list[Any], column: pd.Series) -> Any:
+    """Coded values as the cells that `column` would hold."""
+    if kind == CATEGORY:
+        return np.fromiter(levels, object, len(levels))[values.astype(np.intp)]
+    if kind == DURATION:
+        return pd.to_timedelta(values, unit="s").round(_resolution(column))
+    if kind == TIME:
+        times = pd.to_datetime(values, unit="s", utc=True).round(_resolution(column))
+        if pd.api.types.infer_dtype(column) == "date":
+            return times.round("D").date
+        return times.tz_convert(getattr(next(iter(column.dropna()), column.dtype), "tz", None))
+    if column.dtype.kind in "iu" or pd.api.types.infer_dtype(column) == "integer":
+        return [round(value) for value in values.tolist()]
+    return values
+
+
+def _resolution(column: pd.Series) -> str:
+    unit = getattr(column.array, "unit", "us")
+    return "us" if unit == "ns" else unit  # seconds in a float64 hold no more
+
+
+def _fill_polars(original: Any, filled: pd.Series) -> Any:
+    polars = sys.modules["polars"]
+    gaps = (
+        original.is_null() | original.is_nan() if original.dtype.is_float() else original.is_null()
+    )
+    rows = gaps.to_numpy() & filled.notna().to_numpy()
+    if not rows.any():
+        return original
+    cells = np.where(rows, filled.to_numpy(object), None).tolist()
+    fills = polars.Series(original.name, cells, strict=False)
+    if gaps.all():
+        return fills
+    return fills.cast(original.dtype).zip_with(polars.Series(rows), original)

@@ -1,0 +1,88 @@
+"""Whatever a user calls a table, as a NumPy array of numbers or a pandas frame."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def is_polars(table: Any) -> bool:
+    return type(table).__module__.startswith("polars") and hasattr(table, "get_columns")
+
+
+def has_names(table: Any) -> bool:
+    """Whether the table labels its columns, and so is matched by name."""
+    return (
+        isinstance(table, pd.DataFrame | dict)
+        or is_polars(table)
+        or hasattr(table, "column_names")
+        or (isinstance(table, np.ndarray) and table.dtype.names is not None)
+    )
+
+
+def as_table(table: Any) -> np.ndarray | pd.DataFrame:
+    """A two-dimensional array if the table is unlabelled and all numbers, else a frame.
+
+    The result may share memory with `table`.
+    """
+    if sparse.issparse(table):
+        raise TypeError(
+            "Sparse input is not supported: a cell that is not stored could be 0 or missing. "
+            "Pass a dense table with NaN in the missing cells."
+        )
+    result = _labelled(table) if has_names(table) else _unlabelled(table)
+    for count, what in zip(result.shape, ("sample", "feature"), strict=True):
+        if count == 0:
+            raise ValueError(
+                f"Found a table with 0 {what}(s) (shape={result.shape}) while a minimum of 1 is "
+                "required."
+            )
+    return result
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """The table as a frame. Unlabelled columns are numbered."""
+    result = as_table(table)
+    return result if isinstance(result, pd.DataFrame) else pd.DataFrame(result)
+
+
+def _labelled(table: Any) -> pd.DataFrame:
+    if is_polars(table):
+        return pd.DataFrame({column.name: _from_polars(column) for column in table.get_columns()})
+    if isinstance(table, dict | np.ndarray):
+        return pd.DataFrame(table)
+    frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()].unique().tolist()
+        raise ValueError(f"The column names {repeated} are duplicated. Rename or drop the copies.")
+    return frame
+
+
+def _from_polars(column: Any) -> pd.Series:
+    """Column by column, because `to_pandas` needs pyarrow."""
+    kind = type(column.dtype).__name__
+    if column.dtype.is_integer() and column.null_count():
+        values = column.fill_null(0).to_numpy()
+        return pd.Series(pd.arrays.IntegerArray(values, column.is_null().to_numpy()))
+    if kind == "Enum":
+        levels = column.dtype.categories.to_list()
+        return pd.Series(pd.Categorical(column.to_list(), levels, ordered=True))
+    if column.dtype.is_integer() or column.dtype.is_float() or kind in ("Datetime", "Duration"):
+        return pd.Series(column.to_numpy())
+    return pd.Series(column.to_list(), dtype=object)
+
+
+def _unlabelled(table: Any) -> np.ndarray | pd.DataFrame:
+    # Lists become objects first, or NumPy would turn the numbers beside a word into text.
+    array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
+    if array.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D table with rows of equal length, got {array.ndim} dimension(s). "
+            "Reshape your data: reshape(-1, 1) gives one column and reshape(1, -1) one row."
+        )
+    if np.ma.is_masked(table):
+        array = np.where(table.mask, np.nan if array.dtype.kind in "iuf" else None, array)
+    if array.dtype.kind in "iuf":
+        return array
+    return pd.DataFrame(array, dtype=object if array.dtype.kind == "O" else None)
