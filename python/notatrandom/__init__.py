@@ -12,6 +12,7 @@ from ._base.warnings import (
     SelectionWarning,
     UnknownIdWarning,
 )
+from .io import read_table
 
 __version__ = _version("notatrandom")
 
@@ -25,4 +26,5 @@ __all__ = [
     "build_info",
     "load",
     "plots",
+    "read_table",
 ]

@@ -1,0 +1,6 @@
+"""Reading and writing users' files."""
+
+from ._writing import check_output, write_table
+from .table import TableFile, read_table, read_table_file
+
+__all__ = ["TableFile", "check_output", "read_table", "read_table_file", "write_table"]

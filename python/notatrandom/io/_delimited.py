@@ -1,0 +1,258 @@
+"""Text with a separator between its fields.
+
+pandas splits the fields. It pads short rows and does not say where a row stood, so the rows are
+counted and checked here first.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ._grid import Column, Grid, Row, no_rows
+from ._header import SAMPLE_ROWS, find_start
+from ._numbers import is_number, is_word
+from ._options import WHITESPACE, Options, argument
+
+# In order of preference: a comma is the likeliest to be part of a value.
+_SEPARATORS = ("\t", "::", ";", "|", ",")
+_STAND_IN = "\x1f"
+
+
+class _Text:
+    """Content whose separator is one byte, as both parsers require."""
+
+    def __init__(self, content: bytes, separator: str) -> None:
+        self.separator = separator
+        self.delimiter = separator if len(separator.encode()) == 1 else _STAND_IN
+        if separator == WHITESPACE:
+            content = _single_spaces(content)
+        elif self.delimiter != separator:
+            content = content.replace(separator.encode(), _STAND_IN.encode())
+        self.content = content
+        self.padded = b'"' in content and f'{self.delimiter} "'.encode() in content
+
+    def rows(self, *, strict: bool = False) -> Iterator[tuple[int, Row]]:
+        """Every row, blank ones too, with the line on which it starts."""
+        stream = io.TextIOWrapper(io.BytesIO(self.content), "utf-8", newline="\n")
+        reader = csv.reader(
+            stream, delimiter=self.delimiter, skipinitialspace=self.padded, strict=strict
+        )
+        line = 1
+        try:
+            for row in reader:
+                yield line, row
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise _QuoteError(line) from error
+
+    def sample(self) -> list[tuple[int, Row]]:
+        rows = ((line, self.restore(row)) for line, row in self.rows() if row)
+        return list(islice(rows, SAMPLE_ROWS))
+
+    def restore(self, cells: Sequence[str]) -> Row:
+        if self.delimiter == self.separator:
+            return list(cells)
+        return [cell.replace(_STAND_IN, self.separator) for cell in cells]
+
+    def shape(self, from_line: int) -> tuple[np.ndarray, np.ndarray]:
+        """The line and the number of fields of every row. A blank line has none."""
+        raw = np.frombuffer(self.content, np.uint8)
+        ends = np.flatnonzero(raw == ord("\n"))
+        if self.content.find(b'"', ends[from_line - 2] if from_line > 1 else 0) >= 0:
+            counted = ((line, len(row)) for line, row in self.rows(strict=True))
+            lines, sizes = np.fromiter(counted, np.dtype((np.int64, 2))).T
+            return lines, sizes
+        others = bytes(set(range(256)) - {ord("\n"), ord(self.delimiter)})
+        skeleton = np.frombuffer(self.content.translate(None, others), np.uint8)
+        sizes = np.diff(np.flatnonzero(skeleton == ord("\n")), prepend=-1)
+        sizes[np.diff(ends, prepend=-1) == 1] = 0
+        return np.arange(1, len(ends) + 1), sizes
+
+    def columns(self, from_line: int, n_rows: int, positions: Sequence[int]) -> list[Column]:
+        stream = io.BytesIO(self.content)
+        for _ in range(from_line - 1):
+            stream.readline()
+        frame = pd.read_csv(
+            stream,
+            sep=self.delimiter,
+            header=None,
+            usecols=list(positions),
+            nrows=n_rows,
+            dtype=object,
+            na_filter=False,
+            skipinitialspace=self.padded,
+        )
+        found = (Column.of(frame.pop(j)) for j in positions)
+        return [Column(one.codes, np.array(self.restore(one.cells), object)) for one in found]
+
+
+class _QuoteError(Exception):
+    """Carries the line of a row whose quotes do not pair up."""
+
+
+def read_delimited(content: bytes, path: Path, options: Options) -> Grid:
+    content, hint = _without_wrapping(_blank_lines(content, options.skip_lines))
+    if re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[?!]|<html|<table)', content):
+        raise ValueError(f"{path} holds JSON, XML or HTML, not a table. Save it as CSV.")
+    separator = options.separator or hint or _find_separator(content, path, options)
+    try:
+        return _read(_Text(_without_padding(content, separator), separator), path, options)
+    except _QuoteError as error:
+        raise ValueError(
+            f"{path}, line {error}: a quoted field is not closed, has text after its closing "
+            'quote, or is longer than 131,072 characters. Write a quote inside quotes as "", '
+            f"or leave the line out with {options.skipping(error.args[0])}."
+        ) from None
+
+
+def _read(text: _Text, path: Path, options: Options) -> Grid:
+    sample = text.sample()
+    if not sample:
+        raise no_rows(path)
+    sample_lines, rows = [line for line, _ in sample], [row for _, row in sample]
+    start, has_header = find_start(rows, sample_lines, path, options)
+    body = rows[start + has_header :]
+    if not body:
+        text.shape(1)  # an open quote swallows the rows below it
+        raise no_rows(path)
+    first_line = sample_lines[start + has_header]
+    lines, sizes = text.shape(first_line)
+    kept = (lines >= first_line) & (sizes > 0)
+    lines, sizes = lines[kept], sizes[kept]
+
+    model, model_line = rows[start], sample_lines[start]
+    if has_header and (sizes == sizes[0]).all():
+        model = _fit_header(model, body)
+    if (wrong := np.flatnonzero(sizes != len(model))).size:
+        raise _ragged(path, lines[wrong], sizes[wrong[0]], model_line, len(model), text, options)
+    return Grid(
+        path,
+        header=model if has_header else None,
+        sample=body,
+        lines=lines,
+        load=lambda positions: text.columns(first_line, len(lines), positions),
+        separator=text.separator,
+    )
+
+
+def _fit_header(header: Row, body: list[Row]) -> Row:
+    """Allow for a separator that ends only the header, or only the other rows."""
+    width = len(body[0])
+    if any(cell.strip() for row in (header, *body) for cell in row[min(width, len(header)) :]):
+        return header
+    return (header + [""] * width)[:width]
+
+
+def _ragged(
+    path: Path,
+    lines: np.ndarray,
+    size: int,
+    model_line: int,
+    width: int,
+    text: _Text,
+    options: Options,
+) -> ValueError:
+    others = f", and {len(lines) - 1:,} more lines differ too" if len(lines) > 1 else ""
+    if len(lines) <= 3:
+        cure = f"Mend it, or leave it out with {options.skipping(*lines)}."
+    else:
+        cure = (
+            f"If line {model_line} is a title, leave it out with {options.skipping(model_line)}. "
+            f"If the separator is another, name it, as in {argument('separator', ';')}."
+        )
+    return ValueError(
+        f"{path}, line {lines[0]}, has {size} field{'s' * int(size != 1)} separated by "
+        f"{text.separator!r} where line {model_line} has {width}{others}. {cure}"
+    )
+
+
+def _blank_lines(content: bytes, numbers: list[int]) -> bytes:
+    if not numbers:
+        return content
+    lines = content.split(b"\n", min(numbers[-1], len(content)))
+    for number in numbers:
+        if number < len(lines):
+            lines[number - 1] = b""
+    return b"\n".join(lines)
+
+
+def _without_wrapping(content: bytes) -> tuple[bytes, str | None]:
+    """Blank out a Markdown fence and Excel's `sep=;` line, and return what that line names."""
+    if re.match(rb"\s*```", content):
+        content = re.sub(rb"(?m)^```.*", b"", content)
+    if hint := re.match(rb'"?sep=([ -~\t])"?[,;]*(?=\n)', content):
+        return content[hint.end() :], hint[1].decode()
+    return content, None
+
+
+def _without_padding(content: bytes, separator: str) -> bytes:
+    """Empty the lines of spaces, and drop the rows of bare separators that end a sheet's export.
+
+    One such row alone is kept, as a row with nothing known.
+    """
+    space = b" " if separator == "\t" else b" \t"
+    if any(b"\n" + bytes([byte]) in content or content[0] == byte for byte in space):
+        content = re.sub(rb'(?m)("[^"]*"(?!"))|^[%b]+$' % space, rb"\1", content)
+    end = content.index(b"\n", len(content.rstrip(separator.encode() + b" \n")))
+    padding = sum(map(bool, content[end:].split(b"\n")))
+    return content[: end + 1] if padding > 1 else content
+
+
+def _single_spaces(content: bytes) -> bytes:
+    if b'"' in content:
+        content = re.sub(rb'("[^"]*")|[ \t]+', lambda found: found[1] or b" ", content)
+    else:
+        content = content.replace(b"\t", b" ")
+        while b"  " in content:
+            content = content.replace(b"  ", b" ")
+    return content.replace(b" \n", b"\n").replace(b"\n ", b"\n").removeprefix(b" ")
+
+
+def _find_separator(content: bytes, path: Path, options: Options) -> str:
+    """The separator that splits most of the first lines into the same number of fields."""
+    start = b"".join(islice(filter(bytes.strip, io.BytesIO(content)), SAMPLE_ROWS))
+    start = re.sub(rb"(?m)^[#%] .*\n", b"", start) or start
+    if options.decimal == "," and b'"' not in start:
+        start = start.replace(b",", b".")
+    splits = {separator: _split(start, separator) for separator in _SEPARATORS}
+    shares = {separator: _regularity(rows) for separator, rows in splits.items()}
+    best = max(_SEPARATORS, key=lambda separator: shares[separator][0])
+    separating_comma = re.search(rb"\D,|,\D|,\d+,", start)
+    if separating_comma and best != "\t" and shares[","] > shares[best]:
+        best = ","
+    spaced = _split(start, WHITESPACE)
+    cells = [cell for row in spaced[1:] or spaced for cell in row]
+    spaced_share = _regularity(spaced)[0]
+    if best == "," and not separating_comma and spaced_share and all(map(is_number, cells)):
+        return WHITESPACE
+    if shares[best][0] > 0 and (shares[best][0] >= 0.5 or shares[best][0] >= spaced_share):
+        return best
+    numeric = 2 * sum(map(is_word, cells)) < len(cells)
+    if spaced_share and (numeric or ".csv" not in path.name.lower()):
+        return WHITESPACE
+    return "\t" if ".tsv" in path.name.lower() else ","
+
+
+def _split(content: bytes, separator: str) -> list[Row]:
+    rows = []
+    with suppress(_QuoteError):
+        for _, row in _Text(content, separator).rows():
+            rows.append(row)
+    return rows
+
+
+def _regularity(rows: list[Row]) -> tuple[float, int]:
+    """The share of rows that have the commonest number of fields above one, and that number."""
+    sizes = Counter(len(row) for row in rows if len(row) > 1)
+    if not sizes or (len(rows[0]) == 1 and 2 * sizes.total() < len(rows) and len(rows[-1]) == 1):
+        return 0.0, 0
+    size, count = sizes.most_common(1)[0]
+    return count / len(rows), size

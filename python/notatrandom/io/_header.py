@@ -1,0 +1,143 @@
+"""Where a table starts, and whether its first row names the columns."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from ._grid import Row
+from ._numbers import MISSING, is_number, is_word, parse
+from ._options import Options, argument
+
+SAMPLE_ROWS = 200
+_MOST_TITLE_ROWS = 50
+
+
+def find_start(
+    rows: list[Row], lines: Sequence[int], path: Path, options: Options
+) -> tuple[int, bool]:
+    """The number of title rows among a file's first `rows`, and whether a header comes next."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    start = _count_titles(rows, lines)
+    if options.header != "auto":
+        return start, bool(options.header)
+    first, body = rows[start], rows[start + 1 :]
+    header = _is_header(first, body)
+    if header is None:
+        raise ValueError(
+            f"{path}, line {lines[start]}, could be column names or data. "
+            f"Pass {argument('header', True)} or {argument('header', False)}."
+        )
+    if header and len(body) > 2 and _is_second_header(body[0], body[1:]):
+        upper, lower = lines[start], lines[start + 1]
+        raise ValueError(
+            f"{path}: lines {upper} and {lower} both look like headings, such as names and units. "
+            f"Leave one out with {options.skipping(upper)} or {options.skipping(lower)}, "
+            f"or keep line {lower} as data with {argument('header', True)}."
+        )
+    return start, header
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _count_titles(rows: list[Row], lines: Sequence[int]) -> int:
+    width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    usual = max(map(_filled, rows))
+    comments = 0
+    while comments < len(rows) - 1 and _is_comment(rows[comments], width):
+        comments += 1
+    for start in range(comments + 1, min(len(rows) - 1, _MOST_TITLE_ROWS)):
+        above, row = rows[comments:start], rows[start]
+        if not any(map(is_word, above[-1])) and _filled(above[-1]):
+            break
+        if _filled(row) < usual - 1 or _filled(row) <= max(map(_filled, above)):
+            continue
+        set_apart = lines[start] > lines[start - 1] + 1 or not _filled(above[-1])
+        # A line with no separator in it cannot be a row of the table.
+        if all(len(title) == 1 for title in above) and (set_apart or " " in above[0][0]):
+            return start
+        plain_titles = set_apart or all(_filled(title[1:]) == 0 for title in above)
+        if _votes(row, rows[start + 1 :])[0] or (plain_titles and _names_only(row, rows, start)):
+            return start
+        break
+    return comments
+
+
+def _is_comment(row: Row, width: int) -> bool:
+    if not _filled(row):
+        return len(row) != width or width > 1
+    return row[0].startswith(("#", "%")) and row[0] not in MISSING and len(row) != width
+
+
+def _names_only(row: Row, rows: list[Row], start: int) -> bool:
+    return bool(_is_header(row, rows[start + 1 :])) and all(row[1:])
+
+
+def _columns(first: Row, body: list[Row]) -> list[list[str]]:
+    """The known cells below each cell of `first`."""
+    return [
+        [row[j] for row in body if j < len(row) and row[j] not in MISSING]
+        for j in range(len(first))
+    ]
+
+
+def _votes(first: Row, body: list[Row]) -> tuple[int, int]:
+    """Among the columns of numbers, how many have a word on top, and how many a number."""
+    tops = [
+        top
+        for top, cells in zip(first, _columns(first, body), strict=True)
+        if sum(map(is_number, cells)) > 3 * sum(map(is_word, cells))
+    ]
+    return sum(map(is_word, tops)), sum(map(is_number, tops))
+
+
+def _is_second_header(row: Row, body: list[Row]) -> bool:
+    words, numbers = _votes(row, body)
+    repeats = any(
+        is_word(top) and top in cells for top, cells in zip(row, _columns(row, body), strict=True)
+    )
+    return words > 0 and not repeats and not numbers and (words > 1 or not all(row))
+
+
+def _is_header(first: Row, body: list[Row]) -> bool | None:
+    """None if the rows do not tell."""
+    words, numbers = _votes(first, body)
+    columns = _columns(first, body)
+    if words > numbers or _counts_columns(first, columns):
+        return True
+    if words:
+        # Names such as `id,10,25` make a header; one stray word in a row of data does not.
+        return True if is_word(first[0]) and len(set(first)) == len(first) else None
+    if numbers or (any(map(is_number, first)) and not any(map(is_word, first))):
+        return False
+    recurring = sum(top in cells for top, cells in zip(first, columns, strict=True))
+    if recurring == 0:
+        return True
+    return False if 2 * recurring >= _filled(first) or "?" in first else None
+
+
+def _counts_columns(first: Row, columns: list[list[str]]) -> bool:
+    """Whether the row is 0, 1, 2, ... or a run of years, and unlike the numbers below it."""
+    labelled = 0 if first[0].isdecimal() else 1
+    tops, columns = first[labelled:], columns[labelled:]
+    if len(tops) < 2 or not all(top.isdecimal() and len(top) < 7 for top in tops):
+        return False
+    values = list(map(int, tops))
+    steps = {after - before for before, after in pairwise(values)}
+    years = min(steps) > 0 and values[0] >= 1800 and values[-1] <= 2200
+    if not years and (steps != {1} or values[0] > 1):
+        return False
+    if len(values) > 5 or not first[0]:
+        return True
+    if values[0] == 1:
+        return False
+    return all(_is_unlike(value, cells) for value, cells in zip(values, columns, strict=True))
+
+
+def _is_unlike(value: int, cells: list[str]) -> bool:
+    if not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
+        return True
+    below = parse(cells, ".")
+    return len(below) > 0 and value > 1000 and not below.min() - 100 <= value <= below.max() + 100
