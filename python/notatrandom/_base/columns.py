@@ -96,7 +96,7 @@ class Columns:
             model.feature_names_in_ = np.array(self.names, dtype=object)
 
     def positions_in(self, data: Any, named: bool, owner: str = "the model") -> np.ndarray:
-        """Where each fitted column is in `data`: by name if both sides have names, else by place."""
+        """Where each fitted column is in `data`: by name if both have names, else by place."""
         given = list(data.columns) if named else None
         numbered = list(range(len(self)))
         if given is not None and self.names is not None and given != self.names:

@@ -97,9 +97,7 @@ def _resolution(column: pd.Series) -> str:
 
 def _fill_polars(original: Any, filled: pd.Series) -> Any:
     polars = sys.modules["polars"]
-    gaps = (
-        original.is_null() | original.is_nan() if original.dtype.is_float() else original.is_null()
-    )
+    gaps = (original.fill_nan(None) if original.dtype.is_float() else original).is_null()
     rows = gaps.to_numpy() & filled.notna().to_numpy()
     if not rows.any():
         return original
