@@ -13,12 +13,14 @@ from ._base.warnings import (
     UnknownIdWarning,
 )
 from .io import read_table
+from .tables._factor_mixture import FactorMixture
 
 __version__ = _version("notatrandom")
 
 __all__ = [
     "ConvergenceWarning",
     "DataWarning",
+    "FactorMixture",
     "ModelFileError",
     "NotAtRandomWarning",
     "SelectionWarning",

@@ -119,6 +119,10 @@ class Columns:
             )
         return np.array(numbered)
 
+    def order_of(self, table: Any) -> np.ndarray:
+        """The fitted position of each of the table's columns."""
+        return np.argsort(self.positions_in(as_table(table), has_names(table)))
+
     def encode(self, table: Any, model: Any = None) -> np.ndarray:
         """A new C-ordered float64 matrix with the columns in fitted order.
 

@@ -1,0 +1,133 @@
+#include <tuple>
+
+#include "bindings/arrays.hpp"
+#include "factors/mixture.hpp"
+
+namespace nar::bindings {
+namespace {
+
+using Doubles = Array<double>;
+using Keys = Array<std::uint64_t>;
+// Log weights, means, loadings and log noise variances.
+using MixtureArrays = std::tuple<Doubles, Doubles, Doubles, Doubles>;
+
+factors::Mixture view(const MixtureArrays& arrays) {
+    const auto& [log_weights, means, loadings, log_noise] = arrays;
+    require(loadings.ndim() == 3, "the loadings must have three dimensions");
+    const factors::Shape shape{loadings.shape(0), loadings.shape(1), loadings.shape(2)};
+    require(shape.components > 0 && shape.columns > 0, "the mixture is empty");
+    return {shape, span(log_weights, shape.components).data(),
+            matrix(means, shape.components, shape.columns).data, loadings.data(),
+            matrix(log_noise, shape.components, shape.columns).data};
+}
+
+py::tuple expect(const MixtureArrays& arrays, const Doubles& table, const Doubles& row_weights,
+                 int n_threads) {
+    const auto mixture = view(arrays);
+    const auto shape = mixture.shape;
+    const auto rows = matrix(table, any_size, shape.columns);
+    const auto weights = span(row_weights, row_weights.size() == 0 ? 0 : rows.rows);
+    auto moments = empty<double>(shape.components, shape.n_moments(), shape.moment_width());
+    const auto sums = writable_span(moments);
+    const double log_likelihood = without_gil(
+        [&] { return factors::expect(mixture, rows, weights, sums, threads(n_threads)); });
+    return py::make_tuple(log_likelihood, moments);
+}
+
+MixtureArrays maximise(const Doubles& moments, Index n_factors, double prior_count,
+                       const Doubles& noise_floors, bool isotropic, int n_threads) {
+    require(moments.ndim() == 3 && n_factors >= 0 && n_factors < moments.shape(1) &&
+                noise_floors.size() > 0,
+            "the moments do not fit the mixture");
+    const factors::Shape shape{moments.shape(0), noise_floors.size(), n_factors};
+    require_size(moments.shape(1), shape.n_moments());
+    require_size(moments.shape(2), shape.moment_width());
+    auto log_weights = empty<double>(shape.components);
+    auto means = empty<double>(shape.components, shape.columns);
+    auto loadings = empty<double>(shape.components, shape.columns, n_factors);
+    auto log_noise = empty<double>(shape.components, shape.columns);
+    const factors::Parameters<double> update{shape, log_weights.mutable_data(),
+                                             means.mutable_data(), loadings.mutable_data(),
+                                             log_noise.mutable_data()};
+    const factors::Prior prior{prior_count, span(noise_floors), isotropic};
+    const auto sums = span(moments);
+    without_gil([&] { factors::maximise(sums, prior, update, threads(n_threads)); });
+    return {log_weights, means, loadings, log_noise};
+}
+
+py::tuple score(const MixtureArrays& arrays, const Doubles& table, int n_threads) {
+    const auto mixture = view(arrays);
+    const auto rows = matrix(table, any_size, mixture.shape.columns);
+    auto log_densities = empty<double>(rows.rows);
+    auto responsibilities = empty<double>(rows.rows, mixture.shape.components);
+    auto scores = empty<double>(rows.rows, mixture.shape.factors);
+    const auto densities = writable_span(log_densities);
+    const auto chances = writable_matrix(responsibilities);
+    const auto means = writable_matrix(scores);
+    without_gil(
+        [&] { factors::score(mixture, rows, densities, chances, means, threads(n_threads)); });
+    return py::make_tuple(log_densities, responsibilities, scores);
+}
+
+py::tuple impute(const MixtureArrays& arrays, const Doubles& table, int n_threads) {
+    const auto mixture = view(arrays);
+    const auto rows = matrix(table, any_size, mixture.shape.columns);
+    auto means = empty<double>(rows.rows, rows.cols);
+    auto variances = empty<double>(rows.rows, rows.cols);
+    const auto first = writable_matrix(means);
+    const auto second = writable_matrix(variances);
+    without_gil([&] { factors::impute(mixture, rows, first, second, threads(n_threads)); });
+    return py::make_tuple(means, variances);
+}
+
+Keys row_keys(const Doubles& table) {
+    const auto rows = matrix(table);
+    auto keys = empty<std::uint64_t>(rows.rows);
+    factors::row_keys(rows, writable_span(keys));
+    return keys;
+}
+
+Doubles sample(const MixtureArrays& arrays, const Doubles& table, const Keys& row_keys,
+               std::uint64_t seed, Index n_draws, int n_threads) {
+    const auto mixture = view(arrays);
+    const auto rows = matrix(table, any_size, mixture.shape.columns);
+    const auto keys = span(row_keys, rows.rows);
+    auto draws = empty<double>(n_draws, rows.rows, rows.cols);
+    const Matrix<double> out{draws.mutable_data(), n_draws * rows.rows, rows.cols};
+    without_gil([&] { factors::sample(mixture, rows, keys, seed, out, threads(n_threads)); });
+    return draws;
+}
+
+Doubles level_probabilities(const MixtureArrays& arrays, const Doubles& table, Index first,
+                            const Doubles& codes, const Doubles& log_shares, int n_threads) {
+    const auto mixture = view(arrays);
+    const auto rows = matrix(table, any_size, mixture.shape.columns);
+    const auto points = matrix(codes);
+    require(points.rows > 0 && first >= 0 && first <= rows.cols - points.cols,
+            "the category lies outside the table");
+    const factors::Category category{first, points,
+                                     matrix(log_shares, mixture.shape.components, points.rows)};
+    auto probabilities = empty<double>(rows.rows, points.rows);
+    const auto out = writable_matrix(probabilities);
+    without_gil(
+        [&] { factors::level_probabilities(mixture, rows, category, out, threads(n_threads)); });
+    return probabilities;
+}
+
+void bind(py::module_& module) {
+    module.def("expect", &expect);
+    module.def("maximise", &maximise);
+    module.def("log_prior", [](const MixtureArrays& arrays, double count) {
+        return factors::log_prior(view(arrays), count);
+    });
+    module.def("score", &score);
+    module.def("impute", &impute);
+    module.def("row_keys", &row_keys);
+    module.def("sample", &sample);
+    module.def("level_probabilities", &level_probabilities);
+}
+
+const Family family{"factors", bind};
+
+}  // namespace
+}  // namespace nar::bindings

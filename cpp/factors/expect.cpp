@@ -1,0 +1,121 @@
+#include <array>
+
+#include "core/parallel.hpp"
+#include "factors/product.hpp"
+#include "factors/tile.hpp"
+
+namespace nar::factors {
+namespace {
+
+// A row with less responsibility than this adds nothing to a component that rounding would keep.
+constexpr double negligible = 1e-14;
+
+class Summer {
+  public:
+    explicit Summer(const Terms& terms)
+        : shape_(terms.mixture.shape),
+          width_(shape_.moment_width()),
+          tile_(terms),
+          known_(tile_rows * width_),
+          values_(tile_rows * width_),
+          squares_(tile_rows * width_),
+          products_(shape_.n_products()) {}
+
+    // Adds one tile of rows to `moments`, and returns its log-likelihood.
+    double add(Rows rows, Index begin, Index end, Span<const double> row_weights, double* moments) {
+        tile_.load(rows, begin, end);
+        Lanes weights = Lanes::Ones();
+        double log_likelihood = 0;
+        for (Index row = 0; row < tile_.size(); ++row) {
+            if (!row_weights.empty()) weights[row] = row_weights[begin + row];
+            log_likelihood += weights[row] * tile_.log_density(row);
+            std::copy_n(rows.row(begin + row), shape_.columns, &values_[row * width_]);
+        }
+        const Index n_cells = tile_.size() * width_;
+        split_gaps(values_.data(), known_.data(), n_cells);
+        as_array(squares_.data(), n_cells) = as_array(values_.data(), n_cells).square();
+        for (Index k = 0; k < shape_.components; ++k) {
+            add_component(k, weights, moments + k * shape_.n_moments() * width_);
+        }
+        return log_likelihood;
+    }
+
+  private:
+    void add_component(Index k, const Lanes& row_weights, double* moments) {
+        Lanes weights = Lanes::Zero();
+        std::array<Index, tile_rows> active{};
+        std::size_t n_active = 0;
+        for (Index row = 0; row < tile_.size(); ++row) {
+            const double chance = tile_.responsibilities(row)[k];
+            weights[row] = chance * row_weights[row];
+            active[n_active] = row;
+            n_active += chance > negligible ? 1 : 0;
+        }
+        if (n_active == 0) return;
+        weigh_products(k, weights);
+
+        const Index n_products = shape_.n_products();
+        const Index n_terms = shape_.factors + 1;
+        const auto add = [&](Index first, Index count, const double* cells, std::size_t n_rows,
+                             Index target) {
+            Product{products_[first].data(), tile_rows, 1, cells, width_, {active.data(), n_rows}}
+                .add_to(moments + target * width_, count);
+        };
+        add(n_products - n_terms, n_terms, values_.data(), n_active, n_products);
+        add(n_products - 1, 1, squares_.data(), n_active, n_products + n_terms);
+        if (tile_.has_one_pattern()) {  // one row can stand for all
+            for (Lanes& product : products_) product[active[0]] = product.sum();
+            n_active = 1;
+        }
+        add(0, n_products, known_.data(), n_active, 0);
+    }
+
+    // weights * E[u u'] for u = (factors, 1), where E[t t'] = M^-1 + m m'.
+    void weigh_products(Index k, const Lanes& weights) {
+        Lanes* means = &products_[packed(shape_.factors, 0)];
+        tile_.factor_means(k, means);
+        tile_.factor_covariances(k, products_.data());
+        for (Index i = shape_.factors - 1; i >= 0; --i) {
+            Lanes* row = &products_[packed(i, 0)];
+            for (Index j = 0; j <= i; ++j) row[j] = weights * (row[j] + means[i] * means[j]);
+            means[i] *= weights;
+        }
+        means[shape_.factors] = weights;
+    }
+
+    Shape shape_;
+    Index width_;
+    Tile tile_;
+    AlignedVector<double> known_, values_, squares_;  // by rows; the padding counts as known
+    LaneVector products_;
+};
+
+// Each block holds its own sums, so their number is bounded by memory as well.
+Blocks row_blocks(Index n_rows, Index n_sums) {
+    constexpr Index fewest_tiles = 16;
+    const Index most_blocks = std::clamp<Index>((Index{1} << 24) / n_sums, 2, 32);
+    const Index n_tiles = (n_rows + tile_rows - 1) / tile_rows;
+    const Index n_blocks = std::clamp<Index>(n_tiles / fewest_tiles, 1, most_blocks);
+    return Blocks::of_size(n_rows, (n_tiles + n_blocks - 1) / n_blocks * tile_rows);
+}
+
+}  // namespace
+
+double expect(const Mixture& mixture, Rows rows, Span<const double> row_weights,
+              Span<double> moments, int n_threads) {
+    const Terms terms(mixture);
+    PerThread<Summer> summers(terms, n_threads);
+    const Index n_moments = length(moments);
+    std::vector<double> total(n_moments + 1);
+    parallel_sum(row_blocks(rows.rows, n_moments), n_threads, total,
+                 [&](Block block, int thread, Span<double> sums) {
+                     for (Index begin = block.begin; begin < block.end; begin += tile_rows) {
+                         sums[n_moments] +=
+                             summers[thread].add(rows, begin, block.end, row_weights, sums.data());
+                     }
+                 });
+    std::copy_n(total.begin(), n_moments, moments.begin());
+    return total[n_moments];
+}
+
+}  // namespace nar::factors

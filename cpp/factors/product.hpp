@@ -1,0 +1,52 @@
+// A matrix product for operands too small to repay Eigen's packing, over chosen inner indices.
+#pragma once
+
+#include <array>
+
+#include "core/eigen.hpp"
+
+namespace nar::factors {
+
+// out(i, c) += sum over l in `inner` of left[i * row_step + l * inner_step] * right(l, c).
+// `right` and `out` are row-major with `width` columns, a multiple of 8. Each entry is summed in
+// the order of `inner`, whatever its place.
+struct Product {
+    const double* left;
+    Index row_step;
+    Index inner_step;
+    const double* right;
+    Index width;
+    Span<const Index> inner;
+
+    void add_to(double* out, Index n_rows) const {
+        for (Index column = 0; column < width; column += lanes) {
+            add_strip<tallest>(out, 0, n_rows, column);
+        }
+    }
+
+  private:
+    // As many rows of sums as twelve registers hold.
+    static constexpr int tallest = EIGEN_MAX_STATIC_ALIGN_BYTES >= 32 ? 6 : 3;
+
+    template <int Height>
+    void add_strip(double* out, Index row, Index n_rows, Index column) const {
+        for (; row + Height <= n_rows; row += Height) add_block<Height>(out, row, column);
+        if constexpr (Height > 1) add_strip<Height - 1>(out, row, n_rows, column);
+    }
+
+    template <int Height>
+    void add_block(double* out, Index row, Index column) const {
+        using Strip = Eigen::Array<double, lanes, 1>;
+        double* const corner = out + row * width + column;
+        std::array<Strip, Height> sums;
+        for (int i = 0; i < Height; ++i) sums[i] = as_fixed<lanes>(corner + i * width);
+        for (const Index l : inner) {
+            const Strip strip = as_fixed<lanes>(right + l * width + column);
+            const double* const scales = left + row * row_step + l * inner_step;
+            for (int i = 0; i < Height; ++i) sums[i] += scales[i * row_step] * strip;
+        }
+        for (int i = 0; i < Height; ++i) as_fixed<lanes>(corner + i * width) = sums[i];
+    }
+};
+
+}  // namespace nar::factors

@@ -1,0 +1,1 @@
+"""Models of incomplete tables, and imputation."""

@@ -1,0 +1,98 @@
+"""EM for a mixture of factor analysers on standardised rows, in pieces that can run apart.
+
+`Chunk.statistics` sees only its own rows, `Statistics` add up, and `Prior.maximise` needs only
+their sum.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._base.checks import require_memory
+from .._base.em import Parameters, em_steps
+from .._base.native import core
+from ._mixture import Mixture
+
+# Below this share of a column's variance, rounding would swamp the density.
+LOWEST_NOISE = 1e-10
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What an E-step sums over rows. cpp/factors/mixture.hpp gives the layout of `moments`."""
+
+    log_likelihood: float
+    moments: np.ndarray
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(self.log_likelihood + other.log_likelihood, self.moments + other.moments)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows for the E-step, which is fastest in `pattern_order`. `weights` may be None."""
+
+    rows: np.ndarray
+    weights: np.ndarray | None = None
+
+    def statistics(self, mixture: Mixture, n_threads: int) -> Statistics:
+        weights = np.empty(0) if self.weights is None else self.weights
+        return Statistics(*core().factors.expect(mixture.arrays, self.rows, weights, n_threads))
+
+
+def pattern_order(rows: np.ndarray) -> np.ndarray:
+    """An order that brings together the rows with the same gaps."""
+    patterns = np.packbits(np.isnan(rows), axis=1)
+    return np.lexsort(patterns.T[::-1])
+
+
+@dataclass(frozen=True)
+class Prior:
+    """`count` made-up rows of independent standard normals for each component, and noise floors."""
+
+    count: float
+    noise_floors: np.ndarray  # (D,)
+    isotropic: bool = False
+
+    def log_density(self, mixture: Mixture) -> float:
+        return core().factors.log_prior(mixture.arrays, self.count)
+
+    def maximise(self, total: Statistics, n_factors: int, n_threads: int) -> Mixture:
+        settings = self.count, self.noise_floors, self.isotropic
+        return Mixture(*core().factors.maximise(total.moments, n_factors, *settings, n_threads))
+
+
+@dataclass(frozen=True)
+class FactorEM:
+    """The EM problem. `statistics(mixture, n_threads)` gives the sum over all rows."""
+
+    statistics: Callable[[Mixture, int], Statistics]
+    prior: Prior
+    n_threads: int
+
+    def steps(self, start: Mixture, *, accelerate: bool) -> Iterator[tuple[float, Mixture]]:
+        for objective, parameters in em_steps(self, vars(start), accelerate=accelerate):
+            yield objective, Mixture(**parameters)
+
+    def step(self, parameters: Parameters) -> tuple[float, Parameters]:
+        mixture = Mixture(**parameters)
+        total = self.statistics(mixture, self.n_threads)
+        update = self.prior.maximise(total, mixture.loadings.shape[2], self.n_threads)
+        return total.log_likelihood + self.prior.log_density(mixture), vars(update)
+
+    def repair(self, proposal: Parameters, safe: Parameters) -> Parameters:
+        proposal["log_weights"] -= np.logaddexp.reduce(proposal["log_weights"])
+        lowest = np.log(self.prior.noise_floors)
+        proposal["log_noise"] = np.clip(proposal["log_noise"], lowest, safe["log_noise"] + 10)
+        return proposal
+
+
+def require_room(n_components: int, n_columns: int, n_factors: int) -> None:
+    """Refuse a size whose statistics, of which a pass holds about five copies, cannot fit."""
+    require_memory(
+        5 * 8 * n_components * (n_columns + 32) * math.comb(n_factors + 3, 2),
+        f"A mixture of {n_components:,} components and {n_factors:,} factors",
+        "Lower n_components or n_factors.",
+    )

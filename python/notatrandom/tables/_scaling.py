@@ -1,0 +1,47 @@
+"""Means and variances of columns with gaps, which add up over chunks of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_LARGEST = 1e150  # its square is still finite
+
+
+@dataclass(frozen=True)
+class ColumnMoments:
+    """The count, mean and sum of squared deviations of each column's known cells."""
+
+    n_rows: int
+    counts: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "ColumnMoments":
+        known = ~np.isnan(rows)
+        counts = known.sum(axis=0)
+        highest = np.fmax.reduce(rows, axis=0, initial=-np.inf)
+        if max(highest.max(), -np.fmin.reduce(rows, axis=None, initial=0)) > _LARGEST:
+            raise ValueError(f"The table holds numbers beyond {_LARGEST:g}. Rescale them.")
+        # Measured from a known value, a constant column has no variance at all.
+        origins = np.where(counts > 0, highest, 0.0)
+        deviations = np.where(known, rows - origins, 0.0)
+        shifts = deviations.sum(axis=0) / np.maximum(counts, 1)
+        deviations -= shifts
+        deviations *= known
+        return cls(len(rows), counts, origins + shifts, np.einsum("nd,nd->d", *[deviations] * 2))
+
+    def __add__(self, other: "ColumnMoments") -> "ColumnMoments":
+        counts = self.counts + other.counts
+        steps, shares = other.means - self.means, other.counts / np.maximum(counts, 1)
+        squares = self.squares + other.squares + steps**2 * self.counts * shares
+        return ColumnMoments(
+            self.n_rows + other.n_rows, counts, self.means + steps * shares, squares
+        )
+
+    def standardisation(self, *, common: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Centres and scales. `common` gives all columns one scale; a constant column gets 1."""
+        variances = self.squares / np.maximum(self.counts, 1)
+        if common:
+            variances = np.full_like(variances, variances.mean())
+        return self.means, np.sqrt(np.where(variances > 1e-280, variances, 1.0))
