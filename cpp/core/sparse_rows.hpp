@@ -25,7 +25,7 @@ struct SparseRows {
         return found != last && *found == column ? found - columns.data() : -1;
     }
 
-    void check() const {
+    void check_rows() const {
         require(!offsets.empty() && offsets.front() == 0 && offsets.back() == n_cells() &&
                     std::is_sorted(offsets.begin(), offsets.end()),
                 "row offsets must rise from 0 to the number of cells");
@@ -51,7 +51,7 @@ struct Cells : SparseRows {
     Index n_levels = 0;
 
     void check() const {
-        SparseRows::check();
+        check_rows();
         require(length(codes) == n_cells(), "each cell needs one code");
         require(n_levels > 0 && n_levels < cell::withheld, "the number of levels is out of range");
         bool valid = true;

@@ -14,6 +14,7 @@ from ._base.warnings import (
 )
 from .io import read_table
 from .tables._factor_mixture import FactorMixture
+from .ratings.data import Ratings
 
 __version__ = _version("notatrandom")
 
@@ -23,6 +24,7 @@ __all__ = [
     "FactorMixture",
     "ModelFileError",
     "NotAtRandomWarning",
+    "Ratings",
     "SelectionWarning",
     "UnknownIdWarning",
     "build_info",

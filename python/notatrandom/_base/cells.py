@@ -38,7 +38,9 @@ class Cells:
         """The row of each cell."""
         return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.offsets))
 
-    def with_codes(self, codes: np.ndarray) -> "Cells":
+    def hiding(self, hidden: np.ndarray) -> "Cells":
+        """These cells, with those that the mask `hidden` marks withheld."""
+        codes = np.where(hidden, np.uint8(WITHHELD), self.codes)
         return Cells(self.offsets, self.items, codes, self.n_items, self.n_levels)
 
     def where(self, keep: np.ndarray) -> "Cells":

@@ -1,0 +1,99 @@
+#include <string>
+
+#include "bindings/arrays.hpp"
+#include "ratings/assembly.hpp"
+#include "ratings/ranking.hpp"
+
+namespace nar::bindings {
+namespace {
+
+using Numbers = Array<std::int32_t>;
+
+template <class Word>
+py::tuple factorize(const Array<Word>& values) {
+    auto numbers = empty<std::int32_t>(values.size());
+    const auto in = span(values);
+    const auto out = writable_span(numbers);
+    const auto first_rows = without_gil([&] { return ratings::factorize(in, out); });
+    return py::make_tuple(numbers, Array<Index>(length(first_rows), first_rows.data()));
+}
+
+void renumber(Numbers numbers, const Numbers& table, int n_threads) {
+    const auto in_place = writable_span(numbers);
+    const auto lookup = span(table);
+    without_gil([&] { ratings::renumber(in_place, lookup, threads(n_threads)); });
+}
+
+py::tuple assemble(const Numbers& users, const Numbers& items, const Numbers& codes, Index n_users,
+                   const std::string& duplicates, int n_threads) {
+    using enum ratings::Duplicates;
+    require(n_users >= 0, "the number of users cannot be negative");
+    const auto policy = duplicates == "first"  ? keep_first
+                        : duplicates == "last" ? keep_last
+                                               : refuse;
+    const ratings::Triples triples{span(users), span(items, users.size()),
+                                   span(codes, users.size())};
+    auto offsets = empty<Index>(n_users + 1);
+    auto sorted_items = empty<std::int32_t>(users.size());
+    auto sorted_codes = empty<cell::Code>(users.size());
+    const auto offsets_out = writable_span(offsets);
+    const auto items_out = writable_span(sorted_items);
+    const auto codes_out = writable_span(sorted_codes);
+    const auto conflict = without_gil([&] {
+        return ratings::assemble(triples, policy, offsets_out, items_out, codes_out,
+                                 threads(n_threads));
+    });
+    py::object pair = py::none();
+    if (conflict) pair = py::make_tuple(conflict->user, conflict->item);
+    return py::make_tuple(offsets, sorted_items, sorted_codes, pair);
+}
+
+template <class Kernel>
+py::tuple rank(const CheckedCells& barred, const Numbers& rows, const Numbers& candidates, Index n,
+               const Kernel& kernel) {
+    require(n >= 1, "n must be at least 1");
+    require_within(span(rows), 0, barred.view().n_rows(), "a user is out of range");
+    auto items = empty<std::int32_t>(rows.size(), n);
+    auto scores = empty<double>(rows.size(), n);
+    const SparseRows& barred_rows = barred.view();
+    const ratings::Ranking ranking{barred_rows, span(rows), span(candidates),
+                                   writable_matrix(items), writable_matrix(scores)};
+    without_gil([&] { kernel(ranking); });
+    return py::make_tuple(items, scores);
+}
+
+py::tuple rank_scores(const Array<double>& scores, const CheckedCells& barred, const Numbers& rows,
+                      const Numbers& candidates, Index n, int n_threads) {
+    const auto view = matrix(scores, rows.size(), candidates.size());
+    return rank(barred, rows, candidates, n, [&](const ratings::Ranking& ranking) {
+        ratings::rank_scores(view, ranking, threads(n_threads));
+    });
+}
+
+py::tuple rank_products(const Array<float>& users, const Array<float>& numerators,
+                        const std::optional<Array<float>>& denominators, const CheckedCells& barred,
+                        const Numbers& rows, const Numbers& candidates, Index n, int n_threads) {
+    const auto left = matrix(users, rows.size());
+    const auto above = matrix(numerators, left.cols, candidates.size());
+    const auto below =
+        denominators ? matrix(*denominators, above.rows, above.cols) : Matrix<const float>{};
+    return rank(barred, rows, candidates, n, [&](const ratings::Ranking& ranking) {
+        ratings::rank_products(left, above, below, ranking, threads(n_threads));
+    });
+}
+
+void bind(py::module_& module) {
+    module.def("factorize", &factorize<std::uint8_t>, py::arg().noconvert());
+    module.def("factorize", &factorize<std::uint16_t>, py::arg().noconvert());
+    module.def("factorize", &factorize<std::uint32_t>, py::arg().noconvert());
+    module.def("factorize", &factorize<std::uint64_t>, py::arg().noconvert());
+    module.def("renumber", &renumber, py::arg().noconvert(), py::arg(), py::arg());
+    module.def("assemble", &assemble);
+    module.def("rank_scores", &rank_scores);
+    module.def("rank_products", &rank_products);
+}
+
+const Family family{"ratings", bind};
+
+}  // namespace
+}  // namespace nar::bindings

@@ -1,0 +1,1 @@
+"""Rating data, the rating models, and their evaluation."""

@@ -1,0 +1,112 @@
+"""Users' own ids, and their positions in sorted order."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.codec import savable
+from ._column import Column, plain
+
+
+@savable("Ids")
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """The sorted ids of one axis: int64, or objects for strings and for larger integers."""
+
+    values: np.ndarray
+    axis: str
+
+    @classmethod
+    def of(cls, column: Column, axis: str) -> "Ids":
+        """The ids in a column, which must be all integers or all strings."""
+        ids = checked_ids(column, axis)
+        if ids.dtype == object:
+            is_text = _is_text(ids)
+            if is_text.any() and not is_text.all():
+                (row, text), (other, number) = map(column.first_marked, (is_text, ~is_text))
+                raise ValueError(
+                    f"The {axis} ids mix strings ({text!r} in {row}) and integers ({number!r} in "
+                    f"{other}). Convert them to one type, for example with .astype(str)."
+                )
+        return cls(np.unique(ids), axis)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def are_text(self) -> bool:
+        return len(self) > 0 and isinstance(self.values[0], str)
+
+    def find(self, ids: np.ndarray) -> np.ndarray:
+        """The position of each of the checked `ids`, or -1."""
+        positions = np.full(len(ids), -1, np.int32)
+        comparable = np.flatnonzero(_is_text(ids) == self.are_text)
+        if ids.dtype != self.values.dtype == np.int64:
+            comparable = comparable[[-(2**63) <= i < 2**63 for i in ids[comparable]]]
+        if len(self) and len(comparable):
+            wanted = ids[comparable].astype(self.values.dtype)
+            nearest = np.minimum(np.searchsorted(self.values, wanted), len(self) - 1)
+            positions[comparable] = np.where(self.values[nearest] == wanted, nearest, -1)
+        return positions
+
+    def union(self, other: "Ids", source: str) -> "Ids":
+        if len(self) and len(other) and self.are_text != other.are_text:
+            raise ValueError(
+                f"The {self.axis} ids of {source} are like {plain(other.values[0])!r}, and those "
+                f"of the ratings are like {plain(self.values[0])!r}. Convert them to one type."
+            )
+        if (self.find(other.values) >= 0).all():
+            return self
+        return Ids(np.union1d(self.values, other.values), self.axis)
+
+    def mismatch_hint(self, unknown: np.ndarray) -> str:
+        """A sentence if some of the `unknown` ids are not even of this axis's type."""
+        strangers = unknown[_is_text(unknown) != self.are_text]
+        if not len(self) or not len(strangers):
+            return ""
+        given, known = ("an integer", "strings") if self.are_text else ("a string", "integers")
+        return (
+            f" Type mismatch: the {self.axis} {plain(strangers[0])!r} is {given}, but the known "
+            f"{self.axis} ids are {known}, such as {plain(self.values[0])!r}."
+        )
+
+
+def checked_ids(column: Column, axis: str) -> np.ndarray:
+    """A column's distinct ids as int64, or as Python integers and strings."""
+    distinct = column.distinct
+    if distinct.dtype.kind in "iu" and np.can_cast(distinct.dtype, np.int64):
+        return distinct.astype(np.int64)
+    if distinct.dtype == object and pd.api.types.infer_dtype(distinct, skipna=False) == "string":
+        return np.fromiter(map(str, distinct), object, len(distinct))
+    ids = np.fromiter(map(_as_id, distinct), object, len(distinct))
+    if (invalid := pd.isna(ids)).any():
+        row, value = column.first_marked(invalid)
+        if pd.isna(value) is True:
+            raise ValueError(f"The {axis} id in {row} is missing. Fill it in or drop the row.")
+        raise ValueError(
+            f"The {axis} id in {row} is {value!r}, but ids must be exact integers or strings. "
+            "Read the column as one of those."
+        )
+    if all(isinstance(i, int) and -(2**63) <= i < 2**63 for i in ids):
+        return ids.astype(np.int64)
+    return ids
+
+
+def _as_id(value: Any) -> int | str | None:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    # pandas turns integers into floats freely. They are exact up to the float's precision.
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return int(value) if abs(value) < 2 ** (np.finfo(type(value)).nmant + 1) else None
+    return None
+
+
+def _is_text(ids: np.ndarray) -> np.ndarray:
+    if ids.dtype != object:
+        return np.zeros(len(ids), bool)
+    return np.fromiter((isinstance(i, str) for i in ids), bool, len(ids))
