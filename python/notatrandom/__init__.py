@@ -13,8 +13,8 @@ from ._base.warnings import (
     UnknownIdWarning,
 )
 from .io import read_table
-from .tables._factor_mixture import FactorMixture
 from .ratings.data import Ratings
+from .tables._factor_mixture import FactorMixture
 
 __version__ = _version("notatrandom")
 

@@ -51,9 +51,9 @@ class Columns:
         data = as_table(table)
         names = list(data.columns) if has_names(table) else None  # type: ignore[union-attr]
         declared = _selected(categorical, names, data.shape[1])
-        kinds = [NUMBER if known else EMPTY for known in np.asarray(pd.notna(data)).any(axis=0)]
+        kinds = np.where(np.asarray(pd.notna(data)).any(axis=0), NUMBER, EMPTY).tolist()
         levels: list[list[Any]] = [[] for _ in kinds]
-        for d in np.flatnonzero(declared | all_categorical | ~_plain_numbers(data)):
+        for d in np.flatnonzero(declared | all_categorical | ~_plain_numbers(data)).tolist():
             if kinds[d] != EMPTY:
                 label = d if names is None else names[d]
                 known = _column(data, d).dropna()

@@ -101,7 +101,7 @@ def _fill_polars(original: Any, filled: pd.Series) -> Any:
     rows = gaps.to_numpy() & filled.notna().to_numpy()
     if not rows.any():
         return original
-    cells = np.where(rows, filled.to_numpy(object), None).tolist()
+    cells = [cell if wanted else None for cell, wanted in zip(filled.tolist(), rows, strict=True)]
     fills = polars.Series(original.name, cells, strict=False)
     if gaps.all():
         return fills

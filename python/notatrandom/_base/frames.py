@@ -82,7 +82,8 @@ def _unlabelled(table: Any) -> np.ndarray | pd.DataFrame:
             "Reshape your data: reshape(-1, 1) gives one column and reshape(1, -1) one row."
         )
     if np.ma.is_masked(table):
-        array = np.where(table.mask, np.nan if array.dtype.kind in "iuf" else None, array)
+        missing: Any = np.nan if array.dtype.kind in "iuf" else None
+        array = np.where(table.mask, missing, array)
     if array.dtype.kind in "iuf":
         return array
     return pd.DataFrame(array, dtype=object if array.dtype.kind == "O" else None)

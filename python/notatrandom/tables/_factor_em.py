@@ -64,7 +64,7 @@ class Prior:
         return Mixture(*core().factors.maximise(total.moments, n_factors, *settings, n_threads))
 
 
-@dataclass(frozen=True)
+@dataclass
 class FactorEM:
     """The EM problem. `statistics(mixture, n_threads)` gives the sum over all rows."""
 
