@@ -4,12 +4,23 @@ import argparse
 import re
 from typing import Any
 
-_FILE_SETTINGS = ("separator", "header", "decimal", "encoding", "missing", "skip_lines", "sheet")
-_TABLE_SETTINGS = (*_FILE_SETTINGS, "text_columns")
+_FILE_SETTINGS = ("separator", "header", "decimal", "encoding", "skip_lines", "sheet")
+_TABLE_SETTINGS = (*_FILE_SETTINGS, "missing", "text_columns")
+_RATINGS_SETTINGS = (
+    *_FILE_SETTINGS,
+    *("layout", "user", "item", "rating", "unrated", "scale", "bins", "duplicates"),
+)
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
-    _add_file_arguments(parser).add_argument(
+    group = _add_file_arguments(parser)
+    group.add_argument(
+        "--missing",
+        action="append",
+        metavar="TEXT",
+        help="what marks a gap, in place of ?, NA and the like; may be repeated",
+    )
+    group.add_argument(
         "--text-columns",
         type=lambda names: names.split(","),
         action="extend",
@@ -21,6 +32,49 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
 def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `read_table` and `read_table_file`."""
     return _given(arguments, _TABLE_SETTINGS)
+
+
+def add_ratings_arguments(parser: argparse.ArgumentParser) -> None:
+    group = _add_file_arguments(parser)
+    group.add_argument(
+        "--layout", choices=("long", "matrix"), help="a rating on each line, or users x items"
+    )
+    for role in ("user", "item", "rating"):
+        group.add_argument(
+            f"--{role}", metavar="COLUMN", help=f"the {role} column, by name or position from 0"
+        )
+    group.add_argument(
+        "--unrated", action="append", metavar="TEXT", help="what stands for no rating, such as 0"
+    )
+    group.add_argument(
+        "--scale", type=_levels, metavar="LEVELS", help="lowest to highest, as 1,2,3 or bad,ok,good"
+    )
+    group.add_argument(
+        "--bins",
+        type=_bins,
+        metavar="N",
+        help="bin continuous ratings: a count, or edges as --bins=-10,0,10",
+    )
+    group.add_argument(
+        "--duplicates", choices=("first", "last"), help="which of a pair's ratings to keep"
+    )
+
+
+def ratings_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Keyword arguments for `read_ratings`."""
+    return _given(arguments, _RATINGS_SETTINGS)
+
+
+def _levels(text: str) -> list[float] | list[str]:
+    levels = [level.strip() for level in text.split(",")]
+    try:
+        return [float(level) for level in levels]
+    except ValueError:
+        return levels
+
+
+def _bins(text: str) -> Any:
+    return int(text) if text.isdecimal() else _levels(text)
 
 
 def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
@@ -37,12 +91,6 @@ def _add_file_arguments(parser: argparse.ArgumentParser) -> Any:
     )
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
-    group.add_argument(
-        "--missing",
-        action="append",
-        metavar="TEXT",
-        help="what marks a gap, in place of ?, NA and the like; may be repeated",
-    )
     group.add_argument(
         "--skip-lines", type=_line_numbers, metavar="LINES", help="lines to leave out, as 1-3,50"
     )

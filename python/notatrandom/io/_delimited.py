@@ -8,7 +8,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -57,7 +57,7 @@ class _Text:
         rows = ((line, self.restore(row)) for line, row in self.rows() if row)
         return list(islice(rows, SAMPLE_ROWS))
 
-    def restore(self, cells: Sequence[str]) -> Row:
+    def restore(self, cells: Iterable[str]) -> Row:
         if self.delimiter == self.separator:
             return list(cells)
         return [cell.replace(_STAND_IN, self.separator) for cell in cells]
@@ -218,7 +218,7 @@ def _single_spaces(content: bytes) -> bytes:
 
 def _find_separator(content: bytes, path: Path, options: Options) -> str:
     """The separator that splits most of the first lines into the same number of fields."""
-    start = b"".join(islice(filter(bytes.strip, io.BytesIO(content)), SAMPLE_ROWS))
+    start = b"".join(islice((line for line in io.BytesIO(content) if line.strip()), SAMPLE_ROWS))
     start = re.sub(rb"(?m)^[#%] .*\n", b"", start) or start
     if options.decimal == "," and b'"' not in start:
         start = start.replace(b",", b".")
@@ -231,7 +231,8 @@ def _find_separator(content: bytes, path: Path, options: Options) -> str:
     spaced = _split(start, WHITESPACE)
     cells = [cell for row in spaced[1:] or spaced for cell in row]
     spaced_share = _regularity(spaced)[0]
-    if best == "," and not separating_comma and spaced_share and all(map(is_number, cells)):
+    likelier = spaced_share > shares[","][0] or (spaced_share and all(map(is_number, cells)))
+    if best == "," and not separating_comma and likelier:
         return WHITESPACE
     if shares[best][0] > 0 and (shares[best][0] >= 0.5 or shares[best][0] >= spaced_share):
         return best

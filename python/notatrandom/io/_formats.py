@@ -3,6 +3,7 @@
 import io
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from .._base.atomic import PathLike
@@ -10,7 +11,8 @@ from .._base.checks import import_extra
 from ._arff import is_arff, read_arff
 from ._bytes import as_utf8, is_zip, local_path, read_content
 from ._delimited import read_delimited
-from ._grid import Grid
+from ._grid import Column, Grid, no_rows
+from ._header import SAMPLE_ROWS
 from ._options import Options
 from ._workbook import read_workbook
 
@@ -29,6 +31,38 @@ def open_table(name: PathLike, options: Options) -> Grid | pd.DataFrame:
         return read_workbook(content, path, options)
     content = as_utf8(content, path, options.encoding)
     return (read_arff if is_arff(content) else read_delimited)(content, path, options)
+
+
+def grid_of_frame(frame: pd.DataFrame, path: Path) -> Grid:
+    """A frame's cells as text, for a reader that judges every format by the same rules."""
+    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
+        frame = frame.reset_index(
+            names=[name or "" for name in frame.index.names], allow_duplicates=True
+        )
+    if frame.empty:
+        raise no_rows(path)
+
+    def column(values: pd.Series) -> Column:
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        cells = np.where(pd.isna(distinct), "", distinct.astype(str).to_numpy(object))
+        return Column(codes, cells)
+
+    declared: dict[int, str | list[str]] = {}
+    for j, (_, values) in enumerate(frame.items()):
+        if getattr(values.dtype, "ordered", False):
+            declared[j] = list(map(str, values.cat.categories))
+        elif pd.api.types.is_string_dtype(values):
+            declared[j] = "text"
+    top = [column(values) for _, values in frame.head(SAMPLE_ROWS).items()]
+    return Grid(
+        path,
+        header=list(map(str, frame.columns)),
+        sample=np.column_stack([one.cells[one.codes] for one in top]).tolist(),
+        lines=np.arange(len(frame)),
+        load=lambda positions: [column(frame.iloc[:, j]) for j in positions],
+        declared=declared,
+        unit="row",
+    )
 
 
 def _read_parquet(source: Path | io.BytesIO, path: Path) -> pd.DataFrame:

@@ -46,13 +46,24 @@ class Grid:
     declared: dict[int, str | list[str]] = field(default_factory=dict)
     missing: frozenset[str] | None = None  # the format's own marks for a gap
     typed_cells: np.ndarray | None = None  # a sheet's cells, each with its own type
+    unit: str = "line"
 
     @property
     def width(self) -> int:
-        return len(self.sample[0])
+        return len(self.header or self.sample[0])
 
     def place(self, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}"
+        return f"{self.path}, {self.unit} {self.lines[row]}"
+
+    def title(self, position: int) -> str:
+        return self.header[position].strip() if self.header else ""
+
+    def load_all(self) -> list[Column]:
+        """Every column. A separator at the end of every line makes none."""
+        columns = self.load(range(self.width))
+        while len(columns) > 1 and not any(columns[-1].texts) and not self.title(len(columns) - 1):
+            columns.pop()
+        return columns
 
 
 def loader(rows: list[Row]) -> Callable[[Sequence[int]], list[Column]]:

@@ -22,7 +22,8 @@ def find_start(
     if options.header != "auto":
         return start, bool(options.header)
     first, body = rows[start], rows[start + 1 :]
-    header = _is_header(first, body)
+    if (header := options.judge_header(first)) is None:
+        header = _is_header(first, body)
     if header is None:
         raise ValueError(
             f"{path}, line {lines[start]}, could be column names or data. "
@@ -108,30 +109,34 @@ def _is_header(first: Row, body: list[Row]) -> bool | None:
     if words > numbers or _counts_columns(first, columns):
         return True
     if words:
-        # Names such as `id,10,25` make a header; one stray word in a row of data does not.
-        return True if is_word(first[0]) and len(set(first)) == len(first) else None
+        return None  # names such as `id,10,25`, or a stray word in a row of data
     if numbers or (any(map(is_number, first)) and not any(map(is_word, first))):
         return False
-    recurring = sum(top in cells for top, cells in zip(first, columns, strict=True))
+    pairs = list(zip(first, columns, strict=True))
+    if any(top in MISSING and cells and all(map(is_number, cells)) for top, cells in pairs):
+        return False
+    recurring = sum(top in cells for top, cells in pairs)
     if recurring == 0:
         return True
     return False if 2 * recurring >= _filled(first) or "?" in first else None
 
 
 def _counts_columns(first: Row, columns: list[list[str]]) -> bool:
-    """Whether the row is 0, 1, 2, ... or a run of years, and unlike the numbers below it."""
+    """Whether the row numbers its columns, as 0, 1, 2, ... or with years or ids."""
     labelled = 0 if first[0].isdecimal() else 1
-    tops, columns = first[labelled:], columns[labelled:]
+    keys, tops, columns = columns[0], first[labelled:], columns[labelled:]
     if len(tops) < 2 or not all(top.isdecimal() and len(top) < 7 for top in tops):
         return False
     values = list(map(int, tops))
     steps = {after - before for before, after in pairwise(values)}
+    if not first[0] and min(steps) > 0 and len(set(keys)) == len(keys) >= max(map(len, columns)):
+        return True  # a pivot table, with its corner empty
     years = min(steps) > 0 and values[0] >= 1800 and values[-1] <= 2200
     if not years and (steps != {1} or values[0] > 1):
         return False
-    if len(values) > 5 or not first[0]:
+    if len(values) > 5 and (is_word(first[0]) or values[0] != 1):
         return True
-    if values[0] == 1:
+    if not years and (labelled or values[0] == 1):
         return False
     return all(_is_unlike(value, cells) for value, cells in zip(values, columns, strict=True))
 

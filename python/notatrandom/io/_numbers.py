@@ -49,11 +49,16 @@ def decimal_marks(texts: Collection[str]) -> set[str]:
     return {mark for mark, pattern in _NUMBER.items() if all_match(pattern, texts)}
 
 
-def parse(texts: Collection[str], decimal: str) -> np.ndarray:
+def numeric_marks(marks: Iterable[str]) -> np.ndarray:
+    """The marks for a gap that are numbers, since -999 also stands for -999.0."""
+    return parse([mark for mark in marks if is_number(mark, ".")], ".")
+
+
+def parse(texts: Collection[str], decimal: str, *, floats: bool = False) -> np.ndarray:
     """Integers if all are written so, as Python's own where 64 bits are too few. Else floats."""
     joined = "\0".join(texts).translate(_TO_PYTHON[decimal])
     plain = joined.split("\0") if len(texts) else []
-    if re.search(r"[.eEiI]", joined):
+    if floats or re.search(r"[.eEiI]", joined):
         return np.array(list(map(float, plain)))
     if max(map(len, plain), default=0) > 4000:  # beyond what int() will convert
         return np.array(plain, dtype=object)

@@ -1,7 +1,7 @@
 """The arguments that settle what a file leaves open."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -29,6 +29,13 @@ def argument(name: str, value: object) -> str:
     return f"{name}={value!r} ({flag} {typed if plain else repr(typed)})"
 
 
+def as_marks(marks: Any) -> frozenset[str]:
+    """One mark for a gap, or several, as text."""
+    return frozenset(
+        str(mark).strip() for mark in ([marks] if isinstance(marks, str | Real) else marks)
+    )
+
+
 @dataclass
 class Options:
     """The arguments of `read_table`, checked. "auto" and None leave the choice to the reader."""
@@ -40,6 +47,8 @@ class Options:
     missing: Any = None
     skip_lines: Any = ()
     sheet: str | int | None = None
+    # What a reader can tell from the first row alone, before the general rules are tried.
+    judge_header: Callable[[list[str]], bool | None] = lambda _: None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -66,8 +75,7 @@ class Options:
                     f"encoding must be a name such as 'utf-8' or 'cp1251', not {self.encoding!r}."
                 ) from None
         if self.missing is not None:
-            marks = [self.missing] if isinstance(self.missing, str | Real) else self.missing
-            self.missing = frozenset(str(mark).strip() for mark in marks)
+            self.missing = as_marks(self.missing)
         if isinstance(self.skip_lines, str) or not isinstance(self.skip_lines, Iterable):
             raise ValueError(
                 f"skip_lines must list line numbers, such as [1, 2], not {self.skip_lines!r}."

@@ -116,9 +116,7 @@ def _as_numbers(reading: Reading, decimal: str, missing: frozenset[str]) -> Any:
         return np.full(len(reading.column.codes), np.nan)
     if values.dtype == object or (values.dtype.kind == "i" and _are_codes(reading, values)):
         return _as_text(reading)
-    # A mark such as -999 also stands for -999.0.
-    marks = _numbers.parse([mark for mark in missing if _numbers.is_number(mark, ".")], ".")
-    gaps = np.isin(values, marks)
+    gaps = np.isin(values, _numbers.numeric_marks(missing))
     if values.dtype.kind == "f":
         return reading.spread(np.where(gaps, np.nan, values))
     return _plain_if_complete(reading.spread(pd.arrays.IntegerArray(values, gaps)))

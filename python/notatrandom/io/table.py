@@ -109,10 +109,7 @@ def read_table_file(
     grid = open_table(path, options)
     if isinstance(grid, pd.DataFrame):
         return TableFile(grid)
-    columns = grid.load(range(grid.width))
-    # A separator at the end of every line makes no column.
-    while len(columns) > 1 and not any(columns[-1].texts) and not _title(grid, len(columns) - 1):
-        columns.pop()
+    columns = grid.load_all()
     names = column_names(grid, len(columns))
     wanted = [text_columns] if isinstance(text_columns, str | int) else text_columns
     as_text = {position_of(name, names, grid.path) for name in wanted}
@@ -121,15 +118,11 @@ def read_table_file(
     return TableFile(frame, grid, columns, decimal)
 
 
-def _title(grid: Grid, position: int) -> str:
-    return grid.header[position].strip() if grid.header else ""
-
-
 def column_names(grid: Grid, width: int) -> list[Hashable]:
     """Distinct names: an empty one becomes `column_3`, and a second `age` becomes `age_2`."""
     if grid.header is None:
         return list(range(width))
-    titles = [_title(grid, j) for j in range(width)]
+    titles = [grid.title(j) for j in range(width)]
     written = set(titles)
     names: dict[Hashable, None] = {}
     for j, title in enumerate(titles):

@@ -1,0 +1,149 @@
+import argparse
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import notatrandom as nar
+from notatrandom.cli._options import add_ratings_arguments, ratings_options
+
+TRIPLES = [(1, 10, 5), (1, 20, 3), (2, 10, 1), (3, 30, 4)]
+
+
+def triples(ratings):
+    return list(ratings.to_frame().itertuples(index=False, name=None))
+
+
+def lines(template, header=""):
+    return header + "".join(template.format(u=u, i=i, r=r) + "\n" for u, i, r in TRIPLES)
+
+
+LAYOUTS = {
+    "named": lines("{u},{i},{r}", "user,item,rating\n"),
+    "MovieLens": lines("{u},{i},{r}.0,964982703", "userId,movieId,rating,timestamp\n"),
+    "double colons": lines("{u}::{i}::{r}::978300760"),
+    "tabs": lines("{u}\t{i}\t{r}"),
+    "spaces": lines("{u} {i}  {r}"),
+    "another order": lines("{r};x;{i};{u}", "Stars;Title;Product ID;customer_id\n"),
+    "unknown names": lines("{u},{i},{r}", "who,what,liking\n"),
+    "pandas index": lines("{i}{u},{u},{i},{r}", ",who,what,liking\n"),
+    "saved as floats": lines("{u:.18e} {i:.18e} {r:.18e}"),
+    "decimal commas": lines("{u};{i};{r},0"),
+    "title and blank rows": lines("{u},{i},{r}\n,,\n", "My ratings\n\nuser,item,rating\n"),
+    "labelled matrix": "user,10,20,30\n1,5,3,\n2,1,,\n3,,,4\n",
+    "pivot": ",10,20,30\n1,5,3,\n2,1,,\n3,,,4\n",
+    "matrix with zeros": "user,10,20,30\n1,5,3,0\n2,1,0,0\n3,0,0,4\n",
+    "matrix with 99": "user,10,20,30\n1,5,3,99\n2,1,99,99\n3,99,99,4\n",
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_ratings(file_of, layout):
+    assert triples(nar.read_ratings(file_of(LAYOUTS[layout]))) == TRIPLES
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_binary_formats_long_and_wide(tmp_path, suffix):
+    frame = pd.DataFrame(TRIPLES, columns=["user", "item", "rating"])
+    wide = frame.pivot(index="user", columns="item", values="rating").rename(columns=str)
+    for table in (frame.iloc[[3, 0, 2, 1]], wide):
+        path = tmp_path / f"ratings.{suffix}"
+        table.to_excel(path) if suffix == "xlsx" else table.to_parquet(path)
+        assert triples(nar.read_ratings(path)) == TRIPLES
+
+
+@pytest.mark.parametrize("header", ["", "user,item,rating\n"])
+def test_ids_are_kept_exactly(file_of, header):
+    ids = ["Zoë", "007", "7", "NA", "9007199254740993", "1", "2", "3", "4"]
+    text = header + "".join(f"{name},{2**53 + n},{n % 3}\n" for n, name in enumerate(ids))
+    ratings = nar.read_ratings(file_of(text))
+    assert ratings.users.tolist() == sorted(ids)
+    assert ratings.items.tolist() == [2**53 + n for n in range(9)]
+    assert ratings.scale.tolist() == [0, 1, 2]
+
+
+def test_like_carries_over_the_scale_and_the_type_of_ids(file_of):
+    train = nar.read_ratings(file_of("007,1,1\n12,1,5\n12,2,2\n"))
+    asked = nar.read_ratings(file_of("12,3,2\n"), like=train)
+    assert triples(asked) == [("12", 3, 2)]
+    assert asked.scale.tolist() == [1, 2, 3, 4, 5]
+
+
+def test_words_need_their_scale(file_of):
+    path = file_of("user,item,rating\nana,hat,good\nana,cap,None\nbob,hat,bad\n")
+    with pytest.raises(ValueError, match=r"'good' in line 2 .*scale="):
+        nar.read_ratings(path)
+    ratings = nar.read_ratings(path, scale=["None", "bad", "good"])
+    assert ratings.to_frame()["rating"].tolist() == ["None", "good", "bad"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "cure", "count"),
+    [
+        ("ana,hat,2\n\nana,hat,5\n", "line 1 and 5 in line 3", {"duplicates": "last"}, 1),
+        ("a,b,c,d\n1,x,y,2\n1,z,y,3\n", "--user", {"user": "a", "item": 1, "rating": "D"}, 2),
+        ("1 2 3 4\n4 3 2 1\n", "layout='matrix'", {"layout": "matrix"}, 8),
+        ("1 2 3 4\n4 3 2 1\n", "layout='matrix'", {"layout": "long"}, 2),
+        ("1 2 0 2 2\n1 1 2 0 1\n", "0 could mean unrated", {"unrated": 0}, 8),
+        ("1 2 0 2 2\n1 1 2 0 1\n", "unrated='NA'", {"unrated": "NA"}, 10),
+        ("1 2 0 2 2\n1 1 2 0 1\n", "0 could mean unrated", {"scale": [1, 2]}, 8),
+        ("1,1,2\n1,2,inf\n", "line 2 is infinite", {"skip_lines": [2]}, 1),
+        ("1,1,2\n,2,3\n", "user id in line 2 is missing", {"skip_lines": [2]}, 1),
+        ("1,1,0.013\n1,2,7.9\n1,3,3.14159\n", "bins=5", {"bins": 5}, 3),
+    ],
+)
+def test_an_unclear_file_is_refused_and_the_cure_works(file_of, text, message, cure, count):
+    path = file_of(text)
+    with pytest.raises(ValueError, match=message):
+        nar.read_ratings(path)
+    assert len(nar.read_ratings(path, **cure)) == count
+
+
+def test_a_missing_rating_is_counted(file_of):
+    with pytest.warns(nar.DataWarning, match="2 of the 4"):
+        assert len(nar.read_ratings(file_of("1,1,NA\n1,2,3\n2,1,-1\n2,2,4\n"), unrated=-1)) == 2
+
+
+def test_a_matrix_keeps_its_whole_population(file_of):
+    ratings = nar.read_ratings(file_of("0 0 2 0 0\n0 0 0 0 0\n5 0 0 1 0\n"))
+    assert (ratings.n_users, ratings.n_items) == (3, 5)
+    assert triples(ratings) == [(0, 2, 2), (2, 0, 5), (2, 3, 1)]
+
+
+def test_zero_is_a_rating_in_a_matrix_with_empty_cells(file_of):
+    assert len(nar.read_ratings(file_of("0,0,2,0,\n0,1,,0,0\n"))) == 8
+
+
+def test_a_leading_count_is_no_item_and_bins_hold_their_lower_edge(file_of):
+    values = np.random.default_rng(0).uniform(-10, 10, (6, 14)).round(2)
+    values[0, :3], values[1, :2] = (-10, 2, 10), 99
+    rated = values != 99
+    text = pd.DataFrame(values, index=rated.sum(axis=1)).to_csv(header=False)
+    ratings = nar.read_ratings(file_of(text), bins=[-10, -6, -2, 2, 6, 10])
+    expected = np.minimum((values[rated] + 10) // 4 + 1, 5)
+    assert ratings.n_items == 14
+    assert ratings.to_frame()["rating"].tolist() == expected.tolist()
+
+
+def test_the_flags_reach_the_reader(file_of):
+    parser = argparse.ArgumentParser()
+    add_ratings_arguments(parser)
+    flags = (
+        "--no-header --separator ; --skip-lines 1-2 --user 2 --item 1 --rating 0 --scale 1,3,4,5"
+    )
+    options = ratings_options(parser.parse_args(flags.split()))
+    ratings = nar.read_ratings(file_of(lines("{r};{i};{u}", "a\nb;c\n")), **options)
+    assert (triples(ratings), ratings.scale.tolist()) == (TRIPLES, [1, 3, 4, 5])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shape"),
+    [
+        ("coat/train.ascii", {}, (6960, 290, 300)),
+        ("movielens/ratings.csv", {}, (100_836, 610, 9724)),
+        ("jester/jester-data-1.csv.gz", {"bins": 5}, (1_810_455, 24_983, 100)),
+    ],
+)
+def test_published_ratings(data_folder, name, options, shape):
+    ratings = nar.read_ratings(data_folder / name, **options)
+    assert (len(ratings), ratings.n_users, ratings.n_items) == shape

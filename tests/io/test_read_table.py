@@ -1,0 +1,267 @@
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import notatrandom as nar
+
+CLEAN = """\
+name,age,income,member
+Zoë,34,1234.5,true
+None,,52000.25,false
+Cy,51,,true
+Di,28,810.75,
+"""
+EXPECTED = pd.DataFrame(
+    {
+        "name": ["Zoë", "None", "Cy", "Di"],
+        "age": pd.array([34, None, 51, 28], "Int64"),
+        "income": [1234.5, 52000.25, np.nan, 810.75],
+        "member": pd.array([True, False, True, None], "boolean"),
+    }
+)
+MARKED = CLEAN.replace(",,", ",?,").replace(",\n", ",?\n")
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def zipped(**members):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return packed.getvalue()
+
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "double colons": CLEAN.replace(",", "::"),
+    "spaces": " " + MARKED.replace(",", "  \t ").replace("\n", " \n "),
+    "space after the separator": CLEAN.replace(",", ", "),
+    "decimal commas": GERMAN,
+    "decimal commas and spaces": MARKED.replace(",", " ").replace(".", ","),
+    "thousands points": GERMAN.replace("1234", "1.234").replace("52000", "52.000"),
+    "thousands spaces": GERMAN.replace("1234", "1\u00a0234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "exponent": CLEAN.replace("1234.5", "1.2345E+03"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 unmarked": CLEAN.encode("utf-16-be"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "Members, as of May\n\n" + CLEAN,
+    "title with no blank line": "All members\n" + CLEAN,
+    "padded titles": "Members,,,\nExported,2024,,\n,,,\n" + CLEAN,
+    "comments": "# Source: the register\n# Rows: 4\n" + CLEAN,
+    "Excel's hint": "sep=;\n" + GERMAN,
+    "fence": f"```csv\n{CLEAN}```\n",
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n  \n"),
+    "separator at line ends": CLEAN.replace("\n", ",\n"),
+    "separator at the header's end": CLEAN.replace("\n", ",\n", 1),
+    "rows of separators": CLEAN + ",,,\n,,,\n",
+    "quotes": '"' + CLEAN.rstrip().replace(",", '","').replace("\n", '"\n"') + '"\n',
+    "question marks": MARKED,
+    "NA": MARKED.replace("?", "NA"),
+    "spreadsheet errors": MARKED.replace("?", "#DIV/0!"),
+    "dots for numbers": CLEAN.replace(",,", ",.,"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(table=CLEAN),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_clean_table(file_of, spelling):
+    assert_frame_equal(nar.read_table(file_of(SPELLINGS[spelling])), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "n_rows"),
+    [
+        (CLEAN.partition("\n")[2], [0, 1, 2, 3], 4),
+        ("y,n\nn,n\ny,?\n", [0, 1], 3),
+        ("vote,party\ny,red\nn,red\n", ["vote", "party"], 2),
+        ("0,1,2\n0.5,1.5,2.5\n0.1,,0.3\n", ["0", "1", "2"], 2),
+        ("0,1,2\n1,1,0\n2,0,1\n", [0, 1, 2], 3),
+        ("1,2,3,4,5,6\n6,5,4,3,2,1\n", [0, 1, 2, 3, 4, 5], 2),
+        ("land,2019,2020\nPeru,1.5,2.5\nChad,3,4\n", ["land", "2019", "2020"], 2),
+        (",a,a\n0,1,2\n1,3,4\n", ["column_0", "a", "a_2"], 2),
+        ("a,,\n1,2,3\n4,5,6\n", ["a", "column_1", "column_2"], 2),
+        ("city\nNew York\nLos Angeles\nRome\n", ["city"], 3),
+        ("1,,\n2,3,4\n5,6,7\n", [0, 1, 2], 3),
+        ("ana,,\nbob,red,4\ncy,blue,7\n", [0, 1, 2], 3),
+        ("a,b\n1,2\n,\n3,4\n,\n", ["a", "b"], 4),
+    ],
+)
+def test_the_header_is_found_and_no_row_is_lost(file_of, text, names, n_rows):
+    table = nar.read_table(file_of(text))
+    assert (list(table.columns), len(table)) == (names, n_rows)
+
+
+def test_codes_and_large_integers_stay_exact(file_of):
+    text = (
+        "id,big,huge,padded\n007,9007199254740993,1,000\n7,,18446744073709551616,000\n8,1,2,020\n"
+    )
+    table = nar.read_table(file_of(text))
+    assert table["id"].tolist() == ["007", "7", "8"]
+    assert table["big"][0] == 9007199254740993
+    assert table["huge"][1] == "18446744073709551616"
+    assert table["padded"].tolist() == [0, 0, 20]
+
+
+def test_marks_for_gaps_can_be_replaced(file_of):
+    path = file_of("land,x,y\nNA,-99.0,-99\nZA,1.5,2\n,2.5,3\n")
+    table = nar.read_table(path, missing=-99)
+    assert table["land"][0] == "NA"
+    assert table.isna().to_numpy().tolist() == [[0, 1, 1], [0, 0, 0], [1, 0, 0]]
+
+
+CITY = "Москва"
+AMBIGUOUS = [
+    ("a;b\n1,234;5\n2,500;6\n", r"line 2: '1,234'.*decimal=','", {"decimal": ","}, 1.234),
+    ("a;b\n1.234;5\n2.500;6\n", r"line 2: '1.234'.*--decimal", {"decimal": ","}, 1234),
+    ("a,b\n1,2\n\n3,4,5\n6,7\n", r"line 4, has 3 .*skip_lines=\[4\]", {"skip_lines": [4]}, 1),
+    ("a,b\n1,2\n3\n6,7\n", r"line 3, has 1 field ", {"skip_lines": [3]}, 1),
+    ('a,b\n1,"x\ny"\n3,4,5\n', r"line 4, has 3 fields", {"skip_lines": [4]}, 1),
+    ("a,b\n1,2,3\n4,5,6\n", r"line 2, has 3 fields", {"skip_lines": [1]}, 1),
+    ('a,b\n1,x\n2,"y\n3,z\n', r"line 3: a quoted field", {"skip_lines": [3]}, 1),
+    ("a,b\nkg,cm\n1,2\n3,4\n5,6\n7,8\n", r"lines 1 and 2 both", {"skip_lines": [2]}, 1),
+    ("x,10,25\n1,2,3\n2,5,6\n", r"line 1, could be .*--no-header", {"header": True}, 1),
+    ("a\n1,5\n2,5\n", r"line 2, has 2 fields", {"separator": ";"}, 1.5),
+    (f"a,b\n{CITY},1\n".encode("cp1251"), r"line 2.*encoding=", {"encoding": "cp1251"}, CITY),
+]
+
+
+@pytest.mark.parametrize(("content", "message", "cure", "first_cell"), AMBIGUOUS)
+def test_an_unclear_file_is_refused_and_the_cure_works(file_of, content, message, cure, first_cell):
+    path = file_of(content)
+    with pytest.raises(ValueError, match=message):
+        nar.read_table(path)
+    assert nar.read_table(path, **cure).iloc[0, 0] == first_cell
+
+
+def test_a_surplus_field_is_found_far_down_the_file(file_of):
+    with pytest.raises(ValueError, match="line 5002, has 3 fields"):
+        nar.read_table(file_of("a,b\n" + "1,2\n" * 5000 + "1,2,\n"))
+
+
+def test_a_word_among_numbers_is_pointed_out(file_of):
+    path = file_of("a,b\n1,1\n2,2\nabout 3,3\n4,4\n5,5\n")
+    with pytest.warns(nar.DataWarning, match="line 4: 'about 3' is not a number"):
+        assert nar.read_table(path)["a"][2] == "about 3"
+    assert nar.read_table(path, text_columns=["a"])["a"][0] == "1"
+    assert nar.read_table(path, missing="about 3")["a"].sum() == 12
+
+
+def test_a_row_of_totals_is_pointed_out(file_of):
+    with pytest.warns(nar.DataWarning, match=r"totals.*skip_lines=\[4\]"):
+        assert len(nar.read_table(file_of("who,x\nana,1\nbob,2\nTotal,3\n"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no rows"),
+        ("a,b\n", "no rows"),
+        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (zipped(a=CLEAN, b=CLEAN), "archive of 2 files"),
+        (zipped(**{"[Content_Types].xml": "<"}), "not a readable workbook"),
+        (b"PAR1\x15\x04", "not readable Parquet"),
+        (b"\xd0\xcf\x11\xe0\xa1", "Excel"),
+        (bytes(range(256)), "not text"),
+        ('[{"a": 1}]', "JSON"),
+    ],
+    ids=range(9),
+)
+def test_what_is_no_table_is_named(file_of, content, message):
+    with pytest.raises(ValueError, match=message):
+        nar.read_table(file_of(content))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"header": 0}, {"skip_lines": 2}, {"decimal": ";"}, {"encoding": "rot13"}, {"separator": ""}],
+)
+def test_a_wrong_setting_is_named(file_of, setting):
+    with pytest.raises(ValueError, match=f"{next(iter(setting))} must"):
+        nar.read_table(file_of(CLEAN), **setting)
+
+
+def test_only_local_files_are_read(tmp_path):
+    with pytest.raises(ValueError, match="only local files"):
+        nar.read_table((tmp_path / "table.csv").as_uri())
+    with pytest.raises(IsADirectoryError):
+        nar.read_table(tmp_path)
+
+
+ARFF = r"""% A comment
+@RELATION pets
+@attribute 'body mass' REAL
+@attribute size {small, 'very, very large', NA}
+@attribute note string
+@data
+1.5, 'very, very large', "it's"  % trailing
+?,NA,'a\'b'
+{2 007}
+"""
+
+
+def test_arff_keeps_its_declared_levels(file_of):
+    table = nar.read_table(file_of(ARFF, "pets.arff"))
+    np.testing.assert_equal(table["body mass"].to_numpy(), [1.5, np.nan, 0])
+    assert table["size"].tolist() == ["very, very large", "NA", "small"]
+    assert table["size"].cat.categories.tolist() == ["small", "very, very large", "NA"]
+    assert table["note"].tolist() == ["it's", "a'b", "007"]
+    with pytest.raises(ValueError, match="line 10"):
+        nar.read_table(file_of(ARFF + "1,small,a,b\n"))
+
+
+def test_a_workbook_is_read_below_its_title(tmp_path):
+    path = tmp_path / "book.xlsx"
+    dated = EXPECTED.assign(day=pd.to_datetime(["2024-01-31", None, "2024-02-01", "2024-03-01"]))
+    with pd.ExcelWriter(path) as book:
+        dated.to_excel(book, sheet_name="people", index=False, startrow=2, startcol=1)
+        book.sheets["people"]["A1"] = "All members"
+        pd.DataFrame({"x": ["=1+1", "b"]}).to_excel(book, sheet_name="other", index=False)
+    with pytest.warns(nar.DataWarning, match="sheet='other'"):
+        table = nar.read_table(path)
+    assert_frame_equal(table, dated.astype({"day": "datetime64[us]"}))
+    assert nar.read_table(path, sheet=1)["x"].tolist() == ["=1+1", "b"]
+    with pytest.raises(ValueError, match="'people', 'other'"):
+        nar.read_table(path, sheet="pets")
+
+
+def test_parquet_integers_with_gaps_stay_exact(tmp_path):
+    import polars as pl
+
+    pl.DataFrame({"n": [2**53 + 1, None], "b": [None, True]}).write_parquet(tmp_path / "t.parquet")
+    for path in (tmp_path / "t.parquet", tmp_path):
+        table = nar.read_table(path)
+        assert table["n"][0] == 2**53 + 1
+        assert table["b"].dtype == "boolean"
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "n_missing"),
+    [
+        ("bands.data", (540, 40), 999),
+        ("colic.arff", (368, 23), 1927),
+        ("crx.data", (690, 16), 67),
+        ("horse-colic.data", (300, 28), 1605),
+        ("house-votes-84.data", (435, 17), 392),
+    ],
+)
+def test_the_uci_tables(data_folder, name, shape, n_missing):
+    table = nar.read_table(data_folder / "uci" / name)
+    assert (table.shape, table.isna().sum().sum()) == (shape, n_missing)

@@ -1,0 +1,64 @@
+import datetime
+import gzip
+
+import openpyxl
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from notatrandom.io import read_table, read_table_file, write_table
+
+TEXT = """\
+id;price;big; note
+007;1,10;9007199254740993;None
+008;NA;;=1+1
+009;2,50;3;"a;b"
+"""
+
+
+def filled(source):
+    return source.frame.fillna({"price": 1.75, "big": 5})
+
+
+def test_known_cells_keep_their_spelling(file_of, tmp_path):
+    source = read_table_file(file_of(TEXT))
+    write_table(filled(source), tmp_path / "out.csv.gz", like=source)
+    written = gzip.decompress((tmp_path / "out.csv.gz").read_bytes()).decode()
+    assert written == TEXT.replace("NA;;", "1,75;5;")
+
+
+def test_a_file_without_a_header_gains_none(file_of, tmp_path):
+    source = read_table_file(file_of("1 2.50 ?\n3 ? ?\n", "in.data"))
+    write_table(source.frame.fillna({1: 0.5}), tmp_path / "out.data", like=source)
+    assert (tmp_path / "out.data").read_text() == "1 2.50 NA\n3 0.5 NA\n"
+
+
+@pytest.mark.parametrize("name", ["out.tsv", "out.CSV", "out.xlsx", "out.parquet", "out.csv.xz"])
+def test_every_format_reads_back_the_same(file_of, tmp_path, name):
+    source = read_table_file(file_of(TEXT))
+    frame = filled(source).assign(third=[1 / 3, 0.1 + 0.2, 1e-300])
+    write_table(frame, tmp_path / name, like=source)
+    assert_frame_equal(read_table(tmp_path / name), frame, check_dtype=False, check_exact=True)
+
+
+def test_a_workbook_gets_no_formulas_and_keeps_its_cell_types(tmp_path):
+    cells = ["=1+1", "12", 12, datetime.datetime(2024, 1, 31), True]
+    write_table(pd.DataFrame([cells], columns=["=A1", *"bcde"]), tmp_path / "in.xlsx")
+    source = read_table_file(tmp_path / "in.xlsx")
+    write_table(source.frame, tmp_path / "out.xlsx", like=source)
+    header, row = openpyxl.load_workbook(tmp_path / "out.xlsx").active.rows
+    assert [cell.value for cell in row] == cells
+    assert header[0].data_type == row[0].data_type == "s"
+
+
+def test_a_failure_leaves_the_old_file_whole(file_of, tmp_path):
+    path = file_of("old", "out.xlsx")
+    with pytest.raises(ValueError, match="control character"):
+        write_table(pd.DataFrame({"a": ["bell\a"]}), path)
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_format_that_cannot_be_written_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"End the name in \.csv"):
+        write_table(pd.DataFrame({"a": [1]}), tmp_path / "out.arff")
