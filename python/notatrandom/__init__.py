@@ -13,6 +13,17 @@ from ._base.warnings import (
     UnknownIdWarning,
 )
 from .io import read_table
+from .io import read_ratings, read_table
+from .missingness import (
+    Diagnosis,
+    LittlesTest,
+    ampute,
+    classify_mechanism,
+    diagnose,
+    littles_test,
+    pattern_mixture_factorization,
+    selection_factorization,
+)
 from .ratings.data import Ratings
 from .tables._factor_mixture import FactorMixture
 
@@ -21,14 +32,23 @@ __version__ = _version("notatrandom")
 __all__ = [
     "ConvergenceWarning",
     "DataWarning",
+    "Diagnosis",
     "FactorMixture",
+    "LittlesTest",
     "ModelFileError",
     "NotAtRandomWarning",
     "Ratings",
     "SelectionWarning",
     "UnknownIdWarning",
+    "ampute",
     "build_info",
+    "classify_mechanism",
+    "diagnose",
+    "littles_test",
     "load",
+    "pattern_mixture_factorization",
     "plots",
+    "read_ratings",
     "read_table",
+    "selection_factorization",
 ]

@@ -1,0 +1,218 @@
+"""A first look at a table's gaps."""
+
+import textwrap
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.columns import EMPTY, TEXT, Columns
+from .._base.frames import as_frame
+from .._base.warnings import DataWarning
+from ._patterns import pattern_table
+from ._predictors import SIGNIFICANCE, VALUE, find_predictors
+from .little import LittlesTest, PatternComparison
+
+# Each is some seconds of arithmetic.
+_PREDICTOR_WORK = 1e10
+_LITTLE_WORK = 3e10
+_MOST_COLUMNS = 500
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 50, 250
+
+_SHOWN = 10
+_CAVEAT = (
+    "No test can rule out NMAR (not missing at random): whether a gap depends on the value that "
+    "it hides cannot be seen in the known values."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """The result of `diagnose`. Printing it gives a report.
+
+    Attributes
+    ----------
+    columns : DataFrame
+        For each column its `kind`, and the count (`missing`) and `share` of its gaps.
+    patterns : DataFrame
+        A row for each pattern, commonest first, True where a column is missing. The index is the
+        number of rows with that pattern.
+    predictors : DataFrame or None
+        The gaps of `column` are commonest `when` `predictor` is high, low, at a level or missing.
+        `through` is "value" or "gap": what of the predictor was used. `strength` runs from 0 to 1
+        like a correlation, and `pvalue` allows for the number of pairs. Only pairs below 0.05 are
+        listed. None if the search was skipped.
+    littles_test : LittlesTest or None
+        None if it was skipped or is impossible.
+    notes : list of str
+        What was skipped or left out, and why.
+    """
+
+    columns: pd.DataFrame
+    patterns: pd.DataFrame
+    predictors: pd.DataFrame | None
+    littles_test: LittlesTest | None
+    notes: list[str]
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.patterns.index.to_numpy().sum())
+
+    @property
+    def n_complete_rows(self) -> int:
+        return int(self.patterns.index[~self.patterns.any(axis=1)].to_numpy().sum())
+
+    @property
+    def share(self) -> float:
+        """The share of all cells that are missing."""
+        return float(self.columns["share"].mean())
+
+    def __repr__(self) -> str:
+        size = f"{self.n_rows:,} rows and {len(self.columns):,} columns"
+        if not self.share:
+            return f"{size}. No value is missing."
+        sections = [
+            f"{size}. {self.columns['missing'].sum():,} cells are missing ({self.share:.1%}), "
+            f"and {self.n_complete_rows:,} rows are complete.",
+            _section("Gaps by column", self._column_lines(), 4 * _SHOWN),
+            _section("Patterns", self._pattern_lines(), _SHOWN, len(self.patterns)),
+            _section("What predicts the gaps", self._predictor_lines(), 2 * _SHOWN),
+            *(textwrap.fill(text, 100) for text in [*self.notes, *self._conclusions(), _CAVEAT]),
+        ]
+        return "\n\n".join(filter(None, sections))
+
+    def _column_lines(self) -> list[str]:
+        gappy = self.columns[self.columns["missing"] > 0]
+        width = max(len(str(name)) for name in gappy.index)
+        return [
+            f"{name!s:<{width}}  {missing:>9,}  {share:>6.1%}  {kind}"
+            for name, kind, missing, share in gappy.sort_values(
+                "missing", ascending=False, kind="stable"
+            ).itertuples()
+        ]
+
+    def _pattern_lines(self) -> list[str]:
+        lines = []
+        for count, *missing in self.patterns.head(_SHOWN).itertuples():
+            names = ", ".join(map(str, self.patterns.columns[missing]))
+            lacks = textwrap.shorten(f"missing {names}", 75, placeholder=" ...")
+            lines.append(
+                f"{count:>9,}  {count / self.n_rows:>6.1%}  {lacks if names else 'complete'}"
+            )
+        return lines
+
+    def _predictor_lines(self) -> list[str]:
+        if self.predictors is None:
+            return []
+        strongest = self.predictors.drop_duplicates(["column", "through"])
+        by_value_first = strongest.sort_values("through", ascending=False, kind="stable")
+        return [
+            f"{_name(row.column)} is missing more often when {_name(row.predictor)} is "
+            f"{row.when} (strength {row.strength:.2f}, {_p(row.pvalue)})"
+            for row in by_value_first.itertuples()
+        ] or ["No single column does."]
+
+    def _conclusions(self) -> list[str]:
+        test, lines = self.littles_test, []
+        rejected = self.predictors is not None and (self.predictors["through"] == VALUE).any()
+        if test is not None and test.df:
+            rejected = rejected or test.pvalue < SIGNIFICANCE
+            lines.append(
+                f"Little's test: chi-squared {test.statistic:,.1f} on {test.df:,} degrees of "
+                f"freedom, {_p(test.pvalue)}."
+            )
+        if rejected:
+            lines.append(
+                "The gaps depend on known values, which is evidence against MCAR (missing "
+                "completely at random). Dropping the incomplete rows may bias an analysis."
+            )
+        elif lines or self.predictors is not None:
+            lines.append("No evidence was found against MCAR (missing completely at random).")
+        return [" ".join(lines)]
+
+
+def _name(label: object) -> str:
+    return label if isinstance(label, str) else f"column {label}"
+
+
+def _p(pvalue: float) -> str:
+    return "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.3f}"
+
+
+def _section(title: str, lines: list[str], limit: int, total: int = 0) -> str:
+    more = max(total, len(lines)) - limit
+    shown = lines[:limit] + [f"... and {more:,} more"] * (more > 0)
+    return "\n  ".join([title, *shown]) if lines else ""
+
+
+def diagnose(table: Any, *, categorical: Any = None) -> Diagnosis:
+    """Describe a table's gaps, and look for what they depend on.
+
+    Finds each column's share of gaps, the patterns of gaps, the columns that predict each
+    column's gaps, and Little's test. These can show that values are not missing completely at
+    random. Nothing can show that they are missing at random.
+
+    Parameters
+    ----------
+    table : DataFrame or array
+        Columns of any type. A step that would take more than some seconds is skipped, with a note.
+    categorical : list, optional
+        Columns of numbers that are codes of categories.
+
+    Returns
+    -------
+    Diagnosis
+        Print it for a report.
+
+    Examples
+    --------
+    >>> diagnose(pd.DataFrame({"age": [31, None, 45, 52]})).share
+    0.25
+    """
+    frame = as_frame(table)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # the notes say it
+        columns = Columns.of(frame, categorical)
+    coded, missing = columns.encode(frame), frame.isna().to_numpy(bool)
+    summary = pd.DataFrame(
+        {"kind": columns.kinds, "missing": missing.sum(axis=0), "share": missing.mean(axis=0)},
+        index=frame.columns,
+    )
+    notes = []
+    if empty := columns.labels_of(EMPTY):
+        notes.append(f"Nothing is known in the columns {empty}.")
+    if text := columns.labels_of(TEXT):
+        notes.append(f"The text in {text} is nearly unique, so only its gaps are used.")
+
+    predictors = None
+    n_gappy = np.count_nonzero(missing.any(axis=0))
+    if missing.size * n_gappy > _PREDICTOR_WORK or len(columns) * n_gappy > 4 * _MOST_COLUMNS**2:
+        notes.append(
+            "The search for predictors was skipped, as too costly for a table of this size. "
+            "Diagnose fewer columns or a sample of the rows."
+        )
+    else:
+        predictors = find_predictors(columns, coded, missing)
+    test = _affordable_test(columns, coded, notes)
+    return Diagnosis(summary, pattern_table(frame), predictors, test, notes)
+
+
+def _affordable_test(columns: Columns, coded: np.ndarray, notes: list[str]) -> LittlesTest | None:
+    if len(columns) <= _MOST_COLUMNS and coded.size * len(columns) <= _PREDICTOR_WORK:
+        try:
+            comparison = PatternComparison(columns, coded)
+        except (ValueError, MemoryError) as error:
+            notes.append(f"Little's test was skipped. {error}")
+            return None
+        iterations = int(_LITTLE_WORK / comparison.work_per_step)
+        if iterations >= _FEWEST_ITERATIONS:
+            test = comparison.run(max_iter=min(iterations, _MOST_ITERATIONS))
+            notes += [remark for remark, _ in comparison.remarks]
+            return test
+    notes.append(
+        "Little's test was skipped, as too costly for a table of this size. "
+        "notatrandom.littles_test runs it all the same."
+    )
+    return None

@@ -1,0 +1,58 @@
+"""The patterns of gaps in a table."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base.checks import check_integer, import_extra
+from ..missingness import Diagnosis
+from ..missingness._patterns import pattern_table
+from ._axes import given_or_new
+
+_KNOWN, _MISSING = "#dde5ec", "#c8452d"
+
+
+def missing_patterns(
+    table: Any, *, max_patterns: int = 20, max_columns: int = 40, ax: Any = None
+) -> Any:
+    """Draw the commonest patterns of gaps, one on each line, with the rows that have it.
+
+    Parameters
+    ----------
+    table : DataFrame, array or Diagnosis
+    max_patterns : int, default 20
+    max_columns : int, default 40
+        The columns with most gaps come first. Complete ones are left out.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    patterns = table.patterns if isinstance(table, Diagnosis) else pattern_table(table)
+    counts = patterns.index.to_numpy()
+    shares = counts @ patterns.to_numpy() / counts.sum()
+    n_columns = min(check_integer("max_columns", max_columns), np.count_nonzero(shares) or 10**9)
+    order = np.argsort(-shares, kind="stable")[:n_columns]
+    shown = patterns.iloc[: check_integer("max_patterns", max_patterns), order]
+
+    size = (max(2.5 + 0.3 * shown.shape[1], 5.5), 2.2 + 0.22 * len(shown))
+    ax = given_or_new(ax, figsize=size)
+    colours = import_extra("matplotlib.colors", "plot").ListedColormap([_KNOWN, _MISSING])
+    ax.pcolormesh(shown.to_numpy(float), cmap=colours, vmin=0, vmax=1, edgecolors="white")
+    names = [f"{str(name)[:25]} ({shares[d]:.0%})" for name, d in zip(shown, order, strict=True)]
+    ax.set_xticks(
+        np.arange(len(names)) + 0.5,
+        names,
+        rotation=45,
+        ha="right",
+        parse_math=False,
+        rotation_mode="anchor",
+    )
+    ax.set_yticks(np.arange(len(shown)) + 0.5, [f"{count:,}" for count in shown.index])
+    ax.set(ylim=(len(shown), 0), ylabel="rows", xlabel="column (share missing)")
+    covered = counts[: len(shown)].sum() / counts.sum()
+    ax.set_title(f"Gaps in red: {len(shown)} of {len(counts):,} patterns, {covered:.0%} of rows")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
