@@ -114,6 +114,13 @@ Doubles level_probabilities(const MixtureArrays& arrays, const Doubles& table, I
     return probabilities;
 }
 
+Array<Index> draw_levels(const Doubles& chances, const Keys& keys, std::uint64_t seed) {
+    const auto rows = matrix(chances);
+    auto levels = empty<Index>(rows.rows);
+    factors::draw_levels(rows, span(keys, rows.rows), seed, writable_span(levels));
+    return levels;
+}
+
 void bind(py::module_& module) {
     module.def("expect", &expect);
     module.def("maximise", &maximise);
@@ -125,6 +132,7 @@ void bind(py::module_& module) {
     module.def("row_keys", &row_keys);
     module.def("sample", &sample);
     module.def("level_probabilities", &level_probabilities);
+    module.def("draw_levels", &draw_levels);
 }
 
 const Family family{"factors", bind};

@@ -82,4 +82,8 @@ struct Category {
 void level_probabilities(const Mixture& mixture, Rows rows, const Category& category,
                          Matrix<double> probabilities, int n_threads);
 
+// One level for each row of `chances`, which need not sum to 1.
+void draw_levels(Rows chances, Span<const std::uint64_t> keys, std::uint64_t seed,
+                 Span<Index> levels);
+
 }  // namespace nar::factors

@@ -270,4 +270,11 @@ void level_probabilities(const Mixture& mixture, Rows rows, const Category& cate
     });
 }
 
+void draw_levels(Rows chances, Span<const std::uint64_t> keys, std::uint64_t seed,
+                 Span<Index> levels) {
+    for (Index row = 0; row < chances.rows; ++row) {
+        levels[row] = Stream(seed, keys[row]).categorical(chances.row(row), chances.cols);
+    }
+}
+
 }  // namespace nar::factors

@@ -26,6 +26,8 @@ from .missingness import (
 )
 from .ratings.data import Ratings
 from .tables._factor_mixture import FactorMixture
+from .tables._imputer import Imputer
+from .tables._pooling import pool
 
 __version__ = _version("notatrandom")
 
@@ -35,6 +37,7 @@ __all__ = [
     "Diagnosis",
     "FactorMixture",
     "LittlesTest",
+    "Imputer",
     "ModelFileError",
     "NotAtRandomWarning",
     "Ratings",
@@ -49,6 +52,7 @@ __all__ = [
     "pattern_mixture_factorization",
     "plots",
     "read_ratings",
+    "pool",
     "read_table",
     "selection_factorization",
 ]

@@ -1,0 +1,77 @@
+"""The imputer's models: an average for single fills, and one that is refitted for draws."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from itertools import count
+
+import numpy as np
+import pandas as pd
+
+from .._base.codec import savable
+from ._layout import CategoryColumn
+from ._member import Forecast, Member, Recipe, Rows
+from ._search import Search
+
+_SETTLING_ITERATIONS = 60
+_REFIT_ITERATIONS = 20
+
+
+@savable("ImputerEnsemble")
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """`weights[i, j]` is that of member i in part j. With nothing to model there are no members."""
+
+    members: list[Member]
+    weights: np.ndarray
+    for_draws: Recipe
+
+    @classmethod
+    def fit(
+        cls, rows: Rows, rng: np.random.Generator, n_threads: int, tick: Callable[[], object]
+    ) -> tuple["Ensemble", pd.DataFrame]:
+        """The ensemble, and a table of the models that were tried."""
+        if not rows.layout.parts:
+            nothing = Recipe(1, 0, False, 0.0)
+            names = [*asdict(nothing), "error", "weight"]
+            return cls([], np.zeros((0, 0)), nothing), pd.DataFrame(columns=names)
+        search = Search(rows, rng, n_threads, tick)
+        search.run()
+        members, weights, report = [], [], []
+        for candidate, shares in zip(search.candidates, search.stack.weights().T, strict=True):
+            finished = search.finish(candidate) if shares.any() else []
+            members += finished
+            weights += [shares / len(finished) for _ in finished]
+            report.append(
+                asdict(candidate.recipe) | {"error": candidate.error, "weight": shares.mean()}
+            )
+        return cls(members, np.array(weights), search.for_draws()), pd.DataFrame(report)
+
+    def forecast(self, rows: Rows, wanted: np.ndarray, n_threads: int) -> Forecast:
+        total: Forecast = [np.zeros(1)] * len(rows.layout.parts)
+        for member, weights in zip(self.members, self.weights, strict=True):
+            terms = zip(total, weights, member.forecast(rows, wanted, n_threads), strict=True)
+            total = [so_far + weight * column for so_far, weight, column in terms]
+        return total
+
+    def fill(self, rows: Rows, n_threads: int) -> np.ndarray:
+        """The cells, with means for missing numbers and modes for missing categories."""
+        cells, gaps = rows.cells.copy(), np.isnan(rows.cells)
+        for j, column in enumerate(self.forecast(rows, gaps, n_threads)):
+            part = rows.layout.parts[j]
+            if isinstance(part, CategoryColumn):
+                cells[gaps[:, j], j] = column.argmax(axis=1)
+            else:
+                cells[gaps[:, j], j] = part.backward(column[:, 0], False)
+        return cells
+
+    def refits(self, training: Rows, seed: int, n_threads: int) -> Iterator[tuple[Member, int]]:
+        """Endless fits to Bayesian bootstraps (Rubin 1981), each with a seed for its draws."""
+        recipe = self.for_draws
+        start = next((member.mixture for member in self.members if member.recipe == recipe), None)
+        start = start or recipe.start(training, np.random.default_rng(seed))
+        settled = recipe.fit(training, start, n_threads, _SETTLING_ITERATIONS).mixture
+        for index in count():
+            rng = np.random.default_rng([seed, index])
+            weights = rng.exponential(size=len(training))
+            member = recipe.fit(training, settled, n_threads, _REFIT_ITERATIONS, weights)
+            yield member, int(rng.integers(2**62))

@@ -1,0 +1,156 @@
+"""The imputer's picture of a table: every usable column as a block of real coordinates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._base.codec import savable
+from .._base.columns import CATEGORY, EMPTY, NUMBER, TEXT, Columns
+from ._levels import MOST_CONTRASTS, contrasts, look_up, summaries
+from ._numbers import NumberColumn
+
+# In a mixture, noise floors keep components from closing in on the points of a discrete column.
+_NUMBER_FLOOR = 1e-4
+_CONTRAST_FLOOR = 0.25
+_SUMMARY_FLOOR = 0.05
+
+
+@savable("CategoryColumn")
+@dataclass(frozen=True, eq=False)
+class CategoryColumn:
+    """The share and code of each level. A cell holds `origin` plus its level."""
+
+    origin: float
+    shares: np.ndarray
+    codes: np.ndarray
+
+    @property
+    def summarised(self) -> bool:
+        return len(self.shares) - 1 > MOST_CONTRASTS
+
+    def screened(self, values: np.ndarray) -> np.ndarray:
+        levels = values - self.origin
+        return np.where(np.isin(levels, np.arange(len(self.shares))), levels, np.nan)
+
+    def forward(self, levels: np.ndarray, warped: bool) -> np.ndarray:
+        return look_up(self.codes, levels)
+
+
+Part = NumberColumn | CategoryColumn
+
+
+@savable("Layout")
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """`parts[j]` models column `places[j]`. `constants` has the one value of others, or NaN.
+
+    Three matrices describe the same rows: values as `Columns` codes them; cells, one column for
+    each part; and coordinates, one block of columns for each part.
+    """
+
+    places: list[int]
+    parts: list[Part]
+    constants: np.ndarray
+
+    @classmethod
+    def of(
+        cls, columns: Columns, values: np.ndarray, rng: np.random.Generator
+    ) -> tuple["Layout", dict[int, np.ndarray]]:
+        """The layout of a training table, and its rows' own codes for summarised categories."""
+        layout = cls([], [], np.full(len(columns), np.nan))
+        for d, kind in enumerate(columns.kinds):
+            known = values[~np.isnan(values[:, d]), d]
+            if kind in (TEXT, EMPTY):
+                continue
+            if known.min() == known.max():
+                layout.constants[d] = known[0]
+                continue
+            layout.places.append(d)
+            # Numbers such as 0 and 1 are a category in all but name.
+            two_steps = kind == NUMBER and np.isin(known, np.rint(known.min()) + np.arange(2)).all()
+            is_category = kind == CATEGORY or two_steps
+            layout.parts.append(_category(known, rng) if is_category else NumberColumn.of(known))
+        return layout, layout._summarise(layout.cells(values))
+
+    def _summarise(self, cells: np.ndarray) -> dict[int, np.ndarray]:
+        """Replace random codes by summaries, in turn, so that related categories get like codes."""
+        wanted = [j for j, part in self.categories.items() if part.summarised]
+        if not wanted or len(self.parts) == 1:
+            return {}
+        blocks = [part.forward(cells[:, j], True) for j, part in enumerate(self.parts)]
+        for j in wanted:
+            shares = self.categories[j].shares
+            others = np.column_stack(blocks[:j] + blocks[j + 1 :])
+            codes, blocks[j] = summaries(cells[:, j], len(shares), others)
+            self.parts[j] = CategoryColumn(0.0, shares, codes)
+        return {j: blocks[j] for j in wanted}
+
+    @property
+    def categories(self) -> dict[int, CategoryColumn]:
+        return {j: part for j, part in enumerate(self.parts) if isinstance(part, CategoryColumn)}
+
+    @property
+    def numbers(self) -> dict[int, NumberColumn]:
+        return {j: part for j, part in enumerate(self.parts) if isinstance(part, NumberColumn)}
+
+    @property
+    def can_warp(self) -> bool:
+        return any(part.knots is not None for part in self.numbers.values())
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """Where each part lies among the coordinates."""
+        widths = [
+            1 if isinstance(part, NumberColumn) else part.codes.shape[1] for part in self.parts
+        ]
+        ends = np.cumsum(widths).tolist()
+        return [slice(end - width, end) for width, end in zip(widths, ends, strict=True)]
+
+    @property
+    def width(self) -> int:
+        return self.blocks[-1].stop
+
+    def noise_floors(self) -> np.ndarray:
+        floors = np.empty(self.width)
+        for part, block in zip(self.parts, self.blocks, strict=True):
+            if isinstance(part, NumberColumn):
+                floors[block] = np.clip(part.graininess, _NUMBER_FLOOR, _CONTRAST_FLOOR)
+            else:
+                floors[block] = _SUMMARY_FLOOR if part.summarised else _CONTRAST_FLOOR
+        return floors
+
+    def cells(self, values: np.ndarray) -> np.ndarray:
+        cells = np.empty((len(values), len(self.parts)))
+        for j, part in enumerate(self.parts):
+            cells[:, j] = part.screened(values[:, self.places[j]])
+        return cells
+
+    def coordinates(
+        self, cells: np.ndarray, warped: bool, own_codes: dict[int, np.ndarray]
+    ) -> np.ndarray:
+        return np.column_stack(
+            [
+                own_codes[j] if j in own_codes else part.forward(cells[:, j], warped)
+                for j, part in enumerate(self.parts)
+            ]
+        )
+
+    def values(self, cells: np.ndarray) -> np.ndarray:
+        """Cells as values, with whole numbers rounded and the constant columns filled in."""
+        values = np.tile(self.constants, (len(cells), 1))
+        for j, part in enumerate(self.parts):
+            if isinstance(part, CategoryColumn):
+                values[:, self.places[j]] = cells[:, j] + part.origin
+            else:
+                values[:, self.places[j]] = (
+                    np.rint(cells[:, j]) + 0.0 if part.whole else cells[:, j]
+                )
+        return values
+
+
+def _category(known: np.ndarray, rng: np.random.Generator) -> CategoryColumn:
+    shares = np.bincount((known - known.min()).astype(np.intp)) / len(known)
+    if len(shares) - 1 <= MOST_CONTRASTS:
+        return CategoryColumn(known.min(), shares, contrasts(shares))
+    return CategoryColumn(0.0, shares, rng.standard_normal((len(shares), MOST_CONTRASTS)))

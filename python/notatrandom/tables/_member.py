@@ -1,0 +1,151 @@
+"""One fitted model of a mixed table: its forecasts and draws for missing cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._base.codec import savable
+from .._base.loop import run_steps
+from .._base.native import core
+from ._factor_em import Chunk, FactorEM, Prior, pattern_order
+from ._factor_start import start_from
+from ._layout import Layout
+from ._levels import indicators
+from ._mixture import Mixture
+
+# For each part, a row for each wanted cell: a mean on the unit scale, or the levels' probabilities.
+Forecast = list[np.ndarray]
+
+
+@savable("ImputerRows")
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Cells, with the codes that replace those of their levels in a training table."""
+
+    layout: Layout
+    cells: np.ndarray
+    own_codes: dict[int, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        codes = {j: codes[rows] for j, codes in self.own_codes.items()}
+        return Rows(self.layout, self.cells[rows], codes)
+
+    def without(self, hidden: np.ndarray) -> "Rows":
+        codes = {j: np.where(hidden[:, [j]], np.nan, codes) for j, codes in self.own_codes.items()}
+        return Rows(self.layout, np.where(hidden, np.nan, self.cells), codes)
+
+    def in_pattern_order(self) -> "Rows":
+        return self.take(pattern_order(self.cells))
+
+    def coordinates(self, warped: bool) -> np.ndarray:
+        if warped not in self._coordinates:
+            self._coordinates[warped] = self.layout.coordinates(self.cells, warped, self.own_codes)
+        return self._coordinates[warped]
+
+    @cached_property
+    def _coordinates(self) -> dict[bool, np.ndarray]:
+        return {}
+
+
+@savable("ImputerRecipe")
+@dataclass(frozen=True)
+class Recipe:
+    n_components: int
+    n_factors: int
+    warped: bool
+    prior_count: float
+
+    def start(self, rows: Rows, rng: np.random.Generator) -> Mixture:
+        return start_from(rows.coordinates(self.warped), self.n_components, self.n_factors, rng)
+
+    def fit(
+        self,
+        rows: Rows,
+        start: Mixture,
+        n_threads: int,
+        max_iter: int,
+        weights: np.ndarray | None = None,
+    ) -> "Member":
+        coordinates = rows.coordinates(self.warped)
+        floors = rows.layout.noise_floors()
+        prior = Prior(self.prior_count, floors if self.n_components > 1 else floors * 1e-2)
+        problem = FactorEM(Chunk(coordinates, weights).statistics, prior, n_threads)
+        steps = problem.steps(start, accelerate=True)
+        mixture = run_steps(steps, max_iter=max_iter, tol=1e-4 if weights is None else 1e-6).state
+        return Member(self, mixture, _log_shares(rows, mixture, coordinates, weights, n_threads))
+
+
+def _log_shares(
+    rows: Rows,
+    mixture: Mixture,
+    coordinates: np.ndarray,
+    weights: np.ndarray | None,
+    n_threads: int,
+) -> dict[int, np.ndarray]:
+    """How common each level is in each component, shrunk towards its share of the table."""
+    if not (categories := rows.layout.categories):
+        return {}
+    chances = mixture.score(coordinates, n_threads)[1]
+    if weights is not None:
+        chances *= weights[:, None]
+    result = {}
+    for j, part in categories.items():
+        counts = (indicators(rows.cells[:, j], len(part.shares)) @ chances).T
+        counts += len(part.shares) / 2 * part.shares
+        result[j] = np.log(counts / counts.sum(axis=1, keepdims=True))
+    return result
+
+
+@savable("ImputerMember")
+@dataclass(frozen=True, eq=False)
+class Member:
+    recipe: Recipe
+    mixture: Mixture
+    log_shares: dict[int, np.ndarray]
+
+    def forecast(self, rows: Rows, wanted: np.ndarray, n_threads: int) -> Forecast:
+        """Forecasts for the missing cells that the mask `wanted` marks."""
+        layout, warped = rows.layout, self.recipe.warped
+        coordinates = rows.coordinates(warped)
+        result = {}
+        if numbers := layout.numbers:
+            means, variances = self.mixture.impute(coordinates, n_threads)
+        for j, part in numbers.items():
+            cells = wanted[:, j], layout.blocks[j].start
+            result[j] = part.expectation(means[cells], variances[cells], warped)[:, None]
+        for j in self.log_shares:
+            result[j] = self._level_chances(layout, j, coordinates[wanted[:, j]], n_threads)
+        return [result[j] for j in range(len(result))]
+
+    def draw(
+        self, rows: Rows, keys: np.ndarray, seed: int, tilts: dict[int, np.ndarray], n_threads: int
+    ) -> np.ndarray:
+        """Completed cells: each category in turn, then the numbers together, given all before.
+
+        `tilts[j]` is added to the log probabilities of category j's levels.
+        """
+        layout, warped = rows.layout, self.recipe.warped
+        cells, coordinates = rows.cells.copy(), rows.coordinates(warped).copy()
+        for j, category in layout.categories.items():
+            gaps = np.flatnonzero(np.isnan(cells[:, j]))
+            chances = self._level_chances(layout, j, coordinates[gaps], n_threads)
+            if j in tilts:
+                chances = (chances + 1e-300) * np.exp(tilts[j] - tilts[j].max())
+            cells[gaps, j] = levels = core().factors.draw_levels(chances, keys[gaps], seed + 1 + j)
+            coordinates[gaps, layout.blocks[j]] = category.codes[levels]
+        (coordinates,) = self.mixture.sample(coordinates, keys, seed, 1, n_threads)
+        for j, number in layout.numbers.items():
+            gaps = np.flatnonzero(np.isnan(cells[:, j]))
+            cells[gaps, j] = number.backward(coordinates[gaps, layout.blocks[j].start], warped)
+        return cells
+
+    def _level_chances(
+        self, layout: Layout, j: int, coordinates: np.ndarray, n_threads: int
+    ) -> np.ndarray:
+        category = layout.blocks[j].start, layout.categories[j].codes, self.log_shares[j]
+        arrays = self.mixture.arrays
+        return core().factors.level_probabilities(arrays, coordinates, *category, n_threads)

@@ -1,0 +1,103 @@
+"""What the imputer learns of one numeric column: its range, its gross outliers and its shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import ndtri
+
+from .._base.codec import savable
+from ._scaling import ColumnMoments
+
+_GAP = 3.0
+_MOST_OUTLIERS = 0.05
+_FEWEST_VALUES = 20
+_KNOTS = 40
+_NODES, _NODE_WEIGHTS = hermegauss(12)
+
+
+@savable("NumberColumn")
+@dataclass(frozen=True, eq=False)
+class NumberColumn:
+    """Maps a column to unit scale: linearly, or if `warped` and it is skewed, to normal scores.
+
+    Fills stay from `low` to `high`. A value outside `trusted` counts as unknown. `knots` holds
+    values and their normal scores, or None if the column is not skewed. `graininess` is the share
+    of variance that rounding to the column's own steps would add.
+    """
+
+    low: float
+    high: float
+    trusted: tuple[float, float]
+    whole: bool
+    centre: float
+    scale: float
+    graininess: float
+    knots: np.ndarray | None
+
+    @classmethod
+    def of(cls, known: np.ndarray) -> "NumberColumn":
+        distinct, counts = np.unique(known, return_counts=True)
+        trusted = _trusted_range(distinct, counts)
+        inside = (distinct >= trusted[0]) & (distinct <= trusted[1])
+        distinct, counts = distinct[inside], counts[inside]
+        known = np.repeat(distinct, counts)
+        (centre,), (scale,) = ColumnMoments.of(known[:, None]).standardisation()
+        step = np.median(np.diff(distinct)) / scale if len(distinct) > 1 else 0.0
+        standard = (known - centre) / scale
+        skewed = abs(np.mean(standard**3)) > 1 or np.mean(standard**4) > 6
+        knots = _knots(distinct, counts) if skewed and len(distinct) >= 5 else None
+        whole = bool((distinct == np.rint(distinct)).all())
+        return cls(distinct[0], distinct[-1], trusted, whole, centre, scale, step**2 / 12, knots)
+
+    def screened(self, values: np.ndarray) -> np.ndarray:
+        return np.where((values >= self.trusted[0]) & (values <= self.trusted[1]), values, np.nan)
+
+    def forward(self, values: np.ndarray, warped: bool) -> np.ndarray:
+        if warped and self.knots is not None:
+            return np.interp(values, self.knots[0], self.knots[1])
+        return (values - self.centre) / self.scale
+
+    def backward(self, scores: np.ndarray, warped: bool) -> np.ndarray:
+        if warped and self.knots is not None:
+            return np.interp(scores, self.knots[1], self.knots[0])
+        return np.clip(self.centre + self.scale * scores, self.low, self.high)
+
+    def expectation(self, means: np.ndarray, variances: np.ndarray, warped: bool) -> np.ndarray:
+        """The mean on the linear unit scale of normal variables on the scale of `forward`."""
+        if not warped or self.knots is None:
+            return np.clip(means, *self.forward(np.array([self.low, self.high]), False))
+        deviations = np.sqrt(variances)
+        total = np.zeros(len(means))
+        for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
+            total += weight * self.forward(self.backward(means + node * deviations, True), False)
+        return total
+
+
+def _trusted_range(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """A range that leaves out the few values beyond a wide gap, such as typos and -9999.
+
+    A long tail has no such gap: each value is less than `_GAP` times as far out as the one before.
+    """
+    if len(distinct) < _FEWEST_VALUES:
+        reach = 1e6 * (distinct[-1] - distinct[0])
+        return distinct[0] - reach, distinct[-1] + reach
+    lower, middle, upper = distinct[[len(distinct) // 10, len(distinct) // 2, -len(distinct) // 10]]
+
+    def reach_of(distances: np.ndarray, counts: np.ndarray) -> float:
+        reaches = _GAP * np.maximum(distances, upper - lower)
+        share_beyond = 1 - np.cumsum(counts) / counts.sum()
+        gaps = (distances[1:] > reaches[:-1]) & (share_beyond[:-1] <= _MOST_OUTLIERS)
+        return reaches[gaps.argmax() if gaps.any() else -1]
+
+    return (
+        middle - reach_of(middle - distinct[::-1], counts[::-1]),
+        middle + reach_of(distinct - middle, counts),
+    )
+
+
+def _knots(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Values at about even steps of their normal scores. Ties share their middle rank."""
+    scores = ndtri((np.cumsum(counts) - counts / 2) / counts.sum())
+    chosen = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], _KNOTS)))
+    return np.array([distinct[chosen], scores[chosen]])

@@ -1,0 +1,124 @@
+"""Choosing the imputer's models: ever larger ones, for as long as held-out cells gain by them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ._member import Member, Recipe, Rows
+from ._stacking import Quiz, Stack, mean_square
+
+_FACTORS = (2, 5, 12, 24, 48)
+_COMPONENTS = (3, 8, 20, 50)
+_MIXTURE_FACTORS = 6
+_ROWS_PER_COMPONENT = 10
+_LEAST_GAIN = 0.005
+_CLEAR_GAIN = 0.03
+_MOST_WORK = 2e9  # multiply-adds in one pass
+_MOST_ROWS = 20_000
+_MOST_COORDINATES = 1_000_000
+_FOLDS = 5
+_HELD_OUT_ROWS = 1500
+_ITERATIONS = 25
+_FINAL_ITERATIONS = 8
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A recipe, its fit to each fold, and its mean squared error on the held-out cells."""
+
+    recipe: Recipe
+    members: list[Member]
+    error: float
+
+
+def _is_plain(candidate: Candidate) -> bool:
+    return candidate.recipe.n_components == 1 and not candidate.recipe.warped
+
+
+class Search:
+    def __init__(
+        self, rows: Rows, rng: np.random.Generator, n_threads: int, tick: Callable[[], object]
+    ) -> None:
+        self.rows, self.rng, self.n_threads, self.tick = rows, rng, n_threads, tick
+        self.width = rows.layout.width
+        self.n_rows = min(len(rows), _MOST_ROWS, max(_MOST_COORDINATES // self.width, 2000))
+        sample = rng.permutation(len(rows))[: self.n_rows]
+        size = min(math.ceil(self.n_rows / _FOLDS), _HELD_OUT_ROWS)
+        # Sorted positions keep the rows in pattern order.
+        self.folds = [
+            (rows.take(np.setdiff1d(sample, held)), Quiz.of(rows.take(held), rng))
+            for first in range(0, min(self.n_rows, _HELD_OUT_ROWS), size)
+            for held in [sample[first : first + size]]
+        ]
+        self.candidates: list[Candidate] = []
+        self.stack = Stack()
+
+    def run(self) -> None:
+        """Grow the factors of one Gaussian, then try a firmer prior, warping and mixtures."""
+        full = self.width - 1
+        sizes = [full] if full <= 5 else sorted({min(size, full) for size in _FACTORS})
+        self._try(Recipe(1, sizes[0], False, 0.1))
+        for n_factors in sizes[1:]:
+            before = self._best().error
+            if self._try(Recipe(1, n_factors, False, 0.1)) is None:
+                break
+            if self._best().error > before * (1 - _LEAST_GAIN):
+                break
+        if self.n_rows < 50 * self.width:
+            self._try(replace(self.candidates[-1].recipe, prior_count=self.width / 2))
+        linear = self._best().recipe
+        warps = [False]
+        if self.rows.layout.can_warp:
+            self._try(replace(linear, warped=True))
+            warps.append(True)
+        n_factors = min(linear.n_factors, _MIXTURE_FACTORS)
+        for n_components in _COMPONENTS:
+            if n_components * _ROWS_PER_COMPONENT > self.n_rows:
+                break
+            count = float(np.clip(10 * self._best().error ** 2, 0.01, 3))
+            gains = [self._try(Recipe(n_components, n_factors, warped, count)) for warped in warps]
+            if sum(gain or 0 for gain in gains) < _LEAST_GAIN:
+                break
+
+    def for_draws(self) -> Recipe:
+        """The model to draw from. Its errors become bias in an analysis, so it is little shrunk.
+
+        That is one Gaussian with all the factors it can bear, unless a rival is clearly better.
+        """
+        plain = min(filter(_is_plain, self.candidates), key=lambda candidate: candidate.error)
+        best = self._best()
+        if not _is_plain(best) and best.error < plain.error * (1 - _CLEAR_GAIN):
+            return best.recipe
+        if self.width <= _FACTORS[-2] and len(self.rows) >= 5 * self.width:
+            return Recipe(1, self.width - 1, False, 0.1)
+        return plain.recipe
+
+    def _best(self) -> Candidate:
+        return min(self.candidates, key=lambda candidate: candidate.error)
+
+    def _try(self, recipe: Recipe) -> float | None:
+        """Fit a recipe to every fold, and return the share by which the average's error falls."""
+        work = self.n_rows * recipe.n_components * self.width * (recipe.n_factors + 2) ** 2
+        if self.candidates and work > _MOST_WORK:
+            return None
+        members, errors = [], []
+        for train, quiz in self.folds:
+            start = recipe.start(train, self.rng)
+            members.append(recipe.fit(train, start, self.n_threads, _ITERATIONS))
+            errors.append(quiz.errors(members[-1].forecast(quiz.rows, quiz.hidden, self.n_threads)))
+        joined = [np.vstack(column) for column in zip(*errors, strict=True)]
+        before = self.stack.loss() if self.candidates else math.inf
+        self.candidates.append(Candidate(recipe, members, mean_square(joined)))
+        self.stack.add(joined)
+        self.tick()
+        return 1 - self.stack.loss() / max(before, 1e-300)
+
+    def finish(self, candidate: Candidate) -> list[Member]:
+        """Carry a candidate's fits on to all rows. Those of one Gaussian would all end alike."""
+        recipe = candidate.recipe
+        return [
+            recipe.fit(self.rows, member.mixture, self.n_threads, _FINAL_ITERATIONS)
+            for member in candidate.members[: 1 if recipe.n_components == 1 else None]
+        ]
