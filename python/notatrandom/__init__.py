@@ -28,6 +28,11 @@ from .ratings.data import Ratings
 from .tables._factor_mixture import FactorMixture
 from .tables._imputer import Imputer
 from .tables._pooling import pool
+from .ratings.data import Ratings
+from .ratings.evaluation import evaluate
+from .ratings.mixture import MultinomialMixture
+from .ratings.simulation import simulate_ratings
+from .tables._factor_mixture import FactorMixture
 
 __version__ = _version("notatrandom")
 
@@ -39,6 +44,7 @@ __all__ = [
     "LittlesTest",
     "Imputer",
     "ModelFileError",
+    "MultinomialMixture",
     "NotAtRandomWarning",
     "Ratings",
     "SelectionWarning",
@@ -48,6 +54,7 @@ __all__ = [
     "classify_mechanism",
     "diagnose",
     "littles_test",
+    "evaluate",
     "load",
     "pattern_mixture_factorization",
     "plots",
@@ -55,4 +62,5 @@ __all__ = [
     "pool",
     "read_table",
     "selection_factorization",
+    "simulate_ratings",
 ]

@@ -78,6 +78,7 @@ class Scale:
     def levels_of(self, column: Column) -> np.ndarray:
         """The level of each distinct rating of a column, or -1 where it is missing."""
         missing = pd.isna(column.distinct)
+        levels: np.ndarray
         if self.words is not None:
             level_of = {word: level for level, word in enumerate(self.words)}
             levels = np.array([level_of.get(word, -1) for word in column.distinct], np.int32)

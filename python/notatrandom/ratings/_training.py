@@ -1,0 +1,108 @@
+"""What a rating model is fitted to: chosen, withheld and random cells on one population."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.cells import RANDOM, WITHHELD, Cells
+from .._base.warnings import DataWarning, warn
+from ._column import Column
+from ._ids import Ids
+from ._scale import Scale
+from .data import Ratings, assemble, frame_columns
+
+
+@dataclass(frozen=True)
+class Training:
+    users: Ids
+    items: Ids
+    scale: Scale
+    cells: Cells
+
+    @classmethod
+    def gather(cls, train: Any, random_ratings: Any = None, withheld: Any = None) -> "Training":
+        """Merge the arguments of `fit`. A pair that appears twice is what it is in the first."""
+        chosen = as_ratings(train)
+        if not len(chosen):
+            raise ValueError("There are no ratings to fit. Check the frame and its rating column.")
+        check_scale(chosen._scale)
+        parts = [(chosen, chosen._cells.codes)]
+        users, items = chosen._users, chosen._items
+        if withheld is not None:
+            hidden = as_pairs(withheld)
+            parts.append((hidden, np.full(len(hidden._cells.codes), WITHHELD, np.uint8)))
+            users, items = (
+                users.union(hidden._users, "withheld"),
+                items.union(hidden._items, "withheld"),
+            )
+        if random_ratings is not None:
+            asked = known_only(as_ratings(random_ratings, chosen._scale))
+            parts.append((asked, asked._cells.codes + np.uint8(RANDOM)))
+            users = users.union(asked._users, "random_ratings")
+            items = items.union(asked._items, "random_ratings")
+        if len(parts) == 1:
+            return cls(users, items, chosen._scale, chosen._cells)
+
+        rows = np.concatenate([users.find(part.users)[part._cells.users()] for part, _ in parts])
+        columns = np.concatenate([items.find(part.items)[part._cells.items] for part, _ in parts])
+        codes = np.concatenate([codes for _, codes in parts], dtype=np.int32)
+        cells, _ = assemble(rows, columns, codes, (len(users), len(items), len(chosen.scale)))
+        training = cls(users, items, chosen._scale, cells)
+        if random_ratings is not None and not training.has_random:
+            warn(
+                "random_ratings holds no pair that its user did not also choose to rate, so it "
+                "says nothing about selection and was not used.",
+                DataWarning,
+            )
+        return training
+
+    @property
+    def has_random(self) -> bool:
+        return bool(self.cells.code_counts[RANDOM:].any())
+
+
+def check_scale(scale: Scale) -> None:
+    if len(scale) < 2:
+        raise ValueError(
+            f"The scale {scale} has one level, so there is nothing to predict. "
+            "List every level in Ratings(..., scale=)."
+        )
+
+
+def as_ratings(data: Any, scale: Scale | None = None) -> Ratings:
+    """`Ratings` from a frame or from `Ratings`, on `scale` if one is given."""
+    if not isinstance(data, Ratings):
+        return Ratings(data, scale=scale)
+    if scale is None or np.array_equal(data._scale.labels, scale.labels):
+        return data
+    cells = data._cells
+    used = np.flatnonzero(cells.code_counts[:WITHHELD])
+    numbers = np.searchsorted(used, cells.codes[cells.codes != WITHHELD])
+    recoded = np.full(WITHHELD + 1, WITHHELD, np.uint8)
+    recoded[used] = scale.levels_of(Column(data._scale.labels[used], numbers))
+    cells = Cells(cells.offsets, cells.items, recoded[cells.codes], cells.n_items, len(scale))
+    return Ratings._of(data._users, data._items, scale, cells)
+
+
+def as_pairs(data: Any) -> Ratings:
+    """The pairs of `Ratings`, or of a frame with the columns user and item."""
+    if isinstance(data, Ratings):
+        return data
+    users, items = frame_columns(data, user="user", item="item")
+    return Ratings({"user": users, "item": items, "rating": np.zeros(len(users), np.int8)})
+
+
+def known_only(ratings: Ratings) -> Ratings:
+    cells = ratings._cells
+    return ratings._with(cells.where(cells.codes != WITHHELD)) if ratings.n_withheld else ratings
+
+
+def cells_on(ratings: Ratings, rows: np.ndarray, items: Ids) -> Cells:
+    """The cells of the users at `rows`, recoded to `items`. Other items are dropped."""
+    cells = ratings._cells.take_users(rows)
+    # Both sets of ids are sorted, so each row's items still ascend.
+    positions = items.find(ratings.items)[cells.items]
+    return Cells(cells.offsets, positions, cells.codes, len(items), cells.n_levels).where(
+        positions >= 0
+    )

@@ -1,0 +1,317 @@
+"""`MultinomialMixture`: groups of users with the same tastes, and a model of selection."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._base.cells import Cells
+from .._base.checks import Seed, check_integer, check_number, draw_seed
+from .._base.codec import savable
+from .._base.em import Parameters, em_steps
+from .._base.identification import doubt_about_selection
+from .._base.loop import Callback, Run, best_of_restarts, run_steps
+from .._base.mixture import LocalCells, Mixture, MixtureEM, Prior, Source
+from .._base.native import core
+from .._base.selection import ByValue, ByValueAndItem, Selection
+from .._base.tally import Tally, even_levels
+from .._base.warnings import SelectionWarning, warn
+from ._ids import Ids
+from ._model import RatingModel
+from ._request import Audience
+from ._scale import Scale
+from ._training import Training
+
+_MAX_ANCHORINGS = 10
+_LEAN = 0.5  # the spread of the groups' prior means, in standard deviations of a rating
+
+
+@savable("MultinomialMixture")
+class MultinomialMixture(RatingModel):
+    """A finite mixture of multinomials over ratings, fitted by MAP EM (Marlin 2008).
+
+    Parameters
+    ----------
+    n_components : int
+        The number of groups of users.
+    selection : {"auto", "ignore", "cpt-v", "logit-vd"}
+        What the chance that a cell gets rated depends on: nothing that matters ("ignore"), its
+        value ("cpt-v"), or its value and its item ("logit-vd"). Random ratings anchor the last
+        two. "auto" is "cpt-v" with random ratings, and "ignore" with a warning without.
+    prior_count : float
+        Each group starts with this many imagined ratings of each item for each level of the
+        scale. They are shared out like the item's own ratings, with a harsh or generous lean.
+        A model of selection with no anchor uses a quarter as many.
+    max_iter, tol : int, float
+        Stop after `max_iter` passes over the ratings, or once a pass changes the objective by less
+        than `tol` of its size. With `tol=0` all the passes run.
+    n_init : int
+        The number of starts. The one with the highest objective is kept.
+    warm_start : bool
+        Go on from the last fit, which must have the same items, scale and model.
+    accelerate : bool
+        Extrapolate between EM steps (SQUAREM). The objective still never falls.
+    callback : callable, optional
+        Called as `callback(iteration, objective)` after each pass. A true result ends the run.
+    random_state : int, Generator, RandomState or None
+    verbose : bool
+        Show a progress bar.
+    n_jobs : int, optional
+        The number of threads, by default all that are allowed. It never changes the result.
+
+    Attributes
+    ----------
+    selection_ : str
+        The model of selection that was fitted.
+    anchored_ : bool
+        Whether random ratings anchored it.
+    weights_ : ndarray (components,)
+    profiles_ : ndarray (components, items, levels)
+        The distribution of each item's rating in each group, whether it is rated or not.
+    response_probabilities_ : ndarray (levels,), or (items, levels) for "logit-vd"
+        The chance that a value gets rated. Not there if selection was ignored.
+    value_effects_, item_effects_ : ndarray
+        For "logit-vd", the two terms of the log odds of being rated.
+    n_iter_, objective_trace_, converged_
+        The passes of the kept run, its log posterior after each, and whether `tol` was met.
+        Anchored "logit-vd" runs again after each re-anchoring, and these describe its last run.
+    users_, items_, scale_, scale_labels_ : ndarray
+    """
+
+    _parameters: Parameters
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        selection: str = "auto",
+        prior_count: float = 4.0,
+        max_iter: int = 1000,
+        tol: float = 1e-7,
+        n_init: int = 1,
+        warm_start: bool = False,
+        accelerate: bool = True,
+        callback: Callback | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.selection = selection
+        self.prior_count = prior_count
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.accelerate = accelerate
+        self.callback = callback
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _learn(self, training: Training) -> np.ndarray:
+        tally = Tally.of(training.cells)
+        n_components = check_integer("n_components", self.n_components)
+        source = LocalCells(training.cells, tally, n_components, self._threads)
+        self._learn_parameters(source, tally, training.items, training.scale)
+        del source  # its memory is free before the users' states take theirs
+        return self._fold_in(training.cells, True)
+
+    def _learn_parameters(self, source: Source, tally: Tally, items: Ids, scale: Scale) -> None:
+        has_random = bool(tally.random.any())
+        selection = self._choose_selection(self.selection, ("cpt-v", "logit-vd"), has_random)
+        resume = self.warm_start and self.__sklearn_is_fitted__()
+        if resume:
+            self._check_resumable(selection, items, scale)
+        self.selection_, self.anchored_ = selection, has_random and selection != "ignore"
+        self._items, self._scale = items, scale
+
+        problem = MixtureEM(source, tally, self._selection(), self._prior(tally), self._threads)
+        if resume:
+            anchor = problem.selection.start(tally) if self.anchored_ else {}
+            anchor.pop("item_effects", None)
+            run = self._run(problem, self._parameters | anchor)
+        else:
+            run = best_of_restarts(
+                lambda rng: self._run(problem, problem.start(rng)),
+                n_init=self.n_init,
+                seed=draw_seed(self.random_state),
+            )
+        self._parameters = run.state
+        run.report_to(self)
+        if selection != "ignore" and not self.anchored_:
+            doubt = doubt_about_selection(
+                tally, self.response_probabilities_, self.weights_, run.state["profiles"]
+            )
+            if doubt:
+                warn(f'{doubt} Pass random_ratings, or use selection="ignore".', SelectionWarning)
+
+    def _check_resumable(self, selection: str, items: Ids, scale: Scale) -> None:
+        if not (
+            selection == self.selection_
+            and self.n_components == len(self.weights_)
+            and np.array_equal(items.values, self.items_)
+            and np.array_equal(scale.values, self.scale_)
+        ):
+            raise ValueError(
+                "warm_start needs the items, scale, n_components and selection of the last fit. "
+                "Declare the same items= and scale= in Ratings, or set warm_start=False."
+            )
+
+    def _selection(self) -> Selection:
+        if self.selection_ == "cpt-v":
+            return ByValue(anchored=self.anchored_)
+        if self.selection_ == "logit-vd":
+            return ByValueAndItem(anchored=self.anchored_, n_threads=self._threads)
+        return Selection()
+
+    def _prior(self, tally: Tally) -> Prior:
+        """Where a group has few ratings of an item, it rates it as everyone does, but for a lean.
+
+        The groups lean from harsh to generous, which is the first way in which raters differ.
+        """
+        shares = tally.item_shares(corrected=self.anchored_)
+        n_levels = shares.shape[1]
+        pooled, position = shares.mean(axis=0), np.arange(n_levels)
+        position = position - pooled @ position
+        position /= np.sqrt(pooled @ position**2)
+        generosity = _LEAN * ndtri((np.arange(self.n_components) + 0.5) / self.n_components)
+        lean = np.exp(np.outer(np.clip(position, -3, 3), generosity))
+        strength = check_number("prior_count", self.prior_count, strict=True) * n_levels
+        if self.selection_ != "ignore" and not self.anchored_:
+            strength /= 4  # the shares are those of chosen ratings, and pull mu toward a constant
+        return Prior(strength * shares.ravel(), lean / (pooled @ lean), weight_count=1.0)
+
+    def _run(self, problem: MixtureEM, start: Parameters) -> Run[Parameters]:
+        for _ in range(_MAX_ANCHORINGS):
+            run = run_steps(
+                em_steps(problem, start, accelerate=self.accelerate),
+                max_iter=self.max_iter,
+                tol=self.tol,
+                label="MultinomialMixture",
+                verbose=self.verbose,
+                callback=self.callback,
+            )
+            # Only a run that has settled gives item effects worth anchoring on again.
+            if not (self.anchored_ and self.selection_ == "logit-vd" and run.converged):
+                break
+            anchor = ByValueAndItem.anchor(run.state["item_effects"], problem.tally)
+            if np.abs(anchor - run.state["value_effects"]).max() < 0.01:
+                break
+            start = run.state | {"value_effects": anchor}
+        return run
+
+    def _fitted(self, name: str) -> np.ndarray:
+        if name not in vars(self).get("_parameters", ()):
+            raise AttributeError(f"{name}_ needs a fit, and a model of selection that has it.")
+        return self._parameters[name]
+
+    @property
+    def weights_(self) -> np.ndarray:
+        return self._fitted("weights")
+
+    @property
+    def profiles_(self) -> np.ndarray:
+        return self._fitted("profiles").T.reshape(-1, len(self._items), len(self._scale))
+
+    @property
+    def value_effects_(self) -> np.ndarray:
+        return self._fitted("value_effects")
+
+    @property
+    def item_effects_(self) -> np.ndarray:
+        return self._fitted("item_effects")
+
+    @property
+    def response_probabilities_(self) -> np.ndarray:
+        if getattr(self, "selection_", "ignore") == "ignore":
+            raise AttributeError("response_probabilities_ needs a fit with a model of selection.")
+        return self._response if self.selection_ == "logit-vd" else self._fitted("response")
+
+    @cached_property
+    def _response(self) -> np.ndarray:
+        """mu as (items, levels), with zeros if selection is ignored."""
+        mu = self._selection().response(self._parameters, len(self._items))
+        shape = len(self._items), len(self._scale)
+        return np.zeros(shape) if mu is None else mu.reshape(shape)
+
+    @cached_property
+    def _predictor(self) -> Any:
+        return Mixture(
+            even_levels(len(self._items), len(self._scale)),
+            self.weights_,
+            self._parameters["profiles"],
+            None if self.selection_ == "ignore" else self._response.ravel(),
+        ).predictor(n_threads=1)
+
+    def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
+        return self._predictor.posteriors(cells.native(), complete, self._threads)[0]
+
+    @cached_property
+    def _typical_item(self) -> tuple[np.ndarray, np.ndarray]:
+        """The profiles and mu that stand in for an unknown item: the means over the items."""
+        return self.profiles_.mean(axis=1), self._response.mean(axis=0)
+
+    def _predict(
+        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        probabilities, responses = self._predictor.predict(
+            audience.cells.native(),
+            audience.complete,
+            audience.states,
+            rows,
+            np.maximum(items, 0),
+            given,
+            self._threads,
+        )
+        if (unknown := items < 0).any():
+            profiles, mu = self._typical_item
+            joint = np.einsum("pk,kv->pv", audience.states[rows[unknown]], profiles)
+            responses[unknown] = (joint * mu).sum(axis=1)
+            if given != "any" and self.selection_ != "ignore":
+                joint *= mu if given == "rated" else 1 - mu
+            probabilities[unknown] = joint / joint.sum(axis=1, keepdims=True)
+        return probabilities, responses
+
+    def _probabilities(
+        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        return self._predict(audience, rows, items, given)[0]
+
+    def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if self.selection_ == "ignore":
+            return super()._responses(audience, rows, items)
+        return self._predict(audience, rows, items, "any")[1]
+
+    @cached_property
+    def _unrated_moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each component and item: E[x | unrated], E[x; unrated] and P(unrated).
+
+        The scale is shifted to start at 0, which keeps its steps in single precision.
+        """
+        joint = self.profiles_ * (1 - self._response)
+        moment = np.einsum("kdv,v->kd", joint, self.scale_ - self.scale_[0])
+        mass = joint.sum(axis=2)
+        mean, moment, mass = (
+            np.ascontiguousarray(x, np.float32) for x in (moment / mass, moment, mass)
+        )
+        return mean, moment, mass
+
+    def _top_items(
+        self, audience: Audience, rows: np.ndarray, candidates: np.ndarray, barred: Cells, n: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # A complete history's responsibilities already hold the factor P(unrated).
+        mean, moment, mass = self._unrated_moments
+        columns = candidates if len(candidates) < len(self._items) else slice(None)
+        linear = audience.complete or self.selection_ == "ignore"
+        tables = (mean[:, columns], None) if linear else (moment[:, columns], mass[:, columns])
+        weights = audience.states[rows]
+        weights[weights < 1e-20] = 0  # products with subnormals are very slow
+        top, _ = core().ratings.rank_products(
+            weights, *tables, barred.native(), np.arange(len(rows)), candidates, n, self._threads
+        )
+        # Score the short lists again in double precision, to agree with `predict`.
+        means = np.where(top < 0, -np.inf, self._means(audience, rows, np.maximum(top, 0)))
+        order = np.argsort(-means, axis=1, kind="stable")
+        return np.take_along_axis(top, order, axis=1), np.take_along_axis(means, order, axis=1)
