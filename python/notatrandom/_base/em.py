@@ -12,7 +12,8 @@ Parameters = dict[str, np.ndarray]
 
 
 class EMProblem(Protocol):
-    n_threads: int
+    @property
+    def n_threads(self) -> int: ...
 
     def step(self, parameters: Parameters) -> tuple[float, Parameters]:
         """One pass over the data: the objective at `parameters`, and their EM update."""
