@@ -12,7 +12,6 @@ from ._base.warnings import (
     SelectionWarning,
     UnknownIdWarning,
 )
-from .io import read_table
 from .io import read_ratings, read_table
 from .missingness import (
     Diagnosis,

@@ -99,6 +99,7 @@ def test_every_spelling_gives_the_clean_table(file_of, spelling):
         (",a,a\n0,1,2\n1,3,4\n", ["column_0", "a", "a_2"], 2),
         ("a,,\n1,2,3\n4,5,6\n", ["a", "column_1", "column_2"], 2),
         ("city\nNew York\nLos Angeles\nRome\n", ["city"], 3),
+        ("Report,,\n,,\n1,2,3\n4,5,6\n", [0, 1, 2], 2),
         ("1,,\n2,3,4\n5,6,7\n", [0, 1, 2], 3),
         ("ana,,\nbob,red,4\ncy,blue,7\n", [0, 1, 2], 3),
         ("a,b\n1,2\n,\n3,4\n,\n", ["a", "b"], 4),
@@ -162,6 +163,19 @@ def test_a_word_among_numbers_is_pointed_out(file_of):
         assert nar.read_table(path)["a"][2] == "about 3"
     assert nar.read_table(path, text_columns=["a"])["a"][0] == "1"
     assert nar.read_table(path, missing="about 3")["a"].sum() == 12
+
+
+def test_levels_spelled_in_two_ways_are_pointed_out(file_of):
+    path = file_of("a,b\n1,yes\n2,YES\n3,no\n4,YES\n")
+    with pytest.warns(nar.DataWarning, match="'YES' and 'yes'.*--merge-spellings"):
+        assert nar.read_table(path)["b"][0] == "yes"
+    assert nar.read_table(path, merge_spellings=False)["b"][0] == "yes"
+    assert nar.read_table(path, merge_spellings=True)["b"][0] == "YES"
+
+
+def test_a_long_cell_far_down_a_column_of_short_ones(file_of):
+    table = nar.read_table(file_of("a,b\n" + "1,x\n" * 500 + "123456789,Zoëëëëë\n"))
+    assert table.iloc[-1].tolist() == [123456789, "Zoëëëëë"]
 
 
 def test_a_row_of_totals_is_pointed_out(file_of):
@@ -234,7 +248,7 @@ def test_a_workbook_is_read_below_its_title(tmp_path):
         dated.to_excel(book, sheet_name="people", index=False, startrow=2, startcol=1)
         book.sheets["people"]["A1"] = "All members"
         pd.DataFrame({"x": ["=1+1", "b"]}).to_excel(book, sheet_name="other", index=False)
-    with pytest.warns(nar.DataWarning, match="sheet='other'"):
+    with pytest.warns(nar.DataWarning, match="'other'.*sheet="):
         table = nar.read_table(path)
     assert_frame_equal(table, dated.astype({"day": "datetime64[us]"}))
     assert nar.read_table(path, sheet=1)["x"].tolist() == ["=1+1", "b"]
@@ -263,5 +277,5 @@ def test_parquet_integers_with_gaps_stay_exact(tmp_path):
     ],
 )
 def test_the_uci_tables(data_folder, name, shape, n_missing):
-    table = nar.read_table(data_folder / "uci" / name)
+    table = nar.read_table(data_folder / "uci" / name, merge_spellings=True)
     assert (table.shape, table.isna().sum().sum()) == (shape, n_missing)

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 _FILE_SETTINGS = ("separator", "header", "decimal", "encoding", "skip_lines", "sheet")
-_TABLE_SETTINGS = (*_FILE_SETTINGS, "missing", "text_columns")
+_TABLE_SETTINGS = (*_FILE_SETTINGS, "missing", "text_columns", "merge_spellings")
 _RATINGS_SETTINGS = (
     *_FILE_SETTINGS,
     *("layout", "user", "item", "rating", "unrated", "scale", "bins", "duplicates"),
@@ -26,6 +26,11 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         metavar="NAMES",
         help="columns to keep as text, separated by commas",
+    )
+    group.add_argument(
+        "--merge-spellings",
+        action=argparse.BooleanOptionalAction,
+        help="whether levels such as YES and yes are one",
     )
 
 

@@ -48,8 +48,12 @@ def local_path(path: PathLike) -> Path:
 
 def read_content(path: Path) -> bytes:
     """The file's bytes. Compression is recognised by content, since names are often wrong."""
-    with path.open("rb") as file:
-        content = _read_all(file, path)
+    _require_room(path.stat().st_size, path)
+    if path.is_file():
+        content = path.read_bytes()
+    else:  # a pipe has no size to ask for
+        with path.open("rb") as file:
+            content = _read_all(file, path)
     try:
         packed = _open_packed(content, path)
         return content if packed is None else _read_all(packed, path)
@@ -67,8 +71,12 @@ def _read_all(file: IO[bytes], path: Path) -> bytes:
     while piece := file.read(2**26):
         pieces.append(piece)
         size += len(piece)
-        require_memory(_WORKING_COPIES * size, f"Reading {path}", "Split the file.")
+        _require_room(size, path)
     return b"".join(pieces)
+
+
+def _require_room(size: int, path: Path) -> None:
+    require_memory(_WORKING_COPIES * size, f"Reading {path}", "Split the file.")
 
 
 def _open_packed(content: bytes, path: Path) -> Any:

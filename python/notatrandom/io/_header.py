@@ -45,22 +45,27 @@ def _filled(row: Row) -> int:
 
 def _count_titles(rows: list[Row], lines: Sequence[int]) -> int:
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
-    usual = max(map(_filled, rows))
+    usual = max(_filled(row) for row in rows if len(row) == width)
     comments = 0
     while comments < len(rows) - 1 and _is_comment(rows[comments], width):
         comments += 1
     for start in range(comments + 1, min(len(rows) - 1, _MOST_TITLE_ROWS)):
         above, row = rows[comments:start], rows[start]
-        if not any(map(is_word, above[-1])) and _filled(above[-1]):
+        if _filled(above[-1]) and not any(map(is_word, above[-1])):
             break
+        if any(row[width:]) and len(above[-1]) == width:
+            break  # a row with a field too many, not a header below a title
         if _filled(row) < usual - 1 or _filled(row) <= max(map(_filled, above)):
             continue
         set_apart = lines[start] > lines[start - 1] + 1 or not _filled(above[-1])
         # A line with no separator in it cannot be a row of the table.
         if all(len(title) == 1 for title in above) and (set_apart or " " in above[0][0]):
             return start
-        plain_titles = set_apart or all(_filled(title[1:]) == 0 for title in above)
-        if _votes(row, rows[start + 1 :])[0] or (plain_titles and _names_only(row, rows, start)):
+        lone_cells = all(_filled(title) <= 1 for title in above)
+        words, numbers = _votes(row, rows[start + 1 :])
+        if (set_apart and lone_cells) or words > numbers:
+            return start
+        if (set_apart or lone_cells) and all(row[1:]) and _is_header(row, rows[start + 1 :]):
             return start
         break
     return comments
@@ -70,10 +75,6 @@ def _is_comment(row: Row, width: int) -> bool:
     if not _filled(row):
         return len(row) != width or width > 1
     return row[0].startswith(("#", "%")) and row[0] not in MISSING and len(row) != width
-
-
-def _names_only(row: Row, rows: list[Row], start: int) -> bool:
-    return bool(_is_header(row, rows[start + 1 :])) and all(row[1:])
 
 
 def _columns(first: Row, body: list[Row]) -> list[list[str]]:
@@ -95,6 +96,8 @@ def _votes(first: Row, body: list[Row]) -> tuple[int, int]:
 
 
 def _is_second_header(row: Row, body: list[Row]) -> bool:
+    if set(row) == {"", "-"}:
+        return not any("-" in other for other in body)
     words, numbers = _votes(row, body)
     repeats = any(
         is_word(top) and top in cells for top, cells in zip(row, _columns(row, body), strict=True)

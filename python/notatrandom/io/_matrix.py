@@ -12,16 +12,32 @@ from ._roles import names_users
 _FAR_MARKS = (99, -99, 999, -999, 9999, -9999, -9)
 
 
-def holds_user_ids(grid: Grid, first: Column, words: set[str]) -> bool:
-    """Whether the first column labels the rows."""
-    if grid.header:
-        title = grid.title(0)
-        if title.casefold() in ("", "id", "name") or names_users(title):
-            return True
-    if any(is_word(text) and text not in words for text in first.texts):
-        return True
+def user_column(grid: Grid, columns: list[Column], words: set[str]) -> int | None:
+    """The position of the column that labels the rows, if one does."""
+    if grid.header and grid.title(0).casefold() in ("", "id", "name"):
+        return 0
+    first = columns[0]
+    if 2 * sum(is_word(text) and text not in words for text in first.texts) > len(first.texts):
+        return 0
+    for j in range(len(columns)):
+        if names_users(grid.title(j)):
+            return j
     # Ratings repeat before long.
-    return len(first.cells) == len(first.codes) > 11 and all(map(str.isdecimal, first.texts))
+    distinct = len(first.cells) == len(first.codes) > 11
+    return 0 if distinct and all(map(str.isdecimal, first.texts)) else None
+
+
+def check_labels(ids: np.ndarray, rated: np.ndarray, grid: Grid) -> np.ndarray:
+    """Which rows have a user. A row with ratings needs one of its own."""
+    labelled = pd.notna(ids)
+    wrong = np.where(labelled, pd.Index(ids).duplicated(), rated)
+    if wrong.any():
+        raise ValueError(
+            f"{grid.place(int(wrong.argmax()))}: the user id is missing or repeated, so this is no "
+            "users x items matrix. Mend it, or if each line holds one rating, name the columns "
+            "with user=, item= and rating= (--user, --item, --rating)."
+        )
+    return labelled
 
 
 def counts_the_rest(values: np.ndarray) -> bool:

@@ -23,7 +23,7 @@ def argument(name: str, value: object) -> str:
     """How to pass a setting, in Python and on the command line."""
     flag = "--" + name.replace("_", "-")
     if isinstance(value, bool):
-        return f"{name}={value} ({flag if value else f'--no-{name}'})"
+        return f"{name}={value} ({flag if value else f'--no-{flag[2:]}'})"
     typed = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     plain = typed.replace(",", "").replace("-", "").isalnum()
     return f"{name}={value!r} ({flag} {typed if plain else repr(typed)})"

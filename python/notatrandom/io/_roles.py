@@ -88,15 +88,17 @@ def _repeats(grid: Grid, position: int) -> bool:
 
 
 def _could_be_ratings(grid: Grid, position: int, words: set[str]) -> bool:
-    """Not text, and not long numbers such as timestamps."""
-    return not any(
-        (is_word(cell) and cell not in words) or re.match(r"\d{5}|.*[eE]\+?0*([5-9]|[1-9]\d)", cell)
-        for cell in set(_cells(grid, position)) - words
-    )
+    """Not mostly text, or long numbers such as timestamps."""
+    cells = _cells(grid, position)
+    return 2 * sum(
+        is_word(cell) or bool(re.match(r"\d{5}|.*[eE]\+?0*([5-9]|[1-9]\d)", cell))
+        for cell in cells
+        if cell not in words
+    ) <= sum(map(bool, cells))
 
 
 def _could_be_matrix(grid: Grid, words: set[str]) -> bool:
     # Four unnamed columns may as well be a long table with one to spare.
     narrowest = 3 if grid.header else 5
-    columns = range(1, min(grid.width, 50))
+    columns = [j for j in range(1, min(grid.width, 50)) if not names_users(grid.title(j))]
     return grid.width >= narrowest and all(_could_be_ratings(grid, j, words) for j in columns)

@@ -1,6 +1,7 @@
 """From cells of text to columns of numbers, booleans, dates and text."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from . import _numbers
 from ._grid import Column, Grid
 from ._options import Options, argument
 
-_AMOUNT = re.compile(r"[-+]?[$€£¥]? ?[-+]?\d[\d.,]* ?[%$€£¥]?")
+_AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]* ?[%$€£¥]?[-)]?")
 
 
 @dataclass
@@ -39,6 +40,10 @@ class Reading:
     @property
     def texts(self) -> np.ndarray:
         return self.column.texts[self.known]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.column.codes)[self.known]
 
     def spread(self, values: Any) -> Any:
         """A value for each row, from one for each known distinct cell."""
@@ -75,7 +80,12 @@ def find_decimal(readings: Sequence[Reading], grid: Grid, options: Options) -> s
 
 
 def typed_frame(
-    grid: Grid, columns: list[Column], names: list[Hashable], options: Options, as_text: set[int]
+    grid: Grid,
+    columns: list[Column],
+    names: list[Hashable],
+    options: Options,
+    as_text: set[int],
+    merge_spellings: bool | None,
 ) -> tuple[pd.DataFrame, str]:
     """The table, and the decimal mark that it was read with."""
     missing = grid.missing if options.missing is None else options.missing | (grid.missing or set())
@@ -83,6 +93,7 @@ def typed_frame(
     declared = grid.declared | dict.fromkeys(as_text, "text")
     decimal = find_decimal([r for j, r in enumerate(readings) if j not in declared], grid, options)
     typed = {}
+    respelled: list[tuple[Hashable, str, str]] = []
     for j, (name, reading) in enumerate(zip(names, readings, strict=True)):
         if j in declared:
             typed[name] = _as_declared(reading, declared[j])
@@ -93,8 +104,31 @@ def typed_frame(
             typed[name] = _plain_if_complete(reading.spread(pd.array(truths, "boolean")))
         else:
             _warn_if_nearly_numbers(reading, name, decimal, grid)
-            typed[name] = _as_text(reading)
+            texts = reading.texts
+            usual = texts if merge_spellings is False else _usual_spellings(reading)
+            if (rare := np.flatnonzero(usual != texts)).size:
+                respelled.append((name, usual[rare[0]], texts[rare[0]]))
+            typed[name] = pd.Series(reading.spread(usual if merge_spellings else texts))
+    if respelled and merge_spellings is None:
+        warn(
+            f"{grid.path}: the columns {[name for name, _, _ in respelled]} spell a level in more "
+            f"than one way, such as {respelled[0][1]!r} and {respelled[0][2]!r}. They were kept "
+            f"apart. Pass {argument('merge_spellings', True)} to make them one, or False if they differ.",
+            DataWarning,
+        )
     return pd.DataFrame(typed), decimal
+
+
+def _usual_spellings(reading: Reading) -> np.ndarray:
+    """Each text's commonest form, among those that differ in letter case or Unicode form alone."""
+    texts, counts = reading.texts, reading.counts
+    if len(texts) > max(20, 0.9 * counts.sum()):  # names or ids, not levels
+        return texts
+    keys = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
+    usual: dict[str, str] = {}
+    for position in np.argsort(-counts, kind="stable"):
+        usual.setdefault(keys[position], texts[position])
+    return np.array([usual[key] for key in keys], dtype=object)
 
 
 def _as_text(reading: Reading) -> pd.Series:
@@ -126,7 +160,7 @@ def _are_codes(reading: Reading, values: np.ndarray) -> bool:
     """Leading zeros mark ids and postal codes. Padded amounts differ in that many are zero."""
     if not re.search(r"\x000\d", "\0" + "\0".join(reading.texts)):
         return False
-    counts = np.bincount(reading.column.codes)[reading.known]
+    counts = reading.counts
     return bool(counts[values == 0].sum() <= np.median(counts) and values.any())
 
 

@@ -74,11 +74,12 @@ def _chosen_sheet(content: bytes, path: Path, sheet: str | int | None) -> Sheet:
     names = list(sheets)
     if sheet is None:
         used = [name for name in names if any(map(any, sheets[name]))] or names
-        name = used[0]
+        tables = (name for name in used if sum(len(row) > 1 for row in sheets[name]) > 1)
+        name = next(tables, used[0])
         if len(used) > 1:
             warn(
-                f"{path} has {len(used)} sheets, and {name!r} was read. "
-                f"Choose one as in {argument('sheet', used[1])}.",
+                f"{path} has the sheets {used}, and {name!r} was read. "
+                f"Choose one as in {argument('sheet', name)}.",
                 DataWarning,
             )
     elif sheet in names:

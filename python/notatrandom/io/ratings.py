@@ -18,7 +18,7 @@ from ._grid import Column, Grid
 from ._options import Options, argument, as_marks
 from ._roles import ROLES, judge_header, long_columns
 from ._typing import Reading, find_decimal
-from .table import column_names, position_of
+from .table import column_names, position_of, warn_of_totals
 
 
 def read_ratings(
@@ -166,12 +166,8 @@ class _Reader:
     def long_table(self, positions: list[int]) -> dict[str, pd.Series]:
         user, item, rating = self.grid.load(positions)
         declared = self.grid.declared.get(positions[2])
-        if (
-            self.scale is None
-            and isinstance(declared, list)
-            and all(map(_numbers.is_word, declared))
-        ):
-            self.scale = declared
+        if isinstance(declared, list) and all(map(_numbers.is_word, declared)):
+            self.scale = self.scale or declared
         (values,) = self._values([rating])
         columns = {
             "user": _spread(self._ids(user, "user", positions[0]), user.codes),
@@ -188,16 +184,16 @@ class _Reader:
     def matrix(self, user: Hashable | None) -> tuple[dict[str, pd.Series], dict[str, np.ndarray]]:
         """The rated cells, and the ids of all rows and columns."""
         grid = self.grid
-        columns = dict(enumerate(grid.load_all()))
+        loaded = grid.load_all()
+        warn_of_totals(grid, loaded, self.options)
+        if user is None:
+            position = _matrix.user_column(grid, loaded, self.words)
+        else:
+            position = position_of(user, column_names(grid, len(loaded)), grid.path)
         user_ids = np.arange(len(grid.lines))
-        if user is not None or _matrix.holds_user_ids(grid, columns[0], self.words):
-            j = (
-                0
-                if user is None
-                else position_of(user, column_names(grid, len(columns)), grid.path)
-            )
-            labels = columns.pop(j)
-            user_ids = self._ids(labels, "user", j)[labels.codes]
+        if position is not None:
+            user_ids = self._ids(loaded[position], "user", position)[loaded[position].codes]
+        columns = {j: column for j, column in enumerate(loaded) if j != position}
         if not columns:
             raise ValueError(f"{grid.path} has no column of ratings. Check the separator.")
         pairs = zip(self._values(list(columns.values())), columns.values(), strict=True)
@@ -211,13 +207,15 @@ class _Reader:
         if grid.header:
             titles = Column.of([grid.header[j] for j in columns])
             item_ids = self._ids(titles, "item")[titles.codes]
-        rows, places = np.nonzero(pd.notna(values))
+        rated = pd.notna(values)
+        labelled = _matrix.check_labels(user_ids, rated.any(axis=1), grid)
+        rows, places = np.nonzero(rated)
         cells = {
             "user": _spread(user_ids, rows),
             "item": _spread(item_ids, places),
             "rating": values[rows, places],
         }
-        return self._labelled(cells, rows), {"user": user_ids, "item": item_ids}
+        return self._labelled(cells, rows), {"user": user_ids[labelled], "item": item_ids}
 
     def _labelled(self, columns: dict[str, Any], rows: Any) -> dict[str, pd.Series]:
         index = pd.Index(self.grid.lines[rows], name=self.grid.unit, copy=False)
@@ -230,7 +228,7 @@ class _Reader:
         if axis not in self.text_axes and self.grid.declared.get(position) != "text":
             if _numbers.all_match("0|-?[1-9][0-9]*", ids):
                 ids = _numbers.parse(ids, ".")
-            elif _numbers.all_match(r"(0|[1-9][0-9]*)(\.0+)?|[0-9]\.[0-9]+e\+[0-9]+", ids):
+            elif _numbers.all_match(r"(0|[1-9][0-9]*)(\.0+)?|[0-9](\.[0-9]+)?[eE]\+[0-9]+", ids):
                 # Whole numbers that were saved as floats.
                 floats = _numbers.parse(ids, ".")
                 whole = (floats < 2**53) & (floats == np.rint(floats))

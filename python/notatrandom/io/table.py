@@ -37,6 +37,7 @@ def read_table(
     skip_lines: Iterable[int] = (),
     sheet: str | int | None = None,
     text_columns: Iterable[Hashable] = (),
+    merge_spellings: bool | None = None,
 ) -> pd.DataFrame:
     """Read a table with gaps from a local file.
 
@@ -64,9 +65,12 @@ def read_table(
     skip_lines : list of int, optional
         Lines to leave out, counted from 1 as an editor or a spreadsheet shows them.
     sheet : str or int, optional
-        A workbook's sheet, by name or by position from 0. By default the first with data.
+        A workbook's sheet, by name or by position from 0. By default the first with a table.
     text_columns : list, optional
         Columns to keep as text even if they hold numbers.
+    merge_spellings : bool, optional
+        Whether levels that differ only in letter case or Unicode form, such as `YES` and `yes`,
+        become the commonest of them. By default they stay apart, with a warning.
 
     Returns
     -------
@@ -98,11 +102,16 @@ def read_table(
         skip_lines=skip_lines,
         sheet=sheet,
         text_columns=text_columns,
+        merge_spellings=merge_spellings,
     ).frame
 
 
 def read_table_file(
-    path: PathLike, *, text_columns: Iterable[Hashable] = (), **settings: Any
+    path: PathLike,
+    *,
+    text_columns: Iterable[Hashable] = (),
+    merge_spellings: bool | None = None,
+    **settings: Any,
 ) -> TableFile:
     """As `read_table`, keeping the spelling of every cell."""
     options = Options(**settings)
@@ -113,8 +122,8 @@ def read_table_file(
     names = column_names(grid, len(columns))
     wanted = [text_columns] if isinstance(text_columns, str | int) else text_columns
     as_text = {position_of(name, names, grid.path) for name in wanted}
-    frame, decimal = typed_frame(grid, columns, names, options, as_text)
-    _warn_of_totals(grid, columns, options)
+    frame, decimal = typed_frame(grid, columns, names, options, as_text, merge_spellings)
+    warn_of_totals(grid, columns, options)
     return TableFile(frame, grid, columns, decimal)
 
 
@@ -148,7 +157,7 @@ def position_of(column: Hashable, names: list[Hashable], path: PathLike) -> int:
     raise ValueError(f"{path} has no column {column!r}. Its columns are {shown}.")
 
 
-def _warn_of_totals(grid: Grid, columns: list[Column], options: Options) -> None:
+def warn_of_totals(grid: Grid, columns: list[Column], options: Options) -> None:
     for column in columns:
         last = column.codes[-1]
         label = re.fullmatch(r"(?i)((grand )?totals?|sum):?", column.texts[last])
