@@ -23,15 +23,15 @@ from .missingness import (
     pattern_mixture_factorization,
     selection_factorization,
 )
-from .ratings.data import Ratings
-from .tables._factor_mixture import FactorMixture
-from .tables._imputer import Imputer
-from .tables._pooling import pool
+from .ratings.comparison import compare
 from .ratings.data import Ratings
 from .ratings.evaluation import evaluate
 from .ratings.mixture import MultinomialMixture
+from .ratings.protocols import cross_validate_users
 from .ratings.simulation import simulate_ratings
 from .tables._factor_mixture import FactorMixture
+from .tables._imputer import Imputer
+from .tables._pooling import pool
 
 __version__ = _version("notatrandom")
 
@@ -40,8 +40,8 @@ __all__ = [
     "DataWarning",
     "Diagnosis",
     "FactorMixture",
-    "LittlesTest",
     "Imputer",
+    "LittlesTest",
     "ModelFileError",
     "MultinomialMixture",
     "NotAtRandomWarning",
@@ -51,14 +51,16 @@ __all__ = [
     "ampute",
     "build_info",
     "classify_mechanism",
+    "compare",
+    "cross_validate_users",
     "diagnose",
-    "littles_test",
     "evaluate",
+    "littles_test",
     "load",
     "pattern_mixture_factorization",
     "plots",
-    "read_ratings",
     "pool",
+    "read_ratings",
     "read_table",
     "selection_factorization",
     "simulate_ratings",

@@ -1,0 +1,83 @@
+"""Coat, Jester and MovieLens as frames of user, item and rating."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+JESTER_USERS = 15_000
+
+
+def long_form(matrix: np.ndarray, known: np.ndarray) -> pd.DataFrame:
+    users, items = np.nonzero(known)
+    return pd.DataFrame({"user": users, "item": items, "rating": matrix[users, items]})
+
+
+def divide(frame: pd.DataFrame, share: float, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A random `share` of the rows, and the others."""
+    picked = np.zeros(len(frame), bool)
+    picked[np.random.default_rng(seed).permutation(len(frame))[: round(share * len(frame))]] = True
+    return frame[picked], frame[~picked]
+
+
+def coat(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Chosen ratings, and random ones. `seen` marks the random pairs that were also chosen."""
+    chosen, asked = (np.loadtxt(folder / f"coat/{name}.ascii", int) for name in ("train", "test"))
+    random = long_form(asked, asked != 0)
+    random["seen"] = chosen[random["user"], random["item"]] != 0
+    return long_form(chosen, chosen != 0), random
+
+
+def coat_features(folder: Path) -> dict[str, np.ndarray]:
+    return {
+        name: np.loadtxt(folder / f"coat/user_item_features/{name}.ascii")
+        for name in ("user_features", "item_features")
+    }
+
+
+def _five_bins(scores: np.ndarray) -> np.ndarray:
+    """Jester's scores run from -10 to 10."""
+    return np.digitize(scores, [-6, -2, 2, 6]) + 1
+
+
+def jester_response(strength: float) -> np.ndarray:
+    return 0.5 + strength * np.arange(-2, 3)
+
+
+def jester(folder: Path, strength: float, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The ten jokes that everyone rated, thinned by value: the kept ratings and the hidden ones."""
+    scores = np.loadtxt(folder / "jester/gauge.tsv")
+    sampled = np.sort(np.random.default_rng(0).permutation(len(scores))[:JESTER_USERS])
+    ratings = _five_bins(scores[sampled])
+    kept = (
+        np.random.default_rng(seed).random(ratings.shape) < jester_response(strength)[ratings - 1]
+    )
+    return long_form(ratings, kept), long_form(ratings, ~kept)
+
+
+def jester_full(folder: Path) -> pd.DataFrame:
+    """All 100 jokes. The file's first column is a count, and 99 is unrated."""
+    scores = np.loadtxt(folder / "jester/jester-data-1.csv.gz", delimiter=",")[:, 1:]
+    return long_form(_five_bins(scores), scores != 99)
+
+
+def movielens(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Nine tenths to train on, and a tenth to test on."""
+    table = pd.read_csv(folder / "movielens/ratings.csv", usecols=[0, 1, 2])
+    table.columns = ["user", "item", "rating"]
+    return divide(table, 0.1)[::-1]
+
+
+def synthetic(n_users: int, n_items: int, per_user: int, seed: int = 0) -> pd.DataFrame:
+    """For timing: ten taste groups, with log-normal activity and a few very popular items."""
+    rng = np.random.default_rng(seed)
+    activity = rng.lognormal(np.log(per_user) - 0.5, 1.0, n_users).clip(1, n_items // 2)
+    pairs = np.repeat(np.arange(n_users) * n_items, activity.astype(int))
+    pairs += (n_items * rng.random(len(pairs)) ** 2).astype(int)
+    pairs.sort()
+    pairs = pairs[np.r_[True, pairs[1:] != pairs[:-1]]]
+    users, items = (pairs // n_items).astype(np.int32), (pairs % n_items).astype(np.int32)
+    tastes, groups = rng.normal(3, 1, (10, n_items)), rng.integers(0, 10, n_users)
+    liking = tastes[groups[users], items] + rng.normal(0, 0.8, len(users))
+    ratings = liking.round().clip(1, 5).astype(np.int8)
+    return pd.DataFrame({"user": users, "item": items, "rating": ratings})

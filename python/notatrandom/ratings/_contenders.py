@@ -1,0 +1,24 @@
+"""The models that `compare` tries."""
+
+from typing import NamedTuple
+
+from ._model import RatingModel
+from .mixture import MultinomialMixture
+
+
+class Contender(NamedTuple):
+    """If `anchored`, the model needs random ratings. The others are fitted without them."""
+
+    name: str
+    model: RatingModel
+    anchored: bool
+
+
+def contenders() -> list[Contender]:
+    return [
+        Contender("mixture, selection ignored", MultinomialMixture(selection="ignore"), False),
+        Contender("mixture, CPT-v", MultinomialMixture(selection="cpt-v"), False),
+        Contender("mixture, Logit-vd", MultinomialMixture(selection="logit-vd"), False),
+        Contender("mixture, CPT-v+", MultinomialMixture(selection="cpt-v"), True),
+        Contender("mixture, anchored Logit-vd", MultinomialMixture(selection="logit-vd"), True),
+    ]

@@ -1,0 +1,104 @@
+"""`compare`: every model on one set of ratings."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from .._base.checks import Seed, check_number, draw_seed
+from .._base.loop import progress_bar
+from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
+from ._contenders import Contender, contenders
+from ._folds import GIVEN_FOR, separate
+from ._model import RatingModel
+from ._scores import summarise
+from ._training import known_only
+from .data import Ratings
+from .evaluation import best_constant, score_ratings
+
+
+def compare(
+    train: Any,
+    random_ratings: Any = None,
+    *,
+    models: Mapping[str, RatingModel] | None = None,
+    anchor_size: float = 0.2,
+    test_size: float = 0.2,
+    random_state: Seed = 0,
+    verbose: bool = False,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Fit the rating models, and score them all on the same ratings, which none has seen.
+
+    Parameters
+    ----------
+    train : Ratings or frame
+        The ratings that users chose to give.
+    random_ratings : Ratings or frame, optional
+        A share `anchor_size` goes to the models that use an anchor, and the rest is the test. Pairs
+        that are also in `train` are left out. Without random ratings a share `test_size` of `train`
+        is the test, with a warning, since that cannot judge a model of selection.
+    models : mapping from names to rating models, optional
+        Your own models in place of the standard ones. Each is copied, and given the anchor.
+    anchor_size, test_size : float
+    random_state : int, Generator, RandomState or None
+        Decides the split, and seeds each model that has no seed of its own.
+    verbose : bool
+        Show a progress bar.
+    n_jobs : int, optional
+
+    Returns
+    -------
+    DataFrame
+        A row for each model and for the best constant, from the lowest MAE up. The columns are the
+        metrics of `evaluate`; mae_se, the standard error of mae with users as clusters; tested_on,
+        "random" or "chosen"; and warning, what the model's fit warned of.
+    """
+    chosen, asked = separate(train, random_ratings)
+    seed = draw_seed(random_state)
+    if asked is None:
+        warn(
+            "With no random ratings the models are scored on held-out chosen ratings. That cannot "
+            "show how well they predict the ratings that users did not choose to give.",
+            SelectionWarning,
+        )
+        anchor, kind = None, "chosen"
+        chosen, test = chosen.split(test_size, random_state=seed)
+    else:
+        share = check_number("anchor_size", anchor_size, high=1.0, strict=True)
+        test, anchor = asked.split(share, random_state=seed)
+        test, anchor, kind = known_only(test), anchor or None, "random"
+    if not len(test):
+        raise ValueError("There are too few ratings to hold some out for a test.")
+
+    if models is None:
+        field = [entry for entry in contenders() if anchor or not entry.anchored]
+    else:
+        field = [Contender(name, model, True) for name, model in models.items()]
+    rows = {"best constant": _row(test, best_constant(test), kind, "")}
+    with progress_bar(len(field), "compare", verbose) as bar:
+        for name, model, anchored in field:
+            bar.set_postfix_str(name)
+            model = clone(model)
+            for setting, value in (("random_state", seed), ("n_jobs", n_jobs)):
+                if getattr(model, setting) is None:
+                    setattr(model, setting, value)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", NotAtRandomWarning)
+                model.fit(chosen, random_ratings=anchor if anchored else None)
+            _, probabilities = model._predict_ratings(test, given=GIVEN_FOR[kind])
+            rows[name] = _row(test, probabilities, kind, " ".join(str(w.message) for w in caught))
+            bar.update()
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+    return table.sort_values("mae", kind="stable")
+
+
+def _row(test: Ratings, probabilities: np.ndarray, kind: str, warning: str) -> dict[str, Any]:
+    errors = np.abs(summarise(probabilities, test.scale, "median") - test.scale[test._cells.codes])
+    by_user = np.bincount(test._cells.users(), errors - errors.mean())
+    mae_se = np.sqrt(np.sum(by_user**2)) / len(errors)
+    scores = score_ratings(test, probabilities)
+    return {**scores, "mae_se": mae_se, "tested_on": kind, "warning": warning}

@@ -1,0 +1,64 @@
+"""The models that the behavioural suite runs on, and the data that it fits them to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import notatrandom as nar
+
+
+@dataclass(frozen=True)
+class Case:
+    """`make(**settings)` gives a small, quick model. An `anchored` one gets random ratings."""
+
+    name: str
+    make: Callable
+    anchored: bool = False
+    corrects: bool = False  # predicts lower for unrated pairs than for rated ones
+    models_response: bool = False
+
+    def model(self, **settings):
+        return self.make(**{"random_state": 0, **settings})
+
+    def fit(self, train=None, random_ratings=None, **settings):
+        """Fit to the standard data, or to `train` with `random_ratings` as its anchor."""
+        if train is None:
+            train, random_ratings = standard_data()[:2]
+        anchor = random_ratings if self.anchored else None
+        return self.model(**settings).fit(train, random_ratings=anchor)
+
+
+def mixture(selection):
+    return lambda **settings: nar.MultinomialMixture(3, selection=selection, tol=1e-5, **settings)
+
+
+SELECTS = {"corrects": True, "models_response": True}
+
+CASES = [
+    Case("mixture", mixture("ignore")),
+    Case("mixture-cpt-v", mixture("cpt-v"), **SELECTS),
+    Case("mixture-cpt-v+", mixture("auto"), anchored=True, **SELECTS),
+    Case("mixture-logit-vd", mixture("logit-vd"), **SELECTS),
+    Case("mixture-logit-vd+", mixture("logit-vd"), anchored=True, **SELECTS),
+]
+
+
+@cache
+def standard_data():
+    """Chosen ratings, random ratings to anchor on, and random ratings to test on."""
+    chosen, random = nar.simulate_ratings(
+        500,
+        40,
+        response_probabilities=[0.1, 0.15, 0.3, 0.5, 0.7],
+        n_components=3,
+        noise=0.5,
+        random_state=1,
+    )
+    test, anchor = random.split(0.2, random_state=0)
+    return chosen, anchor, test
+
+
+@cache
+def fitted(case):
+    """Shared between tests, which must not change it."""
+    return case.fit()
