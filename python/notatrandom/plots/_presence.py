@@ -1,0 +1,98 @@
+"""Plots of a maximum entropy model."""
+
+import math
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ._axes import given_or_new, subplots
+
+
+def response_curves(
+    model: Any, *, layers: Iterable[Hashable] | None = None, output: str = "cloglog"
+) -> Any:
+    """Draw a panel for each layer: a curve for numbers, and bars for a category.
+
+    Parameters
+    ----------
+    model : fitted Maxent
+    layers : list of names, optional
+        By default every layer that the model uses.
+    output : {"cloglog", "logistic", "raw"}, default "cloglog"
+
+    Returns
+    -------
+    ndarray of Axes
+        One for each layer.
+    """
+    curves = model.response_curves(layers, output=output).groupby("layer", sort=False)
+    if not len(curves):
+        raise ValueError("There is no layer to draw: the model is flat. Lower its regularization.")
+    n_columns = min(len(curves), 4)
+    n_rows = math.ceil(len(curves) / n_columns)
+    size = 2.4 * n_columns + 0.4, 2.0 * n_rows
+    axes = subplots(n_rows, n_columns, figsize=size, sharey=True, squeeze=False).ravel()
+    for ax, (layer, curve) in zip(axes, curves, strict=False):
+        if curve["categorical"].all():
+            ax.bar([_level_name(level) for level in curve["value"]], curve["response"])
+            ax.tick_params(axis="x", labelrotation=90 * (len(curve) > 4), labelsize="small")
+        else:
+            ax.plot(curve["value"].astype(float), curve["response"])
+        ax.set_xlabel(str(layer))
+    for ax in axes[::n_columns]:
+        ax.set_ylabel(output)
+    axes[0].set_ylim(0, None if output == "raw" else 1)
+    for ax in axes[len(curves) :]:
+        ax.remove()
+    return axes[: len(curves)]
+
+
+def permutation_importance(importance: pd.DataFrame, *, ax: Any = None) -> Any:
+    """Draw a bar for each layer, with its standard deviation over the shuffles.
+
+    Parameters
+    ----------
+    importance : DataFrame
+        From `Maxent.permutation_importance`.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    ax = given_or_new(ax, figsize=(5, 1 + 0.25 * len(importance)))
+    rows = importance[::-1]
+    ax.barh([str(layer) for layer in rows.index], rows["importance"], xerr=rows["std"])
+    ax.set_xlabel("fall in AUC when the layer is shuffled")
+    return ax
+
+
+def regularization_path(model: Any, *, ax: Any = None) -> Any:
+    """Draw the cross-validated score of each regularisation, and mark the one chosen.
+
+    Parameters
+    ----------
+    model : Maxent
+        Fitted with `regularization="cv"` or a list.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    check_is_fitted(model)
+    if (path := model.cv_results_) is None:
+        raise ValueError("This model had one regularization. Fit it with regularization='cv'.")
+    ax = given_or_new(ax, figsize=(5, 3))
+    ax.errorbar(path["regularization"], path["score"], path["std_error"], marker="o")
+    ax.axvline(model.regularization_, color="grey", linestyle=":")
+    if path["regularization"].all():
+        ax.set_xscale("log", base=2)
+    ax.set(xlabel="regularization", ylabel="mean log p of held-out presences")
+    return ax
+
+
+def _level_name(level: Any) -> str:
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)

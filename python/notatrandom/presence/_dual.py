@@ -1,0 +1,159 @@
+"""The dual of the missingness-aware problem, and a projected Newton method that minimises it.
+
+Each feature f is measured in standard deviations from its mean over the presences. With its
+weight's sign fixed, its term o (sign f + tolerance) is an ordinary feature of a log-linear model,
+so log Z is smooth in the weights' sizes. Its slope is the slack in a constraint of the primal.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._base.checks import require_memory
+from .._base.native import core
+from ._features import LEVEL, LINEAR, Features
+
+_ROUNDING = 1e-12
+_DAMPING = 0.1
+_ENTERING = 48
+# The Hessian comes from a sample of sites that grows at each step. The gradient is always exact.
+_FIRST_BUDGET = 4096
+_BUDGET_GROWTH = 1.25
+
+
+class Domain:
+    """The sites, their prior and their features: what all fits along a path have in common."""
+
+    def __init__(
+        self, values: np.ndarray, features: Features, prior: np.ndarray, n_threads: int
+    ) -> None:
+        self.passes = features.over(values, n_threads)
+        self.log_prior = np.log(np.maximum(prior, np.finfo(float).tiny))
+        self.follows_neighbour = features.follows_neighbour()
+        self.is_curve = ~np.isin(features.kinds, (LINEAR, LEVEL))
+        self.spreads = self.summary(prior)[2]
+
+    def summary(self, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each feature, the mass of the sites that know it, and its mean and spread there."""
+        known, sums = self.passes.moments(mass)
+        means = _ratio(sums, known)
+        return known, means, np.sqrt(_ratio(self.passes.squared_deviations(mass, means), known))
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """Weights, the distribution they give, and a bound on how far log Z is above its minimum."""
+
+    weights: np.ndarray
+    log_z: float
+    p: np.ndarray
+    gap: float
+
+
+class Dual:
+    """log Z as a function of the weights, for the presences at the rows `presences`."""
+
+    def __init__(self, domain: Domain, presences: np.ndarray) -> None:
+        self.domain = domain
+        self.n_presences = len(presences)
+        marks = np.bincount(presences, minlength=len(domain.log_prior))
+        self.counts, self.targets, spreads = domain.summary(marks)
+        self.gains = _ratio((self.counts > 0) & (domain.spreads > _ROUNDING), domain.spreads)
+        # A curve's target is as uncertain as the presences are spread along it. The domain's share
+        # keeps a hinge that is 0 at every presence from being taken as exact.
+        blend = 0.7 * np.sqrt(0.75 * (spreads * self.gains) ** 2 + 0.25)
+        # How many standard deviations an expectation may stray, at a regularisation of 1.
+        self.leeway = np.where(domain.is_curve, blend, 1) / np.sqrt(np.maximum(self.counts, 1))
+        self.presence_entropy = np.log(len(presences)) + domain.log_prior[presences].mean()
+
+    def terms(
+        self, chosen: np.ndarray, weights: np.ndarray, tolerances: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes and offsets of the chosen features, which have these weights."""
+        slopes = weights * self.gains[chosen]
+        return slopes, np.abs(weights) * tolerances[chosen] - slopes * self.targets[chosen]
+
+    def descend(
+        self, regularization: float, tol: float, start: np.ndarray | None = None
+    ) -> Iterator[tuple[float, Iterate]]:
+        """Yield (-log Z, iterate), until the gap is within `tol` or no step lowers log Z."""
+        tolerances = regularization * self.leeway
+        weights = np.zeros(len(tolerances)) if start is None else start
+        log_z, p = self._evaluate(weights, tolerances)
+        budget = float(max(_FIRST_BUDGET, 4 * self.n_presences))
+        while True:
+            known, sums = self.domain.passes.moments(p)
+            excess = (sums - self.targets * known) * self.gains
+            signs = np.where(weights != 0, np.sign(weights), -np.sign(excess))
+            slack = signs * excess + tolerances * known
+            violation = np.maximum(np.abs(excess) - tolerances * known, 0)
+            gap = self._gap(log_z, np.abs(weights), slack, violation, tolerances)
+            yield -log_z, Iterate(weights, log_z, p, gap)
+            if gap <= tol:
+                return
+
+            chosen = self._working_set(weights, violation)
+            terms = self.terms(chosen, signs[chosen], tolerances)
+            hessian = self.domain.passes.covariance(chosen, *terms, slack[chosen], p, budget)
+            budget *= _BUDGET_GROWTH
+            sizes = np.abs(weights[chosen])
+            # Features may be collinear. Damping that fades with the error keeps the steps sane.
+            error = np.where(sizes > 0, np.abs(slack[chosen]), violation[chosen]).max(initial=0)
+            hessian.flat[:: len(chosen) + 1] += _DAMPING * error + _ROUNDING
+            step = core().maxent.minimise_nonnegative(hessian, slack[chosen], sizes) - sizes
+
+            for length in 0.5 ** np.arange(40):
+                trial = np.zeros_like(weights)
+                trial[chosen] = signs[chosen] * (sizes + length * step)
+                trial_log_z, p = self._evaluate(trial, tolerances)
+                if trial_log_z <= log_z + 1e-4 * length * (slack[chosen] @ step) + _ROUNDING:
+                    weights, log_z = trial, trial_log_z
+                    break
+            else:
+                return
+
+    def _evaluate(self, weights: np.ndarray, tolerances: np.ndarray) -> tuple[float, np.ndarray]:
+        active = np.flatnonzero(weights)
+        terms = self.terms(active, weights[active], tolerances)
+        return self.domain.passes.distribution(active, *terms, self.domain.log_prior)
+
+    def _gap(
+        self,
+        log_z: float,
+        sizes: np.ndarray,
+        slack: np.ndarray,
+        violation: np.ndarray,
+        tolerances: np.ndarray,
+    ) -> float:
+        """A bound on log Z less the entropy of a feasible distribution.
+
+        The presences' own distribution meets every constraint with room to spare. Mixing just
+        enough of it into p makes p feasible, and entropy is concave along the way.
+        """
+        room = tolerances * self.counts / self.n_presences
+        violation = np.where(violation > _ROUNDING, violation, 0)
+        share = _ratio(violation, violation + room).max(initial=0)
+        entropy = log_z - (sizes * slack).sum()
+        return float((sizes * np.abs(slack)).sum() + share * abs(entropy - self.presence_entropy))
+
+    def _working_set(self, weights: np.ndarray, violation: np.ndarray) -> np.ndarray:
+        """The features in use, and the worst violators, but none next to a worse one."""
+        active = np.flatnonzero(weights)
+        urgency = np.where(weights == 0, violation, 0)
+        follows, rise = self.domain.follows_neighbour[1:], np.diff(urgency)
+        urgency[1:][follows & (rise <= 0)] = 0
+        urgency[:-1][follows & (rise > 0)] = 0
+        entering = np.argsort(-urgency, kind="stable")[: max(_ENTERING, len(active) // 2)]
+        chosen = np.concatenate([active, entering[urgency[entering] > 0]])
+        require_memory(
+            40 * len(chosen) ** 2,
+            f"A fit that uses {len(chosen):,} features",
+            "Raise regularization, or use fewer features.",
+        )
+        return chosen
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """The ratio, or 0 where the denominator is."""
+    return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=denominator > 0)

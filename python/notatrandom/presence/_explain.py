@@ -1,0 +1,101 @@
+"""What a fitted model says about its layers, in the user's own names and units."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.columns import Columns
+from ._features import HINGE, KINDS, LEVEL, PRODUCT, Features
+
+
+def describe(features: Features, columns: Columns) -> pd.DataFrame:
+    """A row for each feature."""
+    labels = columns.labels
+    rows = []
+    for (kind, layer, other), knot in zip(features.codes, features.knots, strict=True):
+        centre, gain = features.scalings[layer, :2]
+        place = columns.levels[layer][int(knot)] if kind == LEVEL else float(centre + knot / gain)
+        second = labels[other] if kind == PRODUCT else None
+        rows.append((KINDS[kind], labels[layer], second, place if kind >= HINGE else None))
+    return pd.DataFrame(rows, columns=["kind", "layer", "other", "knot"], dtype=object)
+
+
+def typical_site(presences: np.ndarray, columns: Columns) -> np.ndarray:
+    """Each layer's mean over the presences, or its commonest level."""
+    site = np.full(len(columns), np.nan)
+    for layer, n_levels in enumerate(columns.n_levels):
+        known = presences[~np.isnan(presences[:, layer]), layer]
+        if len(known) and n_levels:
+            site[layer] = np.bincount(known.astype(int)).argmax()
+        elif len(known):
+            site[layer] = (known / len(known)).sum()
+    return site
+
+
+def sweeps(
+    columns: Columns, features: Features, typical: np.ndarray, layers: Any, n_points: int
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Copies of the typical site with one layer varied, and a row that describes each."""
+    rows, sites = [], [np.empty((0, len(columns)))]
+    for layer in _positions(layers, columns.labels, features):
+        levels = columns.levels[layer]
+        low, high = features.scalings[layer, 2:]
+        grid = np.arange(len(levels)) if levels else np.linspace(low, high, n_points)
+        rows += [(columns.labels[layer], value, bool(levels)) for value in levels or grid.tolist()]
+        sites.append(np.tile(typical, (len(grid), 1)))
+        sites[-1][:, layer] = grid
+    return pd.DataFrame(rows, columns=["layer", "value", "categorical"]), np.concatenate(sites)
+
+
+def _positions(layers: Any, labels: list[Hashable], features: Features) -> list[int]:
+    if layers is None:
+        return np.unique(features.codes[:, 1:]).tolist()
+    names = (
+        list(layers) if isinstance(layers, Iterable) and not isinstance(layers, str) else [layers]
+    )
+    if unknown := [name for name in names if name not in labels]:
+        raise ValueError(f"The model has no layers {unknown}. Choose from {labels}.")
+    return [labels.index(name) for name in names]
+
+
+def importance(
+    log_p: Callable[[np.ndarray], np.ndarray],
+    values: np.ndarray,
+    present: np.ndarray,
+    labels: list[Hashable],
+    n_repeats: int,
+    seed: int,
+) -> pd.DataFrame:
+    """The fall in AUC from shuffling each column of `values`. Its holes stay where they are."""
+    if present.all():
+        raise ValueError("Permutation importance needs background rows, with y = 0, to compare to.")
+    rng = np.random.default_rng(seed)
+    baseline = _auc(log_p(values), present)
+    falls = np.zeros((len(labels), n_repeats))
+    for layer, column in enumerate(values.T):
+        known = ~np.isnan(column)
+        original = column[known]
+        for repeat in range(n_repeats):
+            column[known] = rng.permutation(original)
+            falls[layer, repeat] = baseline - _auc(log_p(values), present)
+        column[known] = original
+    means = falls.mean(axis=1)
+    positive = np.maximum(means, 0)
+    return pd.DataFrame(
+        {
+            "importance": means,
+            "std": falls.std(axis=1),
+            "percent": 100 * positive / (positive.sum() or 1),
+        },
+        index=pd.Index(labels, name="layer", tupleize_cols=False),
+    ).sort_values("importance", ascending=False, kind="stable")
+
+
+def _auc(scores: np.ndarray, present: np.ndarray) -> float:
+    """One plain sort, where `roc_auc_score` would take longer than the prediction itself."""
+    background = np.sort(scores[~present])
+    below = np.searchsorted(background, scores[present], side="left")
+    not_above = np.searchsorted(background, scores[present], side="right")
+    return float((below + not_above).mean() / (2 * len(background)))

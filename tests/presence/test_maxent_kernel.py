@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import nnls
+from scipy.special import logsumexp
+
+from notatrandom import Maxent
+from notatrandom.presence._features import KINDS, LEVEL, LINEAR, Features
+from tests.reference import maxent as twin
+
+EVERY_CLASS = ["linear", "quadratic", "product", "hinge", "threshold"]
+
+
+def small_problem(seed, n=30, hidden=0.25):
+    """Two layers of numbers and one of three codes, and which rows are presences."""
+    rng = np.random.default_rng(seed)
+    values = np.column_stack([rng.normal(size=n), rng.random(n), rng.permutation(n) % 3])
+    present = np.argsort(np.argsort(values[:, 0] + rng.normal(size=n))) >= 0.6 * n
+    holes = rng.random(values.shape) < hidden
+    holes[holes.all(axis=1)] = False
+    return np.where(holes, np.nan, values), present
+
+
+def written_out(values, n_knots):
+    features = Features.of(values, np.array([0, 0, 3]), EVERY_CLASS, n_knots)
+    return features, twin.expand(values, features.scalings, features.codes, features.knots)
+
+
+@pytest.mark.parametrize("n", [30, 1301])
+def test_passes_equal_the_written_out_matrix(core, n):
+    values, _ = small_problem(0, n)
+    features, matrix = written_out(values, 4)
+    assert set(features.kinds) == set(range(len(KINDS)))
+    rng = np.random.default_rng(1)
+    slopes, offsets = rng.normal(size=(2, matrix.shape[1]))
+    log_prior = rng.normal(size=n)
+    terms = np.nan_to_num(matrix * slopes + offsets)
+    chosen = np.arange(matrix.shape[1])
+    domain = features.over(values, 2)
+
+    log_z, p = domain.distribution(chosen, slopes, offsets, log_prior)
+    assert log_z == pytest.approx(logsumexp(terms.sum(axis=1) + log_prior), abs=1e-12)
+    assert_allclose(np.log(p), terms.sum(axis=1) + log_prior - log_z, atol=1e-12)
+    known, sums = domain.moments(p)
+    assert_allclose(known, p @ ~np.isnan(matrix), atol=1e-13)
+    assert_allclose(sums, p @ np.nan_to_num(matrix), atol=1e-13)
+    assert_allclose(domain.squared_deviations(p, sums), p @ np.nan_to_num(matrix - sums) ** 2)
+    covariance = domain.covariance(chosen, slopes, offsets, p @ terms, p, np.inf)
+    assert_allclose(covariance, np.cov(terms.T, aweights=p, bias=True), atol=1e-12)
+
+
+def test_sampled_covariance_is_close(core):
+    values, _ = small_problem(0, 40_000)
+    features, matrix = written_out(values, 2)
+    terms = np.nan_to_num(matrix)
+    p = np.exp(5 * terms[:, 0]) / np.exp(5 * terms[:, 0]).sum()
+    ones = np.ones(terms.shape[1])
+    sampled = features.over(values, 1).covariance(
+        np.arange(len(ones)), ones, 0 * ones, p @ terms, p, 5000
+    )
+    exact = np.cov(terms.T, aweights=p, bias=True)
+    assert 0 < np.linalg.norm(sampled - exact) < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_newton_subproblem_equals_nonnegative_least_squares(core, seed):
+    rng = np.random.default_rng(seed)
+    design, response = rng.normal(size=(40, 25)), rng.normal(size=40)
+    start = np.maximum(rng.normal(size=25), 0)
+    gradient = design.T @ (design @ start - response)
+    found = core.maxent.minimise_nonnegative(design.T @ design, gradient, start)
+    expected = nnls(design, response)[0]
+    assert_allclose(found, expected, atol=1e-10)
+    assert ((found == 0) == (expected == 0)).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("regularization", [0.0, 0.3, 1.0])
+def test_linear_fit_equals_the_primal(core, seed, regularization):
+    values, present = small_problem(seed)
+    model = Maxent(["linear"], regularization=regularization).fit(values, present)
+    expected = twin.solve_primal(values, *twin.constraints(values, present, regularization))
+    assert_allclose(model.predict(values, output="raw"), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_class_of_feature_with_effort_equals_the_primal(core, seed):
+    values, present = small_problem(seed)
+    effort = np.random.default_rng(seed).uniform(0.5, 2, len(values))
+    model = Maxent(EVERY_CLASS, regularization=0.5, categorical=[2], n_knots=3)
+    model.fit(values, present, background_weight=effort)
+    features, matrix = written_out(values, 3)
+    curves = ~np.isin(features.kinds, [LINEAR, LEVEL])
+    limits = twin.constraints(matrix, present, 0.5, effort, curves)
+    biased = effort * model.predict(values, output="raw")
+    assert_allclose(biased / biased.sum(), twin.solve_primal(matrix, *limits, effort), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_complete_data_give_ordinary_maxent_with_its_zeros(seed):
+    values, present = small_problem(seed, hidden=0)
+    values = (values - values.mean(axis=0)) / values.std(axis=0)
+    p, weights = twin.ordinary_maxent(values, *twin.constraints(values, present, 1.0))
+    model = Maxent(["linear"]).fit(values, present)
+    assert_allclose(model.predict(values, output="raw"), p, atol=1e-8)
+    assert model.weights_["layer"].tolist() == np.flatnonzero(weights).tolist()
+    assert_allclose(model.weights_["weight"], weights[weights != 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("tol", [1.0, 1e-1, 1e-3])
+def test_the_gap_bounds_the_distance_to_the_optimum(sites, tol):
+    best = Maxent(tol=1e-11).fit(*sites)
+    early = Maxent(tol=tol).fit(*sites)
+    assert 0 < best.objective_trace_[-1] - early.objective_trace_[-1] <= early.gap_ <= tol
+    assert np.diff(best.objective_trace_).min() > -1e-11
+
+
+def test_bindings_refuse_what_would_read_out_of_bounds(core):
+    values, scalings, one = np.zeros((3, 2)), np.zeros((2, 4)), np.ones(1)
+    for codes in ([[0, 2, 0]], [[2, 0, -1]], [[7, 0, 0]], [[0, 0]], [[0, 0, 0]] * 2):
+        with pytest.raises(ValueError, match=r"layer|kind|shape"):
+            core.maxent.score(values, scalings, codes, one, one, one, 1)
+    with pytest.raises(ValueError, match="shape"):
+        core.maxent.score(values, scalings[:1], [[0, 0, 0]], one, one, one, 1)
+    domain = core.maxent.Domain(values, scalings, [[0, 0, 0]], one, 1)
+    with pytest.raises(ValueError, match="no such feature"):
+        domain.distribution([1], one, one, np.zeros(3))
+    with pytest.raises(ValueError, match="shape"):
+        domain.moments(one)
