@@ -75,7 +75,7 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         case dict():
             return {"dict": [each(*pair) for pair in value.items()]}
         case np.dtype():
-            return {"dtype": [value.str]}
+            return {"dtype": ["object" if value.kind == "O" else value.str]}
         case np.random.RandomState():
             return {"random_state": each(value.get_state(legacy=False))}
         case np.random.Generator():
