@@ -23,6 +23,7 @@ from .missingness import (
     pattern_mixture_factorization,
     selection_factorization,
 )
+from .presence import Maxent, RasterStack, read_swd
 from .ratings.comparison import compare
 from .ratings.data import Ratings
 from .ratings.evaluation import evaluate
@@ -42,9 +43,11 @@ __all__ = [
     "FactorMixture",
     "Imputer",
     "LittlesTest",
+    "Maxent",
     "ModelFileError",
     "MultinomialMixture",
     "NotAtRandomWarning",
+    "RasterStack",
     "Ratings",
     "SelectionWarning",
     "UnknownIdWarning",
@@ -61,6 +64,7 @@ __all__ = [
     "plots",
     "pool",
     "read_ratings",
+    "read_swd",
     "read_table",
     "selection_factorization",
     "simulate_ratings",

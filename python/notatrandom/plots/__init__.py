@@ -1,7 +1,11 @@
 """Plots of the package's results. They need the `plot` extra, and return matplotlib axes."""
 
 from ._missingness import missing_patterns
+from ._presence import permutation_importance, regularization_path, response_curves
 
-__all__: list[str] = [
+__all__ = [
     "missing_patterns",
+    "permutation_importance",
+    "regularization_path",
+    "response_curves",
 ]
