@@ -101,7 +101,7 @@ def _pandas_parts(value: Any) -> tuple[str, list[Any]]:
     if isinstance(value, pd.Series):
         return "series", [pd.Index(value.array, name=value.name), value.index]
     if isinstance(value, pd.DataFrame):
-        columns = [pd.Index(column.array) for _, column in value.items()]
+        columns = [pd.Index(column.array, column.dtype) for _, column in value.items()]
         return "frame", [columns, value.index, value.columns]
     raise TypeError(
         f"A {type(value).__name__} cannot go into a model file, which holds only arrays and JSON. "
