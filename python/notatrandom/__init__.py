@@ -33,6 +33,7 @@ from .ratings.simulation import simulate_ratings
 from .tables._factor_mixture import FactorMixture
 from .tables._imputer import Imputer
 from .tables._pooling import pool
+from .tables.latent_class import LatentClass
 
 __version__ = _version("notatrandom")
 
@@ -44,6 +45,8 @@ __all__ = [
     "Imputer",
     "LittlesTest",
     "Maxent",
+    "LatentClass",
+    "LittlesTest",
     "ModelFileError",
     "MultinomialMixture",
     "NotAtRandomWarning",
