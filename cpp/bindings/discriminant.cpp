@@ -1,0 +1,56 @@
+#include "factors/discriminant.hpp"
+
+#include <tuple>
+
+#include "bindings/arrays.hpp"
+
+namespace nar::bindings {
+namespace {
+
+using Doubles = Array<double>;
+// Log weights (C), means (C x D), loadings (D x Q) and log noise variances (D).
+using DiscriminantArrays = std::tuple<Doubles, Doubles, Doubles, Doubles>;
+
+factors::Discriminant view(const DiscriminantArrays& arrays) {
+    const auto& [log_weights, means, loadings, log_noise] = arrays;
+    const auto centres = matrix(means);
+    const auto axes = matrix(loadings, centres.cols);
+    require(centres.size() > 0, "the discriminant is empty");
+    return {{{centres.rows, centres.cols, axes.cols},
+             span(log_weights, centres.rows).data(),
+             centres.data,
+             axes.data,
+             span(log_noise, centres.cols).data()}};
+}
+
+Doubles classify(const DiscriminantArrays& arrays, const Doubles& table, int n_threads) {
+    const auto model = view(arrays);
+    const auto rows = matrix(table, any_size, model.tied.shape.columns);
+    auto log_probabilities = empty<double>(rows.rows, model.tied.shape.components);
+    const auto out = writable_matrix(log_probabilities);
+    without_gil([&] { factors::classify(model, rows, out, threads(n_threads)); });
+    return log_probabilities;
+}
+
+py::tuple conditional_likelihood(const DiscriminantArrays& arrays, const Doubles& table,
+                                 const Array<std::int32_t>& labels, int n_threads) {
+    const auto model = view(arrays);
+    const auto rows = matrix(table, any_size, model.tied.shape.columns);
+    const auto classes = span(labels, rows.rows);
+    auto gradient = empty<double>(model.n_parameters());
+    const auto out = writable_span(gradient);
+    const double value = without_gil([&] {
+        return factors::conditional_likelihood(model, rows, classes, out, threads(n_threads));
+    });
+    return py::make_tuple(value, gradient);
+}
+
+void bind(py::module_& module) {
+    module.def("classify", &classify);
+    module.def("conditional_likelihood", &conditional_likelihood);
+}
+
+const Family family{"discriminant", bind};
+
+}  // namespace
+}  // namespace nar::bindings

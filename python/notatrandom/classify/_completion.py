@@ -1,0 +1,144 @@
+"""Mixtures of factor analysers at work: drawing the missing cells, and a density for each class."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp
+
+from .._base.codec import savable
+from .._base.loop import run_steps
+from ..tables._factor_em import Chunk, FactorEM, Prior, pattern_order
+from ..tables._factor_start import start_from
+from ..tables._mixture import Mixture, row_keys
+from ._features import Scaling
+from ._search import Path, Predictor, Sample, together
+
+NOISE_FLOORS = (0.03, 0.1, 0.3)
+
+_MAX_ROWS = 10_000
+_DRAWS = 24
+
+
+def _mixture(
+    X: np.ndarray, sample: Sample, n_components: int, n_factors: int, noise_floor: float
+) -> Mixture:
+    """A rough fit to scaled rows, which is all that a classifier needs."""
+    rng = np.random.default_rng(sample.seed)
+    rows = X[rng.permutation(len(X))[:_MAX_ROWS]]
+    rows = rows[pattern_order(rows)]
+    prior = Prior(2.0, np.full(X.shape[1], noise_floor))
+    problem = FactorEM(Chunk(rows).statistics, prior, sample.n_threads)
+    start = start_from(rows, n_components, n_factors, rng)
+    return run_steps(problem.steps(start, accelerate=True), max_iter=20, tol=1e-3).state
+
+
+@savable("Completer")
+@dataclass(frozen=True, eq=False)
+class Completer:
+    """Mixtures of several sizes, which take turns to draw. They work on warped columns."""
+
+    scaling: Scaling
+    mixtures: list[Mixture]
+    seed: int
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Completer":
+        if "completer" not in sample.memo:
+            scaling = Scaling.of(sample.X, warp=True)
+            X = scaling(sample.X)
+            sizes = sorted({min(size, len(X) // 50 + 1) for size in (2, 4, 8)})
+            n_factors = min(X.shape[1] - 1, 8)
+            mixtures = [_mixture(X, sample, size, n_factors, 0.005) for size in sizes]
+            sample.memo["completer"] = cls(scaling, mixtures, sample.seed)
+        return sample.memo["completer"]
+
+    def draws(self, X: np.ndarray, gaps: np.ndarray, numbers: range) -> Iterator[np.ndarray]:
+        """Copies of `X` with its `gaps` drawn. A row's draws depend on that row alone."""
+        rows, keys = self.scaling(X), row_keys(X)
+        for number in numbers:
+            mixture = self.mixtures[number % len(self.mixtures)]
+            (drawn,) = mixture.sample(rows, keys, self.seed + number, 1, 1)
+            yield np.where(gaps, self.scaling.inverse(drawn), X)
+
+
+@savable("Completed")
+@dataclass(frozen=True, eq=False)
+class Completed:
+    """The mean probabilities of `inner` over draws of the gaps in the marked `columns`."""
+
+    completer: Completer
+    columns: np.ndarray
+    numbers: range
+    inner: Predictor
+
+    def log_proba(self, X: np.ndarray) -> np.ndarray:
+        gaps = np.isnan(X) & self.columns
+        open_rows = gaps.any(axis=1)
+        if not open_rows.any():
+            return self.inner.log_proba(X)
+        draws = self.completer.draws(X[open_rows], gaps[open_rows], self.numbers)
+        averages = _log_mean([self.inner.log_proba(draw) for draw in draws])
+        log_proba = np.empty((len(X), averages.shape[1]))
+        log_proba[open_rows] = averages
+        if not open_rows.all():
+            log_proba[~open_rows] = self.inner.log_proba(X[~open_rows])
+        return log_proba
+
+
+@savable("Averaged")
+@dataclass(frozen=True, eq=False)
+class Averaged:
+    members: list[Predictor]
+
+    def log_proba(self, X: np.ndarray) -> np.ndarray:
+        return _log_mean([member.log_proba(X) for member in self.members])
+
+
+def _log_mean(log_probas: list[np.ndarray]) -> np.ndarray:
+    return logsumexp(log_probas, axis=0) - np.log(len(log_probas))
+
+
+def multiply_imputed(path: Path, sample: Sample) -> Iterator[Predictor]:
+    """Learn on each of several completions, and average. A complete table needs only one fit."""
+    completer = Completer.of(sample)
+    gaps = np.isnan(sample.X)
+    n_fits = 1 if not gaps.any() else 6 if sample.is_final else 3
+    walks = (path(sample.with_features(X)) for X in completer.draws(sample.X, gaps, range(n_fits)))
+    everywhere = np.ones(gaps.shape[1], dtype=bool)
+    each = _DRAWS // n_fits
+    numbers = [range(i * each, (i + 1) * each) for i in range(n_fits)]
+    for steps in together(walks, sample):
+        pairs = zip(numbers, steps, strict=True)
+        yield Averaged([Completed(completer, everywhere, *pair) for pair in pairs])
+
+
+def ready_for_first_gaps(predictor: Predictor, sample: Sample) -> Predictor:
+    """Average over draws wherever training had too few gaps to show what a gap means."""
+    unpractised = np.isnan(sample.X).sum(axis=0) < min(10, 0.03 * len(sample.X))
+    if not unpractised.any():
+        return predictor
+    return Completed(Completer.of(sample), unpractised, range(_DRAWS), predictor)
+
+
+@savable("ClassDensities")
+@dataclass(frozen=True, eq=False)
+class ClassDensities:
+    log_prior: np.ndarray
+    densities: list[Mixture]
+
+    def log_proba(self, X: np.ndarray) -> np.ndarray:
+        scores = np.column_stack([density.score(X, 1)[0] for density in self.densities])
+        return log_softmax(self.log_prior + scores, axis=1)
+
+
+def quadratic_path(sample: Sample, *, noise_floor: float) -> Iterator[ClassDensities]:
+    """A factor analyser for each class, with ever more factors."""
+    classes = [sample.X[sample.y == c] for c in range(sample.n_classes)]
+    for n_factors in sample.steps(factor_counts(sample)):
+        densities = [_mixture(rows, sample, 1, n_factors, noise_floor) for rows in classes]
+        yield ClassDensities(sample.log_prior, densities)
+
+
+def factor_counts(sample: Sample) -> list[int]:
+    return [count for count in (0, 2, 4, 8, 16) if count < sample.X.shape[1]]

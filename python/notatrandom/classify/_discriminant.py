@@ -1,0 +1,179 @@
+"""The public estimator for linear discriminant analysis with a factor covariance."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from .._base.checks import Seed, check_choice, check_integer, check_number
+from .._base.codec import savable
+from .._base.loop import Run, best_of_restarts, progress_bar, run_steps
+from ..tables._factor_em import require_room
+from ..tables._factor_start import serial_blas
+from ._discriminant_training import (
+    PENALTIES,
+    Discriminant,
+    GenerativeEM,
+    discriminative_path,
+    maximise_conditional,
+)
+from ._estimator import Classifier, is_auto
+from ._features import Scaling
+from ._search import Sample, searching
+from ._strategies import Scaled, scaled
+
+
+@savable("FactorDiscriminant")
+class FactorDiscriminant(Classifier):
+    """Gaussian classes with one covariance, ``L @ L.T + diag(noise)``, and gaps integrated out.
+
+    Nothing is filled in: a row is classified by the density of its known cells, so any pattern of
+    gaps is handled exactly, whether or not training had it.
+
+    Parameters
+    ----------
+    training : {"discriminative", "generative"}, default="discriminative"
+        "generative" maximises the likelihood of the known cells by EM. "discriminative" goes on
+        from there to maximise the likelihood of the labels given those cells, which is better
+        when the classes are not Gaussian.
+    n_factors : int, default=5
+        The number of columns of ``L``, cut to one fewer than the features. 0 makes the features
+        independent within a class.
+    regularization : float or "auto", default="auto"
+        Discriminative training pays this, times half its squared distance from the generative
+        fit, on scaled columns. "auto" chooses by cross-validation on the training rows.
+    max_iter : int, default=1000
+        The most iterations of EM, and then of L-BFGS.
+    tol : float, default=1e-6
+        Stop when an iteration changes the objective by less than this share.
+    n_init : int, default=1
+        The number of starts of EM, of which the best is kept.
+    warm_start : bool, default=False
+        Start EM from the last fit, whose features, classes and size must not have changed.
+    categorical : list of names or positions, or a mask, optional
+        Columns of numbers that are categories. Text, booleans and pandas categoricals always are.
+    random_state : int, Generator or RandomState, optional
+        Seeds the starts and the folds.
+    n_jobs : int, optional
+        The number of threads, by default all that are allowed. It does not change the result.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    classes_, class_prior_ : ndarray of shape (C,)
+        The labels, and their shares of the training rows.
+    weights_ : ndarray of shape (C,)
+        The fitted class probabilities, which discriminative training moves away from the shares.
+    means_ : ndarray of shape (C, D)
+        In the original units. A category with over two levels has a feature for each, and a
+        column with nothing known has none.
+    loadings_ : ndarray of shape (D, Q)
+    noise_variance_ : ndarray of shape (D,)
+    regularization_ : float
+        The penalty in use; infinite for generative training.
+    objective_trace_ : ndarray of shape (n_iter_,)
+        The objective of the last stage of training, after each iteration.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if the columns of `X` are named with text.
+    """
+
+    def __init__(
+        self,
+        training: str = "discriminative",
+        *,
+        n_factors: int = 5,
+        regularization: float | str = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        n_init: int = 1,
+        warm_start: bool = False,
+        categorical: Any = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.training = training
+        self.n_factors = n_factors
+        self.regularization = regularization
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.categorical = categorical
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from a table `X` with missing cells, and one label in `y` for each of its rows."""
+        with self._fitting(), serial_blas():
+            check_choice("training", self.training, ("discriminative", "generative"))
+            if not is_auto(self.regularization):
+                check_number("regularization", self.regularization)
+            sample = self._read(X, y)
+            n_features = sample.X.shape[1]
+            n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), n_features - 1)
+            require_room(sample.n_classes, n_features, n_factors)
+            scaling = Scaling.of(sample.X, warp=False)
+            standard = sample.with_features(scaling(sample.X))
+            # A constant column is scaled to zeros, and so says nothing whatever its unit.
+            units = np.nan_to_num(scaling.scales, posinf=1.0)
+
+            run = self._generative(standard, n_factors, scaling.centres, units)
+            self.regularization_ = np.inf
+            if self.training == "discriminative":
+                self.regularization_ = self._penalty(sample, n_factors)
+                run = self._discriminative(run.state, standard)
+            fitted = run.state
+            self._predictor = Scaled(scaling, fitted)
+            self.weights_ = np.exp(fitted.log_weights - np.logaddexp.reduce(fitted.log_weights))
+            self.means_: np.ndarray = scaling.centres + units * fitted.means
+            self.loadings_: np.ndarray = units[:, None] * fitted.loadings
+            self.noise_variance_: np.ndarray = units**2 * np.exp(fitted.log_noise)
+            run.report_to(self)
+        return self
+
+    def _generative(
+        self, sample: Sample, n_factors: int, centres: np.ndarray, units: np.ndarray
+    ) -> Run[Discriminant]:
+        problem = GenerativeEM(sample)
+
+        def run_from(start: Discriminant) -> Run[Discriminant]:
+            steps = problem.steps(start)
+            return run_steps(
+                steps, max_iter=self.max_iter, tol=self.tol, label="EM", verbose=self.verbose
+            )
+
+        if not (self.warm_start and hasattr(self, "means_")):
+            return best_of_restarts(
+                lambda rng: run_from(problem.start(n_factors, rng)),
+                n_init=self.n_init,
+                seed=sample.seed,
+            )
+        if (len(self.means_), *self.loadings_.shape) != (sample.n_classes, len(units), n_factors):
+            raise ValueError("The size of the model has changed. Set warm_start=False.")
+        means, loadings = (self.means_ - centres) / units, self.loadings_ / units[:, None]
+        log_noise = np.log(self.noise_variance_ / units**2)
+        return run_from(Discriminant(sample.log_prior, means, loadings, log_noise))
+
+    def _penalty(self, sample: Sample, n_factors: int) -> float:
+        if not is_auto(self.regularization):
+            return float(self.regularization)
+        path = partial(scaled, partial(discriminative_path, n_factors), False)
+        with searching(sample, "Regularization", self.verbose, n_stages=1) as search:
+            return PENALTIES[search.climb(path, {}).step]
+
+    def _discriminative(self, start: Discriminant, sample: Sample) -> Run[Discriminant]:
+        with progress_bar(self.max_iter, "L-BFGS", self.verbose) as bar:
+            return maximise_conditional(
+                start,
+                sample,
+                self.regularization_,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                after_step=bar.update,
+            )

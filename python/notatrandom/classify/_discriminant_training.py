@@ -1,0 +1,170 @@
+"""Gaussian classes with one factor-analysis covariance: EM, then the conditional likelihood."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import OptimizeResult, minimize
+
+from .._base.codec import savable
+from .._base.em import Parameters, em_steps
+from .._base.loop import Run, run_steps
+from .._base.native import core
+from ..tables._factor_em import Chunk, pattern_order
+from ..tables._factor_start import start_from
+from ..tables._mixture import Mixture
+from ._completion import factor_counts
+from ._features import column_means
+from ._search import Sample
+
+PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
+
+_PRIOR_ROWS = 1.0
+_LOG_NOISE_RANGE = np.log([1e-6, 1e6])
+
+
+@savable("Discriminant")
+@dataclass(frozen=True, eq=False)
+class Discriminant:
+    log_weights: np.ndarray  # (C,)
+    means: np.ndarray  # (C, D)
+    loadings: np.ndarray  # (D, Q)
+    log_noise: np.ndarray  # (D,)
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.log_weights, self.means, self.loadings, self.log_noise
+
+    def log_proba(self, X: np.ndarray) -> np.ndarray:
+        return core().discriminant.classify(self.arrays, X, 1)
+
+    def of_class(self, c: int) -> Mixture:
+        return Mixture(np.zeros(1), self.means[[c]], self.loadings[None], self.log_noise[None])
+
+    def flattened(self) -> np.ndarray:
+        return np.concatenate([array.ravel() for array in self.arrays])
+
+    def unflattened(self, flat: np.ndarray) -> "Discriminant":
+        parts = np.split(flat, np.cumsum([array.size for array in self.arrays[:-1]]))
+        return Discriminant(*(p.reshape(a.shape) for p, a in zip(parts, self.arrays, strict=True)))
+
+
+class GenerativeEM:
+    """The factor mixture's E-step on each class's rows, and an M-step that ties the covariances.
+
+    Each class also sees one made-up row of independent standard normals, so the columns should
+    be standardised.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self.n_threads = sample.n_threads
+        classes = (sample.X[sample.y == c] for c in range(sample.n_classes))
+        self._chunks = [Chunk(rows[pattern_order(rows)]) for rows in classes]
+
+    def start(self, n_factors: int, rng: np.random.Generator) -> Discriminant:
+        sample = self._sample
+        means = np.array([column_means(chunk.rows) for chunk in self._chunks])
+        shared = start_from(sample.X - means[sample.y], 1, n_factors, rng)
+        return Discriminant(sample.log_prior, means, shared.loadings[0], shared.log_noise[0])
+
+    def steps(self, start: Discriminant) -> Iterator[tuple[float, Discriminant]]:
+        for objective, parameters in em_steps(self, vars(start), accelerate=True):
+            yield objective, Discriminant(**parameters)
+
+    def step(self, parameters: Parameters) -> tuple[float, Parameters]:
+        model = Discriminant(**parameters)
+        objective = self._sample.counts @ model.log_weights
+        moments = []
+        for c, chunk in enumerate(self._chunks):
+            density = model.of_class(c)
+            statistics = chunk.statistics(density, self.n_threads)
+            objective += statistics.log_likelihood
+            objective += core().factors.log_prior(density.arrays, _PRIOR_ROWS)
+            moments.append(statistics.moments[0, :, : len(model.loadings)])
+        update = _tied_maximum(np.array(moments), model.loadings.shape[1])
+        return objective, vars(Discriminant(self._sample.log_prior, *update))
+
+    def repair(self, proposal: Parameters, safe: Parameters) -> Parameters:
+        proposal["log_noise"] = np.clip(proposal["log_noise"], *_LOG_NOISE_RANGE)
+        return proposal
+
+
+def _tied_maximum(moments: np.ndarray, n_factors: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Regress each column on the factors, with an intercept for each class.
+
+    `moments` is classes x sums x columns, with the sums of cpp/factors/mixture.hpp. Centring them
+    within each class eliminates the intercepts.
+    """
+    sizes = [n_factors * (n_factors + 1) // 2, n_factors, 1, n_factors, 1]
+    tt, t, n, xt, x, xx = np.split(moments, np.cumsum(sizes), axis=1)
+    n = n + _PRIOR_ROWS
+    n_made_up = _PRIOR_ROWS * len(moments)
+
+    gram = np.empty((moments.shape[2], n_factors, n_factors))
+    i, j = np.tril_indices(n_factors)
+    gram[:, i, j] = gram[:, j, i] = tt.sum(axis=0).T
+    gram += n_made_up * np.eye(n_factors) - (t / n).T @ t.transpose(2, 0, 1)
+    cross = (xt - t * x / n).sum(axis=0).T
+    loadings = np.linalg.solve(gram, cross[:, :, None])[:, :, 0]
+    means = (x[:, 0] - np.einsum("cqd,dq->cd", t, loadings)) / n[:, 0]
+    squares = (xx - x**2 / n).sum(axis=(0, 1)) + n_made_up - (loadings * cross).sum(axis=1)
+    log_noise = np.log(np.maximum(squares, 1e-300) / n.sum(axis=(0, 1)))
+    return means, loadings, np.clip(log_noise, *_LOG_NOISE_RANGE)
+
+
+def maximise_conditional(
+    model: Discriminant,
+    sample: Sample,
+    penalty: float,
+    *,
+    max_iter: int,
+    tol: float,
+    after_step: Callable[[], object] = lambda: None,
+) -> Run[Discriminant]:
+    """L-BFGS on the labels' log-likelihood less penalty / 2 times the squared move from `model`."""
+    anchor = model.flattened()
+    labels = sample.y.astype(np.int32)
+    trace: list[float] = []
+
+    def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
+        arrays = model.unflattened(anchor + move).arrays
+        value, gradient = core().discriminant.conditional_likelihood(
+            arrays, sample.X, labels, sample.n_threads
+        )
+        return penalty / 2 * (move @ move) - value, penalty * move - gradient
+
+    def record(intermediate_result: OptimizeResult) -> None:
+        trace.append(-intermediate_result.fun)
+        after_step()
+
+    found = minimize(
+        objective,
+        np.zeros_like(anchor),
+        jac=True,
+        method="L-BFGS-B",
+        callback=record,
+        options={"maxiter": max_iter, "ftol": tol, "gtol": tol},
+    )
+    cut_short = tol > 0 and len(trace) == max_iter
+    fitted = model.unflattened(anchor + found.x)
+    return Run(fitted, np.array(trace or [-found.fun]), not cut_short and tol > 0, cut_short)
+
+
+def _roughly_generative(problem: GenerativeEM, n_factors: int, seed: int) -> Discriminant:
+    start = problem.start(n_factors, np.random.default_rng(seed))
+    return run_steps(problem.steps(start), max_iter=20, tol=1e-4).state
+
+
+def generative_path(sample: Sample) -> Iterator[Discriminant]:
+    """Ever more factors."""
+    problem = GenerativeEM(sample)
+    for n_factors in sample.steps(factor_counts(sample)):
+        yield _roughly_generative(problem, n_factors, sample.seed)
+
+
+def discriminative_path(n_factors: int, sample: Sample) -> Iterator[Discriminant]:
+    """Ever further from the generative fit."""
+    generative = _roughly_generative(GenerativeEM(sample), n_factors, sample.seed)
+    for penalty in sample.steps(PENALTIES):
+        yield maximise_conditional(generative, sample, penalty, max_iter=100, tol=1e-4).state

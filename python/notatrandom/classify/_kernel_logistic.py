@@ -1,0 +1,147 @@
+"""The public estimator for kernel logistic regression."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from .._base.checks import Seed, check_choice, check_integer, check_number
+from .._base.codec import savable
+from ._estimator import Classifier, is_auto
+from ._kernel_path import RESPONSE_WEIGHTS, WIDTHS, kernel_path
+from ._kernels import REPAIRS, Kernel
+from ._search import Path, searching
+from ._strategies import scaled
+
+_ROWS_FOR_TUNING = 6000
+
+
+@savable("KernelLogisticRegression")
+class KernelLogisticRegression(Classifier):
+    """Multiclass logistic regression with a kernel that compares rows on the cells they share.
+
+    It minimises the summed log loss plus ``regularization * sum_c alpha_c' K alpha_c``, where
+    ``K`` is `missing_kernel` with its spectrum repaired. Settings left at "auto" are chosen by
+    cross-validation on the training rows (6,000 of them at most).
+
+    Parameters
+    ----------
+    kernel : {"gaussian", "linear", "polynomial"}, default="gaussian"
+    gamma : float or "auto", default="auto"
+        The weight of the response indicators. 0 gives the basic kernels.
+    sigma : float or "auto", default="auto"
+        The width of the Gaussian kernel.
+    degree : int, default=2
+        The power of the polynomial kernel.
+    kappa : float, default=1.0
+        The constant of the polynomial kernel.
+    regularization : float or "auto", default="auto"
+        The weight of the penalty.
+    repair : {"clip", "flip"}, default="clip"
+        Whether the kernel's negative eigenvalues are dropped or change sign.
+    n_landmarks : int or "auto", default="auto"
+        The kernel is expanded on this many random training rows (Nystroem's method), and is exact
+        if there are no more. "auto" takes 40 for each column, from 400 to 2,000, and fewer if the
+        matrix would pass 800 MB. The fitted model, and its file, hold these rows.
+    scale : bool, default=True
+        Whether to centre and scale the columns first. The Gaussian kernel's are also warped
+        against skew. `gamma`, `sigma` and `kappa` refer to the scaled columns.
+    categorical : list of names or positions, or a mask, optional
+        Columns of numbers that are categories. Text, booleans and pandas categoricals always are.
+    random_state : int, Generator or RandomState, optional
+        Seeds the folds and the landmarks.
+    n_jobs : int, optional
+        The number of threads, by default all that are allowed. It does not change the result.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_, class_prior_ : ndarray of shape (n_classes,)
+        The labels, and their shares of the training rows.
+    gamma_, sigma_, regularization_ : float
+        The settings in use.
+    n_landmarks_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set if the columns of `X` are named with text.
+    """
+
+    def __init__(
+        self,
+        kernel: str = "gaussian",
+        *,
+        gamma: float | str = "auto",
+        sigma: float | str = "auto",
+        degree: int = 2,
+        kappa: float = 1.0,
+        regularization: float | str = "auto",
+        repair: str = "clip",
+        n_landmarks: int | str = "auto",
+        scale: bool = True,
+        categorical: Any = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.sigma = sigma
+        self.degree = degree
+        self.kappa = kappa
+        self.regularization = regularization
+        self.repair = repair
+        self.n_landmarks = n_landmarks
+        self.scale = scale
+        self.categorical = categorical
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from a table `X` with missing cells, and one label in `y` for each of its rows."""
+        with self._fitting():
+            path = self._path()
+            sample = self._read(X, y)
+            grid: dict[str, tuple[float, ...]] = {}
+            if self.kernel == "gaussian" and is_auto(self.sigma):
+                grid["width"] = WIDTHS
+            if is_auto(self.gamma) and np.isnan(sample.X).any():
+                grid["response_weight"] = RESPONSE_WEIGHTS
+
+            def tuned(sample: Any, **settings: float) -> Any:
+                inner = partial(path, **settings)
+                return (
+                    scaled(inner, self.kernel == "gaussian", sample)
+                    if self.scale
+                    else inner(sample)
+                )
+
+            label = type(self).__name__
+            with searching(sample, label, self.verbose, max_rows=_ROWS_FOR_TUNING) as search:
+                if grid or is_auto(self.regularization):
+                    (fitted,) = search.refit([search.climb(tuned, grid)])
+                else:
+                    fitted = search.fit_once(tuned)
+            self._predictor = fitted
+            expansion = fitted.inner if self.scale else fitted
+            self.gamma_, self.sigma_ = expansion.kernel.gamma, expansion.kernel.sigma
+            self.regularization_ = expansion.penalty
+            self.n_landmarks_ = len(expansion.landmarks)
+        return self
+
+    def _path(self) -> Path:
+        gamma = 0.0 if is_auto(self.gamma) else check_number("gamma", self.gamma)
+        sigma = 1.0 if is_auto(self.sigma) else check_number("sigma", self.sigma, strict=True)
+        penalty = n_landmarks = None
+        if not is_auto(self.regularization):
+            penalty = check_number("regularization", self.regularization, strict=True)
+        if not is_auto(self.n_landmarks):
+            n_landmarks = check_integer("n_landmarks", self.n_landmarks)
+        return partial(
+            kernel_path,
+            kernel=Kernel(self.kernel, gamma, sigma, self.degree, self.kappa),
+            penalty=penalty,
+            repair=check_choice("repair", self.repair, REPAIRS),
+            n_landmarks=n_landmarks,
+        )

@@ -1,0 +1,244 @@
+"""Cross-validation along paths of ever more flexible fits.
+
+Every way to learn is a `Path`: given a sample, it yields predictors from the most regularised to
+the least. Folds walk their paths in step, and stop when the held-out log loss no longer falls.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count, repeat
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from .._base.codec import savable
+from .._base.loop import progress_bar
+from ._calibration import best_confidence, log_loss, tempered
+
+_ENOUGH_HELD_OUT = 8000
+_WORTH_ANOTHER_STEP = 0.002
+_WORTH_ANOTHER_SETTING = 0.01
+_CELLS_WORTH_THREADS = 5000
+
+
+class Predictor(Protocol):
+    def log_proba(self, X: np.ndarray) -> np.ndarray:
+        """The log probability of each class, for each row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Training rows, with classes coded from 0.
+
+    `final_step` is set for the fit that is kept. `memo` holds what several paths would derive.
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    n_classes: int
+    seed: int
+    n_threads: int = 1
+    final_step: int | None = None
+    memo: dict[Any, Any] = field(default_factory=dict)
+
+    def with_features(self, X: np.ndarray) -> "Sample":
+        return replace(self, X=X, memo={})
+
+    def rows(self, chosen: np.ndarray) -> "Sample":
+        return replace(self, X=self.X[chosen], y=self.y[chosen], memo={})
+
+    def steps(self, settings: Sequence[Any]) -> Sequence[Any]:
+        """The settings that a path is to go through: all of them, or only the chosen one."""
+        step = self.final_step
+        return settings if step is None else settings[step : step + 1]
+
+    @property
+    def is_final(self) -> bool:
+        return self.final_step is not None
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.y, minlength=self.n_classes)
+
+    @property
+    def log_prior(self) -> np.ndarray:
+        return np.log(self.counts / len(self.y))
+
+    @property
+    def one_hot(self) -> np.ndarray:
+        return (self.y[:, None] == np.arange(self.n_classes)).astype(np.float64)
+
+    @property
+    def sklearn_seed(self) -> int:
+        return self.seed % 2**32
+
+
+Path = Callable[[Sample], Iterator[Predictor]]
+Grid = Mapping[str, Sequence[Any]]
+
+
+@savable("ClassShares")
+@dataclass(frozen=True, eq=False)
+class ClassShares:
+    """Fixed log probabilities, but for the `present` classes, whose total `inner` shares out."""
+
+    log_shares: np.ndarray
+    present: np.ndarray
+    inner: Predictor | None
+
+    def log_proba(self, X: np.ndarray) -> np.ndarray:
+        log_proba = np.tile(self.log_shares, (len(X), 1))
+        if self.inner is not None:
+            total = np.logaddexp.reduce(self.log_shares[self.present])
+            log_proba[:, self.present] = total + self.inner.log_proba(X)
+        return log_proba
+
+
+def walk(path: Path, sample: Sample) -> Iterator[Predictor]:
+    """The steps of `path`, which never has to deal with a class that has no rows."""
+    counts = sample.counts
+    if counts.all():
+        return path(sample)
+    present, y = np.unique(sample.y, return_inverse=True)
+    log_shares = np.log((counts + 0.5) / (counts + 0.5).sum())
+    if len(present) == 1:
+        return repeat(ClassShares(log_shares, present, None))
+    memo = sample.memo.setdefault("present classes", {})
+    steps = path(replace(sample, y=y, n_classes=len(present), memo=memo))
+    return (ClassShares(log_shares, present, step) for step in steps)
+
+
+def together(walks: Iterable[Iterator[Predictor]], sample: Sample) -> Iterator[list[Predictor]]:
+    """Several walks in step. A final fit takes them in turn, so only one holds its memory."""
+    if sample.is_final:
+        return iter([[next(steps) for steps in walks]])
+    return map(list, zip(*walks, strict=False))
+
+
+def _improves(loss: float, before: float, share: float) -> bool:
+    return loss < before * (1 - share)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The best step of a path, and what it predicted for the held-out rows."""
+
+    path: Path
+    step: int = 0
+    loss: float = np.inf
+    confidence: float = 1.0
+    log_proba: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+
+class Search:
+    """Stratified folds of at most `max_rows` rows. A large table needs only its first few folds."""
+
+    def __init__(
+        self, sample: Sample, each: Callable[..., Iterable[Any]], bar: Any, max_rows: int
+    ) -> None:
+        self._bar = bar
+        self._sample = sample
+        self._each = each
+        rows = np.random.default_rng(sample.seed).permutation(len(sample.y))[:max_rows]
+        rows = rows[np.argsort(sample.y[rows], kind="stable")]
+        n_folds = min(6 if len(rows) < 1000 else 4, len(rows))
+        fold = np.arange(len(rows)) % n_folds
+        used = range(min(n_folds, -(-_ENOUGH_HELD_OUT * n_folds // len(rows))))
+        shared = replace(sample, n_threads=max(1, sample.n_threads // len(used)))
+        self._training = [shared.rows(np.sort(rows[fold != k])) for k in used]
+        self._held_out = [sample.X[rows[fold == k]] for k in used]
+        self.held_out_y = np.concatenate([sample.y[rows[fold == k]] for k in used])
+
+    def climb(
+        self, path: Callable[..., Iterator[Predictor]], grid: Grid, *, temper: bool = False
+    ) -> Trial:
+        """Tune the keyword settings of `path` in turn, from the middle of their ranges outward.
+
+        With `temper`, a fit is judged after its confidence has been corrected.
+        """
+        settings = {name: values[len(values) // 2] for name, values in grid.items()}
+        best = self._best_step(partial(path, **settings), temper)
+        for name, values in grid.items():
+            middle = len(values) // 2
+            for onward in (values[middle + 1 :], values[:middle][::-1]):
+                for value in onward:
+                    trial = self._best_step(partial(path, **{**settings, name: value}), temper)
+                    if not _improves(trial.loss, best.loss, _WORTH_ANOTHER_SETTING):
+                        break
+                    best, settings[name] = trial, value
+                if settings[name] != values[middle]:
+                    break
+        self._bar.update()
+        return best
+
+    def _best_step(self, path: Path, temper: bool) -> Trial:
+        def predict_next(steps: Iterator[Predictor], X: np.ndarray) -> np.ndarray | None:
+            step = next(steps, None)
+            return None if step is None else step.log_proba(X)
+
+        walks = [walk(path, sample) for sample in self._training]
+        y, log_prior = self.held_out_y, self._sample.log_prior
+        best = Trial(path)
+        least_raw_loss = np.inf
+        for step in count():
+            parts = list(self._each(predict_next, walks, self._held_out))
+            if any(part is None for part in parts):
+                break
+            raw = np.concatenate(parts)
+            confidence = best_confidence(raw, y, log_prior) if temper else 1.0
+            log_proba = tempered(raw, confidence, log_prior)
+            raw_loss, loss = log_loss(raw, y), log_loss(log_proba, y)
+            # The first steps can be alike, when all are too stiff to learn anything.
+            gain = _WORTH_ANOTHER_STEP if step > 2 else 0.0
+            goes_on = _improves(raw_loss, least_raw_loss, gain) or _improves(loss, best.loss, gain)
+            least_raw_loss = min(least_raw_loss, raw_loss)
+            if loss < best.loss:
+                best = Trial(path, step, loss, confidence, log_proba)
+            self._bar.set_postfix_str(f"held-out log loss={loss:.4f}")
+            if not goes_on:
+                break
+        return best
+
+    def fit_once(self, path: Path) -> Any:
+        """The only step of a path that leaves nothing to choose, on all the rows."""
+        self._bar.update()
+        return self.refit([Trial(path)])[0]
+
+    def refit(self, trials: Sequence[Trial]) -> list[Any]:
+        """Each trial's chosen step, on all the rows."""
+
+        def reach(trial: Trial) -> Predictor:
+            return next(trial.path(replace(self._sample, final_step=trial.step)))
+
+        predictors = list(self._each(reach, trials) if len(trials) > 1 else map(reach, trials))
+        self._bar.update()
+        return predictors
+
+
+@contextmanager
+def searching(
+    sample: Sample, label: str, verbose: bool, *, n_stages: int = 2, max_rows: int = 32_000
+) -> Iterator[Search]:
+    """A search whose folds run side by side. BLAS keeps to one thread, so that bits do not vary.
+
+    The progress bar moves on with each climb and refit, which are its `n_stages`.
+    """
+    pool = ThreadPoolExecutor(sample.n_threads)
+    threaded = sample.n_threads > 1 and sample.X.size >= _CELLS_WORTH_THREADS
+    try:
+        with (
+            progress_bar(n_stages, label, verbose) as bar,
+            threadpool_limits(1, user_api="blas"),
+            warnings.catch_warnings(),
+        ):
+            # Inner fits are stopped early on purpose, and are judged on held-out rows.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            yield Search(sample, pool.map if threaded else map, bar, max_rows)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
