@@ -12,6 +12,12 @@ from ._base.warnings import (
     SelectionWarning,
     UnknownIdWarning,
 )
+from .classify import (
+    FactorDiscriminant,
+    KernelLogisticRegression,
+    MissingDataClassifier,
+    missing_kernel,
+)
 from .io import read_ratings, read_table
 from .missingness import (
     Diagnosis,
@@ -41,12 +47,16 @@ __all__ = [
     "ConvergenceWarning",
     "DataWarning",
     "Diagnosis",
+    "FactorDiscriminant",
     "FactorMixture",
     "Imputer",
     "LittlesTest",
     "Maxent",
     "LatentClass",
     "LittlesTest",
+    "KernelLogisticRegression",
+    "LittlesTest",
+    "MissingDataClassifier",
     "ModelFileError",
     "MultinomialMixture",
     "NotAtRandomWarning",
@@ -63,6 +73,7 @@ __all__ = [
     "evaluate",
     "littles_test",
     "load",
+    "missing_kernel",
     "pattern_mixture_factorization",
     "plots",
     "pool",
