@@ -34,7 +34,7 @@ class Species(NamedTuple):
 
 
 def uci(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The half of a table's columns with the most holes, in [0, 1], and the rows of its positives."""
+    """The emptier half of a table's columns, in [0, 1], and the rows of its positives."""
     source = UCI_TABLES[name]
     text = (folder / "uci" / source.file).read_text().lower()
     # One row of the echocardiograms starts with a stray comma, which this split passes over.

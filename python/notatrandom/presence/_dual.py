@@ -7,6 +7,7 @@ so log Z is smooth in the weights' sizes. Its slope is the slack in a constraint
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,17 +29,15 @@ class Domain:
     def __init__(
         self, values: np.ndarray, features: Features, prior: np.ndarray, n_threads: int
     ) -> None:
+        self._values, self._features = values, features
         self.passes = features.over(values, n_threads)
         self.log_prior = np.log(np.maximum(prior, np.finfo(float).tiny))
         self.follows_neighbour = features.follows_neighbour()
         self.is_curve = ~np.isin(features.kinds, (LINEAR, LEVEL))
-        self.spreads = self.summary(prior)[2]
+        self.spreads = _summary(self.passes, prior)[2]
 
-    def summary(self, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each feature, the mass of the sites that know it, and its mean and spread there."""
-        known, sums = self.passes.moments(mass)
-        means = _ratio(sums, known)
-        return known, means, np.sqrt(_ratio(self.passes.squared_deviations(mass, means), known))
+    def summary_at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _summary(self._features.over(self._values[rows], 1), np.ones(len(rows)))
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,7 @@ class Dual:
     def __init__(self, domain: Domain, presences: np.ndarray) -> None:
         self.domain = domain
         self.n_presences = len(presences)
-        marks = np.bincount(presences, minlength=len(domain.log_prior))
-        self.counts, self.targets, spreads = domain.summary(marks)
+        self.counts, self.targets, spreads = domain.summary_at(presences)
         self.gains = _ratio((self.counts > 0) & (domain.spreads > _ROUNDING), domain.spreads)
         # A curve's target is as uncertain as the presences are spread along it. The domain's share
         # keeps a hinge that is 0 at every presence from being taken as exact.
@@ -152,6 +150,13 @@ class Dual:
             "Raise regularization, or use fewer features.",
         )
         return chosen
+
+
+def _summary(passes: Any, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each feature, the mass of the sites that know it, and its mean and spread there."""
+    known, sums = passes.moments(mass)
+    means = _ratio(sums, known)
+    return known, means, np.sqrt(_ratio(passes.squared_deviations(mass, means), known))
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

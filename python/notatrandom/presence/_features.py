@@ -1,7 +1,9 @@
 """Which features a model may use, as a list that the core evaluates on the fly."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,25 +52,33 @@ class Features:
 
     @classmethod
     def of(
-        cls, values: np.ndarray, n_levels: np.ndarray, classes: list[str], n_knots: int
+        cls,
+        values: np.ndarray,
+        n_levels: np.ndarray,
+        classes: list[str],
+        n_knots: int,
+        n_threads: int = 1,
     ) -> "Features":
         """Every feature of these classes over a domain. A constant layer gets none."""
+        survey = partial(_survey, n_knots=n_knots)
+        if n_threads > 1 and values.size > 10**6:
+            with ThreadPoolExecutor(n_threads) as pool:
+                surveys = list(pool.map(survey, values.T))
+        else:
+            surveys = list(map(survey, values.T))
         scalings = np.tile([0.0, 1.0, 0.0, 0.0], (values.shape[1], 1))
-        groups = [_group(LINEAR, 0, 0, np.empty(0))]
+        groups = [np.empty((0, 4))]
         numeric = []
-        for layer, column in enumerate(values.T):
-            known = np.sort(column)[: len(column) - np.isnan(column).sum()]
-            if not len(known):
-                continue
-            low, high = scalings[layer, 2:] = known[0], known[-1]
+        for layer, (centre, quantiles) in enumerate(surveys):
+            low, high = scalings[layer, 2:] = quantiles[0], quantiles[-1]
             half_range = high / 2 - low / 2
             if half_range < np.finfo(float).tiny:
                 continue
             if n_levels[layer]:
                 groups.append(_group(LEVEL, layer, layer, np.arange(n_levels[layer])))
                 continue
-            centre, gain = scalings[layer, :2] = (known / len(known)).sum(), 1 / half_range
-            groups += _of_one_layer(layer, (known - centre) * gain, classes, n_knots)
+            scalings[layer, :2] = centre, 1 / half_range
+            groups += _of_one_layer(layer, (quantiles[:-1] - centre) * (1 / half_range), classes)
             numeric.append(layer)
         if "product" in classes:
             require_memory(
@@ -107,28 +117,31 @@ class Features:
         return core().maxent.score(values, scalings, self.codes, self.knots, *terms, n_threads)
 
 
+def _survey(column: np.ndarray, n_knots: int) -> tuple[float, np.ndarray]:
+    """A layer's mean, and the distinct values among its lowest, its quantiles and its highest."""
+    ordered = np.sort(column)
+    n = int(np.searchsorted(ordered, np.nan))
+    if not n:
+        return 0.0, np.zeros(1)
+    n_parts = min(n_knots + 1, n)
+    ranks = np.append(np.arange(n_parts) * n // n_parts, n - 1)
+    return (ordered[:n] / n).sum(), np.unique(ordered[ranks])
+
+
 def _group(kind: int, layer: Any, other: Any, knots: np.ndarray) -> np.ndarray:
-    return np.column_stack(np.broadcast_arrays(kind, layer, other, knots))
+    rows = np.empty((len(knots), 4))
+    rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3] = kind, layer, other, knots
+    return rows
 
 
-def _of_one_layer(
-    layer: int, ordered: np.ndarray, classes: list[str], n_knots: int
-) -> Iterator[np.ndarray]:
-    knots = _knots(ordered, min(n_knots, len(ordered)))
-    inner = knots[knots > ordered[0]]
+def _of_one_layer(layer: int, knots: np.ndarray, classes: list[str]) -> Iterator[np.ndarray]:
+    """The first knot is the lowest value. A hinge there is linear, and its reverse is 0."""
     if "linear" in classes:
         yield _group(LINEAR, layer, layer, np.zeros(1))
     if "quadratic" in classes:
         yield _group(QUADRATIC, layer, layer, np.zeros(1))
     if "hinge" in classes:
-        # The hinge at the lowest value is the linear feature.
-        yield _group(HINGE, layer, layer, inner if "linear" in classes else knots)
-        yield _group(REVERSE_HINGE, layer, layer, inner)
+        yield _group(HINGE, layer, layer, knots[1:] if "linear" in classes else knots)
+        yield _group(REVERSE_HINGE, layer, layer, knots[1:])
     if "threshold" in classes:
         yield _group(THRESHOLD, layer, layer, knots)
-
-
-def _knots(ordered: np.ndarray, n_knots: int) -> np.ndarray:
-    """The lowest value, then evenly spaced quantiles that are below the highest."""
-    knots = np.unique(ordered[np.arange(n_knots + 1) * len(ordered) // (n_knots + 1)])
-    return knots[knots < ordered[-1]]

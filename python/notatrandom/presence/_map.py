@@ -94,7 +94,8 @@ def _write_geotiff(
             block = np.full(known.shape, NO_DATA, dtype=np.float32)
             if known.any():
                 with np.errstate(over="ignore"):
-                    block[known] = predict(np.moveaxis(cells, 0, -1)[known])
+                    predictions = predict(cells.reshape(len(names), -1).T)
+                    np.copyto(block, predictions.reshape(known.shape), where=known)
             file.write(block, 1, window=window)
             bar.update()
 

@@ -155,7 +155,9 @@ class Maxent(Model):
             n_knots = knot_count(self.n_knots, len(presences))
             self._warn_of_idle_data(values, present)
 
-            features = Features.of(values, self._columns.n_levels, self.features_, n_knots)
+            features = Features.of(
+                values, self._columns.n_levels, self.features_, n_knots, self._threads
+            )
             domain = Domain(values, features, prior, self._threads)
             self._choose_regularization(domain, presences, candidates)
             dual = Dual(domain, presences)

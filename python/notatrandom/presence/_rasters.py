@@ -214,12 +214,14 @@ class RasterStack:
 def _read_band(file: Any, band: int, window: Window, out: np.ndarray) -> None:
     try:
         stored = file.read(band, window=window)
-        holes = file.read_masks(band, window=window) == 0
+        if [flag.name for flag in file.mask_flag_enums[band - 1]] == ["nodata"]:
+            holes = stored == file.nodatavals[band - 1]  # GDAL's mask would read the band again
+        else:
+            holes = file.read_masks(band, window=window) == 0
     except OSError as error:
         raise OSError(f"{file.name} is damaged or cut short: {error.__cause__ or error}") from None
-    out[:] = stored
     # The lowest float32 often stands for NoData without being declared.
-    out[holes | (out == NO_DATA) | (out < -3e38)] = np.nan
+    out[:] = np.where(holes | (stored == NO_DATA) | (stored < np.float32(-3e38)), np.nan, stored)
     scale, offset = file.scales[band - 1], file.offsets[band - 1]
     if (scale, offset) != (1, 0):
         out[:] = out * scale + offset

@@ -37,7 +37,7 @@ def presence_mask(y: Any, n_rows: int) -> np.ndarray:
             f"y needs one label for each of {n_rows} rows, not the shape {labels.shape}."
         )
     series = pd.Series(labels.ravel())
-    present, valid = series.isin([1, True]), series.isin([0, 1, False, True])
+    present, valid = series == 1, (series == 1) | (series == 0)
     if not valid.all():
         row = int(np.argmin(valid))
         raise ValueError(f"y must be {meaning}, but row {row} holds {series.tolist()[row]!r}.")
