@@ -133,7 +133,9 @@ class Columns:
         places = self.positions_in(data, has_names(table), owner)
         labels = self.labels
         plain = _plain_numbers(data)[places]
-        if plain.all():
+        if plain.all() and (places == np.arange(len(places))).all():
+            values = np.array(np.asarray(data), np.float64, order="C")
+        elif plain.all():
             values = np.take(np.asarray(data), places, axis=1).astype(np.float64, "C", copy=False)
         else:
             values = np.full(data.shape, np.nan)
