@@ -1,0 +1,92 @@
+"""Training a conditional RBM: its start, its epochs, and the ratings that tell it when to stop."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.cells import RANDOM, WITHHELD, Cells
+from .._base.native import core
+from .._base.tally import Tally
+
+ROUGHNESS = 0.15
+DAMPING = 5.0
+START = 0.05
+_MOST_WATCHED = 10_000
+
+
+class Parameters(NamedTuple):
+    """As cpp/rbm/parameters.hpp describes them, in single precision."""
+
+    weights: np.ndarray
+    hidden_bias: np.ndarray
+    tilt: np.ndarray
+
+
+def start(tally: Tally, n_hidden: int, tilted: bool, rng: np.random.Generator) -> Parameters:
+    """Small weights that rise or fall over the levels, and the histograms of the ratings."""
+    shares = tally.chosen_shares()
+    line = np.linspace(-START, START, len(shares), dtype=np.float32)[:, None]
+    weights = line * rng.standard_normal((tally.n_items + 1, 1, n_hidden + 1), np.float32)
+    weights[:-1][tally.by_item(tally.chosen + tally.random).sum(axis=1) == 0] = 0
+    weights[:, :, -1] = 0
+    weights[-1, :, -1] = np.log(shares)
+    tilt = np.log(tally.random_shares() / shares) if tilted else np.zeros(len(shares))
+    return Parameters(
+        weights.reshape(-1, n_hidden + 1), np.zeros(n_hidden, np.float32), tilt.astype(np.float32)
+    )
+
+
+def epochs(
+    cells: Cells,
+    parameters: Parameters,
+    settings: Any,
+    learning_rates: Iterable[float],
+    rng: np.random.Generator,
+    n_threads: int,
+) -> Iterator[Parameters]:
+    """The parameters after an epoch at each of the rates."""
+    if cells.code_counts[WITHHELD]:
+        cells = cells.where(cells.codes != WITHHELD)
+    trainer = core().rbm.Trainer(cells.native(), settings, *parameters)
+    for rate in learning_rates:
+        yield Parameters(*trainer.run_epoch(rate, int(rng.integers(2**63)), n_threads))
+
+
+@dataclass(frozen=True)
+class Watch:
+    """A sample of the ratings, which is scored after each epoch."""
+
+    histories: Cells  # of the users in the sample
+    rows: np.ndarray  # in `histories`
+    items: np.ndarray
+    codes: np.ndarray
+
+    @classmethod
+    def draw(
+        cls, cells: Cells, share: float, hold_out: bool, rng: np.random.Generator
+    ) -> tuple["Watch", Cells]:
+        """The sample, and the cells to train on."""
+        size = min(max(round(share * len(cells.codes)), 1), _MOST_WATCHED)
+        picked = np.sort(rng.choice(len(cells.codes), size, replace=False, shuffle=False))
+        picked = picked[cells.codes[picked] != WITHHELD]
+        users, rows = np.unique(
+            np.searchsorted(cells.offsets, picked, side="right") - 1, return_inverse=True
+        )
+        items, codes = cells.items[picked], cells.codes[picked]
+        if hold_out:
+            hidden = np.zeros(len(cells.codes), bool)
+            hidden[picked] = True
+            cells = cells.hiding(hidden)
+        return cls(cells.take_users(users), rows.astype(np.int32), items, codes), cells
+
+    def log_score(self, parameters: Parameters, n_threads: int) -> float:
+        predictor = core().rbm.Predictor(*parameters, n_threads)
+        hidden = predictor.infer_hidden(self.histories.native(), n_threads)
+        total = 0.0
+        for chosen in (True, False):
+            part = np.flatnonzero((self.codes < RANDOM) == chosen)
+            table = predictor.predict(hidden, self.rows[part], self.items[part], chosen, n_threads)
+            total += np.log(table[np.arange(len(part)), self.codes[part] % RANDOM]).sum()
+        return total / max(len(self.codes), 1)

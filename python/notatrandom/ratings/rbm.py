@@ -1,0 +1,263 @@
+"""`ConditionalRBM`: binary tastes that explain the ratings a user gave, with the E-v model."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from .._base.cells import RANDOM, Cells
+from .._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
+from .._base.codec import savable
+from .._base.loop import Callback, Run, progress_bar, run_steps
+from .._base.native import core
+from .._base.tally import Tally
+from . import _rbm_training
+from ._model import RatingModel
+from ._rbm_training import Parameters, Watch, epochs, start
+from ._request import Audience
+from ._response_rate import ResponseRate
+from ._training import Training
+
+_LEAST_GAIN = 1e-4  # in the held-out log score, for an epoch to count as better
+
+
+@savable("ConditionalRBM")
+class ConditionalRBM(RatingModel):
+    """A restricted Boltzmann machine over each user's known ratings (Marlin 2008).
+
+    It is trained by contrastive divergence on minibatches of users, and predicts with the hidden
+    units summed out exactly.
+
+    Parameters
+    ----------
+    n_hidden : int
+        The number of binary hidden units.
+    selection : {"auto", "ignore", "e-v"}
+        "e-v" gives the cells that users did not choose a bias of their own for each value, which
+        only random ratings can teach. "auto" is "e-v" with random ratings, and "ignore" with a
+        warning without.
+    cd_steps : int
+        The Gibbs steps of each user's chain, the T of CD-T.
+    learning_rate : float
+        The step along a gradient that is averaged over the batch's ratings of each item.
+    momentum : float
+    weight_decay : float
+        The precision of the Gaussian prior that ties an item's weights to those of all items. It
+        counts once for each item, so it matters most for items with few ratings.
+    batch_size : int or "auto"
+        The users in a minibatch. "auto" is a fiftieth of them, from 16 to 1,024.
+    max_iter : int
+        The most epochs.
+    early_stopping : bool
+        Hold ratings out, and stop when their log score stops rising. The best epoch's weights are
+        then settled on all the ratings, in a few more epochs at a falling rate. Without it exactly
+        `max_iter` epochs run, and the rate falls over the last quarter.
+    validation_fraction : float
+        The share of the ratings that is held out, up to 10,000 of them.
+    n_iter_no_change : int
+        How many epochs to wait for a better score.
+    callback : callable, optional
+        Called as `callback(epoch, objective)` after each epoch. A true result ends the run.
+    random_state : int, Generator, RandomState or None
+    verbose : bool
+        Show a progress bar.
+    n_jobs : int, optional
+        The number of threads, by default all that are allowed. It never changes the result.
+
+    Attributes
+    ----------
+    selection_ : str
+        The model of selection that was fitted.
+    anchored_ : bool
+        Whether random ratings anchored it.
+    components_ : ndarray (hidden, items, levels)
+        The weight between each hidden unit and each value of each item.
+    intercept_hidden_ : ndarray (hidden,)
+    intercept_visible_ : ndarray (items, levels)
+        The biases of chosen cells.
+    tilt_ : ndarray (levels,)
+        What a cell that was not chosen adds to those biases. Zeros if selection was ignored.
+    n_iter_, objective_trace_, converged_
+        The epochs before the settling ones, the mean log score of the held-out ratings after each,
+        and whether it stopped rising. Without early stopping the trace scores training ratings.
+    users_, items_, scale_, scale_labels_ : ndarray
+    """
+
+    _parameters: dict[str, np.ndarray]
+
+    def __init__(
+        self,
+        n_hidden: int = 20,
+        *,
+        selection: str = "auto",
+        cd_steps: int = 1,
+        learning_rate: float = 0.1,
+        momentum: float = 0.8,
+        weight_decay: float = 2.0,
+        batch_size: int | str = "auto",
+        max_iter: int = 500,
+        early_stopping: bool = True,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 15,
+        callback: Callback | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.selection = selection
+        self.cd_steps = cd_steps
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.callback = callback
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _learn(self, training: Training) -> np.ndarray:
+        cells = training.cells
+        self.selection_ = self._choose_selection(self.selection, ("e-v",), training.has_random)
+        self.anchored_ = self.selection_ == "e-v"
+        if self.anchored_ and not training.has_random:
+            raise ValueError(
+                'selection="e-v" needs random_ratings: nothing else can teach it the biases of '
+                'cells that users did not choose. Pass them, or use selection="ignore", or a '
+                'MultinomialMixture with selection="cpt-v", which needs none.'
+            )
+        n_hidden = check_integer("n_hidden", self.n_hidden)
+        require_memory(
+            4 * (n_hidden + 8) * (8 * cells.n_items * cells.n_levels + 2 * cells.n_users),
+            f"{n_hidden:,} hidden units for {cells.n_items:,} items and {cells.n_users:,} users",
+            "Lower n_hidden.",
+        )
+        tally = Tally.of(cells)
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        first = start(tally, n_hidden, self.anchored_, rng)
+        values = cells if self.anchored_ else _as_chosen(cells)
+        self._parameters = self._train(values, first, rng)._asdict()
+        self._response_rate = ResponseRate.of(tally) if self.anchored_ else None
+        return self._fold_in(cells, True)
+
+    def _train(self, cells: Cells, first: Parameters, rng: np.random.Generator) -> Parameters:
+        rate = check_number("learning_rate", self.learning_rate, high=10.0, strict=True)
+        share = check_number("validation_fraction", self.validation_fraction, high=1, strict=True)
+        max_iter = check_integer("max_iter", self.max_iter)
+        train = partial(epochs, settings=self._settings(cells), rng=rng, n_threads=self._threads)
+        watch, visible = Watch.draw(cells, share, self.early_stopping, rng)
+        if not self.early_stopping:
+            rates = (rate * min(1, 4 * (1 - epoch / max_iter)) for epoch in range(max_iter))
+            steps = train(cells, first, learning_rates=rates)
+            run = self._run((watch.log_score(step, self._threads), step) for step in steps)
+            run.report_to(self)
+            return run.state
+
+        patience = check_integer("n_iter_no_change", self.n_iter_no_change)
+        steps = train(visible, first, learning_rates=repeat(rate))
+        run = self._run(self._until_no_better(steps, watch, patience))
+        best_epoch, parameters = run.state
+        stalled = len(run.trace) - best_epoch >= patience
+        cut_short = not stalled and len(run.trace) == max_iter
+        Run(parameters, run.trace, stalled, cut_short).report_to(self)
+        n_settling = math.ceil(best_epoch / 2)
+        settling = train(cells, parameters, learning_rates=np.linspace(rate, 0, n_settling + 2)[1:-1])
+        with progress_bar(n_settling, "settling", self.verbose) as bar:
+            for parameters in settling:
+                bar.update()
+        return parameters
+
+    def _settings(self, cells: Cells) -> Any:
+        if isinstance(self.batch_size, str) and self.batch_size == "auto":
+            batch_size = min(max(cells.n_users // 50, 16), 1024)
+        else:
+            batch_size = min(check_integer("batch_size", self.batch_size), cells.n_users)
+        return core().rbm.Settings(
+            batch_size=batch_size,
+            cd_steps=check_integer("cd_steps", self.cd_steps),
+            momentum=check_number("momentum", self.momentum, high=0.999),
+            weight_decay=check_number("weight_decay", self.weight_decay, high=1e9),
+            roughness=_rbm_training.ROUGHNESS,
+            damping=_rbm_training.DAMPING,
+        )
+
+    def _run(self, steps: Iterator[tuple[float, Any]]) -> Run[Any]:
+        return run_steps(
+            steps,
+            max_iter=self.max_iter,
+            label="ConditionalRBM",
+            verbose=self.verbose,
+            callback=self.callback,
+        )
+
+    def _until_no_better(
+        self, steps: Iterator[Parameters], watch: Watch, patience: int
+    ) -> Iterator[tuple[float, tuple[int, Parameters]]]:
+        """Each epoch's score, with the best epoch so far and its parameters."""
+        best_score = -math.inf
+        for epoch, parameters in enumerate(steps, 1):
+            score = watch.log_score(parameters, self._threads)
+            if epoch == 1 or score > best_score + _LEAST_GAIN:
+                best_score, best = score, (epoch, parameters)
+            yield score, best
+            if epoch - best[0] >= patience:
+                return
+
+    def _fitted(self, name: str) -> np.ndarray:
+        self._require_fit()
+        return self._parameters[name].astype(float)
+
+    def _item_weights(self) -> np.ndarray:
+        """(items, levels, hidden + 1), with the shared weights added in."""
+        weights = self._fitted("weights").reshape(len(self._items) + 1, len(self._scale), -1)
+        return weights[:-1] + weights[-1]
+
+    @property
+    def components_(self) -> np.ndarray:
+        return np.moveaxis(self._item_weights()[:, :, :-1], 2, 0)
+
+    @property
+    def intercept_hidden_(self) -> np.ndarray:
+        return self._fitted("hidden_bias")
+
+    @property
+    def intercept_visible_(self) -> np.ndarray:
+        weights = self._item_weights()
+        return weights[:, :, -1] - weights[:, :, :-1].sum(axis=2) / 2  # the core centres its units
+
+    @property
+    def tilt_(self) -> np.ndarray:
+        return self._fitted("tilt")
+
+    @cached_property
+    def _predictor(self) -> Any:
+        return core().rbm.Predictor(*Parameters(**self._parameters), 1)
+
+    def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
+        return self._predictor.infer_hidden(cells.native(), self._threads)
+
+    def _probabilities(
+        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        def predict(chosen: bool) -> np.ndarray:
+            return self._predictor.predict(audience.states, rows, items, chosen, self._threads)
+
+        if self._response_rate is None or given == "rated":
+            return predict(True)
+        if given == "unrated":
+            return predict(False)
+        return self._response_rate.mix(
+            audience, rows, items, rated=predict(True), unrated=predict(False)
+        )
+
+
+def _as_chosen(cells: Cells) -> Cells:
+    """Random ratings as ordinary values."""
+    return Cells(cells.offsets, cells.items, cells.codes % RANDOM, cells.n_items, cells.n_levels)
