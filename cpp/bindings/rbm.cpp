@@ -106,12 +106,12 @@ void bind(py::module_& module) {
              py::keep_alive<1, 2>())
         .def("run_epoch", &BoundTrainer::run_epoch);
     py::class_<BoundPredictor>(module, "Predictor", py::module_local())
-        .def(py::init(
-            [](const Floats& weights, const Floats& hidden_bias, const Floats& tilt, int n_threads) {
-                const auto parameters = checked(weights, hidden_bias, tilt);
-                return without_gil(
-                    [&] { return std::make_unique<BoundPredictor>(parameters, n_threads); });
-            }))
+        .def(py::init([](const Floats& weights, const Floats& hidden_bias, const Floats& tilt,
+                         int n_threads) {
+            const auto parameters = checked(weights, hidden_bias, tilt);
+            return without_gil(
+                [&] { return std::make_unique<BoundPredictor>(parameters, n_threads); });
+        }))
         .def("infer_hidden", &BoundPredictor::infer_hidden)
         .def("predict", &BoundPredictor::predict);
 }

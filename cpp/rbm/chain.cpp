@@ -87,7 +87,8 @@ void Chain::redraw(Visible cells, const float* means, Stream& stream, cell::Code
     for (Index v = 0; v < machine_.n_levels; ++v) {
         Lanes sum = Lanes::Zero();
         for (Index k = 0; k < width; k += lanes) {
-            sum += as_fixed<lanes>(machine_.shared() + v * width + k) * as_fixed<lanes>(&states_[k]);
+            sum +=
+                as_fixed<lanes>(machine_.shared() + v * width + k) * as_fixed<lanes>(&states_[k]);
         }
         shared_logits_[v] = sum.sum();
         shared_logits_[cell::random + v] = shared_logits_[v] + machine_.tilt[v];

@@ -47,7 +47,8 @@ class alignas(64) Chain {
     // Writes E[s | cells] to `means`, and how many cells are at each level to `counts`.
     void infer_hidden(Visible cells, float* means, float* counts) const;
 
-    // Draws the hidden units with these means, and then a new code for each cell, which must be known.
+    // Draws the hidden units with these means, and then a new code for each cell, which must be
+    // known.
     void redraw(Visible cells, const float* means, Stream& stream, cell::Code* codes);
 
   private:

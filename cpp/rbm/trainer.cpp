@@ -68,8 +68,9 @@ class Trainer::State {
             const Index first = batch * n_users / n_batches;
             lay_out(Span<const Index>(users_).subspan(first,
                                                       (batch + 1) * n_users / n_batches - first));
-            parallel_for(blocks_, team,
-                         [&](Block block, int thread) { run_chains(block, seed, workers_[thread]); });
+            parallel_for(blocks_, team, [&](Block block, int thread) {
+                run_chains(block, seed, workers_[thread]);
+            });
             parallel_for(team + 1, team, [&](Index part, int thread) {
                 if (part == team) return update_shared();
                 update_items(item_edge(part, team), item_edge(part + 1, team), workers_[thread]);

@@ -35,6 +35,7 @@ from .ratings.data import Ratings
 from .ratings.evaluation import evaluate
 from .ratings.mixture import MultinomialMixture
 from .ratings.protocols import cross_validate_users
+from .ratings.rbm import ConditionalRBM
 from .ratings.simulation import simulate_ratings
 from .tables._factor_mixture import FactorMixture
 from .tables._imputer import Imputer
@@ -44,18 +45,17 @@ from .tables.latent_class import LatentClass
 __version__ = _version("notatrandom")
 
 __all__ = [
+    "ConditionalRBM",
     "ConvergenceWarning",
     "DataWarning",
     "Diagnosis",
     "FactorDiscriminant",
     "FactorMixture",
     "Imputer",
-    "LittlesTest",
-    "Maxent",
+    "KernelLogisticRegression",
     "LatentClass",
     "LittlesTest",
-    "KernelLogisticRegression",
-    "LittlesTest",
+    "Maxent",
     "MissingDataClassifier",
     "ModelFileError",
     "MultinomialMixture",

@@ -32,6 +32,10 @@ def mixture(selection):
     return lambda **settings: nar.MultinomialMixture(3, selection=selection, tol=1e-5, **settings)
 
 
+def rbm(selection):
+    return lambda **settings: nar.ConditionalRBM(6, selection=selection, **settings)
+
+
 SELECTS = {"corrects": True, "models_response": True}
 
 CASES = [
@@ -40,6 +44,8 @@ CASES = [
     Case("mixture-cpt-v+", mixture("auto"), anchored=True, **SELECTS),
     Case("mixture-logit-vd", mixture("logit-vd"), **SELECTS),
     Case("mixture-logit-vd+", mixture("logit-vd"), anchored=True, **SELECTS),
+    Case("rbm", rbm("ignore")),
+    Case("rbm-e-v", rbm("auto"), anchored=True, corrects=True),
 ]
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ._model import RatingModel
 from .mixture import MultinomialMixture
+from .rbm import ConditionalRBM
 
 
 class Contender(NamedTuple):
@@ -21,4 +22,6 @@ def contenders() -> list[Contender]:
         Contender("mixture, Logit-vd", MultinomialMixture(selection="logit-vd"), False),
         Contender("mixture, CPT-v+", MultinomialMixture(selection="cpt-v"), True),
         Contender("mixture, anchored Logit-vd", MultinomialMixture(selection="logit-vd"), True),
+        Contender("RBM, selection ignored", ConditionalRBM(selection="ignore"), False),
+        Contender("RBM, E-v", ConditionalRBM(selection="e-v"), True),
     ]

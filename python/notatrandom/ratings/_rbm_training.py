@@ -10,7 +10,7 @@ from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.native import core
 from .._base.tally import Tally
 
-ROUGHNESS = 0.15
+ROUGHNESS = 0.07
 DAMPING = 5.0
 START = 0.05
 _MOST_WATCHED = 10_000

@@ -96,7 +96,7 @@ class ConditionalRBM(RatingModel):
         cd_steps: int = 1,
         learning_rate: float = 0.1,
         momentum: float = 0.8,
-        weight_decay: float = 2.0,
+        weight_decay: float = 3.0,
         batch_size: int | str = "auto",
         max_iter: int = 500,
         early_stopping: bool = True,
@@ -168,9 +168,11 @@ class ConditionalRBM(RatingModel):
         cut_short = not stalled and len(run.trace) == max_iter
         Run(parameters, run.trace, stalled, cut_short).report_to(self)
         n_settling = math.ceil(best_epoch / 2)
-        settling = train(cells, parameters, learning_rates=np.linspace(rate, 0, n_settling + 2)[1:-1])
+        settling = train(
+            cells, parameters, learning_rates=np.linspace(rate, 0, n_settling + 2)[1:-1]
+        )
         with progress_bar(n_settling, "settling", self.verbose) as bar:
-            for parameters in settling:
+            for parameters in settling:  # noqa: B007  (the last are kept)
                 bar.update()
         return parameters
 
