@@ -100,6 +100,7 @@ def test_every_spelling_gives_the_clean_table(file_of, spelling):
         ("a,,\n1,2,3\n4,5,6\n", ["a", "column_1", "column_2"], 2),
         ("city\nNew York\nLos Angeles\nRome\n", ["city"], 3),
         ("Report,,\n,,\n1,2,3\n4,5,6\n", [0, 1, 2], 2),
+        (",,\n1,2,3\n4,5,6\n", [0, 1, 2], 3),
         ("1,,\n2,3,4\n5,6,7\n", [0, 1, 2], 3),
         ("ana,,\nbob,red,4\ncy,blue,7\n", [0, 1, 2], 3),
         ("a,b\n1,2\n,\n3,4\n,\n", ["a", "b"], 4),

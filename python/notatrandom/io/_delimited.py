@@ -150,7 +150,19 @@ def _read(text: _Text, path: Path, options: Options) -> Grid:
     if has_header and (sizes == sizes[0]).all():
         model = _fit_header(model, body)
     if (wrong := np.flatnonzero(sizes != len(model))).size:
-        raise _ragged(path, lines[wrong], sizes[wrong[0]], model_line, len(model), text, options)
+        line, size = lines[wrong[0]], sizes[wrong[0]]
+        others = f" ({len(wrong):,} lines differ in all)" if len(wrong) > 1 else ""
+        cure = f"Mend it, or leave it out with {options.skipping(*lines[wrong[:5]])}."
+        if 2 * len(wrong) > len(lines):
+            cure = (
+                f"Give line {model_line} a name for every column, or leave it out with "
+                f"{options.skipping(model_line)}. If the separator is another, name it, as in "
+                f"{argument('separator', ';')}."
+            )
+        raise ValueError(
+            f"{path}, line {line}, has {size} field{'s' * int(size != 1)} separated by "
+            f"{text.separator!r} where line {model_line} has {len(model)}{others}. {cure}"
+        )
     return Grid(
         path,
         header=model if has_header else None,
@@ -169,29 +181,6 @@ def _fit_header(header: Row, body: list[Row]) -> Row:
     if any(cell.strip() for row in (header, *body) for cell in row[min(width, len(header)) :]):
         return header
     return (header + [""] * width)[:width]
-
-
-def _ragged(
-    path: Path,
-    lines: np.ndarray,
-    size: int,
-    model_line: int,
-    width: int,
-    text: _Text,
-    options: Options,
-) -> ValueError:
-    others = f", and {len(lines) - 1:,} more lines differ too" if len(lines) > 1 else ""
-    if len(lines) <= 3:
-        cure = f"Mend it, or leave it out with {options.skipping(*lines)}."
-    else:
-        cure = (
-            f"If line {model_line} is a title, leave it out with {options.skipping(model_line)}. "
-            f"If the separator is another, name it, as in {argument('separator', ';')}."
-        )
-    return ValueError(
-        f"{path}, line {lines[0]}, has {size} field{'s' * int(size != 1)} separated by "
-        f"{text.separator!r} where line {model_line} has {width}{others}. {cure}"
-    )
 
 
 def _blank_lines(content: bytes, numbers: list[int]) -> bytes:
@@ -241,7 +230,8 @@ def _single_spaces(content: bytes) -> bytes:
 
 def _find_separator(content: bytes, path: Path, options: Options) -> str:
     """The separator that splits most of the first lines into the same number of fields."""
-    start = b"".join(islice((line for line in io.BytesIO(content) if line.strip()), SAMPLE_ROWS))
+    lines = list(islice((line for line in io.BytesIO(content) if line.strip()), SAMPLE_ROWS))
+    start = b"".join(lines[: 10 + 2**17 // max(map(len, lines), default=1)])
     start = re.sub(rb"(?m)^[#%] .*\n", b"", start) or start
     if options.decimal == "," and b'"' not in start:
         start = start.replace(b",", b".")

@@ -11,12 +11,14 @@ from ._options import Options, argument
 
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 50
+_MOST_CELLS = 20_000
 
 
 def find_start(
     rows: list[Row], lines: Sequence[int], path: Path, options: Options
 ) -> tuple[int, bool]:
     """The number of title rows among a file's first `rows`, and whether a header comes next."""
+    rows = rows[: 10 + _MOST_CELLS // len(rows[-1])]
     rows = [[cell.strip() for cell in row] for row in rows]
     start = _count_titles(rows, lines)
     if options.header != "auto":
@@ -61,7 +63,7 @@ def _count_titles(rows: list[Row], lines: Sequence[int]) -> int:
         # A line with no separator in it cannot be a row of the table.
         if all(len(title) == 1 for title in above) and (set_apart or " " in above[0][0]):
             return start
-        lone_cells = all(_filled(title) <= 1 for title in above)
+        lone_cells = max(map(_filled, above)) == 1
         words, numbers = _votes(row, rows[start + 1 :])
         if (set_apart and lone_cells) or words > numbers:
             return start
@@ -73,7 +75,7 @@ def _count_titles(rows: list[Row], lines: Sequence[int]) -> int:
 
 def _is_comment(row: Row, width: int) -> bool:
     if not _filled(row):
-        return len(row) != width or width > 1
+        return len(row) != width
     return row[0].startswith(("#", "%")) and row[0] not in MISSING and len(row) != width
 
 
@@ -87,9 +89,10 @@ def _columns(first: Row, body: list[Row]) -> list[list[str]]:
 
 def _votes(first: Row, body: list[Row]) -> tuple[int, int]:
     """Among the columns of numbers, how many have a word on top, and how many a number."""
+    others = [row for row in body if row != first]  # joined files repeat their header
     tops = [
         top
-        for top, cells in zip(first, _columns(first, body), strict=True)
+        for top, cells in zip(first, _columns(first, others), strict=True)
         if sum(map(is_number, cells)) > 3 * sum(map(is_word, cells))
     ]
     return sum(map(is_word, tops)), sum(map(is_number, tops))

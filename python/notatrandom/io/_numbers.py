@@ -40,8 +40,8 @@ def is_word(text: str) -> bool:
 
 
 def all_match(pattern: str, texts: Iterable[str]) -> bool:
-    # One match over the whole column is several times quicker than one for each cell.
-    return bool(re.fullmatch(rf"(?:(?:{pattern})\0)*+", "\0".join([*texts, ""])))
+    # One search of the whole column is several times quicker than one for each cell.
+    return not re.search(rf"\0(?!(?:{pattern})\0|\Z)", "\0".join(["", *texts, ""]))
 
 
 def decimal_marks(texts: Collection[str]) -> set[str]:

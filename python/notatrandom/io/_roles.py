@@ -31,11 +31,12 @@ def names_users(cell: str) -> bool:
     return len(cell) > 1 and _rank(cell, "user") is not None
 
 
-def judge_header(first: Row) -> bool | None:
-    """What the first row of ratings says by itself: ids may be words, but only a name a rating."""
+def judge_header(words: set[str], first: Row) -> bool | None:
+    """What the first row of ratings says by itself: a rating in third place makes it data."""
     if names_users(first[0]):
         return True
-    return False if len(first) in (3, 4) and first[0] and is_number(first[2]) else None
+    is_long = len(first) in (3, 4) and first[0]
+    return False if is_long and (is_number(first[2]) or first[2] in words) else None
 
 
 def long_columns(
@@ -61,11 +62,15 @@ def long_columns(
         used = [j for j in used if j < 3 or _could_be_ratings(grid, j, words)]
     rest = [j for j in used if j not in found.values()]
     is_long = is_long or "rating" in found or len(found) == 2
-    if not is_long and len(used) == 3:
-        is_long = not grid.header or _repeats(grid, used[0])
+    could_be_matrix = not is_long and _could_be_matrix(grid, words)
+    if could_be_matrix and grid.header and len(used) <= 3 and not _labels_a_matrix(grid, used):
+        # So narrow a table is long if users recur in its first column, and otherwise unclear.
+        could_be_matrix, is_long = False, bool(grid.title(0)) and _repeats(grid, 0)
+    elif len(used) == 3 and not could_be_matrix:
+        is_long = True
     if len(found) == 3 or (is_long and (len(used) == 3 or (not grid.header and len(used) > 3))):
         return [found[role] if role in found else rest.pop(0) for role in ROLES]
-    if not is_long and _could_be_matrix(grid, words):
+    if could_be_matrix:
         return None
     shown = ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
     raise ValueError(
@@ -81,6 +86,12 @@ def _cells(grid: Grid, position: int) -> list[str]:
 
 def _has_content(grid: Grid, position: int) -> bool:
     return any(_cells(grid, position)) or bool(grid.title(position))
+
+
+def _labels_a_matrix(grid: Grid, used: list[int]) -> bool:
+    """Whether the columns have numbers for names, or the rows have words below an empty corner."""
+    numbered = all(is_number(grid.title(j)) for j in used if j)
+    return numbered or (not grid.title(0) and all(map(is_word, _cells(grid, 0))))
 
 
 def _repeats(grid: Grid, position: int) -> bool:

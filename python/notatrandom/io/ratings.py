@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +17,7 @@ from ._bytes import local_path
 from ._formats import grid_of_frame, open_table
 from ._grid import Column, Grid
 from ._options import Options, argument, as_marks
-from ._roles import ROLES, judge_header, long_columns
+from ._roles import ROLES, judge_header, long_columns, names_users
 from ._typing import Reading, find_decimal
 from .table import column_names, position_of, warn_of_totals
 
@@ -92,7 +93,10 @@ def read_ratings(
         raise ValueError(f"scale must list the levels from lowest to highest, not {scale!r}.")
     if scale is None and like is not None:
         scale = like._scale.labels.tolist()
-    options = Options(separator, header, decimal, encoding, None, skip_lines, sheet, judge_header)
+    levels = None if scale is None or bins is not None else list(scale)
+    words = {level for level in levels or () if isinstance(level, str)}
+    judge = partial(judge_header, words)
+    options = Options(separator, header, decimal, encoding, None, skip_lines, sheet, judge)
     grid = open_table(path, options)
     if isinstance(grid, pd.DataFrame):
         grid = grid_of_frame(grid, local_path(path))
@@ -102,11 +106,11 @@ def read_ratings(
         grid,
         options,
         unrated=None if unrated is None else as_marks(unrated),
-        scale=None if scale is None or bins is not None else list(scale),
+        scale=levels,
         text_axes={axis for axis, ids in known.items() if _starts_with_text(ids)},
     )
     chosen = dict(zip(ROLES, (user, item, rating), strict=True))
-    if positions := long_columns(grid, layout, chosen, reader.words):
+    if positions := long_columns(grid, layout, chosen, words):
         columns = reader.long_table(positions)
     else:
         columns, labels = reader.matrix(user)
@@ -124,7 +128,7 @@ def read_ratings(
             duplicates=duplicates,
         )
     except ValueError as error:
-        guessed = bool(positions) and layout == "auto" and grid.header is None
+        guessed = bool(positions) and layout == "auto" and not names_users(grid.title(0))
         raise ValueError(f"{grid.path}: {error}{_advice(str(error), guessed)}") from None
 
 

@@ -22,6 +22,7 @@ _MOST_COLUMNS = 500
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 50, 250
 
 _SHOWN = 10
+_MCAR = "MCAR (missing completely at random)"
 _CAVEAT = (
     "No test can rule out NMAR (not missing at random): whether a gap depends on the value that "
     "it hides cannot be seen in the known values."
@@ -79,7 +80,7 @@ class Diagnosis:
             _section("Gaps by column", self._column_lines(), 4 * _SHOWN),
             _section("Patterns", self._pattern_lines(), _SHOWN, len(self.patterns)),
             _section("What predicts the gaps", self._predictor_lines(), 2 * _SHOWN),
-            *(textwrap.fill(text, 100) for text in [*self.notes, *self._conclusions(), _CAVEAT]),
+            *(textwrap.fill(text, 100) for text in [*self.notes, self._conclusion(), _CAVEAT]),
         ]
         return "\n\n".join(filter(None, sections))
 
@@ -114,23 +115,25 @@ class Diagnosis:
             for row in by_value_first.itertuples()
         ] or ["No single column does."]
 
-    def _conclusions(self) -> list[str]:
-        test, lines = self.littles_test, []
-        rejected = self.predictors is not None and (self.predictors["through"] == VALUE).any()
-        if test is not None and test.df:
-            rejected = rejected or test.pvalue < SIGNIFICANCE
-            lines.append(
-                f"Little's test: chi-squared {test.statistic:,.1f} on {test.df:,} degrees of "
-                f"freedom, {_p(test.pvalue)}."
+    def _conclusion(self) -> str:
+        test = self.littles_test if self.littles_test and self.littles_test.df else None
+        if self.predictors is not None and (self.predictors["through"] == VALUE).any():
+            verdict = (
+                f"The gaps depend on known values, which is evidence against {_MCAR}. "
+                "Dropping the incomplete rows may bias an analysis."
             )
-        if rejected:
-            lines.append(
-                "The gaps depend on known values, which is evidence against MCAR (missing "
-                "completely at random). Dropping the incomplete rows may bias an analysis."
-            )
-        elif lines or self.predictors is not None:
-            lines.append("No evidence was found against MCAR (missing completely at random).")
-        return [" ".join(lines)]
+        elif test and test.pvalue < SIGNIFICANCE:
+            verdict = f"That is evidence against {_MCAR}, though very skewed columns can cause it."
+        elif test or self.predictors is not None:
+            verdict = f"No evidence was found against {_MCAR}."
+        else:
+            verdict = ""
+        if test is None:
+            return verdict
+        return (
+            f"Little's test: chi-squared {test.statistic:,.1f} on {test.df:,} degrees of freedom, "
+            f"{_p(test.pvalue)}. {verdict}"
+        )
 
 
 def _name(label: object) -> str:

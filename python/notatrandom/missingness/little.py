@@ -47,7 +47,7 @@ def littles_test(
 
     The means of the rows with each pattern of gaps are compared with the overall means, which EM
     estimates along with the covariance. A large p-value does not show that the data are missing
-    at random: no test on the known values can.
+    at random: no test on the known values can. Very skewed columns make it reject too often.
 
     Parameters
     ----------
