@@ -12,14 +12,17 @@ from pathlib import Path
 import numpy as np
 
 import notatrandom as nar
+from bench.loaders.ratings import jester_full
 from bench.speed.timing import peak_bytes, seconds, seconds_per_step, share_of_ideal_speedup
 
 N_CLASSES = 10
 
 
 def jester_table(folder: Path) -> np.ndarray:
-    scores = nar.read_table(folder / "jester/jester-data-1.csv.gz").to_numpy(float)[:, 1:]
-    return np.where(scores == 99, np.nan, np.clip((scores + 10) // 4, 0, 4))
+    """Coded from 0, as StepMix requires."""
+    return (
+        jester_full(folder).pivot(index="user", columns="item", values="rating").to_numpy(float) - 1
+    )
 
 
 def our_iteration(table: np.ndarray, n_jobs: int | None = None) -> float:
