@@ -32,6 +32,7 @@ from .missingness import (
 from .presence import Maxent, RasterStack, read_swd
 from .ratings.comparison import compare
 from .ratings.data import Ratings
+from .ratings.dirichlet import DirichletProcessMixture
 from .ratings.evaluation import evaluate
 from .ratings.mixture import MultinomialMixture
 from .ratings.protocols import cross_validate_users
@@ -49,6 +50,7 @@ __all__ = [
     "ConvergenceWarning",
     "DataWarning",
     "Diagnosis",
+    "DirichletProcessMixture",
     "FactorDiscriminant",
     "FactorMixture",
     "Imputer",

@@ -32,6 +32,11 @@ def mixture(selection):
     return lambda **settings: nar.MultinomialMixture(3, selection=selection, tol=1e-5, **settings)
 
 
+def dirichlet(selection):
+    brief = {"n_sweeps": 60, "n_initial_clusters": 4, "max_samples": 20}
+    return lambda **settings: nar.DirichletProcessMixture(selection=selection, **brief | settings)
+
+
 def rbm(selection):
     return lambda **settings: nar.ConditionalRBM(6, selection=selection, **settings)
 
@@ -44,6 +49,9 @@ CASES = [
     Case("mixture-cpt-v+", mixture("auto"), anchored=True, **SELECTS),
     Case("mixture-logit-vd", mixture("logit-vd"), **SELECTS),
     Case("mixture-logit-vd+", mixture("logit-vd"), anchored=True, **SELECTS),
+    Case("dirichlet", dirichlet("ignore")),
+    Case("dirichlet-cpt-v", dirichlet("cpt-v"), **SELECTS),
+    Case("dirichlet-cpt-v+", dirichlet("auto"), anchored=True, **SELECTS),
     Case("rbm", rbm("ignore")),
     Case("rbm-e-v", rbm("auto"), anchored=True, corrects=True),
 ]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ._model import RatingModel
+from .dirichlet import DirichletProcessMixture
 from .mixture import MultinomialMixture
 from .rbm import ConditionalRBM
 
@@ -22,6 +23,11 @@ def contenders() -> list[Contender]:
         Contender("mixture, Logit-vd", MultinomialMixture(selection="logit-vd"), False),
         Contender("mixture, CPT-v+", MultinomialMixture(selection="cpt-v"), True),
         Contender("mixture, anchored Logit-vd", MultinomialMixture(selection="logit-vd"), True),
+        Contender(
+            "DP mixture, selection ignored", DirichletProcessMixture(selection="ignore"), False
+        ),
+        Contender("DP mixture, CPT-v", DirichletProcessMixture(selection="cpt-v"), False),
+        Contender("DP mixture, CPT-v+", DirichletProcessMixture(selection="cpt-v"), True),
         Contender("RBM, selection ignored", ConditionalRBM(selection="ignore"), False),
         Contender("RBM, E-v", ConditionalRBM(selection="e-v"), True),
     ]

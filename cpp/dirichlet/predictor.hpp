@@ -1,0 +1,73 @@
+// Predictions that average over the kept sweeps.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/sparse_rows.hpp"
+#include "mixture/predictor.hpp"
+
+namespace nar::dirichlet {
+
+// An atom is one cluster of one kept sweep. Sweep s has the atoms from offsets[s] to offsets[s +
+// 1].
+struct Samples {
+    Span<const Index> offsets;
+    Span<const double> masses;     // a newcomer's prior odds of each atom
+    Matrix<const float> counts;    // (items x levels) x atoms: each profile's Dirichlet posterior
+    Matrix<const float> response;  // levels x atoms, or no rows if selection is ignored
+    Index n_levels = 0;
+
+    Index n_sweeps() const { return length(offsets) - 1; }
+    Index n_atoms() const { return length(masses); }
+    Index n_items() const { return counts.rows / n_levels; }
+    bool has_selection() const { return response.rows > 0; }
+};
+
+// Training users come with their atom in each sweep. For others `atoms` has no columns, and in a
+// `complete` history their unlisted items are unrated cells.
+struct Users {
+    Cells cells;
+    Matrix<const std::int32_t> atoms;
+    bool complete = false;
+
+    bool trained() const { return atoms.cols > 0; }
+};
+
+// Keeps a view of the samples, which must outlive it. Safe for concurrent calls.
+class Predictor {
+  public:
+    using Given = mixture::Given;
+    using Pairs = mixture::Predictor::Pairs;
+
+    explicit Predictor(const Samples& samples);
+
+    const Samples& samples() const { return samples_; }
+
+    // P(atom | a user's cells) for each of `rows`.
+    void weigh(const Users& users, Span<const std::int32_t> rows, Matrix<float> weights,
+               int n_threads) const;
+
+    // P(value | the user's other cells, `given`) for each pair, and the chance that it is rated.
+    // An item of -1 is the mean of all. Pairs of one user are cheaper when they are neighbours.
+    void predict(const Users& users, Pairs pairs, Given given, Matrix<double> probabilities,
+                 Span<double> responses, int n_threads) const;
+
+  private:
+    struct Item;
+    struct Joint;
+
+    Item item(Index index) const;
+    void weigh_newcomer(const Users& users, Index row, float* weights) const;
+    Joint member_joint(const Item& item, Span<const std::int32_t> atoms, int own) const;
+    Joint newcomer_joint(const Item& item, const float* weights, int own) const;
+
+    Samples samples_;
+    std::vector<float> typical_counts_;  // levels x atoms
+    // By item and atom, with the typical item last: sum_v counts, and P(unrated).
+    std::vector<float> totals_;
+    std::vector<float> unrated_;
+    std::vector<double> log_all_unrated_;
+};
+
+}  // namespace nar::dirichlet

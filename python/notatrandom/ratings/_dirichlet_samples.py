@@ -1,0 +1,105 @@
+"""The sweeps that a Dirichlet process mixture keeps, within a budget of memory."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._base.codec import savable
+from .._base.native import core
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One chain after one sweep."""
+
+    labels: np.ndarray  # by user
+    counts: np.ndarray  # clusters x slots: the parameters of the profiles' Dirichlet posteriors
+    concentration: float
+    response: list[float]  # mu, or empty
+
+    @property
+    def n_bytes(self) -> int:
+        """With the row that a new cluster will take."""
+        return self.labels.nbytes + self.counts.nbytes + self.counts[0].nbytes
+
+
+class Keeper:
+    """Keeps evenly spaced sweeps of all chains, the last among them.
+
+    Whenever they outgrow `max_bytes` the spacing is doubled, down to the last sweep alone.
+    """
+
+    def __init__(self, n_eligible: int, most_kept: int, max_bytes: float) -> None:
+        self._n_eligible, self._max_bytes = n_eligible, max_bytes
+        self._spacing = math.ceil(n_eligible / most_kept)
+        self._kept: dict[int, list[Sample]] = {}
+
+    def wants(self, sweeps_left: int) -> bool:
+        return sweeps_left < self._n_eligible and sweeps_left % self._spacing == 0
+
+    def keep(self, sweeps_left: int, samples: list[Sample]) -> None:
+        self._kept[sweeps_left] = samples
+        while self._kept.keys() - {0} and sum(s.n_bytes for s in self.samples()) > self._max_bytes:
+            self._spacing *= 2
+            self._kept = {left: kept for left, kept in self._kept.items() if self.wants(left)}
+
+    def samples(self) -> list[Sample]:
+        return [sample for kept in self._kept.values() for sample in kept]
+
+
+@savable("DirichletAtoms")
+@dataclass(frozen=True, eq=False)
+class Atoms:
+    """The clusters of all kept samples, side by side. Each sample's last is a new, empty one."""
+
+    offsets: np.ndarray  # sample s has the atoms offsets[s]:offsets[s + 1]
+    masses: np.ndarray  # a newcomer's prior odds of each
+    counts: np.ndarray  # slots x atoms, float32
+    response: np.ndarray  # levels x atoms, float32, with no rows if selection is ignored
+
+    @classmethod
+    def of(cls, samples: list[Sample], prior: np.ndarray) -> tuple["Atoms", np.ndarray]:
+        """The atoms, and each training user's in each sample."""
+        widths = [len(sample.counts) + 1 for sample in samples]
+        offsets = np.cumsum([0, *widths], dtype=np.int64)
+        masses, counts = np.empty(offsets[-1]), np.empty((prior.size, offsets[-1]), np.float32)
+        members = np.empty((len(samples[0].labels), len(samples)), np.int32)
+        for s, sample in enumerate(samples):
+            first, new = offsets[s], offsets[s + 1] - 1
+            counts[:, first:new], counts[:, new] = sample.counts.T, prior.ravel()
+            members[:, s] = first + sample.labels
+            # A cluster of one is a copy of that user's ratings. Newcomers take it for an empty
+            # one, so that a model can be saved without it and predict the same.
+            sizes = np.bincount(sample.labels)
+            masses[first:new] = np.where(sizes > 1, sizes, 0)
+            masses[new] = sample.concentration + np.sum(sizes == 1)
+        response = np.array([sample.response for sample in samples]).clip(1e-12, 1 - 1e-7)
+        by_atom = np.ascontiguousarray(np.repeat(response, widths, axis=0).T, np.float32)
+        return cls(offsets, masses, counts, by_atom), members
+
+    def without_lone_users(self) -> "Atoms":
+        return replace(self, counts=np.where(self.masses > 0, self.counts, self.counts[:, -1:]))
+
+    def predictor(self, n_levels: int) -> Any:
+        """An object of the core with `weigh` and `predict`."""
+        return core().dirichlet.Predictor(
+            np.ascontiguousarray(self.offsets, np.int64),
+            np.ascontiguousarray(self.masses, np.float64),
+            np.ascontiguousarray(self.counts, np.float32),
+            np.ascontiguousarray(self.response, np.float32),
+            n_levels,
+        )
+
+    def unrated_moments(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each atom and item: E[x | unrated], E[x; unrated] and P(unrated)."""
+        counts = self.counts.reshape(-1, len(values), len(self.masses))
+        unrated = 1 - self.response if len(self.response) else np.ones_like(counts[0])
+        totals = counts.sum(axis=1)
+        moment = np.einsum("dva,va->da", counts, unrated * values.astype(np.float32)[:, None])
+        mass = np.einsum("dva,va->da", counts, unrated)
+        mean, moment, mass = (
+            np.ascontiguousarray(x.T) for x in (moment / mass, moment / totals, mass / totals)
+        )
+        return mean, moment, mass

@@ -1,0 +1,369 @@
+"""`DirichletProcessMixture`: groups of users whose number is learned, by Gibbs sampling."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.cells import Cells
+from .._base.chains import check_sweeps, summarise_chains, warn_if_chains_disagree
+from .._base.checks import (
+    Seed,
+    check_integer,
+    check_number,
+    draw_seed,
+    memory_limit,
+    require_memory,
+)
+from .._base.codec import savable
+from .._base.identification import doubt_about_selection
+from .._base.loop import Callback, run_steps
+from .._base.native import core
+from .._base.tally import Tally
+from .._base.warnings import SelectionWarning, warn
+from ._dirichlet_samples import Atoms, Keeper, Sample
+from ._model import RatingModel
+from ._request import Audience
+from ._training import Training
+
+_TRACED = ("n_clusters", "log_probability", "concentration")
+_BYTES_PER_SLOT = 24  # of one cluster in one chain, while its table is being widened
+_WEIGHTS_PER_BLOCK = 2**22
+
+
+@savable("DirichletProcessMixture")
+class DirichletProcessMixture(RatingModel):
+    """A mixture of multinomials over ratings with no set number of groups (Marlin 2008).
+
+    Predictions average over sweeps of an exact Gibbs sampler with split-merge moves.
+
+    Parameters
+    ----------
+    selection : {"auto", "ignore", "cpt-v"}
+        What the chance that a cell gets rated depends on: nothing that matters ("ignore"), or its
+        value ("cpt-v"), which random ratings anchor. "auto" is "cpt-v" with random ratings, and
+        "ignore" with a warning without.
+    concentration : float, optional
+        How readily users start new clusters. By default it is learned, under a Gamma(1, 1) prior.
+    prior_count : float
+        Each cluster starts with this many imagined ratings of each item for each level of the
+        scale, shared out like the item's own ratings. A larger count gives more clusters, which
+        differ less.
+    n_sweeps : int
+        The sweeps of each chain, with the burn-in.
+    burn_in : int, optional
+        The first sweeps, which are not used. By default, half of them.
+    n_chains : int
+        The number of independent chains. They run in parallel.
+    n_initial_clusters : int
+        Each chain starts with the users dealt at random into this many clusters. It is no limit.
+    n_split_merge : int
+        How many times each sweep proposes to split a cluster or to merge two.
+    max_samples : int
+        The most states to keep for prediction, evenly spaced over all the chains' sweeps.
+    max_megabytes : float
+        Fewer are kept if they would take more memory than this, but always each chain's last.
+    callback : callable, optional
+        Called as `callback(sweep, log_probability)`, with the chains' mean. A true result ends the
+        run, and its last sweep is kept.
+    random_state : int, Generator, RandomState or None
+    verbose : bool
+        Show a progress bar.
+    n_jobs : int, optional
+        The number of threads, by default all that are allowed. It never changes the result.
+
+    Attributes
+    ----------
+    selection_ : str
+        The model of selection that was fitted.
+    anchored_ : bool
+        Whether random ratings anchored it.
+    labels_ : ndarray (users,)
+        Each training user's cluster in the most probable of the chains' last sweeps. The clusters
+        are numbered from the largest.
+    n_clusters_ : int
+    weights_ : ndarray (clusters,)
+        The share of the users in each of those clusters.
+    profiles_ : ndarray (clusters, items, levels)
+        The distribution of each item's rating in each of them, whether it is rated or not.
+    concentration_ : float
+        Its posterior mean.
+    response_probabilities_ : ndarray (levels,)
+        The posterior mean chance that a value gets rated. Not there if selection was ignored.
+    traces_ : dict of ndarray (chains, sweeps)
+        "n_clusters", "log_probability" and "concentration" after each sweep, with the burn-in.
+        CPT-v adds "response_probabilities", as (chains, sweeps, levels).
+    diagnostics_ : DataFrame
+        The mean, std, r_hat and ess (effective sample size) of what was sampled, after the burn-in.
+    n_samples_ : int
+        The number of states that were kept.
+    users_, items_, scale_, scale_labels_ : ndarray
+    """
+
+    _atoms: Atoms
+    _shown: int  # the sample that labels_ and profiles_ describe
+
+    def __init__(
+        self,
+        *,
+        selection: str = "auto",
+        concentration: float | None = None,
+        prior_count: float = 2.0,
+        n_sweeps: int = 400,
+        burn_in: int | None = None,
+        n_chains: int = 2,
+        n_initial_clusters: int = 20,
+        n_split_merge: int = 2,
+        max_samples: int = 100,
+        max_megabytes: float = 64.0,
+        callback: Callback | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.selection = selection
+        self.concentration = concentration
+        self.prior_count = prior_count
+        self.n_sweeps = n_sweeps
+        self.burn_in = burn_in
+        self.n_chains = n_chains
+        self.n_initial_clusters = n_initial_clusters
+        self.n_split_merge = n_split_merge
+        self.max_samples = max_samples
+        self.max_megabytes = max_megabytes
+        self.callback = callback
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _learn(self, training: Training) -> np.ndarray:
+        n_sweeps, burn_in = check_sweeps(self.n_sweeps, self.burn_in)
+        n_chains = check_integer("n_chains", self.n_chains)
+        keeper = Keeper(
+            n_sweeps - burn_in,
+            max(1, check_integer("max_samples", self.max_samples) // n_chains),
+            1e6 * check_number("max_megabytes", self.max_megabytes, strict=True),
+        )
+        self.selection_ = self._choose_selection(self.selection, ("cpt-v",), training.has_random)
+        self.anchored_ = training.has_random and self.selection_ != "ignore"
+        tally = Tally.of(training.cells)
+        prior = self._prior(tally)
+        self._sample(self._start_chains(training.cells, tally, prior), keeper)
+
+        samples = keeper.samples()
+        self._atoms, members = Atoms.of(samples, prior)
+        best = int(self.traces_["log_probability"][:, -1].argmax())
+        self._shown = len(samples) - n_chains + best
+        self._sizes = np.bincount(samples[self._shown].labels)
+        self._items, self._scale = training.items, training.scale
+        self._diagnose(burn_in, tally)
+        return members
+
+    def _prior(self, tally: Tally) -> np.ndarray:
+        count = check_number("prior_count", self.prior_count, low=1e-3, high=1e6)
+        shares = tally.item_shares(corrected=self.anchored_)
+        return np.maximum(count * shares.shape[1] * shares, 1e-4)
+
+    def _start_chains(self, cells: Cells, tally: Tally, prior: np.ndarray) -> list[Any]:
+        n_clusters = min(
+            check_integer("n_initial_clusters", self.n_initial_clusters), cells.n_users
+        )
+        cluster_bytes = _BYTES_PER_SLOT * self.n_chains * (prior.size + cells.n_items)
+        require_memory(
+            cluster_bytes * (n_clusters + 8)
+            + 8 * len(cells.codes)
+            + 8 * self.n_chains * cells.n_users,
+            f"{self.n_chains:,} chains of {n_clusters:,} clusters on {cells.n_items:,} items",
+            "Lower n_initial_clusters or n_chains.",
+        )
+        concentration = 1.0
+        if self.concentration is not None:
+            concentration = check_number("concentration", self.concentration, low=1e-9, high=1e9)
+        response = np.full(cells.n_levels, tally.response_rate())
+        if self.selection_ == "ignore":
+            response = response[:0]
+        elif self.anchored_:
+            response = tally.anchored_response()
+
+        family, seed = core().dirichlet, draw_seed(self.random_state)
+        data = family.Data(cells.native(), prior, self.selection_ != "ignore")
+        chains = []
+        for chain in range(self.n_chains):
+            rng = np.random.default_rng([seed, chain])
+            settings = family.Settings(
+                seed=draw_seed(rng),
+                n_split_merge=check_integer("n_split_merge", self.n_split_merge, minimum=0),
+                learn_concentration=self.concentration is None,
+                learn_response=not self.anchored_,
+                room=int(min(memory_limit() / cluster_bytes, 2**31)),
+            )
+            labels = rng.permutation(cells.n_users) % n_clusters
+            chains.append(family.Chain(data, settings, labels, concentration, response, None))
+        return chains
+
+    def _sample(self, chains: list[Any], keeper: Keeper) -> None:
+        """Run the chains, and set `traces_`."""
+        n_threads, rows = self._threads, []
+
+        def keep(sweeps_left: int, summaries: list[Any]) -> None:
+            samples = [
+                Sample(chain.labels(), chain.describe(), summary.concentration, summary.response)
+                for chain, summary in zip(chains, summaries, strict=True)
+            ]
+            keeper.keep(sweeps_left, samples)
+
+        def sweeps() -> Iterator[tuple[float, list[Any]]]:
+            for left in reversed(range(self.n_sweeps)):
+                summaries = _sweep(chains, n_threads)
+                rows.append(
+                    np.array([[getattr(s, x) for x in _TRACED] + s.response for s in summaries])
+                )
+                if left > 0 and keeper.wants(left):
+                    keep(left, summaries)
+                yield sum(s.log_probability for s in summaries) / len(chains), summaries
+
+        run = run_steps(
+            sweeps(),
+            max_iter=self.n_sweeps,
+            label="DirichletProcessMixture",
+            verbose=self.verbose,
+            callback=self.callback,
+        )
+        keep(0, run.state)
+        table = np.stack(rows, axis=1)
+        self.traces_ = {name: table[:, :, i].copy() for i, name in enumerate(_TRACED)}
+        self.traces_["n_clusters"] = self.traces_["n_clusters"].astype(np.int64)
+        if self.selection_ != "ignore":
+            self.traces_["response_probabilities"] = table[:, :, len(_TRACED) :].copy()
+
+    def _diagnose(self, burn_in: int, tally: Tally) -> None:
+        n_run = self.traces_["n_clusters"].shape[1]
+        self._burn_in = burn_in if burn_in < n_run else n_run // 2  # a callback may have ended it
+        traces = {name: self._settled(name) for name in _TRACED}
+        if self.concentration is not None:
+            del traces["concentration"]
+        if self.selection_ != "ignore" and not self.anchored_:
+            by_level = np.moveaxis(self._settled("response_probabilities"), 2, 0)
+            for label, draws in zip(self._scale.labels, by_level, strict=True):
+                traces[f"P(rated | {label})"] = draws
+            profiles = self.profiles_.reshape(self.n_clusters_, -1).T
+            mu = self.response_probabilities_
+            if doubt := doubt_about_selection(tally, mu, self.weights_, profiles):
+                warn(f'{doubt} Pass random_ratings, or use selection="ignore".', SelectionWarning)
+        self.diagnostics_: pd.DataFrame = summarise_chains(traces)
+        warn_if_chains_disagree(self.diagnostics_, type(self).__name__)
+
+    def _settled(self, name: str) -> np.ndarray:
+        return self.traces_[name][:, self._burn_in :]
+
+    @property
+    def concentration_(self) -> float:
+        return float(self._settled("concentration").mean())
+
+    @property
+    def response_probabilities_(self) -> np.ndarray:
+        if getattr(self, "selection_", "ignore") == "ignore":
+            raise AttributeError("response_probabilities_ needs a fit with a model of selection.")
+        return self._settled("response_probabilities").mean(axis=(0, 1))
+
+    @property
+    def n_samples_(self) -> int:
+        return len(self._atoms.offsets) - 1
+
+    @property
+    def n_clusters_(self) -> int:
+        return len(self._sizes)
+
+    @property
+    def _largest_first(self) -> np.ndarray:
+        return np.argsort(-self._sizes, kind="stable")
+
+    @property
+    def labels_(self) -> np.ndarray:
+        if not len(self.users_):
+            return np.empty(0, np.int64)
+        clusters = self._user_states[:, self._shown] - self._atoms.offsets[self._shown]
+        return np.argsort(self._largest_first)[clusters]
+
+    @property
+    def weights_(self) -> np.ndarray:
+        return self._sizes[self._largest_first] / self._sizes.sum()
+
+    @property
+    def profiles_(self) -> np.ndarray:
+        counts = self._atoms.counts[:, self._atoms.offsets[self._shown] + self._largest_first]
+        counts = counts.T.astype(float).reshape(-1, len(self._items), len(self._scale))
+        return counts / counts.sum(axis=2, keepdims=True)
+
+    def _forget_users(self) -> None:
+        super()._forget_users()
+        self._atoms = self._atoms.without_lone_users()
+
+    def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
+        """A newcomer has a weight on every atom. The core finds them when they are needed."""
+        return np.empty((cells.n_users, 0), np.int32)
+
+    @cached_property
+    def _predictor(self) -> Any:
+        return self._atoms.predictor(len(self._scale))
+
+    def _predict(
+        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(rows, kind="stable")
+        probabilities, responses = self._predictor.predict(
+            *_users_of(audience), rows[order], items[order], given, self._threads
+        )
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        return probabilities[back], responses[back]
+
+    def _probabilities(
+        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        return self._predict(audience, rows, items, given)[0]
+
+    def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if self.selection_ == "ignore":
+            return super()._responses(audience, rows, items)
+        return self._predict(audience, rows, items, "any")[1]
+
+    @cached_property
+    def _unrated_moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._atoms.unrated_moments(self.scale_ - self.scale_[0])
+
+    def _top_items(
+        self, audience: Audience, rows: np.ndarray, candidates: np.ndarray, barred: Cells, n: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # A complete history's weights already hold the factor P(unrated).
+        mean, moment, mass = self._unrated_moments
+        columns = candidates if len(candidates) < len(self._items) else slice(None)
+        linear = audience.complete or self.selection_ == "ignore"
+        tables = (mean[:, columns], None) if linear else (moment[:, columns], mass[:, columns])
+        top = np.empty((len(rows), n), np.int32)
+        size = max(1, _WEIGHTS_PER_BLOCK // len(mean))
+        for first in range(0, len(rows), size):
+            block = np.arange(first, min(first + size, len(rows)))
+            weights = self._predictor.weigh(*_users_of(audience), rows[block], self._threads)
+            top[block], _ = core().ratings.rank_products(
+                weights, *tables, barred.native(), block, candidates, n, self._threads
+            )
+        means = np.where(top < 0, -np.inf, self._means(audience, rows, np.maximum(top, 0)))
+        order = np.argsort(-means, axis=1, kind="stable")
+        return np.take_along_axis(top, order, axis=1), np.take_along_axis(means, order, axis=1)
+
+
+def _users_of(audience: Audience) -> tuple[Any, np.ndarray, bool]:
+    return audience.cells.native(), audience.states, audience.complete
+
+
+def _sweep(chains: list[Any], n_threads: int) -> list[Any]:
+    try:
+        return core().dirichlet.sweep(chains, n_threads)
+    except MemoryError as error:
+        raise MemoryError(
+            "The sampler opened more clusters than fit in memory. "
+            "Set a lower concentration or n_chains."
+        ) from error
