@@ -115,6 +115,11 @@ def test_a_matrix_keeps_its_whole_population(file_of):
     assert triples(ratings) == [(0, 2, 2), (2, 0, 5), (2, 3, 1)]
 
 
+def test_items_named_by_letters_are_not_taken_for_roles(file_of):
+    ratings = nar.read_ratings(file_of("user,a,i,r,u\nana,1,2,3,4\nbob,2,,1,5\n"))
+    assert (len(ratings), ratings.items.tolist()) == (7, ["a", "i", "r", "u"])
+
+
 def test_zero_is_a_rating_in_a_matrix_with_empty_cells(file_of):
     assert len(nar.read_ratings(file_of("0,0,2,0,\n0,1,,0,0\n"))) == 8
 

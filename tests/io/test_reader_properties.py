@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import notatrandom as nar
@@ -60,6 +60,7 @@ def test_any_table_is_read_exactly(path, rows, separator, line_end, encoding):
 
 @quick
 @given(st.lists(st.tuples(words, awkward), min_size=1, max_size=6), separators)
+@example([('x"x', "0\n \n")], ",")
 def test_writing_changes_no_known_cell(path, rows, separator):
     path.write_bytes(delimited([("a", "b"), *rows], separator).encode())
     source = read_table_file(path, separator=separator, header=True, decimal=".")

@@ -209,7 +209,7 @@ def _without_padding(content: bytes, separator: str) -> bytes:
     """
     space = b" " if separator == "\t" else b" \t"
     if any(byte in content and b"\n%c" % byte in b"\n" + content for byte in space):
-        content = re.sub(rb'(?m)("[^"]*"(?!"))|^[%b]+$' % space, rb"\1", content)
+        content = re.sub(rb"(?m)%b|^[%b]+$" % (_quoted(separator), space), rb"\1", content)
     bare = separator.encode() + b" \n"
     if content[-2:].strip(bare):
         return content
@@ -218,9 +218,14 @@ def _without_padding(content: bytes, separator: str) -> bytes:
     return content[: end + 1] if padding > 1 else content
 
 
+def _quoted(separator: str) -> bytes:
+    """A pattern that captures a quoted field. A quote within a field, as in 5'11", opens none."""
+    return rb'(?<![^\n %b])((?:"[^"]*")+)' % re.escape(separator.encode())
+
+
 def _single_spaces(content: bytes) -> bytes:
     if b'"' in content:
-        content = re.sub(rb'("[^"]*")|[ \t]+', lambda found: found[1] or b" ", content)
+        content = re.sub(_quoted("\t") + rb"|[ \t]+", lambda found: found[1] or b" ", content)
     else:
         content = content.replace(b"\t", b" ")
         while b"  " in content:

@@ -99,7 +99,7 @@ def _votes(first: Row, body: list[Row]) -> tuple[int, int]:
 
 
 def _is_second_header(row: Row, body: list[Row]) -> bool:
-    if set(row) == {"", "-"}:
+    if set(row) - {""} == {"-"}:
         return not any("-" in other for other in body)
     words, numbers = _votes(row, body)
     repeats = any(

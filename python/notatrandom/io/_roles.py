@@ -46,32 +46,24 @@ def long_columns(
     if layout == "matrix":
         return None
     names = column_names(grid, grid.width)
-    used = [j for j in range(grid.width) if _has_content(grid, j)]
     found = {role: position_of(c, names, grid.path) for role, c in chosen.items() if c is not None}
     if len(set(found.values())) < len(found):
         raise ValueError(f"user, item and rating must be three different columns, not {chosen}.")
-    is_long = layout == "long" or bool(found.keys() - {"user"})
-    if grid.header:
-        used = [j for j in used if grid.title(j) and _rank(names[j], "time") is None]
-        for role in ROLES:
-            free = (j for j in used if j not in found.values())
-            ranked = [(rank, j) for j in free if (rank := _rank(names[j], role)) is not None]
-            if role not in found and ranked:
-                found[role] = min(ranked)[1]
-    else:
-        used = [j for j in used if j < 3 or _could_be_ratings(grid, j, words)]
-    rest = [j for j in used if j not in found.values()]
-    is_long = is_long or "rating" in found or len(found) == 2
-    could_be_matrix = not is_long and _could_be_matrix(grid, words)
-    if could_be_matrix and grid.header and len(used) <= 3 and not _labels_a_matrix(grid, used):
-        # So narrow a table is long if users recur in its first column, and otherwise unclear.
-        could_be_matrix, is_long = False, bool(grid.title(0)) and _repeats(grid, 0)
-    elif len(used) == 3 and not could_be_matrix:
-        is_long = True
-    if len(found) == 3 or (is_long and (len(used) == 3 or (not grid.header and len(used) > 3))):
-        return [found[role] if role in found else rest.pop(0) for role in ROLES]
-    if could_be_matrix:
+    told_long = layout == "long" or bool(found.keys() - {"user"})
+    candidates = _candidates(grid, words)
+    found = _with_named_roles(grid, candidates, found)
+    guess = (
+        "long"
+        if told_long or "rating" in found or len(found) > 1
+        else _guess(grid, candidates, words)
+    )
+    if guess == "matrix":
         return None
+    rest = [j for j in candidates if j not in found.values()]
+    n_open = len(ROLES) - len(found)
+    # Without names the order decides. With them, only a column that nothing else could be.
+    if guess == "long" and (n_open in (0, len(rest)) or (not grid.header and len(rest) > n_open)):
+        return [found[role] if role in found else rest.pop(0) for role in ROLES]
     shown = ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
     raise ValueError(
         f"Cannot tell the user, item and rating among the columns of {grid.path}: {shown}. Name "
@@ -80,22 +72,44 @@ def long_columns(
     )
 
 
+def _candidates(grid: Grid, words: set[str]) -> list[int]:
+    """The columns that could play a role: not empty ones, an unnamed index or times."""
+    if grid.header:
+        return [
+            j for j in range(grid.width) if grid.title(j) and _rank(grid.title(j), "time") is None
+        ]
+    used = (j for j in range(grid.width) if any(_cells(grid, j)))
+    return [j for j in used if j < 3 or _could_be_ratings(grid, j, words)]
+
+
+def _with_named_roles(grid: Grid, candidates: list[int], chosen: dict[str, int]) -> dict[str, int]:
+    # Among many columns, `i` and `r` are more likely items than roles.
+    named = [j for j in candidates if len(grid.title(j)) > 1 or len(candidates) == 3]
+    found = dict(chosen)
+    for role in ROLES:
+        free = (j for j in named if j not in found.values())
+        ranked = [(rank, j) for j in free if (rank := _rank(grid.title(j), role)) is not None]
+        if ranked:
+            found.setdefault(role, min(ranked)[1])
+    return found
+
+
+def _guess(grid: Grid, candidates: list[int], words: set[str]) -> str | None:
+    """The layout by the cells alone, or None if they allow both or neither."""
+    if not _could_be_matrix(grid, words):
+        return "long" if len(candidates) == 3 else None
+    if not grid.header or len(candidates) > 3:
+        return "matrix"
+    if all(is_number(grid.title(j)) for j in candidates if j):
+        return "matrix"
+    first = _cells(grid, 0)
+    if not grid.title(0):
+        return "matrix" if all(map(is_word, first)) else None
+    return "long" if len(set(first)) < len(first) else None
+
+
 def _cells(grid: Grid, position: int) -> list[str]:
     return [row[position].strip() for row in grid.sample]
-
-
-def _has_content(grid: Grid, position: int) -> bool:
-    return any(_cells(grid, position)) or bool(grid.title(position))
-
-
-def _labels_a_matrix(grid: Grid, used: list[int]) -> bool:
-    """Whether the columns have numbers for names, or the rows have words below an empty corner."""
-    numbered = all(is_number(grid.title(j)) for j in used if j)
-    return numbered or (not grid.title(0) and all(map(is_word, _cells(grid, 0))))
-
-
-def _repeats(grid: Grid, position: int) -> bool:
-    return len(set(_cells(grid, position))) < len(grid.sample)
 
 
 def _could_be_ratings(grid: Grid, position: int, words: set[str]) -> bool:
