@@ -10,6 +10,13 @@ using Doubles = Array<double>;
 using Keys = Array<std::uint64_t>;
 // Log weights, means, loadings and log noise variances.
 using MixtureArrays = std::tuple<Doubles, Doubles, Doubles, Doubles>;
+// The count, spreads, noise floors, and whether the noise is isotropic.
+using PriorArrays = std::tuple<double, Doubles, Doubles, bool>;
+
+factors::Prior view(const PriorArrays& arrays, Index n_columns) {
+    const auto& [count, spreads, noise_floors, isotropic] = arrays;
+    return {count, span(spreads, n_columns), span(noise_floors, n_columns), isotropic};
+}
 
 factors::Mixture view(const MixtureArrays& arrays) {
     const auto& [log_weights, means, loadings, log_noise] = arrays;
@@ -34,12 +41,12 @@ py::tuple expect(const MixtureArrays& arrays, const Doubles& table, const Double
     return py::make_tuple(log_likelihood, moments);
 }
 
-MixtureArrays maximise(const Doubles& moments, Index n_factors, double prior_count,
-                       const Doubles& noise_floors, bool isotropic, int n_threads) {
+MixtureArrays maximise(const Doubles& moments, Index n_columns, Index n_factors, const PriorArrays& prior_arrays, int n_threads) {
     require(moments.ndim() == 3 && n_factors >= 0 && n_factors < moments.shape(1) &&
-                noise_floors.size() > 0,
+                n_columns > 0,
             "the moments do not fit the mixture");
-    const factors::Shape shape{moments.shape(0), noise_floors.size(), n_factors};
+    const factors::Shape shape{moments.shape(0), n_columns, n_factors};
+    const auto prior = view(prior_arrays, n_columns);
     require_size(moments.shape(1), shape.n_moments());
     require_size(moments.shape(2), shape.moment_width());
     auto log_weights = empty<double>(shape.components);
@@ -49,7 +56,6 @@ MixtureArrays maximise(const Doubles& moments, Index n_factors, double prior_cou
     const factors::Parameters<double> update{shape, log_weights.mutable_data(),
                                              means.mutable_data(), loadings.mutable_data(),
                                              log_noise.mutable_data()};
-    const factors::Prior prior{prior_count, span(noise_floors), isotropic};
     const auto sums = span(moments);
     without_gil([&] { factors::maximise(sums, prior, update, threads(n_threads)); });
     return {log_weights, means, loadings, log_noise};
@@ -124,8 +130,9 @@ Array<Index> draw_levels(const Doubles& chances, const Keys& keys, std::uint64_t
 void bind(py::module_& module) {
     module.def("expect", &expect);
     module.def("maximise", &maximise);
-    module.def("log_prior", [](const MixtureArrays& arrays, double count) {
-        return factors::log_prior(view(arrays), count);
+    module.def("log_prior", [](const MixtureArrays& arrays, const PriorArrays& prior) {
+        const auto mixture = view(arrays);
+        return factors::log_prior(mixture, view(prior, mixture.shape.columns));
     });
     module.def("score", &score);
     module.def("impute", &impute);

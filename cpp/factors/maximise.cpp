@@ -44,14 +44,15 @@ class Component {
         const double count = std::max(prior_.count, no_weight);
         for (Index d = 0; d < shape_.columns; ++d) {
             read_gram(d);
-            gram_.diagonal().array() += count;
+            counts[d] = gram_(n_factors, n_factors) + count;
+            const double ridge = count * prior_.spreads[d];
+            gram_.diagonal().array() += ridge;
             for (Index i = 0; i <= n_factors; ++i) cross[i] = moments_(shape_.n_products() + i, d);
             solution = cholesky.compute(gram_).solve(cross);
             if (cholesky.info() != Eigen::Success) solution.setZero();
             loadings_.row(d) = solution.head(n_factors);
             means_[d] = solution[n_factors];
-            errors[d] = moments_(shape_.n_moments() - 1, d) + count - solution.dot(cross);
-            counts[d] = gram_(n_factors, n_factors);
+            errors[d] = moments_(shape_.n_moments() - 1, d) + ridge - solution.dot(cross);
         }
         const auto floors = as_array(prior_.noise_floors);
         if (prior_.isotropic) {
@@ -76,7 +77,7 @@ class Component {
         // Copies, because Eigen's order of summation depends on an array's alignment.
         const MatrixXd loadings = loadings_;
         const VectorXd means = means_;
-        const VectorXd precisions = (-log_noise_.array()).exp();
+        const VectorXd precisions = (-log_noise_.array()).exp() * as_array(prior_.spreads);
         const MatrixXd scaled = prior_.count * (precisions.asDiagonal() * loadings);
         const MatrixXd penalty = scaled.transpose() * loadings;
 
@@ -116,7 +117,7 @@ class Component {
 
 }  // namespace
 
-double log_prior(const Mixture& mixture, double count) {
+double log_prior(const Mixture& mixture, const Prior& prior) {
     const auto [n_components, n_columns, n_factors] = mixture.shape;
     double total = 0;
     for (Index k = 0; k < n_components; ++k) total += mixture.log_weights[k];
@@ -126,10 +127,11 @@ double log_prior(const Mixture& mixture, double count) {
              Span<const double>(mixture.loadings + cell * n_factors, n_factors)) {
             error += loading * loading;
         }
+        error *= prior.spreads[cell % n_columns];
         const double log_noise = mixture.log_noise[cell];
         total -= 0.5 * (std::log(2 * std::numbers::pi) + log_noise + error * std::exp(-log_noise));
     }
-    return count * total;
+    return prior.count * total;
 }
 
 void maximise(Span<const double> moments, const Prior& prior, const Parameters<double>& update,

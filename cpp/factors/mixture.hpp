@@ -43,14 +43,16 @@ double expect(const Mixture& mixture, Rows rows, Span<const double> row_weights,
               Span<double> moments, int n_threads);
 
 // Each component also sees `count` made-up rows in which the columns and the factors are
-// independent standard normals, so the data should be standardised.
+// independent standard normals, so the data should be standardised. The squared errors of those
+// rows in column d are scaled by spreads[d], the noise variance that the prior expects there.
 struct Prior {
     double count;
+    Span<const double> spreads;  // D
     Span<const double> noise_floors;  // D
     bool isotropic;
 };
 
-double log_prior(const Mixture& mixture, double count);
+double log_prior(const Mixture& mixture, const Prior& prior);
 
 // The M-step.
 void maximise(Span<const double> moments, const Prior& prior, const Parameters<double>& update,

@@ -7,7 +7,7 @@
 
 namespace nar::factors {
 
-// out(i, c) += sum over l in `inner` of left[i * row_step + l * inner_step] * right(l, c).
+// Entry (i, c) is the sum over l in `inner` of left[i * row_step + l * inner_step] * right(l, c).
 // `right` and `out` are row-major with `width` columns, a multiple of 8. Each entry is summed in
 // the order of `inner`, whatever its place.
 struct Product {
@@ -18,28 +18,35 @@ struct Product {
     Index width;
     Span<const Index> inner;
 
-    void add_to(double* out, Index n_rows) const {
-        for (Index column = 0; column < width; column += lanes) {
-            add_strip<tallest>(out, 0, n_rows, column);
-        }
-    }
+    void add_to(double* out, Index n_rows) const { run<true>(out, n_rows); }
+    void write_to(double* out, Index n_rows) const { run<false>(out, n_rows); }
 
   private:
     // As many rows of sums as twelve registers hold.
     static constexpr int tallest = EIGEN_MAX_STATIC_ALIGN_BYTES >= 32 ? 6 : 3;
 
-    template <int Height>
-    void add_strip(double* out, Index row, Index n_rows, Index column) const {
-        for (; row + Height <= n_rows; row += Height) add_block<Height>(out, row, column);
-        if constexpr (Height > 1) add_strip<Height - 1>(out, row, n_rows, column);
+    template <bool Adding, int Height = tallest>
+    void run(double* out, Index n_rows, Index row = 0) const {
+        for (; row + Height <= n_rows; row += Height) {
+            for (Index column = 0; column < width; column += lanes) {
+                block<Adding, Height>(out, row, column);
+            }
+        }
+        if constexpr (Height > 1) run<Adding, Height - 1>(out, n_rows, row);
     }
 
-    template <int Height>
-    void add_block(double* out, Index row, Index column) const {
+    template <bool Adding, int Height>
+    void block(double* out, Index row, Index column) const {
         using Strip = Eigen::Array<double, lanes, 1>;
         double* const corner = out + row * width + column;
         std::array<Strip, Height> sums;
-        for (int i = 0; i < Height; ++i) sums[i] = as_fixed<lanes>(corner + i * width);
+        for (int i = 0; i < Height; ++i) {
+            if constexpr (Adding) {
+                sums[i] = as_fixed<lanes>(corner + i * width);
+            } else {
+                sums[i].setConstant(0);
+            }
+        }
         for (const Index l : inner) {
             const Strip strip = as_fixed<lanes>(right + l * width + column);
             const double* const scales = left + row * row_step + l * inner_step;

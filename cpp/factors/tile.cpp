@@ -84,19 +84,18 @@ Lanes Tile::project(Index k) {
         distance += terms_.precisions[first + d] * residuals_[d] * residuals_[d];
     }
     Lanes* projection = &solved_[k * shape_.factors];
-    std::fill_n(projection, shape_.factors, Lanes::Zero());
     Product{terms_.scaled.data() + first * shape_.factors,
             1,
             shape_.factors,
             residuals_[0].data(),
             tile_rows,
             present_}
-        .add_to(projection->data(), shape_.factors);
+        .write_to(projection->data(), shape_.factors);
     return distance;
 }
 
 // Sums the terms' products over each row's known cells. Rows with one pattern share the sum.
-void Tile::add_products(Index k, Lanes* triangle) const {
+void Tile::sum_products(Index k, Lanes* triangle) const {
     const Index size = n_packed_ + 1;
     const double* products = &terms_.products[k * shape_.columns * size];
     if (one_pattern_) {
@@ -104,9 +103,8 @@ void Tile::add_products(Index k, Lanes* triangle) const {
         for (const Index d : present_) sum += as_array(products + d * size, size);
         for (Index p = 0; p < size; ++p) triangle[p].setConstant(sum[p]);
     } else {
-        std::fill_n(triangle, size, Lanes::Zero());
-        Product{products, 1, size, known_[0].data(), tile_rows, present_}.add_to(triangle->data(),
-                                                                                 size);
+        Product{products, 1, size, known_[0].data(), tile_rows, present_}.write_to(triangle->data(),
+                                                                                   size);
     }
 }
 
@@ -115,7 +113,7 @@ void Tile::add_products(Index k, Lanes* triangle) const {
 Lanes Tile::decompose(Index k) {
     Lanes* triangle = &triangles_[k * (n_packed_ + 1)];
     Lanes* solved = &solved_[k * shape_.factors];
-    add_products(k, triangle);
+    sum_products(k, triangle);
     Lanes total = triangle[n_packed_];
     Lanes determinant = Lanes::Ones();
     for (Index i = 0; i < shape_.factors; ++i) {
@@ -159,8 +157,8 @@ void Tile::factor_covariances(Index k, Lanes* packed_covariances) const {
     for (Index j = shape_.factors - 1; j >= 0; --j) {
         Lanes diagonal = triangle[packed(j, j)];
         for (Index i = j + 1; i < shape_.factors; ++i) {
-            Lanes entry = Lanes::Zero();
-            for (Index l = j + 1; l < shape_.factors; ++l) {
+            Lanes entry = -packed_covariances[packed(i, j + 1)] * triangle[packed(j + 1, j)];
+            for (Index l = j + 2; l < shape_.factors; ++l) {
                 entry -= packed_covariances[symmetric(i, l)] * triangle[packed(l, j)];
             }
             packed_covariances[packed(i, j)] = entry;

@@ -54,7 +54,7 @@ class Tile {
   private:
     void read(Rows rows, Index begin);
     Lanes project(Index k);
-    void add_products(Index k, Lanes* triangle) const;
+    void sum_products(Index k, Lanes* triangle) const;
     Lanes decompose(Index k);
 
     const Terms& terms_;

@@ -59,6 +59,7 @@ __all__ = [
     "LittlesTest",
     "Maxent",
     "MissingDataClassifier",
+    "LittlesTest",
     "ModelFileError",
     "MultinomialMixture",
     "NotAtRandomWarning",

@@ -12,6 +12,7 @@ from ._layout import CategoryColumn
 from ._member import Forecast, Member, Recipe, Rows
 from ._search import Search
 
+_REPORT = ["n_components", "n_factors", "warped", "prior_count", "error", "weight"]
 _SETTLING_ITERATIONS = 60
 _REFIT_ITERATIONS = 20
 
@@ -32,8 +33,7 @@ class Ensemble:
         """The ensemble, and a table of the models that were tried."""
         if not rows.layout.parts:
             nothing = Recipe(1, 0, False, 0.0)
-            names = [*asdict(nothing), "error", "weight"]
-            return cls([], np.zeros((0, 0)), nothing), pd.DataFrame(columns=names)
+            return cls([], np.zeros((0, 0)), nothing), pd.DataFrame(columns=_REPORT)
         search = Search(rows, rng, n_threads, tick)
         search.run()
         members, weights, report = [], [], []
@@ -44,7 +44,7 @@ class Ensemble:
             report.append(
                 asdict(candidate.recipe) | {"error": candidate.error, "weight": shares.mean()}
             )
-        return cls(members, np.array(weights), search.for_draws()), pd.DataFrame(report)
+        return cls(members, np.array(weights), search.for_draws()), pd.DataFrame(report)[_REPORT]
 
     def forecast(self, rows: Rows, wanted: np.ndarray, n_threads: int) -> Forecast:
         total: Forecast = [np.zeros(1)] * len(rows.layout.parts)

@@ -7,6 +7,7 @@ their sum.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,20 +49,20 @@ def pattern_order(rows: np.ndarray) -> np.ndarray:
     return np.lexsort(patterns.T[::-1])
 
 
-@dataclass(frozen=True)
-class Prior:
-    """`count` made-up rows of independent standard normals for each component, and noise floors."""
+class Prior(NamedTuple):
+    """Each component sees `prior_count` made-up rows, whose noise in each column is `spreads`."""
 
-    count: float
+    prior_count: float
+    spreads: np.ndarray  # (D,)
     noise_floors: np.ndarray  # (D,)
     isotropic: bool = False
 
     def log_density(self, mixture: Mixture) -> float:
-        return core().factors.log_prior(mixture.arrays, self.count)
+        return core().factors.log_prior(mixture.arrays, self)
 
     def maximise(self, total: Statistics, n_factors: int, n_threads: int) -> Mixture:
-        settings = self.count, self.noise_floors, self.isotropic
-        return Mixture(*core().factors.maximise(total.moments, n_factors, *settings, n_threads))
+        shape = len(self.spreads), n_factors
+        return Mixture(*core().factors.maximise(total.moments, *shape, self, n_threads))
 
 
 @dataclass

@@ -89,8 +89,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
                 )
             values = columns.encode(X, self)
             columns.warn_of_empty(values)
-            dropped = columns.where(EMPTY) if policy == "drop" else []
-            self._columns, self._kept = columns, np.setdiff1d(np.arange(len(columns)), dropped)
+            self._columns = columns
+            self._kept = np.flatnonzero([k != EMPTY or policy == "keep" for k in columns.kinds])
             self._seed = draw_seed(self.random_state)
             rng = np.random.default_rng(self._seed)
             self._layout, own_codes = Layout.of(columns, values, rng)

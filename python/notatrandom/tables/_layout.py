@@ -1,6 +1,6 @@
 """The imputer's picture of a table: every usable column as a block of real coordinates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,26 +71,27 @@ class Layout:
             two_steps = kind == NUMBER and np.isin(known, np.rint(known.min()) + np.arange(2)).all()
             is_category = kind == CATEGORY or two_steps
             layout.parts.append(_category(known, rng) if is_category else NumberColumn.of(known))
-        return layout, layout._summarise(layout.cells(values))
+        return layout._summarised(values)
 
-    def _summarise(self, cells: np.ndarray) -> dict[int, np.ndarray]:
+    def _summarised(self, values: np.ndarray) -> tuple["Layout", dict[int, np.ndarray]]:
         """Replace random codes by summaries, in turn, so that related categories get like codes."""
         wanted = [j for j, part in self.categories.items() if part.summarised]
         if not wanted or len(self.parts) == 1:
-            return {}
+            return self, {}
+        cells, parts = self.cells(values), list(self.parts)
         blocks = [part.forward(cells[:, j], True) for j, part in enumerate(self.parts)]
         for j in wanted:
             shares = self.categories[j].shares
             others = np.column_stack(blocks[:j] + blocks[j + 1 :])
             codes, blocks[j] = summaries(cells[:, j], len(shares), others)
-            self.parts[j] = CategoryColumn(0.0, shares, codes)
-        return {j: blocks[j] for j in wanted}
+            parts[j] = CategoryColumn(0.0, shares, codes)
+        return replace(self, parts=parts), {j: blocks[j] for j in wanted}
 
-    @property
+    @cached_property
     def categories(self) -> dict[int, CategoryColumn]:
         return {j: part for j, part in enumerate(self.parts) if isinstance(part, CategoryColumn)}
 
-    @property
+    @cached_property
     def numbers(self) -> dict[int, NumberColumn]:
         return {j: part for j, part in enumerate(self.parts) if isinstance(part, NumberColumn)}
 

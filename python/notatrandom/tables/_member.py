@@ -58,6 +58,7 @@ class Recipe:
     n_factors: int
     warped: bool
     prior_count: float
+    spreads: tuple[float, ...] | None = None  # for each coordinate; by default 1
 
     def start(self, rows: Rows, rng: np.random.Generator) -> Mixture:
         return start_from(rows.coordinates(self.warped), self.n_components, self.n_factors, rng)
@@ -72,29 +73,28 @@ class Recipe:
     ) -> "Member":
         coordinates = rows.coordinates(self.warped)
         floors = rows.layout.noise_floors()
-        prior = Prior(self.prior_count, floors if self.n_components > 1 else floors * 1e-2)
+        spreads = np.ones(len(floors)) if self.spreads is None else np.array(self.spreads)
+        prior = Prior(self.prior_count, spreads, floors if self.n_components > 1 else floors * 1e-2)
         problem = FactorEM(Chunk(coordinates, weights).statistics, prior, n_threads)
         steps = problem.steps(start, accelerate=True)
         mixture = run_steps(steps, max_iter=max_iter, tol=1e-4 if weights is None else 1e-6).state
-        return Member(self, mixture, _log_shares(rows, mixture, coordinates, weights, n_threads))
+        return Member(self, mixture, _log_shares(rows, mixture, coordinates, n_threads))
 
 
 def _log_shares(
-    rows: Rows,
-    mixture: Mixture,
-    coordinates: np.ndarray,
-    weights: np.ndarray | None,
-    n_threads: int,
+    rows: Rows, mixture: Mixture, coordinates: np.ndarray, n_threads: int
 ) -> dict[int, np.ndarray]:
-    """How common each level is in each component, shrunk towards its share of the table."""
-    if not (categories := rows.layout.categories):
-        return {}
-    chances = mixture.score(coordinates, n_threads)[1]
-    if weights is not None:
-        chances *= weights[:, None]
-    result = {}
-    for j, part in categories.items():
-        counts = (indicators(rows.cells[:, j], len(part.shares)) @ chances).T
+    """How common each level is in each component, shrunk towards its share of the known cells."""
+    result, chances = {}, None
+    for j, part in rows.layout.categories.items():
+        if part.summarised:
+            chances = mixture.score(coordinates, n_threads)[1] if chances is None else chances
+            counts = (indicators(rows.cells[:, j], len(part.shares)) @ chances).T
+        else:
+            # The mean code gives the shares. Unlike counts, it allows for which cells are missing.
+            ratios = 1 + mixture.means[:, rows.layout.blocks[j]] @ part.codes.T
+            sizes = len(rows) * np.exp(mixture.log_weights)[:, None]
+            counts = sizes * part.shares * np.maximum(ratios, 0)
         counts += len(part.shares) / 2 * part.shares
         result[j] = np.log(counts / counts.sum(axis=1, keepdims=True))
     return result

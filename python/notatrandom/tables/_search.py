@@ -11,12 +11,14 @@ from ._stacking import Quiz, Stack, mean_square
 
 _FACTORS = (2, 5, 12, 24, 48)
 _COMPONENTS = (3, 8, 20, 50)
-_MIXTURE_FACTORS = 6
-_ROWS_PER_COMPONENT = 10
+_ROWS_PER_COMPONENT = 15
+_LINEAR_PRIOR_COUNT = 0.1
+_MIXTURE_PRIOR_COUNT = 3.0
 _LEAST_GAIN = 0.005
 _CLEAR_GAIN = 0.03
+_FAR_BEHIND = 1.1
 _MOST_WORK = 2e9  # multiply-adds in one pass
-_MOST_ROWS = 20_000
+_MOST_ROWS = 10_000
 _MOST_COORDINATES = 1_000_000
 _FOLDS = 5
 _HELD_OUT_ROWS = 1500
@@ -59,10 +61,10 @@ class Search:
         """Grow the factors of one Gaussian, then try a firmer prior, warping and mixtures."""
         full = self.width - 1
         sizes = [full] if full <= 5 else sorted({min(size, full) for size in _FACTORS})
-        self._try(Recipe(1, sizes[0], False, 0.1))
+        self._try(Recipe(1, sizes[0], False, _LINEAR_PRIOR_COUNT))
         for n_factors in sizes[1:]:
             before = self._best().error
-            if self._try(Recipe(1, n_factors, False, 0.1)) is None:
+            if self._try(Recipe(1, n_factors, False, _LINEAR_PRIOR_COUNT)) is None:
                 break
             if self._best().error > before * (1 - _LEAST_GAIN):
                 break
@@ -73,14 +75,17 @@ class Search:
         if self.rows.layout.can_warp:
             self._try(replace(linear, warped=True))
             warps.append(True)
-        n_factors = min(linear.n_factors, _MIXTURE_FACTORS)
+        n_factors = min(linear.n_factors, max(self.width // 2, 6), 12)
         for n_components in _COMPONENTS:
             if n_components * _ROWS_PER_COMPONENT > self.n_rows:
                 break
-            count = float(np.clip(10 * self._best().error ** 2, 0.01, 3))
-            gains = [self._try(Recipe(n_components, n_factors, warped, count)) for warped in warps]
+            prior = _MIXTURE_PRIOR_COUNT, self._spreads()
+            gains = [self._try(Recipe(n_components, n_factors, warped, *prior)) for warped in warps]
             if sum(gain or 0 for gain in gains) < _LEAST_GAIN:
                 break
+            rivals = self.candidates[-len(warps) :]
+            least = min(rival.error for rival in rivals)
+            warps = [rival.recipe.warped for rival in rivals if rival.error <= least * _FAR_BEHIND]
 
     def for_draws(self) -> Recipe:
         """The model to draw from. Its errors become bias in an analysis, so it is little shrunk.
@@ -92,8 +97,17 @@ class Search:
         if not _is_plain(best) and best.error < plain.error * (1 - _CLEAR_GAIN):
             return best.recipe
         if self.width <= _FACTORS[-2] and len(self.rows) >= 5 * self.width:
-            return Recipe(1, self.width - 1, False, 0.1)
+            return Recipe(1, self.width - 1, False, _LINEAR_PRIOR_COUNT)
         return plain.recipe
+
+    def _spreads(self) -> tuple[float, ...]:
+        """The noise to expect in each coordinate, from the least held-out error of its column.
+
+        It is squared, as the columns that are easiest to predict gain most from more components.
+        """
+        errors = np.clip(self.stack.column_errors(), 1e-4, 1) ** 2
+        widths = [block.stop - block.start for block in self.rows.layout.blocks]
+        return tuple(np.repeat(errors, widths).tolist())
 
     def _best(self) -> Candidate:
         return min(self.candidates, key=lambda candidate: candidate.error)

@@ -71,6 +71,11 @@ class Stack:
         weights = _best_average(total)
         return float(weights @ total @ weights / max(sum(map(len, self.errors[0])), 1))
 
+    def column_errors(self) -> np.ndarray:
+        """Each column's mean squared error under its best model; about 1 if it has few cells."""
+        least = np.diagonal(self._products, axis1=1, axis2=2).min(axis=1)
+        return (least + 1) / np.array([len(column) + 1 for column in self.errors[0]])
+
     def weights(self) -> np.ndarray:
         """Columns x models. A model that matters to no column gets none."""
         sizes = np.trace(self._products, axis1=1, axis2=2)
