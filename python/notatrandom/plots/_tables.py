@@ -1,0 +1,113 @@
+"""Imputed values beside observed ones."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.frames import as_frame, has_names
+from ._axes import subplots
+
+_COLOURS = {"observed": "#4878a8", "imputed": "#c8452d"}
+_MOST_PANELS = 12
+_MOST_LEVELS = 12
+
+
+def imputed_values(
+    table: Any, imputed: Any, *, columns: Sequence[Hashable] | None = None, axes: Any = None
+) -> Any:
+    """Compare the distributions of each column's imputed and observed values.
+
+    Draws should look plausible beside the observed values. They may differ from them, as under
+    missing at random they should. Single fills are means and modes, so they are always narrower.
+
+    Parameters
+    ----------
+    table : frame or array
+        The table with its gaps.
+    imputed : frame or array, or a list of them
+        The result of `transform`, `impute` or `sample_imputations`.
+    columns : list, optional
+        By default the twelve with most imputed cells.
+    axes : matplotlib Axes or a sequence of them, optional
+        One for each column.
+
+    Returns
+    -------
+    ndarray of matplotlib Axes
+    """
+    frame = as_frame(table)
+    many = isinstance(imputed, list | tuple) and all(
+        has_names(item) or np.ndim(item) == 2 for item in imputed
+    )
+    fills = _fills(frame, [as_frame(item) for item in (imputed if many else [imputed])])
+    if columns is None:
+        columns = sorted(fills, key=lambda name: -len(fills[name]))[:_MOST_PANELS]
+    if not len(columns) or any(name not in fills for name in columns):
+        raise ValueError(f"Choose from the columns with observed and imputed cells: {list(fills)}.")
+    axes = _panels(len(columns)) if axes is None else np.ravel(axes)
+    if len(axes) != len(columns):
+        raise ValueError(f"axes must hold one Axes for each of {len(columns)} columns.")
+    for ax, name in zip(axes, columns, strict=True):
+        groups = {"observed": frame[name].dropna().infer_objects(), "imputed": fills[name]}
+        observed = groups["observed"]
+        measured = observed.dtype.kind in "iufM" and pd.concat(groups).nunique() > _MOST_LEVELS
+        (_histograms if measured else _bars)(ax, groups)
+        ax.set_title(f"{name} ({frame[name].isna().mean():.0%} missing)", parse_math=False)
+        ax.set_ylabel("share")
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].legend(frameon=False)
+    return axes
+
+
+def _fills(frame: pd.DataFrame, tables: list[pd.DataFrame]) -> dict[Hashable, pd.Series]:
+    """What the tables hold in the gaps of each column that has both fills and known cells."""
+    if not tables or any(len(table) != len(frame) for table in tables):
+        raise ValueError("imputed must be a table with the rows of `table`, or a list of such.")
+    fills = {}
+    for name, gaps in frame.isna().items():
+        if not gaps.all() and all(name in table for table in tables):
+            cells = pd.concat([table[name][gaps.to_numpy()] for table in tables]).dropna()
+            if len(cells):
+                fills[name] = cells.infer_objects()
+    return fills
+
+
+def _panels(count: int) -> np.ndarray:
+    width = min(count, 3)
+    height = math.ceil(count / width)
+    axes = subplots(height, width, figsize=(3.3 * width, 2.6 * height), squeeze=False).ravel()
+    for spare in axes[count:]:
+        spare.remove()
+    return axes[:count]
+
+
+def _histograms(ax: Any, groups: dict[str, pd.Series]) -> None:
+    samples = {
+        label: cells.to_numpy("datetime64[us]" if cells.dtype.kind == "M" else float)
+        for label, cells in groups.items()
+    }
+    ax.xaxis.update_units(samples["observed"])
+    samples = {label: ax.convert_xunits(sample) for label, sample in samples.items()}
+    pooled = np.concatenate(list(samples.values()))
+    edges = np.histogram_bin_edges(pooled, 25)
+    if (pooled == np.rint(pooled)).all():  # each bin must hold equally many whole numbers
+        step = math.ceil(edges[1] - edges[0])
+        edges = np.arange(edges[0] - 0.5, edges[-1] + step, step)
+    for label, sample in samples.items():
+        shares = np.histogram(sample, edges)[0] / len(sample)
+        ax.stairs(shares, edges, fill=True, alpha=0.55, color=_COLOURS[label], label=label)
+
+
+def _bars(ax: Any, groups: dict[str, pd.Series]) -> None:
+    shares = pd.DataFrame({k: cells.value_counts(normalize=True) for k, cells in groups.items()})
+    shares = shares.fillna(0).nlargest(_MOST_LEVELS, list(groups))
+    shares = shares.sort_index(key=lambda index: index.map(str) if index.dtype == object else index)
+    places = np.arange(len(shares))
+    for offset, label in zip((-0.2, 0.2), groups, strict=True):
+        ax.bar(places + offset, shares[label], 0.4, alpha=0.7, color=_COLOURS[label], label=label)
+    names = [f"{v:g}" if isinstance(v, float) else str(v)[:15] for v in shares.index]
+    slant = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 25 else {}
+    ax.set_xticks(places, names, parse_math=False, **slant)
