@@ -41,9 +41,9 @@ py::tuple expect(const MixtureArrays& arrays, const Doubles& table, const Double
     return py::make_tuple(log_likelihood, moments);
 }
 
-MixtureArrays maximise(const Doubles& moments, Index n_columns, Index n_factors, const PriorArrays& prior_arrays, int n_threads) {
-    require(moments.ndim() == 3 && n_factors >= 0 && n_factors < moments.shape(1) &&
-                n_columns > 0,
+MixtureArrays maximise(const Doubles& moments, Index n_columns, Index n_factors,
+                       const PriorArrays& prior_arrays, int n_threads) {
+    require(moments.ndim() == 3 && n_factors >= 0 && n_factors < moments.shape(1) && n_columns > 0,
             "the moments do not fit the mixture");
     const factors::Shape shape{moments.shape(0), n_columns, n_factors};
     const auto prior = view(prior_arrays, n_columns);

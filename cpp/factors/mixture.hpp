@@ -47,7 +47,7 @@ double expect(const Mixture& mixture, Rows rows, Span<const double> row_weights,
 // rows in column d are scaled by spreads[d], the noise variance that the prior expects there.
 struct Prior {
     double count;
-    Span<const double> spreads;  // D
+    Span<const double> spreads;       // D
     Span<const double> noise_floors;  // D
     bool isotropic;
 };

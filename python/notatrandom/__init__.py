@@ -59,7 +59,6 @@ __all__ = [
     "LittlesTest",
     "Maxent",
     "MissingDataClassifier",
-    "LittlesTest",
     "ModelFileError",
     "MultinomialMixture",
     "NotAtRandomWarning",

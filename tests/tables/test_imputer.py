@@ -80,7 +80,7 @@ def test_numbers_and_categories_predict_each_other(fitted):
     filled = imputer.transform(truth.assign(**dict.fromkeys(categories)))
     assert (filled[categories].to_numpy() == truth[categories].to_numpy()).mean() > 0.8
     filled = imputer.transform(truth.assign(**dict.fromkeys(numbers)))
-    assert np.corrcoef(filled["height"], truth["height"])[0, 1] > 0.8
+    assert np.corrcoef(filled["height"].astype(float), truth["height"])[0, 1] > 0.8
     assert 0.55 < imputer.score(truth) < 0.85
 
 
@@ -99,7 +99,9 @@ def test_level_probabilities_are_those_of_discriminant_analysis(core):
     found = core.factors.level_probabilities(
         mixture.arrays, rows, 0, codes, np.log(shares)[None], 1
     )
-    joint = np.log(shares) + np.transpose([multivariate_normal.logpdf(rows[:, 2:], c) for c in centres])
+    joint = np.log(shares) + np.transpose(
+        [multivariate_normal.logpdf(rows[:, 2:], c) for c in centres]
+    )
     assert_allclose(found, softmax(joint, axis=1), atol=1e-10)
 
 
@@ -250,7 +252,12 @@ def test_a_fit_in_a_forked_child():
     table = hide(correlated(1500, 2))
     filled = impute(table, n_jobs=2)
     with multiprocessing.get_context("fork").Pool(1) as workers:
-        assert_array_equal(workers.apply_async(nar.Imputer(random_state=0, n_jobs=2).fit_transform, [table]).get(60), filled)
+        assert_array_equal(
+            workers.apply_async(nar.Imputer(random_state=0, n_jobs=2).fit_transform, [table]).get(
+                60
+            ),
+            filled,
+        )
 
 
 @pytest.mark.filterwarnings("ignore::notatrandom.DataWarning")

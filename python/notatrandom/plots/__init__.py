@@ -2,8 +2,10 @@
 
 from ._missingness import missing_patterns
 from ._presence import permutation_importance, regularization_path, response_curves
+from ._tables import imputed_values
 
 __all__ = [
+    "imputed_values",
     "missing_patterns",
     "permutation_importance",
     "regularization_path",

@@ -5,9 +5,9 @@ their sum.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -46,23 +46,29 @@ class Chunk:
 def pattern_order(rows: np.ndarray) -> np.ndarray:
     """An order that brings together the rows with the same gaps."""
     patterns = np.packbits(np.isnan(rows), axis=1)
-    return np.lexsort(patterns.T[::-1])
+    return np.lexsort(patterns.T[::-1]) if patterns.size else np.arange(len(rows))
 
 
-class Prior(NamedTuple):
-    """Each component sees `prior_count` made-up rows, whose noise in each column is `spreads`."""
+@dataclass(frozen=True)
+class Prior:
+    """Each component sees `count` made-up rows, with noise `spreads` in each column, or else 1."""
 
-    prior_count: float
-    spreads: np.ndarray  # (D,)
+    count: float
     noise_floors: np.ndarray  # (D,)
     isotropic: bool = False
+    spreads: Sequence[float] | None = None
 
     def log_density(self, mixture: Mixture) -> float:
-        return core().factors.log_prior(mixture.arrays, self)
+        return core().factors.log_prior(mixture.arrays, self._arrays)
 
     def maximise(self, total: Statistics, n_factors: int, n_threads: int) -> Mixture:
-        shape = len(self.spreads), n_factors
-        return Mixture(*core().factors.maximise(total.moments, *shape, self, n_threads))
+        shape = len(self.noise_floors), n_factors
+        return Mixture(*core().factors.maximise(total.moments, *shape, self._arrays, n_threads))
+
+    @cached_property
+    def _arrays(self) -> tuple[float, np.ndarray, np.ndarray, bool]:
+        spreads = np.array(self.spreads or np.ones(len(self.noise_floors)))
+        return self.count, spreads, self.noise_floors, self.isotropic
 
 
 @dataclass

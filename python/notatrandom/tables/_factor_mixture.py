@@ -154,7 +154,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         require_room(n_components, len(scales), n_factors)
         floor = max(check_number("noise_floor", self.noise_floor), LOWEST_NOISE)
         count = check_number("prior_count", self.prior_count)
-        prior = Prior(count, np.ones(len(scales)), np.full(len(scales), floor), self._isotropic)
+        prior = Prior(count, np.full(len(scales), floor), self._isotropic)
         problem = FactorEM(statistics, prior, self._threads)
         log_jacobian = float(moments.counts @ np.log(scales))
 

@@ -60,6 +60,10 @@ class Recipe:
     prior_count: float
     spreads: tuple[float, ...] | None = None  # for each coordinate; by default 1
 
+    @property
+    def is_plain(self) -> bool:
+        return self.n_components == 1 and not self.warped
+
     def start(self, rows: Rows, rng: np.random.Generator) -> Mixture:
         return start_from(rows.coordinates(self.warped), self.n_components, self.n_factors, rng)
 
@@ -72,9 +76,8 @@ class Recipe:
         weights: np.ndarray | None = None,
     ) -> "Member":
         coordinates = rows.coordinates(self.warped)
-        floors = rows.layout.noise_floors()
-        spreads = np.ones(len(floors)) if self.spreads is None else np.array(self.spreads)
-        prior = Prior(self.prior_count, spreads, floors if self.n_components > 1 else floors * 1e-2)
+        floors = rows.layout.noise_floors() * (1 if self.n_components > 1 else 1e-2)
+        prior = Prior(self.prior_count, floors, spreads=self.spreads)
         problem = FactorEM(Chunk(coordinates, weights).statistics, prior, n_threads)
         steps = problem.steps(start, accelerate=True)
         mixture = run_steps(steps, max_iter=max_iter, tol=1e-4 if weights is None else 1e-6).state

@@ -1,6 +1,7 @@
 """Choosing the imputer's models: ever larger ones, for as long as held-out cells gain by them."""
 
 import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -15,11 +16,12 @@ _ROWS_PER_COMPONENT = 15
 _LINEAR_PRIOR_COUNT = 0.1
 _MIXTURE_PRIOR_COUNT = 3.0
 _LEAST_GAIN = 0.005
-_CLEAR_GAIN = 0.03
+_CLEAR_GAIN = 0.05
 _FAR_BEHIND = 1.1
 _MOST_WORK = 2e9  # multiply-adds in one pass
 _MOST_ROWS = 10_000
 _MOST_COORDINATES = 1_000_000
+_MOST_ERRORS = 2_000_000  # numbers kept for each model
 _FOLDS = 5
 _HELD_OUT_ROWS = 1500
 _ITERATIONS = 25
@@ -33,10 +35,7 @@ class Candidate:
     recipe: Recipe
     members: list[Member]
     error: float
-
-
-def _is_plain(candidate: Candidate) -> bool:
-    return candidate.recipe.n_components == 1 and not candidate.recipe.warped
+    typical_error: float  # the geometric mean over columns, which is closer to a likelihood
 
 
 class Search:
@@ -47,11 +46,13 @@ class Search:
         self.width = rows.layout.width
         self.n_rows = min(len(rows), _MOST_ROWS, max(_MOST_COORDINATES // self.width, 2000))
         sample = rng.permutation(len(rows))[: self.n_rows]
-        size = min(math.ceil(self.n_rows / _FOLDS), _HELD_OUT_ROWS)
+        n_levels = sum(len(part.shares) for part in rows.layout.categories.values())
+        n_held_out = min(self.n_rows, _HELD_OUT_ROWS, _MOST_ERRORS // (self.width + n_levels) + 50)
+        size = min(math.ceil(self.n_rows / _FOLDS), n_held_out)
         # Sorted positions keep the rows in pattern order.
         self.folds = [
             (rows.take(np.setdiff1d(sample, held)), Quiz.of(rows.take(held), rng))
-            for first in range(0, min(self.n_rows, _HELD_OUT_ROWS), size)
+            for first in range(0, n_held_out, size)
             for held in [sample[first : first + size]]
         ]
         self.candidates: list[Candidate] = []
@@ -79,7 +80,7 @@ class Search:
         for n_components in _COMPONENTS:
             if n_components * _ROWS_PER_COMPONENT > self.n_rows:
                 break
-            prior = _MIXTURE_PRIOR_COUNT, self._spreads()
+            prior = _MIXTURE_PRIOR_COUNT, self._spreads(n_components)
             gains = [self._try(Recipe(n_components, n_factors, warped, *prior)) for warped in warps]
             if sum(gain or 0 for gain in gains) < _LEAST_GAIN:
                 break
@@ -90,24 +91,28 @@ class Search:
     def for_draws(self) -> Recipe:
         """The model to draw from. Its errors become bias in an analysis, so it is little shrunk.
 
-        That is one Gaussian with all the factors it can bear, unless a rival is clearly better.
+        By default that is one Gaussian with all the factors it can bear. Skewed columns need
+        warping for their shape, and a mixture to undo the bend that it gives to straight relations.
         """
-        plain = min(filter(_is_plain, self.candidates), key=lambda candidate: candidate.error)
-        best = self._best()
-        if not _is_plain(best) and best.error < plain.error * (1 - _CLEAR_GAIN):
-            return best.recipe
-        if self.width <= _FACTORS[-2] and len(self.rows) >= 5 * self.width:
+        best = min(self.candidates, key=lambda candidate: candidate.typical_error)
+        warped = [c for c in self.candidates if c.recipe.warped and c.recipe.n_components > 1]
+        plain = [c for c in self.candidates if c.recipe.is_plain]
+        default = min(warped or plain, key=lambda candidate: candidate.typical_error)
+        is_clear = best.typical_error < default.typical_error * (1 - _CLEAR_GAIN)
+        recipe = (best if is_clear else default).recipe
+        if recipe.is_plain and self.width <= min(_FACTORS[-2], len(self.rows) / 5):
             return Recipe(1, self.width - 1, False, _LINEAR_PRIOR_COUNT)
-        return plain.recipe
+        return recipe
 
-    def _spreads(self) -> tuple[float, ...]:
+    def _spreads(self, n_components: int) -> tuple[float, ...]:
         """The noise to expect in each coordinate, from the least held-out error of its column.
 
         It is squared, as the columns that are easiest to predict gain most from more components.
+        Those also divide the volume among them (Fraley and Raftery 2007).
         """
-        errors = np.clip(self.stack.column_errors(), 1e-4, 1) ** 2
+        errors = np.clip(self.stack.column_errors(), 1e-4, 1)
         widths = [block.stop - block.start for block in self.rows.layout.blocks]
-        return tuple(np.repeat(errors, widths).tolist())
+        return tuple(np.repeat(errors**2 / n_components ** (2 / self.width), widths).tolist())
 
     def _best(self) -> Candidate:
         return min(self.candidates, key=lambda candidate: candidate.error)
@@ -123,8 +128,9 @@ class Search:
             members.append(recipe.fit(train, start, self.n_threads, _ITERATIONS))
             errors.append(quiz.errors(members[-1].forecast(quiz.rows, quiz.hidden, self.n_threads)))
         joined = [np.vstack(column) for column in zip(*errors, strict=True)]
+        typical = statistics.geometric_mean(mean_square([column]) + 0.01 for column in joined)
         before = self.stack.loss() if self.candidates else math.inf
-        self.candidates.append(Candidate(recipe, members, mean_square(joined)))
+        self.candidates.append(Candidate(recipe, members, mean_square(joined), typical))
         self.stack.add(joined)
         self.tick()
         return 1 - self.stack.loss() / max(before, 1e-300)
