@@ -15,15 +15,15 @@ using Integers = Array<std::int32_t>;
 std::unique_ptr<Data> make_data(const CheckedCells& checked, const Array<double>& phi,
                                 bool with_selection) {
     const Cells& cells = checked.view();
-    const auto prior = matrix(phi, cells.n_columns, cells.n_levels);
+    const auto prior = matrix(phi);
     return without_gil([&] { return std::make_unique<Data>(cells, prior, with_selection); });
 }
 
 std::unique_ptr<Chain> make_chain(const Data& data, const Settings& settings,
-                                  const Integers& labels, double concentration,
-                                  const std::vector<double>& response,
+                                  const Integers& labels, const Integers& leans,
+                                  double concentration, const std::vector<double>& response,
                                   const std::optional<Array<float>>& profiles) {
-    const Start start{span(labels), concentration, response,
+    const Start start{span(labels), span(leans), concentration, response,
                       profiles ? matrix(*profiles) : Matrix<const float>{}};
     const auto make = data.with_selection ? auxiliary_chain : collapsed_chain;
     return without_gil([&] { return make(data, settings, start); });
@@ -127,12 +127,14 @@ void bind(py::module_& module) {
         .def_readonly("n_clusters", &Summary::n_clusters)
         .def_readonly("concentration", &Summary::concentration)
         .def_readonly("log_probability", &Summary::log_probability)
+        .def_readonly("log_likelihood", &Summary::log_likelihood)
         .def_readonly("n_splits", &Summary::n_splits)
         .def_readonly("n_merges", &Summary::n_merges)
         .def_readonly("response", &Summary::response);
     py::class_<Chain>(module, "Chain", py::module_local())
         .def(py::init(&make_chain), py::keep_alive<1, 2>())
         .def("labels", &labels_of)
+        .def("leans", &Chain::leans)
         .def("describe", &describe, py::arg("drawn") = false);
     const auto as_is = py::arg().noconvert();
     py::class_<Predictor>(module, "Predictor", py::module_local())

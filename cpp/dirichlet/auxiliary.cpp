@@ -56,23 +56,27 @@ class Auxiliary final : public Sampler {
 
 void Auxiliary::start_profiles(Matrix<const float> given) {
     const Index n_levels = data_.n_levels();
-    require(given.rows == 0 ||
-                (given.rows == n_columns() - 1 && given.cols == data_.n_items() * n_levels),
+    require(given.rows == 0 || (given.rows == n_columns() - data_.n_leans() &&
+                                given.cols == data_.n_items() * n_levels),
             "each cluster needs a profile");
-    for (Index item = 0; item < data_.n_items(); ++item) {
-        for (Index v = 0; v < n_levels; ++v) {
-            // One user's likelihood in a new cluster is linear in beta, so the mean stands for it.
-            const Index slot = data_.first_slot(item) + v;
-            clusters_[0].profile[slot] =
-                static_cast<float>(data_.prior[slot] / data_.prior[data_.extra_slot(item)]);
-            for (Index k = 0; k < given.rows; ++k) {
-                const float chance = given(k, item * n_levels + v);
+    for (Index k = 0; k < n_columns(); ++k) {
+        if (!is_new(k) && given.rows == 0) {
+            log_evidence(clusters_[k], true);
+            continue;
+        }
+        for (Index item = 0; item < data_.n_items(); ++item) {
+            for (Index v = 0; v < n_levels; ++v) {
+                // A user's likelihood is linear in beta, so the prior mean stands for a new
+                // cluster.
+                const Index slot = data_.first_slot(item) + v;
+                const double chance =
+                    is_new(k) ? data_.prior(k)[slot] / data_.prior(k)[data_.extra_slot(item)]
+                              : given(k - data_.n_leans(), item * n_levels + v);
                 require(chance > 0 && chance <= 1, "a profile is out of range");
-                clusters_[k + 1].profile[slot] = chance;
+                clusters_[k].profile[slot] = static_cast<float>(chance);
             }
         }
     }
-    for (Index k = given.rows + 1; k < n_columns(); ++k) log_evidence(clusters_[k], true);
 }
 
 // The profiles do not change with the users' moves, so a panel of users is scored in parallel.
@@ -122,13 +126,13 @@ void Auxiliary::reassign_panel(Block panel) {
             for (const auto slot : data_.slots_of(user)) log_ratio += entry(slot, column);
             likelihoods_[column] = std::exp(static_cast<float>(std::clamp(log_ratio, -80.0, 80.0)));
         }
-        Index to = draw_column(likelihoods);
+        Index to = draw_column(likelihoods, panel_log_scales_[i]);
         if (to < 0) {
             score(user, logs_.data());
             to = draw_column_from_logs(logs_.data());
         }
-        if (to == 0) {
-            to = open_column();
+        if (is_new(to)) {
+            to = open_column(to);
             draw_profile_from(user, clusters_[to]);
             fill_column(to);
             if (std::ranges::count(newborn, to) == 0) newborn.push_back(to);
@@ -149,7 +153,7 @@ void Auxiliary::draw_profile_from(Index user, Cluster& cluster) {
         const bool stored = next < cells.end(user) && cells.columns[next] == item;
         const cell::Code code = stored ? cells.codes[next++] : cell::withheld;
         for (Index v = 0; v < n_levels; ++v) {
-            shapes[v] = data_.prior[data_.first_slot(item) + v];
+            shapes[v] = data_.prior(cluster.lean)[data_.first_slot(item) + v];
             odds[v] = shapes[v] * (stored ? response_[v] : 1 - response_[v]);
         }
         ++shapes[cell::is_known(code) ? cell::level(code)
@@ -173,7 +177,7 @@ void Auxiliary::update_counts() {
 
 ProfilePosterior Auxiliary::posterior_of(const Cluster& cluster, Index item) const {
     const Index first = data_.first_slot(item);
-    return {&data_.prior[first], &cluster.counts[first], cluster.size, response_};
+    return {&data_.prior(cluster.lean)[first], &cluster.counts[first], cluster.size, response_};
 }
 
 double Auxiliary::log_evidence(Cluster& cluster, bool proposed) {
@@ -181,7 +185,7 @@ double Auxiliary::log_evidence(Cluster& cluster, bool proposed) {
     std::array<double, 1> total{};
     parallel_sum(data_.item_blocks, n_threads_, total, [&](Block items, int, Span<double> sum) {
         Stream stream(key, items.index);
-        sum[0] = data_.log_marginal(cluster.counts, items);
+        sum[0] = data_.log_marginal(cluster.counts, cluster.lean, items);
         for (Index item = items.begin; item < items.end; ++item) {
             float* profile = &cluster.profile[data_.first_slot(item)];
             sum[0] += posterior_of(cluster, item).log_hidden_evidence(profile, proposed, stream);
@@ -249,18 +253,18 @@ void Auxiliary::fill_table() {
     std::vector<double> totals(n_columns() + 1);  // by column, and then the log-likelihood
     parallel_sum(data_.item_blocks, n_threads_, totals, [&](Block items, int, Span<double> sums) {
         for (Index k = 0; k < n_columns(); ++k) {
-            if (k > 0 && clusters_[k].size == 0) continue;
+            if (!is_new(k) && clusters_[k].size == 0) continue;
             const auto [log_unrated, members] = fill_entries(k, items);
             sums[k] = log_unrated;
             sums.back() += members + clusters_[k].size * log_unrated;
         }
     });
-    log_likelihood_ = totals.back();
+    log_given_partition_ = totals.back();
     for (Index v = 0; v < data_.n_levels(); ++v) {
-        log_likelihood_ +=
+        log_given_partition_ +=
             data_.chosen[v] * std::log(response_[v]) + data_.random[v] * std::log1p(-response_[v]);
     }
-    for (Index k = 1; k < n_columns(); ++k) {
+    for (Index k = data_.n_leans(); k < n_columns(); ++k) {
         if (clusters_[k].size == 0) totals[k] = impossible;
     }
     log_all_unrated_ = std::move(totals);

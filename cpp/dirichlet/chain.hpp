@@ -23,6 +23,7 @@ struct Settings {
 
 struct Start {
     Span<const std::int32_t> labels;  // each user's cluster, from 0
+    Span<const std::int32_t> leans;   // one for each cluster
     double concentration = 1;
     Span<const double> response;   // mu; empty if selection is ignored
     Matrix<const float> profiles;  // clusters x (items x levels); empty to have them drawn
@@ -32,6 +33,7 @@ struct Summary {
     Index n_clusters = 0;
     double concentration = 0;
     double log_probability = 0;  // of the data and the partition; given beta and mu under CPT-v
+    double log_likelihood = 0;   // of each user under the mixture as they met it, summed
     Index n_splits = 0;          // accepted so far
     Index n_merges = 0;
     std::vector<double> response;
@@ -48,6 +50,8 @@ class Chain {
 
     // Each user's cluster, numbered as the rows of `describe`.
     virtual void label(Span<std::int32_t> labels) const = 0;
+
+    virtual std::vector<Index> leans() const = 0;
 
     // A row of items x levels for each cluster: the parameters of its profile's Dirichlet
     // posterior or, if `drawn` and there is selection, the profile itself.

@@ -23,7 +23,10 @@ class Collapsed final : public Sampler {
             logs_[from] = log_likelihood_without(user);
             resize(from, -1);
             Index to = draw_column_from_logs(logs_.data());
-            if (to == 0) to = open_column();
+            if (is_new(to)) {
+                to = open_column(to);
+                fill_column(to);
+            }
             resize(to, 1);
             if (to == from) continue;
             recount(from, user, -1);
@@ -35,7 +38,8 @@ class Collapsed final : public Sampler {
     // Most users stay where they are, so the table is not changed to take one out.
     double log_likelihood_without(Index user) const {
         const auto& counts = clusters_[labels_[user]].counts;
-        const auto others = [&](Index slot) { return data_.prior[slot] + (counts[slot] - 1); };
+        const auto& prior = data_.prior(clusters_[labels_[user]].lean);
+        const auto others = [&](Index slot) { return prior[slot] + (counts[slot] - 1); };
         const auto slots = data_.slots_of(user);
         LogProduct likelihood;
         for (Index i = 0; i < length(slots); i += 2) {
@@ -45,7 +49,8 @@ class Collapsed final : public Sampler {
     }
 
     float log_count(Index slot, Index column) const {
-        return std::log(static_cast<float>(data_.prior[slot] + clusters_[column].counts[slot]));
+        const Cluster& cluster = clusters_[column];
+        return std::log(static_cast<float>(data_.prior(cluster.lean)[slot] + cluster.counts[slot]));
     }
 
     void recount(Index column, Index user, int change) {
@@ -67,13 +72,13 @@ class Collapsed final : public Sampler {
     }
 
     double log_evidence(Cluster& cluster, bool) override {
-        return data_.log_marginal(cluster.counts, {0, 0, data_.n_items()});
+        return data_.log_marginal(cluster.counts, cluster.lean, {0, 0, data_.n_items()});
     }
 
     void update_parameters() override {
-        log_likelihood_ = 0;
+        log_given_partition_ = 0;
         for (Cluster& cluster : clusters_) {
-            if (cluster.size > 0) log_likelihood_ += log_evidence(cluster, false);
+            if (cluster.size > 0) log_given_partition_ += log_evidence(cluster, false);
         }
     }
 };

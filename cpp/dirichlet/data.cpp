@@ -12,12 +12,16 @@ Data::Data(const Cells& cells, Matrix<const double> phi, bool with_selection)
       item_blocks(Blocks::of_size(n_items(), std::clamp<Index>(n_items() / 16, 1, 128))) {
     require(n_users() >= 1 && n_items() >= 1, "there must be a user and an item");
     require(n_slots() < INT32_MAX && n_users() < INT32_MAX, "there are too many users or items");
-    prior.resize(n_slots());
-    for (Index item = 0; item < n_items(); ++item) {
-        for (Index v = 0; v < n_levels(); ++v) {
-            require(phi(item, v) >= 1e-9 && phi(item, v) <= 1e9, "the prior is out of range");
-            prior[first_slot(item) + v] = phi(item, v);
-            prior[extra_slot(item)] += phi(item, v);
+    require(phi.rows >= 1 && phi.cols == n_items() * n_levels(), "the prior has the wrong shape");
+    for (Index lean = 0; lean < phi.rows; ++lean) {
+        auto& by_slot = priors_.emplace_back(n_slots());
+        for (Index item = 0; item < n_items(); ++item) {
+            for (Index v = 0; v < n_levels(); ++v) {
+                const double count = phi(lean, item * n_levels() + v);
+                require(count >= 1e-9 && count <= 1e9, "the prior is out of range");
+                by_slot[first_slot(item) + v] = count;
+                by_slot[extra_slot(item)] += count;
+            }
         }
     }
     slots_.reserve(cells.n_cells() * (with_selection ? 1 : 2));
@@ -38,16 +42,17 @@ Data::Data(const Cells& cells, Matrix<const double> phi, bool with_selection)
     }
 }
 
-double Data::log_marginal(Span<const std::int32_t> counts, Block items) const {
+double Data::log_marginal(Span<const std::int32_t> counts, Index lean, Block items) const {
+    const auto& phi = prior(lean);
     LogProduct above;
     LogProduct below;
     for (Index item = items.begin; item < items.end; ++item) {
         Index known = 0;
         for (Index slot = first_slot(item); slot < extra_slot(item); ++slot) {
-            above.times_rising(prior[slot], counts[slot]);
+            above.times_rising(phi[slot], counts[slot]);
             known += counts[slot];
         }
-        below.times_rising(prior[extra_slot(item)], known);
+        below.times_rising(phi[extra_slot(item)], known);
     }
     return above.log() - below.log();
 }

@@ -3,7 +3,6 @@
 #include <new>
 
 #include "core/softmax.hpp"
-#include "dirichlet/log_product.hpp"
 
 namespace nar::dirichlet {
 
@@ -23,24 +22,28 @@ Sampler::Sampler(const Data& data, const Settings& settings, const Start& start)
       response_(start.response.begin(), start.response.end()),
       concentration_(start.concentration) {
     require(length(labels_) == data.n_users(), "each user needs a cluster");
-    require_within(start.labels, 0, data.n_users(), "a cluster is out of range");
+    require_within(start.labels, 0, length(start.leans), "a cluster is out of range");
+    require_within(start.leans, 0, data.n_leans(), "a lean is out of range");
     require(concentration_ >= 1e-12 && concentration_ <= 1e12, "alpha is out of range");
-    const Index n_clusters = *std::ranges::max_element(labels_) + 1;
-    if (n_clusters > settings.room) throw std::bad_alloc();
-    clusters_.assign(n_clusters + 1, empty_cluster());
+    for (Index lean = 0; lean < data.n_leans(); ++lean) clusters_.push_back(empty_cluster(lean));
+    for (const Index lean : start.leans) clusters_.push_back(empty_cluster(lean));
     widen_table();
     for (Index user = 0; user < data.n_users(); ++user) {
-        resize(++labels_[user], 1);
+        labels_[user] += static_cast<std::int32_t>(data.n_leans());
+        resize(labels_[user], 1);
         count(clusters_[labels_[user]], user, 1);
     }
 }
 
 void Sampler::sweep(int n_threads) {
     n_threads_ = n_threads;
+    scaled_likelihood_ = {};
+    log_scales_ = -data_.n_users() * std::log(data_.n_users() - 1 + concentration_);
     if (settings_.reassign) reassign_users();
     for (Index i = 0; i < settings_.n_split_merge; ++i) split_or_merge();
+    if (data_.n_leans() > 1) update_leans();
     if (settings_.learn_concentration) update_concentration();
-    if (padded(n_clusters() + 2) < width_) pack_columns();
+    if (padded(data_.n_leans() + n_clusters() + 1) < width_) pack_columns();
     update_parameters();
 }
 
@@ -48,9 +51,9 @@ Index Sampler::n_clusters() const {
     return std::ranges::count_if(clusters_, [](const Cluster& each) { return each.size > 0; });
 }
 
-Cluster Sampler::empty_cluster() const {
+Cluster Sampler::empty_cluster(Index lean) const {
     const std::vector<float> by_slot(data_.with_selection ? data_.n_slots() : 0);
-    return {0, std::vector<std::int32_t>(data_.n_slots()), by_slot, by_slot};
+    return {0, lean, std::vector<std::int32_t>(data_.n_slots()), by_slot, by_slot};
 }
 
 void Sampler::widen_table() {
@@ -62,34 +65,36 @@ void Sampler::widen_table() {
     table_ = std::move(wider);
     width_ = width;
     masses_.resize(width);
-    masses_[0] = static_cast<float>(concentration_);
+    set_concentration(concentration_);
     logs_.resize(width);
     likelihoods_.resize(width);
 }
 
-Index Sampler::open_column() {
-    for (Index column = 1; column < n_columns(); ++column) {
-        if (clusters_[column].size == 0) return column;
+Index Sampler::open_column(Index lean) {
+    for (Index column = data_.n_leans(); column < n_columns(); ++column) {
+        if (clusters_[column].size > 0) continue;
+        clusters_[column].lean = lean;
+        return column;
     }
     if (n_columns() > settings_.room) throw std::bad_alloc();
-    clusters_.push_back(empty_cluster());
+    clusters_.push_back(empty_cluster(lean));
     if (n_columns() > width_) widen_table();
-    fill_column(n_columns() - 1);
+
     return n_columns() - 1;
 }
 
 // Drops the columns of empty clusters, which cost as much to add up as the others.
 void Sampler::pack_columns() {
     label(labels_);
-    for (auto& label : labels_) ++label;
+    for (auto& label : labels_) label += static_cast<std::int32_t>(data_.n_leans());
     const auto is_empty = [](const Cluster& cluster) { return cluster.size == 0; };
-    clusters_.erase(std::remove_if(clusters_.begin() + 1, clusters_.end(), is_empty),
+    clusters_.erase(std::remove_if(clusters_.begin() + data_.n_leans(), clusters_.end(), is_empty),
                     clusters_.end());
     width_ = 0;
     masses_.clear();
     widen_table();
     for (Index column = 0; column < n_columns(); ++column) {
-        if (column > 0) resize(column, 0);
+        if (!is_new(column)) resize(column, 0);
         fill_column(column);
     }
 }
@@ -109,13 +114,15 @@ double Sampler::normalise(const double* logs, float* likelihoods) const {
     return top + softmax(likelihoods, width_);
 }
 
-Index Sampler::draw_column(const float* likelihoods) {
+Index Sampler::draw_column(const float* likelihoods, double log_scale) {
     const auto mass_from = [&](Index first) -> double {
         return (as_fixed<lanes>(likelihoods + first) * as_fixed<lanes>(&masses_[first])).sum();
     };
     double total = 0;
     for (Index first = 0; first < width_; first += lanes) total += mass_from(first);
     if (!(total > 1e-16 && total < 1e30)) return -1;
+    scaled_likelihood_.times(total);
+    log_scales_ += log_scale;
     while (true) {  // again only if rounding lets the draw run off the end
         double rest = stream_.uniform() * total;
         Index k = 0;
@@ -129,8 +136,7 @@ Index Sampler::draw_column(const float* likelihoods) {
 
 Index Sampler::draw_column_from_logs(double* logs) {
     for (Index k = 0; k < n_columns(); ++k) logs[k] = masses_[k] > 0 ? logs[k] : impossible;
-    normalise(logs, likelihoods_.data());
-    const Index column = draw_column(likelihoods_.data());
+    const Index column = draw_column(likelihoods_.data(), normalise(logs, likelihoods_.data()));
     require(column >= 0, "a likelihood is not finite");
     return column;
 }
@@ -141,18 +147,44 @@ void Sampler::update_concentration() {
     const auto shape = static_cast<double>(n_clusters());
     const double rate = 1 - std::log(stream_.beta(concentration_ + 1, n_users));
     const bool higher = stream_.uniform() * (shape + n_users * rate) < shape;
-    concentration_ = std::max(stream_.gamma(higher ? shape + 1 : shape) / rate, 1e-12);
-    masses_[0] = static_cast<float>(concentration_);
+    set_concentration(std::max(stream_.gamma(higher ? shape + 1 : shape) / rate, 1e-12));
 }
 
-// P(partition) = alpha^K prod_k (size_k - 1)! / (alpha (alpha + 1) ... (alpha + N - 1)).
+void Sampler::set_concentration(double concentration) {
+    concentration_ = concentration;
+    std::fill_n(masses_.begin(), data_.n_leans(),
+                static_cast<float>(concentration / data_.n_leans()));
+}
+
+// A Metropolis step to a neighbouring lean, for one cluster in eight.
+void Sampler::update_leans() {
+    for (Index column = data_.n_leans(); column < n_columns(); ++column) {
+        if (clusters_[column].size == 0 || stream_.below(8) > 0) continue;
+        const Index lean = clusters_[column].lean + 2 * stream_.below(2) - 1;
+        if (lean < 0 || lean >= data_.n_leans()) continue;
+        Cluster moved = clusters_[column];
+        moved.lean = lean;
+        double log_ratio = log_evidence(moved, true);
+        log_ratio -= log_evidence(clusters_[column], false);
+        if (log_ratio > -stream_.exponential()) install(column, std::move(moved));
+    }
+}
+
+// P(partition) = alpha^K prod_k (size_k - 1)! / (alpha (alpha + 1) ... (alpha + N - 1)), and each
+// cluster's lean has the chance 1 / L.
 Summary Sampler::summary() const {
     double log_prior = log_gamma(concentration_) - log_gamma(concentration_ + data_.n_users());
     for (const Cluster& cluster : clusters_) {
-        if (cluster.size > 0) log_prior += std::log(concentration_) + log_gamma(cluster.size);
+        if (cluster.size > 0)
+            log_prior += std::log(concentration_ / data_.n_leans()) + log_gamma(cluster.size);
     }
-    return {n_clusters(), concentration_, log_prior + log_likelihood_,
-            n_splits_,    n_merges_,      response_};
+    return {n_clusters(),
+            concentration_,
+            log_prior + log_given_partition_,
+            log_scales_ + scaled_likelihood_.log(),
+            n_splits_,
+            n_merges_,
+            response_};
 }
 
 void Sampler::label(Span<std::int32_t> labels) const {
@@ -162,14 +194,23 @@ void Sampler::label(Span<std::int32_t> labels) const {
     for (Index user = 0; user < data_.n_users(); ++user) labels[user] = numbers[labels_[user]];
 }
 
+std::vector<Index> Sampler::leans() const {
+    std::vector<Index> leans;
+    for (const Cluster& cluster : clusters_) {
+        if (cluster.size > 0) leans.push_back(cluster.lean);
+    }
+    return leans;
+}
+
 void Sampler::describe(Matrix<float> rows, bool drawn) const {
     float* out = rows.data;
     for (const Cluster& cluster : clusters_) {
         if (cluster.size == 0) continue;
+        const auto& prior = data_.prior(cluster.lean);
         const auto& kept = drawn ? cluster.profile : cluster.posterior;
         for (Index item = 0; item < data_.n_items(); ++item) {
             for (Index slot = data_.first_slot(item); slot < data_.extra_slot(item); ++slot) {
-                *out++ = kept.empty() ? static_cast<float>(data_.prior[slot] + cluster.counts[slot])
+                *out++ = kept.empty() ? static_cast<float>(prior[slot] + cluster.counts[slot])
                                       : kept[slot];
             }
         }

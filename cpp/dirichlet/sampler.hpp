@@ -6,6 +6,7 @@
 #include "core/eigen.hpp"
 #include "core/random.hpp"
 #include "dirichlet/chain.hpp"
+#include "dirichlet/log_product.hpp"
 
 namespace nar::dirichlet {
 
@@ -13,13 +14,14 @@ inline constexpr double impossible = -1e30;  // a log-likelihood that is finite 
 
 struct Cluster {
     Index size = 0;
+    Index lean = 0;
     std::vector<std::int32_t> counts;  // by slot, as are the others
     std::vector<float> profile;        // with selection: beta,
     std::vector<float> posterior;      // and the Dirichlet that it was drawn from
 };
 
-// Cluster k has column k of the table, whose rows are slots. Column 0 always stands for a new
-// cluster, and the column of a cluster that has emptied is used again.
+// Cluster k has column k of the table, whose rows are slots. The first columns stand for a new
+// cluster of each lean, and the column of a cluster that has emptied is used again.
 class Sampler : public Chain {
   public:
     Sampler(const Data& data, const Settings& settings, const Start& start);
@@ -28,6 +30,7 @@ class Sampler : public Chain {
     Summary summary() const final;
     const Data& data() const final { return data_; }
     void label(Span<std::int32_t> labels) const final;
+    std::vector<Index> leans() const final;
     void describe(Matrix<float> rows, bool drawn) const final;
 
   protected:
@@ -38,26 +41,27 @@ class Sampler : public Chain {
     // leaves split-merge exact. A `proposed` cluster has no profile yet.
     virtual double log_evidence(Cluster& cluster, bool proposed) = 0;
 
-    // Draws what is kept beside the partition, and sets `log_likelihood_`.
+    // Draws what is kept beside the partition, and sets `log_given_partition_`.
     virtual void update_parameters() = 0;
 
     virtual void fill_column(Index column) = 0;
 
+    bool is_new(Index column) const { return column < data_.n_leans(); }
     Index n_columns() const { return length(clusters_); }
     Matrix<const float> table() const { return {table_.data(), data_.n_slots(), width_}; }
     float& entry(Index slot, Index column) { return table_[slot * width_ + column]; }
 
     // The column of an empty cluster. Invalidates references to clusters, and may widen the table.
-    Index open_column();
+    Index open_column(Index lean);
     void resize(Index column, Index change);
     void count(Cluster& cluster, Index user, int change) const;
 
-    // From log-likelihoods to likelihoods that sum to 1, and the log of what they were divided by.
+    // From log-likelihoods to scaled likelihoods. Returns the log of what they were divided by.
     double normalise(const double* logs, float* likelihoods) const;
 
     // A column, with chances in proportion to mass times likelihood. Likelihoods that are too small
     // to be trusted in single precision give -1.
-    Index draw_column(const float* likelihoods);
+    Index draw_column(const float* likelihoods, double log_scale);
     Index draw_column_from_logs(double* logs);
 
     // Scratch space for one user, as wide as the table.
@@ -71,28 +75,32 @@ class Sampler : public Chain {
     std::vector<Cluster> clusters_;
     std::vector<std::int32_t> labels_;
     std::vector<double> response_;
-    double log_likelihood_ = 0;
+    double log_given_partition_ = 0;
     Index width_ = 0;
 
   private:
     struct Division;
 
     Index n_clusters() const;
-    Cluster empty_cluster() const;
+    Cluster empty_cluster(Index lean) const;
     void widen_table();
     void pack_columns();
     void update_concentration();
+    void set_concentration(double concentration);
+    void update_leans();
 
     void split_or_merge();
     void try_split(Index first, Index second);
     void try_merge(Index first, Index second);
-    Division divide(Index first, Index second);
+    Division divide(Index first, Index second, Index second_lean);
     double log_split_odds(Index first_size, Index second_size) const;
     void install(Index column, Cluster cluster);
 
     AlignedVector<float> table_;
-    AlignedVector<float> masses_;  // each cluster's size, and alpha for a new one
+    AlignedVector<float> masses_;  // each cluster's size, or a new one's share of alpha
     double concentration_;
+    LogProduct scaled_likelihood_;  // of the users so far in this sweep
+    double log_scales_ = 0;
     Index n_splits_ = 0;
     Index n_merges_ = 0;
 };

@@ -1,5 +1,6 @@
 // Metropolis-Hastings moves that split a cluster or merge two. Two users are picked. A split puts
 // them apart and allocates the rest of their cluster one by one, in a random order (Dahl 2003).
+// The first user's cluster keeps its lean, and the second's takes one from the prior.
 #include <array>
 
 #include "dirichlet/log_product.hpp"
@@ -11,7 +12,7 @@ namespace {
 // One half of a cluster that is being divided. It judges users by their known values alone.
 class Side {
   public:
-    explicit Side(const Data& data) : data_(data), counts_(data.prior) {}
+    Side(const Data& data, Index lean) : data_(data), counts_(data.prior(lean)) {}
 
     // log(size * P(the user's known values | the members'))
     double log_weight(Index user) const {
@@ -72,7 +73,7 @@ void Sampler::split_or_merge() {
 
 // Draws a division of two users' common cluster. If they are apart, finds the chance of drawing
 // the one that they are in.
-Sampler::Division Sampler::divide(Index first, Index second) {
+Sampler::Division Sampler::divide(Index first, Index second, Index second_lean) {
     std::vector<Index> others;
     for (Index user = 0; user < data_.n_users(); ++user) {
         if (labels_[user] != labels_[first] && labels_[user] != labels_[second]) continue;
@@ -80,7 +81,7 @@ Sampler::Division Sampler::divide(Index first, Index second) {
         others.push_back(user);
         std::swap(others.back(), others[stream_.below(length(others))]);
     }
-    std::array sides{Side(data_), Side(data_)};
+    std::array sides{Side(data_, clusters_[labels_[first]].lean), Side(data_, second_lean)};
     sides[0].add(first);
     sides[1].add(second);
     Division division{{second}};
@@ -106,9 +107,9 @@ double Sampler::log_split_odds(Index first_size, Index second_size) const {
 
 void Sampler::try_split(Index first, Index second) {
     const Index column = labels_[first];
-    const Division division = divide(first, second);
     Cluster staying = clusters_[column];
-    Cluster leaving = empty_cluster();
+    Cluster leaving = empty_cluster(stream_.below(data_.n_leans()));
+    const Division division = divide(first, second, leaving.lean);
     for (const Index user : division.with_second) count(leaving, user, 1);
     as_array<std::int32_t>(staying.counts) -= as_array<std::int32_t>(leaving.counts);
     leaving.size = length(division.with_second);
@@ -121,7 +122,7 @@ void Sampler::try_split(Index first, Index second) {
     log_ratio -= log_evidence(clusters_[column], false);
     if (!(log_ratio > -stream_.exponential())) return;
 
-    const Index opened = open_column();
+    const Index opened = open_column(leaving.lean);
     install(column, std::move(staying));
     install(opened, std::move(leaving));
     for (const Index user : division.with_second) labels_[user] = static_cast<std::int32_t>(opened);
@@ -141,10 +142,11 @@ void Sampler::try_merge(Index first, Index second) {
     margin -= log_evidence(clusters_[kept], false);
     margin -= log_evidence(clusters_[closed], false);
     // The chance of the reverse division can only lower the margin, and costs the most to find.
-    if (!(margin > 0 && margin + divide(first, second).log_chance > 0)) return;
+    const Index lean = clusters_[closed].lean;
+    if (!(margin > 0 && margin + divide(first, second, lean).log_chance > 0)) return;
 
     install(kept, std::move(merged));
-    install(closed, empty_cluster());
+    install(closed, empty_cluster(lean));
     std::ranges::replace(labels_, closed, kept);
     ++n_merges_;
 }

@@ -3,14 +3,27 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from .cells import RANDOM, Cells
 from .native import core
+
+_LEAN = 0.5  # the spread of the groups' prior means, in standard deviations of a rating
 
 
 def even_levels(n_items: int, n_levels: int) -> np.ndarray:
     """The level offsets of items that share one scale."""
     return np.arange(n_items + 1, dtype=np.int64) * n_levels
+
+
+def level_leans(shares: np.ndarray, n_groups: int) -> np.ndarray:
+    """Factors, as (levels, groups), that tilt the items' `shares` from harsh to generous."""
+    pooled, position = shares.mean(axis=0), np.arange(shares.shape[1])
+    position = position - pooled @ position
+    position /= np.sqrt(pooled @ position**2)
+    generosity = _LEAN * ndtri((np.arange(n_groups) + 0.5) / n_groups)
+    lean = np.exp(np.outer(np.clip(position, -3, 3), generosity))
+    return lean / (pooled @ lean)
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,9 @@ class Sample:
     concentration: float
     response: list[float]  # mu, or empty
 
-    @property
-    def n_bytes(self) -> int:
-        """With the row that a new cluster will take."""
-        return self.labels.nbytes + self.counts.nbytes + self.counts[0].nbytes
+    def n_bytes(self, n_leans: int) -> int:
+        """With the rows that new clusters will take."""
+        return self.labels.nbytes + self.counts.nbytes + n_leans * self.counts[0].nbytes
 
 
 class Keeper:
@@ -31,8 +30,8 @@ class Keeper:
     Whenever they outgrow `max_bytes` the spacing is doubled, down to the last sweep alone.
     """
 
-    def __init__(self, n_eligible: int, most_kept: int, max_bytes: float) -> None:
-        self._n_eligible, self._max_bytes = n_eligible, max_bytes
+    def __init__(self, n_eligible: int, most_kept: int, max_bytes: float, n_leans: int) -> None:
+        self._n_eligible, self._max_bytes, self._n_leans = n_eligible, max_bytes, n_leans
         self._spacing = math.ceil(n_eligible / most_kept)
         self._kept: dict[int, list[Sample]] = {}
 
@@ -41,18 +40,21 @@ class Keeper:
 
     def keep(self, sweeps_left: int, samples: list[Sample]) -> None:
         self._kept[sweeps_left] = samples
-        while self._kept.keys() - {0} and sum(s.n_bytes for s in self.samples()) > self._max_bytes:
+        while self._kept.keys() - {0} and self._n_bytes() > self._max_bytes:
             self._spacing *= 2
             self._kept = {left: kept for left, kept in self._kept.items() if self.wants(left)}
 
     def samples(self) -> list[Sample]:
         return [sample for kept in self._kept.values() for sample in kept]
 
+    def _n_bytes(self) -> int:
+        return sum(sample.n_bytes(self._n_leans) for sample in self.samples())
+
 
 @savable("DirichletAtoms")
 @dataclass(frozen=True, eq=False)
 class Atoms:
-    """The clusters of all kept samples, side by side. Each sample's last is a new, empty one."""
+    """The kept samples' clusters, side by side. Each sample ends in a new one of each lean."""
 
     offsets: np.ndarray  # sample s has the atoms offsets[s]:offsets[s + 1]
     masses: np.ndarray  # a newcomer's prior odds of each
@@ -62,19 +64,19 @@ class Atoms:
     @classmethod
     def of(cls, samples: list[Sample], prior: np.ndarray) -> tuple["Atoms", np.ndarray]:
         """The atoms, and each training user's in each sample."""
-        widths = [len(sample.counts) + 1 for sample in samples]
+        widths = [len(sample.counts) + len(prior) for sample in samples]
         offsets = np.cumsum([0, *widths], dtype=np.int64)
-        masses, counts = np.empty(offsets[-1]), np.empty((prior.size, offsets[-1]), np.float32)
+        masses, counts = np.empty(offsets[-1]), np.empty((prior.shape[1], offsets[-1]), np.float32)
         members = np.empty((len(samples[0].labels), len(samples)), np.int32)
         for s, sample in enumerate(samples):
-            first, new = offsets[s], offsets[s + 1] - 1
-            counts[:, first:new], counts[:, new] = sample.counts.T, prior.ravel()
+            first, new, end = offsets[s], offsets[s + 1] - len(prior), offsets[s + 1]
+            counts[:, first:new], counts[:, new:end] = sample.counts.T, prior.T
             members[:, s] = first + sample.labels
             # A cluster of one is a copy of that user's ratings. Newcomers take it for an empty
             # one, so that a model can be saved without it and predict the same.
             sizes = np.bincount(sample.labels)
             masses[first:new] = np.where(sizes > 1, sizes, 0)
-            masses[new] = sample.concentration + np.sum(sizes == 1)
+            masses[new:end] = (sample.concentration + np.sum(sizes == 1)) / len(prior)
         response = np.array([sample.response for sample in samples]).clip(1e-12, 1 - 1e-7)
         by_atom = np.ascontiguousarray(np.repeat(response, widths, axis=0).T, np.float32)
         return cls(offsets, masses, counts, by_atom), members

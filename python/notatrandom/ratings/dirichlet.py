@@ -21,14 +21,14 @@ from .._base.codec import savable
 from .._base.identification import doubt_about_selection
 from .._base.loop import Callback, run_steps
 from .._base.native import core
-from .._base.tally import Tally
+from .._base.tally import Tally, level_leans
 from .._base.warnings import SelectionWarning, warn
 from ._dirichlet_samples import Atoms, Keeper, Sample
 from ._model import RatingModel
 from ._request import Audience
 from ._training import Training
 
-_TRACED = ("n_clusters", "log_probability", "concentration")
+_TRACED = ("n_clusters", "log_probability", "log_likelihood", "concentration")
 _BYTES_PER_SLOT = 24  # of one cluster in one chain, while its table is being widened
 _WEIGHTS_PER_BLOCK = 2**22
 
@@ -111,6 +111,7 @@ class DirichletProcessMixture(RatingModel):
         selection: str = "auto",
         concentration: float | None = None,
         prior_count: float = 2.0,
+        n_leans: int = 7,
         n_sweeps: int = 400,
         burn_in: int | None = None,
         n_chains: int = 2,
@@ -126,6 +127,7 @@ class DirichletProcessMixture(RatingModel):
         self.selection = selection
         self.concentration = concentration
         self.prior_count = prior_count
+        self.n_leans = n_leans
         self.n_sweeps = n_sweeps
         self.burn_in = burn_in
         self.n_chains = n_chains
@@ -145,6 +147,7 @@ class DirichletProcessMixture(RatingModel):
             n_sweeps - burn_in,
             max(1, check_integer("max_samples", self.max_samples) // n_chains),
             1e6 * check_number("max_megabytes", self.max_megabytes, strict=True),
+            check_integer("n_leans", self.n_leans),
         )
         self.selection_ = self._choose_selection(self.selection, ("cpt-v",), training.has_random)
         self.anchored_ = training.has_random and self.selection_ != "ignore"
@@ -164,15 +167,17 @@ class DirichletProcessMixture(RatingModel):
     def _prior(self, tally: Tally) -> np.ndarray:
         count = check_number("prior_count", self.prior_count, low=1e-3, high=1e6)
         shares = tally.item_shares(corrected=self.anchored_)
-        return np.maximum(count * shares.shape[1] * shares, 1e-4)
+        leaning = shares * level_leans(shares, self.n_leans).T[:, None]
+        leaning *= count * shares.shape[1] / leaning.sum(axis=2, keepdims=True)
+        return np.maximum(leaning, 1e-4).reshape(self.n_leans, -1)
 
     def _start_chains(self, cells: Cells, tally: Tally, prior: np.ndarray) -> list[Any]:
         n_clusters = min(
             check_integer("n_initial_clusters", self.n_initial_clusters), cells.n_users
         )
-        cluster_bytes = _BYTES_PER_SLOT * self.n_chains * (prior.size + cells.n_items)
+        cluster_bytes = _BYTES_PER_SLOT * self.n_chains * (prior.shape[1] + cells.n_items)
         require_memory(
-            cluster_bytes * (n_clusters + 8)
+            cluster_bytes * (n_clusters + self.n_leans + 8)
             + 8 * len(cells.codes)
             + 8 * self.n_chains * cells.n_users,
             f"{self.n_chains:,} chains of {n_clusters:,} clusters on {cells.n_items:,} items",
@@ -189,7 +194,7 @@ class DirichletProcessMixture(RatingModel):
 
         family, seed = core().dirichlet, draw_seed(self.random_state)
         data = family.Data(cells.native(), prior, self.selection_ != "ignore")
-        chains = []
+        chains, leans = [], (2 * np.arange(n_clusters) + 1) * self.n_leans // (2 * n_clusters)
         for chain in range(self.n_chains):
             rng = np.random.default_rng([seed, chain])
             settings = family.Settings(
@@ -200,7 +205,9 @@ class DirichletProcessMixture(RatingModel):
                 room=int(min(memory_limit() / cluster_bytes, 2**31)),
             )
             labels = rng.permutation(cells.n_users) % n_clusters
-            chains.append(family.Chain(data, settings, labels, concentration, response, None))
+            chains.append(
+                family.Chain(data, settings, labels, leans, concentration, response, None)
+            )
         return chains
 
     def _sample(self, chains: list[Any], keeper: Keeper) -> None:

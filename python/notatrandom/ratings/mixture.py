@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._base.cells import Cells
 from .._base.checks import Seed, check_integer, check_number, draw_seed
@@ -15,7 +14,7 @@ from .._base.loop import Callback, Run, best_of_restarts, run_steps
 from .._base.mixture import LocalCells, Mixture, MixtureEM, Prior, Source
 from .._base.native import core
 from .._base.selection import ByValue, ByValueAndItem, Selection
-from .._base.tally import Tally, even_levels
+from .._base.tally import Tally, even_levels, level_leans
 from .._base.warnings import SelectionWarning, warn
 from ._ids import Ids
 from ._model import RatingModel
@@ -24,7 +23,6 @@ from ._scale import Scale
 from ._training import Training
 
 _MAX_ANCHORINGS = 10
-_LEAN = 0.5  # the spread of the groups' prior means, in standard deviations of a rating
 
 
 @savable("MultinomialMixture")
@@ -172,16 +170,11 @@ class MultinomialMixture(RatingModel):
         The groups lean from harsh to generous, which is the first way in which raters differ.
         """
         shares = tally.item_shares(corrected=self.anchored_)
-        n_levels = shares.shape[1]
-        pooled, position = shares.mean(axis=0), np.arange(n_levels)
-        position = position - pooled @ position
-        position /= np.sqrt(pooled @ position**2)
-        generosity = _LEAN * ndtri((np.arange(self.n_components) + 0.5) / self.n_components)
-        lean = np.exp(np.outer(np.clip(position, -3, 3), generosity))
-        strength = check_number("prior_count", self.prior_count, strict=True) * n_levels
+        strength = check_number("prior_count", self.prior_count, strict=True) * shares.shape[1]
         if self.selection_ != "ignore" and not self.anchored_:
             strength /= 4  # the shares are those of chosen ratings, and pull mu toward a constant
-        return Prior(strength * shares.ravel(), lean / (pooled @ lean), weight_count=1.0)
+        lean = level_leans(shares, self.n_components)
+        return Prior(strength * shares.ravel(), lean, weight_count=1.0)
 
     def _run(self, problem: MixtureEM, start: Parameters) -> Run[Parameters]:
         for _ in range(_MAX_ANCHORINGS):
