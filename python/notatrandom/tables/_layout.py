@@ -9,6 +9,7 @@ from .._base.codec import savable
 from .._base.columns import CATEGORY, EMPTY, NUMBER, TEXT, Columns
 from ._levels import MOST_CONTRASTS, contrasts, look_up, summaries
 from ._numbers import NumberColumn
+from ._outliers import trusted_range
 
 # In a mixture, noise floors keep components from closing in on the points of a discrete column.
 _NUMBER_FLOOR = 1e-4
@@ -59,6 +60,7 @@ class Layout:
     ) -> tuple["Layout", dict[int, np.ndarray]]:
         """The layout of a training table, and its rows' own codes for summarised categories."""
         layout = cls([], [], np.full(len(columns), np.nan))
+        is_category = columns.n_levels > 0
         for d, kind in enumerate(columns.kinds):
             known = values[~np.isnan(values[:, d]), d]
             if kind in (TEXT, EMPTY):
@@ -69,8 +71,10 @@ class Layout:
             layout.places.append(d)
             # Numbers such as 0 and 1 are a category in all but name.
             two_steps = kind == NUMBER and np.isin(known, np.rint(known.min()) + np.arange(2)).all()
-            is_category = kind == CATEGORY or two_steps
-            layout.parts.append(_category(known, rng) if is_category else NumberColumn.of(known))
+            if kind == CATEGORY or two_steps:
+                layout.parts.append(_category(known, rng))
+            else:
+                layout.parts.append(NumberColumn.of(known, trusted_range(values, d, is_category)))
         return layout._summarised(values)
 
     def _summarised(self, values: np.ndarray) -> tuple["Layout", dict[int, np.ndarray]]:

@@ -1,4 +1,4 @@
-"""What the imputer learns of one numeric column: its range, its gross outliers and its shape."""
+"""What the imputer learns of one numeric column: its range and its shape."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,6 @@ from scipy.special import ndtri
 from .._base.codec import savable
 from ._scaling import ColumnMoments
 
-_GAP = 3.0
-_MOST_OUTLIERS = 0.05
-_FEWEST_VALUES = 20
 _KNOTS = 40
 _NODES, _NODE_WEIGHTS = hermegauss(12)
 
@@ -36,9 +33,8 @@ class NumberColumn:
     knots: np.ndarray | None
 
     @classmethod
-    def of(cls, known: np.ndarray) -> "NumberColumn":
+    def of(cls, known: np.ndarray, trusted: tuple[float, float]) -> "NumberColumn":
         distinct, counts = np.unique(known, return_counts=True)
-        trusted = _trusted_range(distinct, counts)
         inside = (distinct >= trusted[0]) & (distinct <= trusted[1])
         distinct, counts = distinct[inside], counts[inside]
         known = np.repeat(distinct, counts)
@@ -72,28 +68,6 @@ class NumberColumn:
         for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
             total += weight * self.forward(self.backward(means + node * deviations, True), False)
         return total
-
-
-def _trusted_range(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """A range that leaves out the few values beyond a wide gap, such as typos and -9999.
-
-    A long tail has no such gap: each value is less than `_GAP` times as far out as the one before.
-    """
-    if len(distinct) < _FEWEST_VALUES:
-        reach = 1e6 * (distinct[-1] - distinct[0])
-        return distinct[0] - reach, distinct[-1] + reach
-    lower, middle, upper = distinct[[len(distinct) // 10, len(distinct) // 2, -len(distinct) // 10]]
-
-    def reach_of(distances: np.ndarray, counts: np.ndarray) -> float:
-        reaches = _GAP * np.maximum(distances, upper - lower)
-        share_beyond = 1 - np.cumsum(counts) / counts.sum()
-        gaps = (distances[1:] > reaches[:-1]) & (share_beyond[:-1] <= _MOST_OUTLIERS)
-        return reaches[gaps.argmax() if gaps.any() else -1]
-
-    return (
-        middle - reach_of(middle - distinct[::-1], counts[::-1]),
-        middle + reach_of(distinct - middle, counts),
-    )
 
 
 def _knots(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
