@@ -1,11 +1,12 @@
 #include "rbm/chain.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 namespace nar::rbm {
 namespace {
 
-using Lanes = Eigen::Array<float, lanes, 1>;
 constexpr Index run_length = 128;  // cells whose logits are held at once
 
 // Multiples of 2^-24 in [0, 1).
@@ -17,6 +18,43 @@ Lanes uniform_lanes(Stream& stream) {
         whole[i + 1] = static_cast<std::int32_t>(bits >> 8 & 0xffffff);
     }
     return whole.cast<float>() * 0x1p-24F;
+}
+
+// Adds to logits[level, cell] the product of a strip of the cell's own weights with the states.
+// Transposing a register's worth of products costs half as much as summing each across its lanes.
+template <int Width>
+void add_products(const Machine& machine, Index first, const float* all_states, Visible run,
+                  float* logits) {
+    namespace simd = Eigen::internal;
+    using Packet = simd::find_best_packet<float, lanes>::type;
+    constexpr int size = simd::unpacket_traits<Packet>::size;
+    const auto load = [](const float* values) { return simd::ploadu<Packet>(values); };
+    const Index n_levels = machine.n_levels;
+    const Index width = machine.width;
+    const float* weights = machine.weights.data() + first;
+    const Eigen::Array<float, Width, 1> states = as_fixed<Width>(all_states + first);
+    for (Index begin = 0; begin < run.size; begin += size) {
+        std::array<const float*, size> items;
+        for (int i = 0; i < size; ++i) {
+            items[i] = weights + run.items[std::min(begin + i, run.size - 1)] * n_levels * width;
+        }
+        for (Index v = 0; v < n_levels; ++v) {
+            simd::PacketBlock<Packet, size> block;
+            for (int i = 0; i < size; ++i) {
+                const float* row = items[i] + v * width;
+                Packet sum = simd::pmul(load(row), load(states.data()));
+                for (int k = size; k < Width; k += size) {
+                    sum = simd::pmadd(load(row + k), load(states.data() + k), sum);
+                }
+                block.packet[i] = sum;
+            }
+            simd::ptranspose(block);
+            float* out = logits + v * run_length + begin;
+            Packet total = load(out);
+            for (const Packet& part : block.packet) total = simd::padd(total, part);
+            simd::pstoreu(out, total);
+        }
+    }
 }
 
 }  // namespace
@@ -46,7 +84,7 @@ void Machine::copy_to(const Parameters<float>& parameters) const {
 Chain::Chain(const Machine& machine)
     : machine_(machine),
       states_(machine.width),
-      shared_logits_(cell::random + machine.n_levels),
+      shared_logits_(machine.n_levels),
       logits_(machine.n_levels * run_length) {}
 
 void Chain::infer_hidden(Visible cells, float* means, float* counts) const {
@@ -91,7 +129,6 @@ void Chain::redraw(Visible cells, const float* means, Stream& stream, cell::Code
                 as_fixed<lanes>(machine_.shared() + v * width + k) * as_fixed<lanes>(&states_[k]);
         }
         shared_logits_[v] = sum.sum();
-        shared_logits_[cell::random + v] = shared_logits_[v] + machine_.tilt[v];
     }
     for (Index first = 0; first < cells.size; first += run_length) {
         const Visible run{cells.items + first, cells.codes + first,
@@ -102,21 +139,19 @@ void Chain::redraw(Visible cells, const float* means, Stream& stream, cell::Code
 }
 
 void Chain::fill_logits(Visible run) {
-    const Index n_levels = machine_.n_levels;
-    const Index width = machine_.width;
-    for_each_strip(width, [&](auto strip_width, Index first) {
-        constexpr int Width = decltype(strip_width)::value;
-        const Eigen::Array<float, Width, 1> states = as_fixed<Width>(&states_[first]);
-        for (Index v = 0; v < n_levels; ++v) {
-            const float* weights = machine_.weights.data() + v * width + first;
-            const float* shared = &shared_logits_[v];
-            float* logits = &logits_[v * run_length];
-            for (Index i = 0; i < run.size; ++i) {
-                const float before = first == 0 ? shared[run.codes[i] & cell::random] : logits[i];
-                const float* row = weights + run.items[i] * n_levels * width;
-                logits[i] = before + (as_fixed<Width>(row) * states).sum();
-            }
+    for (Index first = 0; first < run.size; first += lanes) {
+        for (Index v = 0; v < machine_.n_levels; ++v) {
+            as_fixed<lanes>(&logits_[v * run_length + first]).setConstant(shared_logits_[v]);
         }
+    }
+    for (Index i = 0; i < run.size; ++i) {
+        if (cell::is_chosen(run.codes[i])) continue;
+        for (Index v = 0; v < machine_.n_levels; ++v)
+            logits_[v * run_length + i] += machine_.tilt[v];
+    }
+    for_each_strip(machine_.width, [&](auto strip_width, Index first) {
+        constexpr int Width = decltype(strip_width)::value;
+        add_products<Width>(machine_, first, states_.data(), run, logits_.data());
     });
 }
 

@@ -9,6 +9,14 @@
 
 namespace nar::rbm {
 
+using Lanes = Eigen::Array<float, lanes, 1>;
+
+// Asks for an array's cache lines ahead of their use.
+template <class T>
+void prefetch(const T* data, Index size) {
+    for (Index i = 0; i < size; i += 64 / sizeof(T)) Eigen::internal::prefetch(data + i);
+}
+
 // The parameters, with each row of weights padded by zeros to `width`.
 struct Machine {
     Index n_items;
@@ -54,8 +62,8 @@ class alignas(64) Chain {
   private:
     const Machine& machine_;
     AlignedVector<float> states_;
-    AlignedVector<float> shared_logits_;  // for each code
-    AlignedVector<float> logits_;         // levels x a run of cells
+    AlignedVector<float> shared_logits_;
+    AlignedVector<float> logits_;  // levels x a run of cells
 
     void fill_logits(Visible run);
     void draw_levels(Visible run, Stream& stream, cell::Code* codes);

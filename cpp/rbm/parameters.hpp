@@ -22,8 +22,10 @@ struct Parameters {
     Index n_items() const { return weights.rows / n_levels() - 1; }
 
     void check() const {
-        require(n_hidden() >= 1 && n_levels() >= 1 && weights.cols == n_hidden() + 1 &&
-                    weights.rows >= n_levels() && weights.rows % n_levels() == 0,
+        require(n_levels() >= 1 && n_levels() < cell::withheld,
+                "the number of levels is out of range");
+        require(n_hidden() >= 1 && weights.cols == n_hidden() + 1 && weights.rows >= n_levels() &&
+                    weights.rows % n_levels() == 0,
                 "the parameters of the RBM do not agree in shape");
     }
 };

@@ -3,6 +3,7 @@
 #include "rbm/predictor.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,19 @@ namespace {
 // With these bounds, four factors fit in a float, and a strip's 32 and a probability in a double.
 constexpr float largest_weight = 20;
 constexpr double least_probability = 1e-25;
+
+// The mean product of the factors of the units that are on.
+template <int Width>
+double mean_product(const float* on, const float* factors) {
+    Lanes product = Lanes::Ones();
+    for (int k = 0; k < Width; k += lanes) {
+        const auto chance = as_fixed<lanes>(on + k);
+        product *= 1 - chance + chance * as_fixed<lanes>(factors + k);
+    }
+    std::array<double, lanes / 2> pairs;
+    for (int i = 0; i < lanes / 2; ++i) pairs[i] = double{product[i]} * product[i + lanes / 2];
+    return (pairs[0] * pairs[2]) * (pairs[1] * pairs[3]);
+}
 
 void normalise(double* weights, Index size) {
     double total = 0;
@@ -86,31 +100,36 @@ void Predictor::predict(Matrix<const float> hidden, Span<const std::int32_t> row
                         int n_threads) const {
     const Machine& machine = tables_->machine;
     const Index n_levels = machine.n_levels;
+    const auto first_row = [&](Index pair) {
+        return (items[pair] < 0 ? machine.n_items : items[pair]) * n_levels;
+    };
+    // Each stage takes the whole block, so that the processor can overlap the pairs.
     parallel_for(Blocks::of_size(length(rows), 2048), n_threads, [&](Block block, int) {
-        std::vector<float> on(machine.width);
         for (Index pair = block.begin; pair < block.end; ++pair) {
-            if (pair == block.begin || rows[pair] != rows[pair - 1]) {
-                std::copy_n(hidden.row(rows[pair]), machine.n_hidden, on.begin());
-            }
-            const Index first_row = (items[pair] < 0 ? machine.n_items : items[pair]) * n_levels;
-            double* out = probabilities.row(pair);
+            const double* priors = &tables_->priors[first_row(pair)];
             for (Index v = 0; v < n_levels; ++v) {
                 const double tilt = chosen ? 1 : tables_->tilts[v];
-                out[v] = std::max(tables_->priors[first_row + v] * tilt, least_probability);
+                probabilities(pair, v) = std::max(priors[v] * tilt, least_probability);
             }
-            for_each_strip(machine.width, [&](auto strip_width, Index first) {
-                for (Index v = 0; v < n_levels; ++v) {
-                    const float* factors = &tables_->factors[(first_row + v) * machine.width];
-                    Eigen::Array<float, lanes, 1> product = Eigen::Array<float, lanes, 1>::Ones();
-                    for (Index k = first; k < first + strip_width; k += lanes) {
-                        const auto q = as_fixed<lanes>(&on[k]);
-                        product *= 1 - q + q * as_fixed<lanes>(factors + k);
-                    }
-                    out[v] *= product.cast<double>().prod();
-                }
-                normalise(out, n_levels);
-            });
         }
+        for_each_strip(machine.width, [&](auto strip_width, Index first) {
+            constexpr int Width = decltype(strip_width)::value;
+            std::array<float, Width> on{};
+            const Index n_units = std::min<Index>(Width, machine.n_hidden - first);
+            for (Index pair = block.begin; pair < block.end; ++pair) {
+                if (pair == block.begin || rows[pair] != rows[pair - 1]) {
+                    std::copy_n(hidden.row(rows[pair]) + first, n_units, on.begin());
+                }
+                const float* factors = &tables_->factors[first_row(pair) * machine.width + first];
+                for (Index v = 0; v < n_levels; ++v) {
+                    probabilities(pair, v) *=
+                        mean_product<Width>(on.data(), factors + v * machine.width);
+                }
+            }
+            for (Index pair = block.begin; pair < block.end; ++pair) {
+                normalise(probabilities.row(pair), n_levels);
+            }
+        });
     });
 }
 

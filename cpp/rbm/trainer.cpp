@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -16,6 +15,7 @@ namespace nar::rbm {
 namespace {
 
 constexpr Index user_cost = 12;          // in cells
+constexpr Index item_cost = 10;          // of an update, in cells
 constexpr Index block_work = 768;        // cells in a task of the first pass
 constexpr Index work_per_thread = 1024;  // less is not worth waking a thread for
 
@@ -30,6 +30,22 @@ std::vector<float> straight_line(Index n_levels) {
 // Adding this and taking it away turns a velocity that is decaying into slow subnormals to zero.
 constexpr float tiny = 1e-20F;
 
+// For a strip of units, adds a user's means to the rows of their values, and takes the means at the
+// chain's end, which follow them, from the rows of the redrawn values.
+template <int Width>
+void add_statistics(Visible data, const cell::Code* redrawn, const float* means, Index n_levels,
+                    Index width, float* gradient) {
+    const Eigen::Array<float, Width, 1> up = as_fixed<Width>(means);
+    const Eigen::Array<float, Width, 1> down = as_fixed<Width>(means + width);
+    for (Index i = 0; i < data.size; ++i) {
+        float* rows = gradient + data.items[i] * n_levels * width;
+        float* data_row = rows + cell::level(data.codes[i]) * width;
+        float* model_row = rows + cell::level(redrawn[i]) * width;
+        as_fixed<Width>(data_row) += up;
+        as_fixed<Width>(model_row) -= down;
+    }
+}
+
 }  // namespace
 
 class Trainer::State {
@@ -39,7 +55,7 @@ class Trainer::State {
           cells_(cells),
           settings_(settings),
           line_(straight_line(machine.n_levels)),
-          cells_before_(machine.n_items + 1),
+          item_counts_(machine.n_items),
           batch_counts_(machine.n_items),
           gradient_(machine.n_items * machine.item_size()),
           velocity_(gradient_.size()),
@@ -50,8 +66,12 @@ class Trainer::State {
             require(std::is_sorted(row.items, row.items + row.size), "a row's items must ascend");
             if (row.size > 0) users_.push_back(user);
         }
-        for (const auto item : cells.columns) ++cells_before_[item + 1];
-        std::partial_sum(cells_before_.begin(), cells_before_.end(), cells_before_.begin());
+        n_batches_ = users_.empty() ? 0 : (length(users_) - 1) / settings.batch_size + 1;
+        for (const auto item : cells.columns) ++item_counts_[item];
+        for (const Index count : item_counts_) {
+            work_before_.push_back(work_before_.back() + count +
+                                   item_cost * std::min(count, n_batches_));
+        }
     }
 
     void run_epoch(float learning_rate, std::uint64_t seed, int n_threads) {
@@ -59,15 +79,14 @@ class Trainer::State {
         if (n_users == 0) return;
         Stream stream(seed);
         for (Index i = n_users - 1; i > 0; --i) std::swap(users_[i], users_[stream.below(i + 1)]);
-        const Index n_batches = (n_users - 1) / settings_.batch_size + 1;
         const int team = static_cast<int>(
-            std::clamp<Index>(cells_.n_cells() / n_batches / work_per_thread, 1, n_threads));
+            std::clamp<Index>(cells_.n_cells() / n_batches_ / work_per_thread, 1, n_threads));
         while (length(workers_) < team) workers_.push_back({Chain(machine), {}, {}});
         learning_rate_ = learning_rate;
-        for (Index batch = 0; batch < n_batches; ++batch) {
-            const Index first = batch * n_users / n_batches;
+        for (Index batch = 0; batch < n_batches_; ++batch) {
+            const Index first = batch * n_users / n_batches_;
             lay_out(Span<const Index>(users_).subspan(first,
-                                                      (batch + 1) * n_users / n_batches - first));
+                                                      (batch + 1) * n_users / n_batches_ - first));
             parallel_for(blocks_, team, [&](Block block, int thread) {
                 run_chains(block, seed, workers_[thread]);
             });
@@ -91,8 +110,10 @@ class Trainer::State {
     Settings settings_;
     float learning_rate_ = 0;
     std::vector<float> line_;
-    std::vector<Index> users_;         // those with a cell, in the order of this epoch
-    std::vector<Index> cells_before_;  // for each item
+    std::vector<Index> users_;  // those with a cell, in the order of this epoch
+    Index n_batches_ = 0;
+    std::vector<Index> item_counts_;
+    std::vector<Index> work_before_{0};  // each item, in the second pass
     std::vector<Worker> workers_;
 
     // Of the batch. Each user has two rows of means: given the data, and at the chain's end.
@@ -117,10 +138,10 @@ class Trainer::State {
 
     Visible visible(Index user) const { return Visible::of(cells_, user); }
 
-    // Cuts the items into ranges with about the same number of cells.
+    // Cuts the items into ranges of about the same work.
     Index item_edge(Index part, Index n_parts) const {
-        return std::ranges::lower_bound(cells_before_, cells_.n_cells() * part / n_parts) -
-               cells_before_.begin();
+        return std::ranges::lower_bound(work_before_, work_before_.back() * part / n_parts) -
+               work_before_.begin();
     }
 
     void lay_out(Span<const Index> batch) {
@@ -145,6 +166,11 @@ class Trainer::State {
         float* model_counts = data_counts + cell::random;
         for (Index member = block.begin; member < block.end; ++member) {
             const Visible data = visible(batch_[member]);
+            if (member + 1 < length(batch_)) {
+                const Visible next = visible(batch_[member + 1]);
+                prefetch(next.items, std::min<Index>(next.size, 128));
+                prefetch(next.codes, std::min<Index>(next.size, 128));
+            }
             cell::Code* redrawn = &redrawn_[offsets_[member]];
             float* data_means = &means_[2 * member * width];
             float* model_means = data_means + width;
@@ -206,32 +232,32 @@ class Trainer::State {
             for (Index i = begin; i < end; ++i) {
                 if (batch_counts_[data.items[i]]++ == 0) worker.touched.push_back(data.items[i]);
             }
+            const Visible part{data.items + begin, data.codes + begin, end - begin};
             for_each_strip(width, [&](auto strip_width, Index first) {
                 constexpr int Width = decltype(strip_width)::value;
-                using Strip = Eigen::Array<float, Width, 1>;
-                const Strip up = as_fixed<Width>(&means_[2 * member * width + first]);
-                const Strip down = as_fixed<Width>(&means_[(2 * member + 1) * width + first]);
-                float* gradient = gradient_.data() + first;
-                for (Index i = begin; i < end; ++i) {
-                    float* rows = gradient + data.items[i] * n_levels * width;
-                    as_fixed<Width>(rows + cell::level(data.codes[i]) * width) += up;
-                    as_fixed<Width>(rows + cell::level(redrawn[i]) * width) -= down;
-                }
+                add_statistics<Width>(part, redrawn + begin, &means_[2 * member * width + first],
+                                      n_levels, width, gradient_.data() + first);
             });
         }
-        for (const auto item : worker.touched) update_item(item);
+        for (Index i = 0; i < length(worker.touched); ++i) {
+            if (i + 2 < length(worker.touched)) {
+                for (const auto* table : {&gradient_, &velocity_, &machine.weights}) {
+                    prefetch(&(*table)[worker.touched[i + 2] * machine.item_size()],
+                             machine.item_size());
+                }
+            }
+            update_item(worker.touched[i]);
+        }
     }
 
     // The step is the log posterior's gradient times the prior's covariance. A batch carries the
     // same share of the item's prior as it does of the item's ratings.
     void update_item(Index item) {
-        using Lanes = Eigen::Array<float, lanes, 1>;
         const Settings settings = settings_;
         const Index n_levels = machine.n_levels;
         const Index width = machine.width;
         const float count = std::exchange(batch_counts_[item], 0);
-        const float decay =
-            settings.weight_decay * count / (cells_before_[item + 1] - cells_before_[item]);
+        const float decay = settings.weight_decay * count / item_counts_[item];
         const float rate = learning_rate_ / (count + decay + settings.damping);
         const float* line = line_.data();
         float* gradient = &gradient_[item * machine.item_size()];

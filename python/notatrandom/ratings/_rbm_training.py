@@ -10,9 +10,7 @@ from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.native import core
 from .._base.tally import Tally
 
-ROUGHNESS = 0.07
-DAMPING = 5.0
-START = 0.05
+_FIRST_SPREAD = 0.05  # of the weights at the ends of the scale
 _MOST_WATCHED = 10_000
 
 
@@ -24,15 +22,15 @@ class Parameters(NamedTuple):
     tilt: np.ndarray
 
 
-def start(tally: Tally, n_hidden: int, tilted: bool, rng: np.random.Generator) -> Parameters:
+def start(tally: Tally, n_hidden: int, rng: np.random.Generator) -> Parameters:
     """Small weights that rise or fall over the levels, and the histograms of the ratings."""
     shares = tally.chosen_shares()
-    line = np.linspace(-START, START, len(shares), dtype=np.float32)[:, None]
+    line = np.linspace(-_FIRST_SPREAD, _FIRST_SPREAD, len(shares), dtype=np.float32)[:, None]
     weights = line * rng.standard_normal((tally.n_items + 1, 1, n_hidden + 1), np.float32)
     weights[:-1][tally.by_item(tally.chosen + tally.random).sum(axis=1) == 0] = 0
     weights[:, :, -1] = 0
     weights[-1, :, -1] = np.log(shares)
-    tilt = np.log(tally.random_shares() / shares) if tilted else np.zeros(len(shares))
+    tilt = np.log(tally.random_shares() / shares) if tally.random.any() else np.zeros(len(shares))
     return Parameters(
         weights.reshape(-1, n_hidden + 1), np.zeros(n_hidden, np.float32), tilt.astype(np.float32)
     )

@@ -14,13 +14,14 @@ from .._base.codec import savable
 from .._base.loop import Callback, Run, progress_bar, run_steps
 from .._base.native import core
 from .._base.tally import Tally
-from . import _rbm_training
 from ._model import RatingModel
 from ._rbm_training import Parameters, Watch, epochs, start
 from ._request import Audience
 from ._response_rate import ResponseRate
 from ._training import Training
 
+_ROUGHNESS = 0.07  # the prior variance of weights that bend over the levels, against a slope's
+_DAMPING = 5.0  # imagined ratings, which shorten the steps of an item that is rare in the batch
 _LEAST_GAIN = 1e-4  # in the held-out log score, for an epoch to count as better
 
 
@@ -42,7 +43,8 @@ class ConditionalRBM(RatingModel):
     cd_steps : int
         The Gibbs steps of each user's chain, the T of CD-T.
     learning_rate : float
-        The step along a gradient that is averaged over the batch's ratings of each item.
+        The step along a gradient that is averaged over the batch's ratings of each item. It must
+        be below 2, where weight decay would diverge.
     momentum : float
     weight_decay : float
         The precision of the Gaussian prior that ties an item's weights to those of all items. It
@@ -52,9 +54,9 @@ class ConditionalRBM(RatingModel):
     max_iter : int
         The most epochs.
     early_stopping : bool
-        Hold ratings out, and stop when their log score stops rising. The best epoch's weights are
-        then settled on all the ratings, in a few more epochs at a falling rate. Without it exactly
-        `max_iter` epochs run, and the rate falls over the last quarter.
+        Hold ratings out, and stop when their log score stops rising. The best epoch's weights then
+        settle on all the ratings, for half as many epochs as have run, at a falling rate. Without
+        it exactly `max_iter` epochs run, and the rate falls over the last quarter.
     validation_fraction : float
         The share of the ratings that is held out, up to 10,000 of them.
     n_iter_no_change : int
@@ -139,16 +141,17 @@ class ConditionalRBM(RatingModel):
             f"{n_hidden:,} hidden units for {cells.n_items:,} items and {cells.n_users:,} users",
             "Lower n_hidden.",
         )
+        if training.has_random and not self.anchored_:  # they count as ordinary values
+            codes = cells.codes % RANDOM
+            cells = Cells(cells.offsets, cells.items, codes, cells.n_items, cells.n_levels)
         tally = Tally.of(cells)
         rng = np.random.default_rng(draw_seed(self.random_state))
-        first = start(tally, n_hidden, self.anchored_, rng)
-        values = cells if self.anchored_ else _as_chosen(cells)
-        self._parameters = self._train(values, first, rng)._asdict()
+        self._parameters = self._train(cells, start(tally, n_hidden, rng), rng)._asdict()
         self._response_rate = ResponseRate.of(tally) if self.anchored_ else None
         return self._fold_in(cells, True)
 
     def _train(self, cells: Cells, first: Parameters, rng: np.random.Generator) -> Parameters:
-        rate = check_number("learning_rate", self.learning_rate, high=10.0, strict=True)
+        rate = check_number("learning_rate", self.learning_rate, high=2, strict=True)
         share = check_number("validation_fraction", self.validation_fraction, high=1, strict=True)
         max_iter = check_integer("max_iter", self.max_iter)
         train = partial(epochs, settings=self._settings(cells), rng=rng, n_threads=self._threads)
@@ -167,7 +170,7 @@ class ConditionalRBM(RatingModel):
         stalled = len(run.trace) - best_epoch >= patience
         cut_short = not stalled and len(run.trace) == max_iter
         Run(parameters, run.trace, stalled, cut_short).report_to(self)
-        n_settling = math.ceil(best_epoch / 2)
+        n_settling = math.ceil(len(run.trace) / 2)
         settling = train(
             cells, parameters, learning_rates=np.linspace(rate, 0, n_settling + 2)[1:-1]
         )
@@ -186,8 +189,8 @@ class ConditionalRBM(RatingModel):
             cd_steps=check_integer("cd_steps", self.cd_steps),
             momentum=check_number("momentum", self.momentum, high=0.999),
             weight_decay=check_number("weight_decay", self.weight_decay, high=1e9),
-            roughness=_rbm_training.ROUGHNESS,
-            damping=_rbm_training.DAMPING,
+            roughness=_ROUGHNESS,
+            damping=_DAMPING,
         )
 
     def _run(self, steps: Iterator[tuple[float, Any]]) -> Run[Any]:
@@ -258,8 +261,3 @@ class ConditionalRBM(RatingModel):
         return self._response_rate.mix(
             audience, rows, items, rated=predict(True), unrated=predict(False)
         )
-
-
-def _as_chosen(cells: Cells) -> Cells:
-    """Random ratings as ordinary values."""
-    return Cells(cells.offsets, cells.items, cells.codes % RANDOM, cells.n_items, cells.n_levels)
