@@ -42,11 +42,13 @@ from .tables._factor_mixture import FactorMixture
 from .tables._imputer import Imputer
 from .tables._pooling import pool
 from .tables.latent_class import LatentClass
+from .ratings.ordinal import OrdinalFactors
 
 __version__ = _version("notatrandom")
 
 __all__ = [
     "ConditionalRBM",
+__all__ = ["OrdinalFactors",
     "ConvergenceWarning",
     "DataWarning",
     "Diagnosis",

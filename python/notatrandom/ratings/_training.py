@@ -1,6 +1,6 @@
 """What a rating model is fitted to: chosen, withheld and random cells on one population."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ class Training:
     items: Ids
     scale: Scale
     cells: Cells
+    user_features: Any = None  # as the user gave them, for the models that can use them
+    item_features: Any = None
 
     @classmethod
     def gather(cls, train: Any, random_ratings: Any = None, withheld: Any = None) -> "Training":
@@ -56,6 +58,9 @@ class Training:
                 DataWarning,
             )
         return training
+
+    def with_features(self, user_features: Any, item_features: Any) -> "Training":
+        return replace(self, user_features=user_features, item_features=item_features)
 
     @property
     def has_random(self) -> bool:

@@ -1,0 +1,5 @@
+"""Ordered-probit factors."""
+
+from .model import OrdinalFactors
+
+__all__ = ["OrdinalFactors"]
