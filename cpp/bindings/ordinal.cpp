@@ -41,14 +41,18 @@ class CheckedSampler {
   public:
     CheckedSampler(const CheckedCells& checked, const CheckedFeatures& users,
                    const CheckedFeatures& items, Doubles cut_steps, Index n_factors, int n_threads)
-        : users_(users.view()), items_(items.view()), cut_steps_(std::move(cut_steps)), size_(n_factors + 1) {
+        : users_(users.view()),
+          items_(items.view()),
+          cut_steps_(std::move(cut_steps)),
+          size_(n_factors + 1) {
         const Cells& cells = checked.view();
         require(n_factors >= 1 && cells.n_levels >= 2, "there must be a factor and two levels");
         require(users_.values.rows == cells.n_rows() && items_.values.rows >= cells.n_columns,
                 "every user and item needs features");
         const auto steps = span(cut_steps_, cells.n_levels - 1);
         sampler_ = without_gil([&] {
-            return std::make_unique<Sampler>(cells, users_, items_, steps, n_factors, threads(n_threads));
+            return std::make_unique<Sampler>(cells, users_, items_, steps, n_factors,
+                                             threads(n_threads));
         });
     }
 
@@ -58,10 +62,15 @@ class CheckedSampler {
         auto cuts = part(chain, "cuts");
         auto scalars = part(chain, "scalars");
         const auto each = writable_span(scalars, 3);
-        const State state{side(chain.attr("users"), users_), side(chain.attr("items"), items_),
+        const State state{side(chain.attr("users"), users_),
+                          side(chain.attr("items"), items_),
                           writable_span(tau, users_.values.rows),
-                          writable_span(cuts, cut_steps_.size()), each[0], each[1], each[2]};
-        return without_gil([&] { return sampler_->sweep(state, seed, number, threads(n_threads)); });
+                          writable_span(cuts, cut_steps_.size()),
+                          each[0],
+                          each[1],
+                          each[2]};
+        return without_gil(
+            [&] { return sampler_->sweep(state, seed, number, threads(n_threads)); });
     }
 
   private:
@@ -95,7 +104,8 @@ Posterior posterior_of(const Floats& items, const Floats& cuts) {
     return {kept, matrix(cuts, any_size, kept.count)};
 }
 
-Samples<const float> users_of(const Floats& users, const Posterior& posterior, const Numbers& rows) {
+Samples<const float> users_of(const Floats& users, const Posterior& posterior,
+                              const Numbers& rows) {
     const auto kept = samples(users, posterior.items.channels + 1, posterior.items.count);
     require_within(span(rows), 0, kept.rows, "a user is out of range");
     return kept;

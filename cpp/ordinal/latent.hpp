@@ -64,7 +64,8 @@ inline double draw_tau(const float* standard, Index count, double tau, double sh
         odd += standard[i + 1] * standard[i + 1];
     }
     if (i < count) even += standard[i] * standard[i];
-    const double drawn = stream.gamma(shape + 0.5 * count) / (shape * scale + 0.5 * (even + odd) / tau);
+    const double drawn =
+        stream.gamma(shape + 0.5 * count) / (shape * scale + 0.5 * (even + odd) / tau);
     return std::max(drawn, 1e-12);
 }
 

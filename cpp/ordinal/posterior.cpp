@@ -24,7 +24,9 @@ class PairMasses {
     template <class Visit>
     void for_each_level(Index user, Index item, const Visit& visit) {
         const Index count = users_.count;
-        const auto of_user = [&](Index channel) { return as_array(users_.at(user, channel), count); };
+        const auto of_user = [&](Index channel) {
+            return as_array(users_.at(user, channel), count);
+        };
         const auto of_item = [&](Index channel) {
             return as_array(posterior_.items.at(item, channel), count);
         };
@@ -95,14 +97,16 @@ class NewUser {
             if (step > 0) load(sample);
             draw_vector();
             draw_latent_and_noise(sample);
-            for (Index k = 0; k < size_; ++k) out.at(row, k)[sample] = static_cast<float>(vector_[k]);
+            for (Index k = 0; k < size_; ++k)
+                out.at(row, k)[sample] = static_cast<float>(vector_[k]);
             out.at(row, size_)[sample] = static_cast<float>(std::sqrt(tau_));
         }
     }
 
   private:
     void load(Index sample) {
-        edges_ = edges_of(posterior_.cuts.rows, [&](Index j) { return posterior_.cuts(j, sample); });
+        edges_ =
+            edges_of(posterior_.cuts.rows, [&](Index j) { return posterior_.cuts(j, sample); });
         for (Index k = 0; k < size_; ++k) {
             precisions_[k] = prior_.precisions(k, sample);
             mean_[k] = 0;
@@ -189,7 +193,8 @@ void item_means(const Posterior& posterior, Samples<const float> users,
 }
 
 void fold_in(const Posterior& posterior, const UserPrior& prior, const Cells& cells,
-             Matrix<const double> features, std::uint64_t seed, Samples<float> users, int n_threads) {
+             Matrix<const double> features, std::uint64_t seed, Samples<float> users,
+             int n_threads) {
     parallel_for(cells.n_rows(), n_threads, [&](Index user, int) {
         const Span<const double> own(features.row(user), features.cols);
         NewUser(posterior, prior, cells, user, own, seed).sample(users, user);

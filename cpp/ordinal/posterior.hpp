@@ -49,6 +49,7 @@ struct UserPrior {
 // over between samples, which a rotation of the factors leaves alone. A user's stream is keyed by
 // their cells. Cells that are not chosen ratings are skipped.
 void fold_in(const Posterior& posterior, const UserPrior& prior, const Cells& cells,
-             Matrix<const double> features, std::uint64_t seed, Samples<float> users, int n_threads);
+             Matrix<const double> features, std::uint64_t seed, Samples<float> users,
+             int n_threads);
 
 }  // namespace nar::ordinal

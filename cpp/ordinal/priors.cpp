@@ -17,8 +17,10 @@ double draw_gamma(GammaPrior prior, double n_terms, double sum_of_squares, Strea
 void draw_columns(const Features& features, Span<const double> gram, Span<const double> moments,
                   const Side& side, Index kind, Index first, Index last, Stream& stream) {
     const Index n_features = side.coefficients.rows;
-    Eigen::MatrixXd precision = Eigen::Map<const Eigen::MatrixXd>(gram.data(), n_features, n_features);
-    for (Index p = 0; p < n_features; ++p) precision(p, p) += side.relevance(kind, features.groups[p]);
+    Eigen::MatrixXd precision =
+        Eigen::Map<const Eigen::MatrixXd>(gram.data(), n_features, n_features);
+    for (Index p = 0; p < n_features; ++p)
+        precision(p, p) += side.relevance(kind, features.groups[p]);
     const Eigen::LLT<Eigen::MatrixXd> cholesky(precision);
 
     std::vector<double> n_terms(side.relevance.cols);

@@ -39,13 +39,15 @@ class Regression {
                                     data.target + first, std::min(run, data.count - first)};
             for (Index strip = 0; strip < n_factors_; strip += lanes) {
                 add_bias_and_target(part, strip, precision);
-                for (Index top = 0; top <= strip; top += lanes) add_tile(part, top, strip, precision);
+                for (Index top = 0; top <= strip; top += lanes)
+                    add_tile(part, top, strip, precision);
             }
         }
     }
 
     // Draws (bias, factors) under independent normal priors, given in that order too.
-    void draw(const double* prior_mean, const double* prior_precision, Stream& stream, double* out) {
+    void draw(const double* prior_mean, const double* prior_precision, Stream& stream,
+              double* out) {
         const auto place = [&](Index j) { return j == n_factors_ ? 0 : j + 1; };
         for (Index j = 0; j < size_; ++j) {
             row(j)[j] += prior_precision[place(j)];

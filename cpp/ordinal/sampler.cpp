@@ -101,7 +101,8 @@ class Sampler::Workspace {
     void index_by_item() {
         item_offsets_.assign(items_.heads.size() + 1, 0);
         for (const auto item : cells_.columns) ++item_offsets_[item + 1];
-        std::exclusive_scan(item_offsets_.begin(), item_offsets_.end(), item_offsets_.begin(), Index{0});
+        std::exclusive_scan(item_offsets_.begin(), item_offsets_.end(), item_offsets_.begin(),
+                            Index{0});
         raters_.resize(cells_.n_cells());
         places_.resize(cells_.n_cells());
         for (Index user = 0; user < cells_.n_rows(); ++user) {
@@ -169,18 +170,21 @@ class Sampler::Workspace {
             if (in_order) proposed[j] = cut;
         }
 
-        const std::array edges{edges_by_code(cuts, state.shift), edges_by_code(proposed, state.shift)};
+        const std::array edges{edges_by_code(cuts, state.shift),
+                               edges_by_code(proposed, state.shift)};
         std::vector<double> by_level(2 * n_levels);  // the log-likelihoods now, then as proposed
-        parallel_sum(user_tasks_, n_threads_, by_level, [&](Block block, int thread, Span<double> sums) {
-            Intervals& intervals = scratch_[thread].intervals;
-            score_cells(state, block);
-            const cell::Code* codes = cells_.codes.data() + cells_.begin(block.begin);
-            for (Index version = 0; version < 2; ++version) {
-                const Index count = set_intervals(state, block, edges[version], intervals);
-                intervals.take_log_masses(count);
-                add_by_level(codes, intervals.values.data(), count, sums.subspan(version * n_levels, n_levels));
-            }
-        });
+        parallel_sum(
+            user_tasks_, n_threads_, by_level, [&](Block block, int thread, Span<double> sums) {
+                Intervals& intervals = scratch_[thread].intervals;
+                score_cells(state, block);
+                const cell::Code* codes = cells_.codes.data() + cells_.begin(block.begin);
+                for (Index version = 0; version < 2; ++version) {
+                    const Index count = set_intervals(state, block, edges[version], intervals);
+                    intervals.take_log_masses(count);
+                    add_by_level(codes, intervals.values.data(), count,
+                                 sums.subspan(version * n_levels, n_levels));
+                }
+            });
 
         const auto gain = [&](Index level) { return by_level[n_levels + level] - by_level[level]; };
         for (Index j = parity % length(cuts); j < length(cuts); j += 2) {
@@ -205,33 +209,36 @@ class Sampler::Workspace {
     std::vector<double> draw_users(const State& state) {
         const auto edges = edges_by_code(state.cuts, state.shift);
         std::vector<double> moments(n_moments(state.users));
-        parallel_sum(user_tasks_, n_threads_, moments, [&](Block block, int thread, Span<double> sums) {
-            Scratch& scratch = scratch_[thread];
-            Stream stream(seed_, for_users, block.index);
-            scratch.intervals.draw(set_intervals(state, block, edges, scratch.intervals), stream);
-            const float* noise = scratch.intervals.values.data();
-            for (Index user = block.begin; user < block.end; ++user) {
-                const Index first = cells_.begin(user);
-                const Index count = cells_.end(user) - first;
-                const auto spread = static_cast<float>(1 / std::sqrt(state.tau[user]));
-                scratch.reserve(count);
-                for (Index i = 0; i < count; ++i) {
-                    latent_[first + i] += spread * noise[i];
-                    scratch.target[i] = latent_[first + i] - items_.heads[cells_.columns[first + i]][0];
-                    scratch.unit[i] = 1;
-                }
-                double& tau = state.tau[user];
-                tau = draw_tau(noise, count, tau, state.noise_shape, state.noise_scale, stream);
-                noise += count;
+        parallel_sum(
+            user_tasks_, n_threads_, moments, [&](Block block, int thread, Span<double> sums) {
+                Scratch& scratch = scratch_[thread];
+                Stream stream(seed_, for_users, block.index);
+                scratch.intervals.draw(set_intervals(state, block, edges, scratch.intervals),
+                                       stream);
+                const float* noise = scratch.intervals.values.data();
+                for (Index user = block.begin; user < block.end; ++user) {
+                    const Index first = cells_.begin(user);
+                    const Index count = cells_.end(user) - first;
+                    const auto spread = static_cast<float>(1 / std::sqrt(state.tau[user]));
+                    scratch.reserve(count);
+                    for (Index i = 0; i < count; ++i) {
+                        latent_[first + i] += spread * noise[i];
+                        scratch.target[i] =
+                            latent_[first + i] - items_.heads[cells_.columns[first + i]][0];
+                        scratch.unit[i] = 1;
+                    }
+                    double& tau = state.tau[user];
+                    tau = draw_tau(noise, count, tau, state.noise_shape, state.noise_scale, stream);
+                    noise += count;
 
-                scratch.regression.clear();
-                scratch.regression.add({items_.view(), cells_.columns.data() + first,
-                                        scratch.unit.data(), scratch.target.data(), count},
-                                       tau);
-                draw_vector(user_features_, state.users, user, scratch, stream, sums);
-                users_.set(user, state.users.vectors, std::sqrt(tau));
-            }
-        });
+                    scratch.regression.clear();
+                    scratch.regression.add({items_.view(), cells_.columns.data() + first,
+                                            scratch.unit.data(), scratch.target.data(), count},
+                                           tau);
+                    draw_vector(user_features_, state.users, user, scratch, stream, sums);
+                    users_.set(user, state.users.vectors, std::sqrt(tau));
+                }
+            });
         return moments;
     }
 
@@ -239,27 +246,28 @@ class Sampler::Workspace {
     std::vector<double> draw_items(const State& state) {
         constexpr Index piece = 256;  // stays in the first-level cache between its uses
         std::vector<double> moments(n_moments(state.items));
-        parallel_sum(item_tasks_, n_threads_, moments, [&](Block block, int thread, Span<double> sums) {
-            Scratch& scratch = scratch_[thread];
-            scratch.reserve(piece);
-            Stream stream(seed_, for_items, block.index);
-            for (Index item = block.begin; item < block.end; ++item) {
-                scratch.regression.clear();
-                const Index end = item_offsets_[item + 1];
-                for (Index first = item_offsets_[item]; first < end; first += piece) {
-                    const Index count = std::min(piece, end - first);
-                    for (Index i = 0; i < count; ++i) {
-                        const auto [bias, scale] = users_.heads[raters_[first + i]];
-                        scratch.unit[i] = scale;
-                        scratch.target[i] = scale * (latent_[places_[first + i]] - bias);
+        parallel_sum(
+            item_tasks_, n_threads_, moments, [&](Block block, int thread, Span<double> sums) {
+                Scratch& scratch = scratch_[thread];
+                scratch.reserve(piece);
+                Stream stream(seed_, for_items, block.index);
+                for (Index item = block.begin; item < block.end; ++item) {
+                    scratch.regression.clear();
+                    const Index end = item_offsets_[item + 1];
+                    for (Index first = item_offsets_[item]; first < end; first += piece) {
+                        const Index count = std::min(piece, end - first);
+                        for (Index i = 0; i < count; ++i) {
+                            const auto [bias, scale] = users_.heads[raters_[first + i]];
+                            scratch.unit[i] = scale;
+                            scratch.target[i] = scale * (latent_[places_[first + i]] - bias);
+                        }
+                        scratch.regression.add({users_.view(), &raters_[first], scratch.unit.data(),
+                                                scratch.target.data(), count},
+                                               1);
                     }
-                    scratch.regression.add({users_.view(), &raters_[first], scratch.unit.data(),
-                                            scratch.target.data(), count},
-                                           1);
+                    draw_vector(item_features_, state.items, item, scratch, stream, sums);
                 }
-                draw_vector(item_features_, state.items, item, scratch, stream, sums);
-            }
-        });
+            });
         return moments;
     }
 

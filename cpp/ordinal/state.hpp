@@ -16,7 +16,7 @@ struct GammaPrior {
     double rate;
 };
 
-inline constexpr GammaPrior precision_prior{1.5, 0.5};  // of each bias and factor about its mean
+inline constexpr GammaPrior precision_prior{1.5, 0.1};  // of each bias and factor about its mean
 inline constexpr GammaPrior relevance_prior{1.5, 0.5};  // of a group of features' coefficients
 inline constexpr GammaPrior noise_shape_prior{3, 0.4};  // tau ~ Gamma(shape, shape / mean)
 inline constexpr GammaPrior noise_scale_prior{4, 4};    // 1 / mean

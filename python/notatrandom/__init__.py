@@ -35,6 +35,7 @@ from .ratings.data import Ratings
 from .ratings.dirichlet import DirichletProcessMixture
 from .ratings.evaluation import evaluate
 from .ratings.mixture import MultinomialMixture
+from .ratings.ordinal import OrdinalFactors
 from .ratings.protocols import cross_validate_users
 from .ratings.rbm import ConditionalRBM
 from .ratings.simulation import simulate_ratings
@@ -42,7 +43,6 @@ from .tables._factor_mixture import FactorMixture
 from .tables._imputer import Imputer
 from .tables._pooling import pool
 from .tables.latent_class import LatentClass
-from .ratings.ordinal import OrdinalFactors
 
 __version__ = _version("notatrandom")
 
@@ -64,6 +64,7 @@ __all__ = ["OrdinalFactors",
     "ModelFileError",
     "MultinomialMixture",
     "NotAtRandomWarning",
+    "OrdinalFactors",
     "RasterStack",
     "Ratings",
     "SelectionWarning",

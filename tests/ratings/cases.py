@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import notatrandom as nar
 
@@ -39,6 +39,8 @@ def dirichlet(selection):
 
 def rbm(selection):
     return lambda **settings: nar.ConditionalRBM(6, selection=selection, **settings)
+def ordinal(selection):
+    return partial(nar.OrdinalFactors, 3, selection=selection, n_sweeps=70, burn_in=30)
 
 
 SELECTS = {"corrects": True, "models_response": True}
@@ -54,6 +56,9 @@ CASES = [
     Case("dirichlet-cpt-v+", dirichlet("auto"), anchored=True, **SELECTS),
     Case("rbm", rbm("ignore")),
     Case("rbm-e-v", rbm("auto"), anchored=True, corrects=True),
+    Case("ordinal", ordinal("ignore")),
+    Case("ordinal-pattern", ordinal("auto")),
+    Case("ordinal-tilted", ordinal("auto"), anchored=True, corrects=True),
 ]
 
 

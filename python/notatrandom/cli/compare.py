@@ -24,7 +24,11 @@ def run(arguments: argparse.Namespace) -> None:
     chosen, random = _ratings(arguments)
     print(f"Chosen: {chosen}" + ("" if random is None else f"\nRandom: {random}"), flush=True)
     table = compare(
-        chosen, random, random_state=arguments.seed, n_jobs=arguments.jobs, verbose=sys.stderr.isatty()
+        chosen,
+        random,
+        random_state=arguments.seed,
+        n_jobs=arguments.jobs,
+        verbose=sys.stderr.isatty(),
     )
     print(f"\nScored on {table['tested_on'].iloc[0]} ratings that no model was fitted to:\n")
     figures = table[["mae", "mae_se", "mse", "ndcg", "log_score"]].rename_axis(None)
@@ -37,8 +41,12 @@ def run(arguments: argparse.Namespace) -> None:
 def _ratings(arguments: argparse.Namespace) -> tuple[Ratings, Ratings | None]:
     if arguments.ratings is None:
         if arguments.random is not None:
-            raise ValueError("--random needs a file of chosen ratings too: compare RATINGS --random FILE")
-        print("No file was given, so these ratings are simulated: users tend to rate what they like.")
+            raise ValueError(
+                "--random needs a file of chosen ratings too: compare RATINGS --random FILE"
+            )
+        print(
+            "No file was given, so these ratings are simulated: users tend to rate what they like."
+        )
         return simulate_ratings(1000, 60, random_state=arguments.seed)
     options = ratings_options(arguments)
     chosen = read_ratings(arguments.ratings, **options)

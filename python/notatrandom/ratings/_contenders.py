@@ -6,6 +6,7 @@ from ._model import RatingModel
 from .dirichlet import DirichletProcessMixture
 from .mixture import MultinomialMixture
 from .rbm import ConditionalRBM
+from .ordinal import OrdinalFactors
 
 
 class Contender(NamedTuple):
@@ -30,4 +31,6 @@ def contenders() -> list[Contender]:
         Contender("DP mixture, CPT-v+", DirichletProcessMixture(selection="cpt-v"), True),
         Contender("RBM, selection ignored", ConditionalRBM(selection="ignore"), False),
         Contender("RBM, E-v", ConditionalRBM(selection="e-v"), True),
+        Contender("ordinal factors", OrdinalFactors(), False),
+        Contender("ordinal factors, tilted", OrdinalFactors(), True),
     ]

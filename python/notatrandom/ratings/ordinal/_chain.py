@@ -53,7 +53,9 @@ class Design:
         counts = cells.code_counts[: cells.n_levels] + 1
         self.cuts = _START_SPREAD * ndtri(np.cumsum(counts)[:-1] / counts.sum())
         # A level of n ratings and width g tells about n / g^2 about each of its cut points.
-        information = counts / np.minimum(np.diff(self.cuts, prepend=-np.inf, append=np.inf), 2) ** 2
+        information = (
+            counts / np.minimum(np.diff(self.cuts, prepend=-np.inf, append=np.inf), 2) ** 2
+        )
         self.cut_steps = 2 / np.sqrt(information[1:] + information[:-1])
 
     def start(self, rng: np.random.Generator) -> Chain:
@@ -68,7 +70,9 @@ class Design:
             cells = cells.where(cells.codes != WITHHELD if with_random else cells.codes < WITHHELD)
         ordinal = core().ordinal
         features = (ordinal.Features(side.values, side.groups) for side in (self.users, self.items))
-        return ordinal.Sampler(cells.native(), *features, self.cut_steps, self.n_factors, self.n_threads)
+        return ordinal.Sampler(
+            cells.native(), *features, self.cut_steps, self.n_factors, self.n_threads
+        )
 
 
 @savable("OrdinalSamples")
@@ -85,7 +89,13 @@ class Samples:
     @staticmethod
     def _parts(chain: Chain) -> list[np.ndarray]:
         users = chain.users
-        return [chain.items.vectors, chain.cuts, users.coefficients, users.precisions, chain.scalars[:2]]
+        return [
+            chain.items.vectors,
+            chain.cuts,
+            users.coefficients,
+            users.precisions,
+            chain.scalars[:2],
+        ]
 
     @classmethod
     def room_for(cls, chain: Chain, count: int) -> "Samples":

@@ -33,7 +33,9 @@ class Features:
         """`pattern` is the count and then the directions, or has no columns."""
         has_count = min(pattern.shape[1], 1)
         sizes = [1, has_count, pattern.shape[1] - has_count, side.shape[1]]
-        values = np.hstack([np.ones((len(pattern), 1)), pattern, side])
+        # Later directions are noisier, so their prior weight falls with their rank.
+        weights = 1 / np.maximum(np.arange(pattern.shape[1]), 1)
+        values = np.hstack([np.ones((len(pattern), 1)), pattern * weights, side])
         return cls(values, np.repeat(np.arange(4, dtype=np.int32), sizes))
 
 
@@ -51,7 +53,7 @@ class ResponsePattern:
 
     @classmethod
     def fit(cls, cells: Cells, seed: int) -> tuple["ResponsePattern", np.ndarray]:
-        """The pattern, and the items' features with one more row for an item nobody rated."""
+        """The pattern, and the items' features with one more row for an unknown item."""
         responses, _ = _responses(cells)
         counts = np.bincount(responses.indices, minlength=cells.n_items)
         item_weights = 1 / np.sqrt(np.maximum(counts, 1))
@@ -59,12 +61,17 @@ class ResponsePattern:
         # One thread, so that the bits do not depend on the machine's BLAS settings.
         with threadpool_limits(1):
             _, strengths, directions = randomized_svd(
-                responses, min(N_DIRECTIONS + 1, *responses.shape), n_iter=8, random_state=seed % 2**32
+                responses,
+                min(N_DIRECTIONS + 1, *responses.shape),
+                n_iter=8,
+                random_state=seed % 2**32,
             )
         # The first vector only repeats the degrees.
         directions = directions[1:][strengths[1:] > 1e-6 * strengths[0]].T
         items = np.column_stack([np.log1p(counts), directions])
-        items = _standardised(np.vstack([items, np.zeros(items.shape[1])]), *_moments(items))
+        # An unknown item is likely an obscure one, but nobody has had the chance to pass it over.
+        stranger = np.r_[np.quantile(items[:, 0], 0.25), np.zeros(directions.shape[1])]
+        items = _standardised(np.vstack([items, stranger]), *_moments(items))
         projection = np.ascontiguousarray(directions * item_weights[:, None])
         return cls(projection, *_moments(_project(cells, projection))), items
 
@@ -117,7 +124,9 @@ def side_features(table: Any, ids: Ids, *, n_extra: int = 0) -> np.ndarray:
     require_memory(32 * (len(ids) + width) * width, f"{width:,} {ids.axis} features", "Use fewer.")
     parts = []
     for values, kind, n_levels in zip(coded.T, columns.kinds, columns.n_levels, strict=True):
-        indicators = np.where(np.isnan(values)[:, None], np.nan, values[:, None] == np.arange(n_levels))
+        indicators = np.where(
+            np.isnan(values)[:, None], np.nan, values[:, None] == np.arange(n_levels)
+        )
         parts.append(indicators if kind == CATEGORY else values[:, None])
     features = np.full((len(ids) + n_extra, width), np.nan)
     features[rows[rows >= 0]] = np.hstack(parts)[rows >= 0]
@@ -146,7 +155,9 @@ def _rows_of(table: Any, ids: Ids) -> tuple[np.ndarray, Any]:
     distinct = checked_ids(column, ids.axis)
     if len(distinct) < len(column.numbers):
         row, repeated = column.first_marked(np.bincount(column.numbers) > 1)
-        raise ValueError(f"{name} has the {ids.axis} {repeated!r} twice (first in {row}). Keep one.")
+        raise ValueError(
+            f"{name} has the {ids.axis} {repeated!r} twice (first in {row}). Keep one."
+        )
     rows = ids.find(distinct)[column.numbers]
     if not (found := np.count_nonzero(rows >= 0)):
         raise ValueError(
@@ -154,5 +165,8 @@ def _rows_of(table: Any, ids: Ids) -> tuple[np.ndarray, Any]:
             f"named {ids.axis!r}.{ids.mismatch_hint(distinct)}"
         )
     if found < len(ids):
-        warn(f"{name} has no row for {len(ids) - found:,} {ids.axis}s: they count as average.", DataWarning)
+        warn(
+            f"{name} has no row for {len(ids) - found:,} {ids.axis}s: they count as average.",
+            DataWarning,
+        )
     return rows, table

@@ -7,7 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from ..._base.cells import RANDOM, Cells
-from ..._base.checks import Seed, check_choice, check_integer, check_number, draw_seed, require_memory
+from ..._base.checks import (
+    Seed,
+    check_choice,
+    check_integer,
+    check_number,
+    draw_seed,
+    require_memory,
+)
 from ..._base.codec import savable
 from ..._base.loop import run_steps
 from ..._base.tally import Tally
@@ -116,7 +123,9 @@ class OrdinalFactors(RatingModel):
         return self
 
     def _learn(self, training: Training) -> np.ndarray:
-        ignore = check_choice("selection", self.selection, ("auto", "pattern", "ignore")) == "ignore"
+        ignore = (
+            check_choice("selection", self.selection, ("auto", "pattern", "ignore")) == "ignore"
+        )
         self.selection_ = "ignore" if ignore else "pattern"
         self.anchored_ = training.has_random and not ignore
         self._seed = draw_seed(self.random_state)
@@ -191,7 +200,10 @@ class OrdinalFactors(RatingModel):
         fitted to those predictions, which have not seen them.
         """
         asked = design.cells.where(design.cells.codes >= RANDOM)
-        pairs, predicted = (asked.users(), asked.items), np.zeros((len(asked.codes), asked.n_levels))
+        pairs, predicted = (
+            (asked.users(), asked.items),
+            np.zeros((len(asked.codes), asked.n_levels)),
+        )
         joining = max(1, self.burn_in * 9 // 10) - 1 if self.anchored_ else -1
         self.value_effects_ = np.zeros(asked.n_levels)
         # Draws are numbered chain by chain, so that the kept ones are spread over all the chains.

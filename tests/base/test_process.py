@@ -1,0 +1,70 @@
+"""The package as a guest in a process: its threads, forks, signals and imports."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import notatrandom as nar
+from notatrandom._base.native import thread_count
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork and /proc")
+
+
+def run(program, **environment):
+    command = [sys.executable, "-W", "ignore", "-c", textwrap.dedent(program)]
+    result = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
+@on_linux
+def test_fork_interrupt_and_a_call_for_one_user(tmp_path):
+    printed = run(f"""
+        import multiprocessing, os, signal, threading
+        import notatrandom as nar
+
+        chosen, _ = nar.simulate_ratings(3000, 60, random_state=0)
+        def fit(max_iter=3):
+            model = nar.MultinomialMixture(selection="cpt-v", tol=0, max_iter=max_iter, n_jobs=2)
+            return model.set_params(random_state=0).fit(chosen)
+
+        def in_child(_):
+            before = len(os.listdir("/proc/self/task"))
+            nar.load("{tmp_path}/model.nar").recommend(1, history=chosen.to_frame().head(20))
+            return len(os.listdir("/proc/self/task")) - before, fit().objective_trace_[-1]
+
+        parent = fit()
+        parent.save("{tmp_path}/model.nar")
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            started, objective = pool.map(in_child, [0])[0]
+        print(started, objective == parent.objective_trace_[-1])
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            fit(10**9)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """)
+    assert printed == ["0", "True", "interrupted"]
+
+
+def test_the_import_loads_no_extra_and_the_build_can_be_chosen():
+    # pandas itself imports pyarrow where it is installed.
+    program = """
+        import sys, notatrandom
+        print(notatrandom.build_info()["build"])
+        print(*{"matplotlib", "openpyxl", "rasterio", "dask", "distributed"} & set(sys.modules))
+    """
+    assert run(program, NOTATRANDOM_CORE="portable") == ["portable"]
+
+
+@pytest.mark.skipif(not nar.build_info()["openmp"], reason="built without OpenMP")
+def test_the_default_thread_count_honours_the_environment(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert (thread_count(None), thread_count(-1), thread_count(3)) == (1, 1, 3)
