@@ -1,6 +1,7 @@
 #include "ordinal/posterior.hpp"
 
 #include <numeric>
+#include <utility>
 
 #include "core/parallel.hpp"
 #include "ordinal/latent.hpp"
@@ -105,8 +106,10 @@ class NewUser {
 
   private:
     void load(Index sample) {
-        edges_ =
-            edges_of(posterior_.cuts.rows, [&](Index j) { return posterior_.cuts(j, sample); });
+        const auto old = std::exchange(edges_, edges_of(posterior_.cuts.rows, [&](Index j) {
+                                           return posterior_.cuts(j, sample);
+                                       }));
+        if (!old.empty()) carry_over(old);
         for (Index k = 0; k < size_; ++k) {
             precisions_[k] = prior_.precisions(k, sample);
             mean_[k] = 0;
@@ -120,6 +123,15 @@ class NewUser {
                 partners_[i * width_ + k - 1] = posterior_.items.at(items_[i], k)[sample];
             }
         }
+    }
+
+    // The latent scale's origin and unit drift between samples, and the cut points show how far.
+    void carry_over(const std::vector<float>& old_edges) {
+        const Index last = posterior_.cuts.rows;
+        const float stretch =
+            last > 1 ? (edges_[last] - edges_[1]) / (old_edges[last] - old_edges[1]) : 1;
+        for (float& value : latent_) value = edges_[1] + stretch * (value - old_edges[1]);
+        tau_ /= stretch * stretch;
     }
 
     void draw_latent_and_noise(Index sample) {

@@ -30,9 +30,11 @@ from .missingness import (
     selection_factorization,
 )
 from .presence import Maxent, RasterStack, read_swd
+from .ratings.analysis import item_averages, selection_effect, selection_sensitivity
 from .ratings.comparison import compare
 from .ratings.data import Ratings
 from .ratings.dirichlet import DirichletProcessMixture
+from .ratings.ensemble import RatingEnsemble
 from .ratings.evaluation import evaluate
 from .ratings.mixture import MultinomialMixture
 from .ratings.ordinal import OrdinalFactors
@@ -48,7 +50,6 @@ __version__ = _version("notatrandom")
 
 __all__ = [
     "ConditionalRBM",
-__all__ = ["OrdinalFactors",
     "ConvergenceWarning",
     "DataWarning",
     "Diagnosis",
@@ -66,6 +67,7 @@ __all__ = ["OrdinalFactors",
     "NotAtRandomWarning",
     "OrdinalFactors",
     "RasterStack",
+    "RatingEnsemble",
     "Ratings",
     "SelectionWarning",
     "UnknownIdWarning",
@@ -76,6 +78,7 @@ __all__ = ["OrdinalFactors",
     "cross_validate_users",
     "diagnose",
     "evaluate",
+    "item_averages",
     "littles_test",
     "load",
     "missing_kernel",
@@ -85,6 +88,8 @@ __all__ = ["OrdinalFactors",
     "read_ratings",
     "read_swd",
     "read_table",
+    "selection_effect",
     "selection_factorization",
+    "selection_sensitivity",
     "simulate_ratings",
 ]

@@ -39,8 +39,15 @@ def dirichlet(selection):
 
 def rbm(selection):
     return lambda **settings: nar.ConditionalRBM(6, selection=selection, **settings)
+
+
 def ordinal(selection):
     return partial(nar.OrdinalFactors, 3, selection=selection, n_sweeps=70, burn_in=30)
+
+
+def ensemble(**settings):
+    models = {"ordinal": ordinal("auto")(), "mixture": mixture("auto")()}
+    return nar.RatingEnsemble(models, n_folds=2, **settings)
 
 
 SELECTS = {"corrects": True, "models_response": True}
@@ -59,6 +66,7 @@ CASES = [
     Case("ordinal", ordinal("ignore")),
     Case("ordinal-pattern", ordinal("auto")),
     Case("ordinal-tilted", ordinal("auto"), anchored=True, corrects=True),
+    Case("ensemble", ensemble, anchored=True, corrects=True),
 ]
 
 

@@ -19,10 +19,14 @@ LARGEST_R_HAT = 1.2
 _FEWEST_SWEEPS = 4
 
 
-def check_sweeps(n_sweeps: Any, burn_in: Any) -> tuple[int, int]:
-    """`n_sweeps` counts the burn-in too, which is half of them if it is None."""
+def check_sweeps(n_sweeps: Any, burn_in: Any, burn_in_share: float = 0.5) -> tuple[int, int]:
+    """`n_sweeps` counts the burn-in too, which is `burn_in_share` of them if it is None."""
     total = check_integer("n_sweeps", n_sweeps)
-    discarded = total // 2 if burn_in is None else check_integer("burn_in", burn_in, minimum=0)
+    discarded = (
+        int(total * burn_in_share)
+        if burn_in is None
+        else check_integer("burn_in", burn_in, minimum=0)
+    )
     if discarded >= total:
         raise ValueError(
             f"burn_in={discarded} leaves none of n_sweeps={total} to keep. "

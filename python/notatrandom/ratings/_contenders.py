@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ._model import RatingModel
 from .dirichlet import DirichletProcessMixture
 from .mixture import MultinomialMixture
-from .rbm import ConditionalRBM
 from .ordinal import OrdinalFactors
+from .rbm import ConditionalRBM
 
 
 class Contender(NamedTuple):

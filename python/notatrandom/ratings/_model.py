@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from .._base.atomic import PathLike
@@ -123,6 +124,14 @@ class RatingModel(Model, ABC):
         self._user_states = self._learn(training)
         self._users, self._items, self._scale = training.users, training.items, training.scale
         self._cells = training.cells
+
+    def _seeded_copy(self, seed: int, n_jobs: int | None) -> Self:
+        """An unfitted copy, with these in place of its own settings where those are None."""
+        model = clone(self)
+        for setting, value in (("random_state", seed), ("n_jobs", n_jobs)):
+            if getattr(model, setting) is None:
+                setattr(model, setting, value)
+        return model
 
     def _choose_selection(self, setting: str, models: Collection[str], anchored: bool) -> str:
         """Resolve "auto" to the first of `models` if there are random ratings, or else warn."""
@@ -371,6 +380,36 @@ class RatingModel(Model, ABC):
                 )
         request.warn()
         return results
+
+
+class FeaturesModel(RatingModel):
+    """A rating model that also takes side features."""
+
+    def fit(
+        self,
+        train: Any,
+        y: None = None,
+        *,
+        random_ratings: Any = None,
+        withheld: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        train, y, random_ratings, withheld
+            As for every rating model, such as `MultinomialMixture`.
+        user_features, item_features : frame or array, optional
+            Numbers and categories, which may have gaps. A frame is matched by its column "user"
+            or "item", or else by its index. An array has a row for each id, in sorted order.
+        """
+        refuse_y(y)
+        with self._fitting():
+            training = Training.gather(train, random_ratings, withheld)
+            self._fit_training(training.with_features(user_features, item_features))
+        return self
 
 
 def refuse_y(y: Any) -> None:

@@ -18,7 +18,7 @@ def tilted(rated: np.ndarray, sigma: np.ndarray) -> np.ndarray:
 
 
 def fit_tilt(rated: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The sigma, of mean 0, that best predicts random ratings from `rated`, which never saw them."""
+    """The sigma, of mean 0, that best predicts random ratings from out-of-sample `rated`."""
     penalty = _penalty(rated.shape[1])
     counts = np.bincount(levels, minlength=rated.shape[1])
     relative = rated / rated[np.arange(len(levels)), levels, None]

@@ -10,6 +10,7 @@ from .._base.warnings import DataWarning, warn
 from ._column import Column
 from ._ids import Ids
 from ._scale import Scale
+from ._side_features import side_features
 from .data import Ratings, assemble, frame_columns
 
 
@@ -19,8 +20,7 @@ class Training:
     items: Ids
     scale: Scale
     cells: Cells
-    user_features: Any = None  # as the user gave them, for the models that can use them
-    item_features: Any = None
+    features: tuple[np.ndarray, np.ndarray] | None = None  # of the users, and of the items
 
     @classmethod
     def gather(cls, train: Any, random_ratings: Any = None, withheld: Any = None) -> "Training":
@@ -60,7 +60,20 @@ class Training:
         return training
 
     def with_features(self, user_features: Any, item_features: Any) -> "Training":
-        return replace(self, user_features=user_features, item_features=item_features)
+        features = (
+            side_features(user_features, self.users),
+            side_features(item_features, self.items),
+        )
+        return replace(self, features=features)
+
+    def side_features(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.features or (np.empty((len(self.users), 0)), np.empty((len(self.items), 0)))
+
+    def of_users(self, rows: np.ndarray) -> "Training":
+        """The population narrowed to the users at the ascending `rows`."""
+        of_users, of_items = self.side_features()
+        users, cells = Ids(self.users.values[rows], "user"), self.cells.take_users(rows)
+        return Training(users, self.items, self.scale, cells, (of_users[rows], of_items))
 
     @property
     def has_random(self) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from .._base.checks import Seed, check_number, draw_seed
 from .._base.loop import progress_bar
@@ -82,10 +81,7 @@ def compare(
     with progress_bar(len(field), "compare", verbose) as bar:
         for name, model, anchored in field:
             bar.set_postfix_str(name)
-            model = clone(model)
-            for setting, value in (("random_state", seed), ("n_jobs", n_jobs)):
-                if getattr(model, setting) is None:
-                    setattr(model, setting, value)
+            model = model._seeded_copy(seed, n_jobs)
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", NotAtRandomWarning)
                 model.fit(chosen, random_ratings=anchor if anchored else None)

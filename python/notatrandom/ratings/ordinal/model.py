@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Self
 
 import numpy as np
 
 from ..._base.cells import RANDOM, Cells
+from ..._base.chains import check_sweeps, summarise_chains
 from ..._base.checks import (
     Seed,
     check_choice,
@@ -16,23 +16,24 @@ from ..._base.checks import (
     require_memory,
 )
 from ..._base.codec import savable
-from ..._base.loop import run_steps
+from ..._base.loop import Callback, run_steps
 from ..._base.tally import Tally
 from ..._base.warnings import ConvergenceWarning, warn
-from .._model import RatingModel, refuse_y
+from .._model import FeaturesModel
 from .._request import Audience
 from .._response_rate import ResponseRate
-from .._tilt import fit_tilt, tilted
+from .._tilt import tilted
 from .._training import Training
-from ._chain import Chain, Design, Samples, predict_now, user_sample
-from ._features import Features, ResponsePattern, side_features
+from ._chain import Design
+from ._features import Features, ResponsePattern
+from ._sampling import Sampling
 
-_MOST_SAMPLES = 200
+_ENOUGH_SAMPLES = 20
 _FOLDED_BYTES = 2**25  # of new users' samples at one time
 
 
 @savable("OrdinalFactors")
-class OrdinalFactors(RatingModel):
+class OrdinalFactors(FeaturesModel):
     """Bayesian ordered-probit factors, fitted by Gibbs sampling, with nothing to tune.
 
     A rating is the interval between learned cut points in which a user's bias, an item's bias,
@@ -46,11 +47,19 @@ class OrdinalFactors(RatingModel):
         "pattern", which "auto" always is, makes the priors of users and items depend on who rated
         what. Given random ratings it also tilts its predictions for unrated pairs to match them.
         "ignore" does neither, and uses random ratings as ordinary ones.
-    n_sweeps, burn_in : int
-        Each chain runs `burn_in` sweeps, and then `n_sweeps` from which samples are kept.
+    n_sweeps : int
+        The sweeps of each chain, with the burn-in.
+    burn_in : int, optional
+        The first sweeps, which are not used. By default, a fifth of them.
     n_chains : int
-    sample_memory : float
-        The megabytes that the kept samples may take. At most 200 are kept, evenly spaced.
+        The number of independent chains. They take turns, each on all the threads.
+    max_samples : int
+        The most states to keep for prediction, evenly spaced over all the chains' sweeps.
+    max_megabytes : float
+        Fewer are kept if they would take more memory than this, but always each chain's last.
+    callback : callable, optional
+        Called as `callback(sweep, log_likelihood)`, with the chains' mean. A true result ends the
+        run.
     random_state : int, Generator, RandomState or None
     verbose : bool
         Show a progress bar.
@@ -69,7 +78,10 @@ class OrdinalFactors(RatingModel):
         Their posterior mean.
     n_samples_ : int
         How many samples were kept.
-    log_likelihood_trace_ : ndarray (chains, burn_in + n_sweeps)
+    traces_ : dict of ndarray (chains, sweeps)
+        The "log_likelihood" of the ratings at each sweep, with the burn-in.
+    diagnostics_ : DataFrame
+        Its mean, std, r_hat and ess (effective sample size), after the burn-in.
     users_, items_, scale_, scale_labels_ : ndarray
     """
 
@@ -78,10 +90,12 @@ class OrdinalFactors(RatingModel):
         n_factors: int = 16,
         *,
         selection: str = "auto",
-        n_sweeps: int = 400,
-        burn_in: int = 100,
+        n_sweeps: int = 500,
+        burn_in: int | None = None,
         n_chains: int = 1,
-        sample_memory: float = 256,
+        max_samples: int = 200,
+        max_megabytes: float = 256.0,
+        callback: Callback | None = None,
         random_state: Seed = None,
         verbose: bool = False,
         n_jobs: int | None = None,
@@ -91,36 +105,12 @@ class OrdinalFactors(RatingModel):
         self.n_sweeps = n_sweeps
         self.burn_in = burn_in
         self.n_chains = n_chains
-        self.sample_memory = sample_memory
+        self.max_samples = max_samples
+        self.max_megabytes = max_megabytes
+        self.callback = callback
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
-
-    def fit(
-        self,
-        train: Any,
-        y: None = None,
-        *,
-        random_ratings: Any = None,
-        withheld: Any = None,
-        user_features: Any = None,
-        item_features: Any = None,
-    ) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        train, y, random_ratings, withheld
-            As for every rating model: see `MultinomialMixture.fit`.
-        user_features, item_features : frame or array, optional
-            Numbers and categories, which may have gaps. A frame is matched by its column "user"
-            or "item", or else by its index. An array has a row for each id, in sorted order.
-        """
-        refuse_y(y)
-        with self._fitting():
-            training = Training.gather(train, random_ratings, withheld)
-            self._fit_training(training.with_features(user_features, item_features))
-        return self
 
     def _learn(self, training: Training) -> np.ndarray:
         ignore = (
@@ -130,22 +120,26 @@ class OrdinalFactors(RatingModel):
         self.anchored_ = training.has_random and not ignore
         self._seed = draw_seed(self.random_state)
         self._response_rate = ResponseRate.of(Tally.of(training.cells))
+        n_sweeps, burn_in = check_sweeps(self.n_sweeps, self.burn_in, burn_in_share=0.2)
         design = self._design(training)
         n_chains = check_integer("n_chains", self.n_chains)
-        chains = [design.start(np.random.default_rng([self._seed, c])) for c in range(n_chains)]
-
-        self.n_samples_ = self._affordable_samples(design)
-        self._samples = Samples.room_for(chains[0], self.n_samples_)
-        users = np.empty((*user_sample(chains[0]).shape, self.n_samples_), np.float32)
-        trace: list[list[float]] = []
+        per_chain = self._samples_per_chain(design, n_sweeps - burn_in)
+        sampling = Sampling(design, self._seed, n_chains, n_sweeps, burn_in, per_chain)
         run_steps(
-            self._sweeps(design, chains, users, trace),
-            max_iter=self.burn_in + self.n_sweeps,
+            sampling.sweeps(),
+            max_iter=n_sweeps,
             label="OrdinalFactors",
             verbose=self.verbose,
+            callback=self.callback,
         )
-        self.log_likelihood_trace_ = np.transpose(trace)
+        self._samples, users = sampling.kept()
+        self.n_samples_ = users.shape[2]
+        self.value_effects_ = sampling.tilt()
         self.cut_points_ = self._samples.cuts.mean(axis=1, dtype=float)
+        trace = np.transpose(sampling.trace)
+        self.traces_ = {"log_likelihood": trace}
+        settled = trace[:, min(burn_in, trace.shape[1] - 1) :]
+        self.diagnostics_ = summarise_chains({"log_likelihood": settled})
         return users
 
     def _design(self, training: Training) -> Design:
@@ -163,12 +157,9 @@ class OrdinalFactors(RatingModel):
                 cells = replace(cells, codes=cells.codes % RANDOM)
         else:
             self._pattern, item_pattern = ResponsePattern.fit(cells, self._seed)
-        users = Features.of(
-            self._user_pattern(cells, True), side_features(training.user_features, training.users)
-        )
-        items = Features.of(
-            item_pattern, side_features(training.item_features, training.items, n_extra=1)
-        )
+        user_side, item_side = training.side_features()
+        users = Features.of(self._user_pattern(cells, True), user_side)
+        items = Features.of(item_pattern, np.pad(item_side, [(0, 1), (0, 0)]))
         return Design(cells, users, items, n_factors, self._threads)
 
     def _user_pattern(self, cells: Cells, complete: bool) -> np.ndarray:
@@ -176,56 +167,20 @@ class OrdinalFactors(RatingModel):
             return np.empty((cells.n_users, 0))
         return self._pattern.of_users(cells, complete)
 
-    def _affordable_samples(self, design: Design) -> int:
-        check_integer("burn_in", self.burn_in, minimum=0)
-        drawn = check_integer("n_sweeps", self.n_sweeps) * self.n_chains
-        budget = 1e6 * check_number("sample_memory", self.sample_memory, strict=True)
+    def _samples_per_chain(self, design: Design, n_usable: int) -> int:
+        wanted = min(n_usable * self.n_chains, check_integer("max_samples", self.max_samples))
+        budget = 1e6 * check_number("max_megabytes", self.max_megabytes, strict=True)
         size = 4 * (design.n_factors + 2) * (design.cells.n_users + design.cells.n_items + 1)
-        count = min(drawn, _MOST_SAMPLES, max(1, int(budget // size)))
-        require_memory(count * size, f"{count} samples", "Lower sample_memory.")
-        if count < min(drawn, 20):
+        per_chain = max(1, min(wanted, int(budget // size)) // self.n_chains)
+        count = per_chain * self.n_chains
+        require_memory((count + 2 * self.n_chains) * size, f"{count} samples", "Keep fewer.")
+        if budget // size < min(wanted, _ENOUGH_SAMPLES):
             warn(
-                f"sample_memory={self.sample_memory:g} megabytes holds only {count} of the samples, "
-                f"which makes predictions noisy. Raise it to {np.ceil(20 * size / 1e6):.0f} or more.",
+                f"max_megabytes={self.max_megabytes:g} holds only {count} samples, which makes "
+                f"predictions noisy. Raise it to {np.ceil(_ENOUGH_SAMPLES * size / 1e6):.0f}.",
                 ConvergenceWarning,
             )
-        return count
-
-    def _sweeps(
-        self, design: Design, chains: list[Chain], users: np.ndarray, trace: list[list[float]]
-    ) -> Iterator[tuple[float, None]]:
-        """Sweep the chains in turn, and keep samples in `users` and `_samples`.
-
-        The random ratings join late in the burn-in. Until then they are predicted, and the tilt is
-        fitted to those predictions, which have not seen them.
-        """
-        asked = design.cells.where(design.cells.codes >= RANDOM)
-        pairs, predicted = (
-            (asked.users(), asked.items),
-            np.zeros((len(asked.codes), asked.n_levels)),
-        )
-        joining = max(1, self.burn_in * 9 // 10) - 1 if self.anchored_ else -1
-        self.value_effects_ = np.zeros(asked.n_levels)
-        # Draws are numbered chain by chain, so that the kept ones are spread over all the chains.
-        drawn = self.n_sweeps * len(chains)
-        places = {((i + 1) * drawn) // self.n_samples_ - 1: i for i in range(self.n_samples_)}
-
-        sampler = design.sampler(with_random=False)
-        for sweep in range(self.burn_in + self.n_sweeps):
-            trace.append([])
-            for c, chain in enumerate(chains):
-                trace[-1].append(sampler.sweep(chain, self._seed + c, sweep, self._threads))
-                if joining // 3 <= sweep <= joining:
-                    predicted += predict_now(chain, *pairs, self._threads)
-                draw = c * self.n_sweeps + sweep - self.burn_in
-                if sweep >= self.burn_in and draw in places:
-                    users[..., places[draw]] = user_sample(chain)
-                    self._samples.keep(chain, places[draw])
-            if sweep == joining:
-                self.value_effects_ = fit_tilt(predicted, asked.codes - RANDOM)
-                del sampler
-                sampler = design.sampler(with_random=True)
-            yield float(np.mean(trace[-1])), None
+        return per_chain
 
     def _fold_in(self, cells: Cells, complete: bool) -> None:
         """New users' samples are large, so they are drawn a few at a time when they are needed."""

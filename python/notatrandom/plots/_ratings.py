@@ -1,0 +1,60 @@
+"""Plots of the frames from `selection_effect`, `item_averages` and `selection_sensitivity`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.checks import check_choice, check_integer
+from ._axes import given_or_new
+
+
+def selection_effect(table: pd.DataFrame, *, ax: Any = None) -> Any:
+    """The histograms of chosen and random ratings, with the difference of their means."""
+    ax = given_or_new(ax)
+    mean, shares = table.iloc[0], table.iloc[1:]
+    places = np.arange(len(shares))
+    ax.bar(places - 0.2, shares["chosen"], 0.4, label="chosen by users")
+    ax.bar(places + 0.2, shares["random"], 0.4, label="asked at random")
+    ax.set_xticks(places, map(str, shares.index))
+    ax.set(
+        xlabel="rating",
+        ylabel="share of ratings",
+        title=f"Chosen less random mean: {mean['difference']:.2f} "
+        f"({mean['lower']:.2f} to {mean['upper']:.2f})",
+    )
+    ax.legend()
+    return ax
+
+
+def item_averages(table: pd.DataFrame, *, n: int = 25, ax: Any = None) -> Any:
+    """The `n` best items' averages with their intervals, beside the averages that were observed."""
+    best = table.nlargest(check_integer("n", n), "average")
+    ax = given_or_new(ax, figsize=(6.4, 1.5 + 0.2 * len(best)))
+    places = -np.arange(len(best))
+    ax.hlines(places, best["lower"], best["upper"], color="C0")
+    ax.plot(best["average"], places, "o", color="C0", label="if everyone rated it")
+    ax.plot(best["observed"], places, "x", color="C1", label="observed")
+    ax.set_yticks(places, map(str, best.index))
+    ax.set(xlabel="average rating", ylabel="item")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return ax
+
+
+def selection_sensitivity(
+    table: pd.DataFrame, *, show: str = "average", n: int = 10, ax: Any = None
+) -> Any:
+    """The "average" or "rank" of the `n` items that rank best at some assumed effect."""
+    check_choice("show", show, ("average", "rank"))
+    ax = given_or_new(ax)
+    leaders = table.groupby("item")["rank"].min().nsmallest(check_integer("n", n)).index
+    lines = table.pivot_table(show, index="odds_ratio", columns="item")
+    for item in leaders:
+        ax.plot(lines[item], "o-", markersize=3, label=str(item))
+    ax.set_xscale("log")
+    ax.set_xticks(lines.index, [f"{ratio:g}" for ratio in lines.index])
+    ax.minorticks_off()
+    ax.set(xlabel="assumed odds of giving the top rating, against the bottom one", ylabel=show)
+    ax.yaxis.set_inverted(show == "rank")
+    ax.legend(title="item", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax

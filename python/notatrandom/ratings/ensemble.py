@@ -1,0 +1,225 @@
+"""`RatingEnsemble`: a blend of the rating models, weighted by how well they predict."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from .._base.cells import RANDOM, WITHHELD, Cells
+from .._base.checks import Seed, check_integer, draw_seed
+from .._base.codec import savable
+from .._base.loop import progress_bar
+from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
+from ._model import FeaturesModel, RatingModel
+from ._request import Audience
+from ._training import Training
+from .mixture import MultinomialMixture
+from .ordinal import OrdinalFactors
+from .rbm import ConditionalRBM
+
+_LEAST_WEIGHT = 0.05
+
+
+@savable("RatingEnsemble")
+class RatingEnsemble(FeaturesModel):
+    """Fits several rating models, and averages their predictions with weights that it learns.
+
+    The weights maximise the log score of cross-fitted predictions: of the random ratings if there
+    are some, and otherwise of held-out chosen ratings, with a warning that those cannot judge
+    selection. A model whose weight is under 5% is dropped.
+
+    Parameters
+    ----------
+    models : mapping from names to rating models, optional
+        By default ordinal factors, a conditional RBM and multinomial mixtures. Each is copied.
+    n_folds : int
+        Each model is fitted this many times to learn the weights, and once more to be kept.
+    max_ratings : int
+        With more ratings than this, the weights are learned on a sample of users.
+    random_state : int, Generator, RandomState or None
+        Decides the folds, and seeds each model that has no seed of its own.
+    verbose : bool
+        Show a progress bar.
+    n_jobs : int, optional
+        The number of threads, by default all that are allowed. It never changes the result.
+
+    Attributes
+    ----------
+    weights_ : Series
+        Each model's weight, by name.
+    log_scores_ : Series
+        Each model's cross-fitted mean log score.
+    models_ : dict
+        The fitted models that have weight, by name.
+    selection_ : str
+        That of the model with the most weight.
+    anchored_ : bool
+        Whether the weights were learned on random ratings.
+    users_, items_, scale_, scale_labels_ : ndarray
+    """
+
+    def __init__(
+        self,
+        models: Mapping[str, RatingModel] | None = None,
+        *,
+        n_folds: int = 3,
+        max_ratings: int = 300_000,
+        random_state: Seed = None,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.models = models
+        self.n_folds = n_folds
+        self.max_ratings = max_ratings
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _learn(self, training: Training) -> dict[str, object]:
+        self.anchored_ = training.has_random
+        if not self.anchored_:
+            warn(
+                "With no random_ratings the models are weighted by how well they predict held-out "
+                "chosen ratings, which cannot judge selection: predictions for unrated items may "
+                "be too favourable.",
+                SelectionWarning,
+            )
+        seed = draw_seed(self.random_state)
+        rng = np.random.default_rng(seed)
+        sample = _sample_of_users(training, check_integer("max_ratings", self.max_ratings), rng)
+        folds = list(_folds(sample, check_integer("n_folds", self.n_folds, minimum=2), rng))
+        candidates = self._contenders(seed)
+
+        with progress_bar(
+            len(candidates) * (len(folds) + 1), "RatingEnsemble", self.verbose
+        ) as bar:
+            likelihoods = np.empty((len(candidates), sum(len(test.codes) for _, test in folds)))
+            for row, (name, model) in enumerate(candidates.items()):
+                bar.set_postfix_str(name)
+                start = 0
+                for train, test in folds:
+                    likelihoods[row, start : start + len(test.codes)] = _held_out(
+                        model, train, test
+                    )
+                    start += len(test.codes)
+                    bar.update()
+            self.weights_ = pd.Series(
+                stacking_weights(likelihoods), list(candidates), name="weight"
+            )
+            self.log_scores_ = pd.DataFrame(np.log(likelihoods), list(candidates)).mean(axis=1)
+            self.models_ = {}
+            for name, model in candidates.items():
+                bar.set_postfix_str(name)
+                if self.weights_[name] > 0:
+                    self.models_[name] = _fitted(model, training)
+                bar.update()
+        self.selection_ = self.models_[self.weights_.idxmax()].selection_
+        return {name: model._user_states for name, model in self.models_.items()}
+
+    def _contenders(self, seed: int) -> dict[str, RatingModel]:
+        models = _standard_models(self.anchored_) if self.models is None else self.models
+        if (
+            not isinstance(models, Mapping)
+            or not models
+            or not all(isinstance(model, RatingModel) for model in models.values())
+        ):
+            raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')
+        return {name: model._seeded_copy(seed, self.n_jobs) for name, model in models.items()}
+
+    def _fold_in(self, cells: Cells, complete: bool) -> dict[str, object]:
+        return {name: model._fold_in(cells, complete) for name, model in self.models_.items()}
+
+    def _members(self, audience: Audience) -> Iterator[tuple[float, RatingModel, Audience]]:
+        for name, model in self.models_.items():
+            yield self.weights_[name], model, replace(audience, states=audience.states[name])
+
+    def _probabilities(
+        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        blend = np.zeros((len(rows), len(self._scale)))
+        for weight, model, own in self._members(audience):
+            blend += weight * model._probabilities(own, rows, items, given)
+        return blend
+
+    def _forget_users(self) -> None:
+        self.models_ = {name: model._without_users() for name, model in self.models_.items()}
+        super()._forget_users()
+
+
+def _standard_models(anchored: bool) -> dict[str, RatingModel]:
+    if not anchored:
+        return {
+            "ordinal factors": OrdinalFactors(),
+            "RBM": ConditionalRBM(selection="ignore"),
+            "mixture": MultinomialMixture(selection="ignore"),
+        }
+    return {
+        "ordinal factors": OrdinalFactors(),
+        "RBM, E-v": ConditionalRBM(selection="e-v"),
+        "mixture, CPT-v+": MultinomialMixture(selection="cpt-v"),
+        "mixture, Logit-vd": MultinomialMixture(selection="logit-vd"),
+    }
+
+
+def _sample_of_users(training: Training, max_ratings: int, rng: np.random.Generator) -> Training:
+    """Users at random up to `max_ratings`, those with random ratings first."""
+    cells = training.cells
+    if len(cells.codes) <= max_ratings:
+        return training
+    was_asked = np.diff(cells.where(cells.codes >= RANDOM).offsets) > 0
+    order = np.argsort(rng.random(cells.n_users) - was_asked)
+    n_kept = np.searchsorted(np.cumsum(np.diff(cells.offsets)[order]), max_ratings) + 1
+    return training.of_users(np.sort(order[:n_kept]))
+
+
+def _folds(
+    training: Training, n_folds: int, rng: np.random.Generator
+) -> Iterator[tuple[Training, Cells]]:
+    """What to train on and what to test on. There are none if too little could be held out."""
+    cells = training.cells
+    eligible = rng.permutation(
+        np.flatnonzero(cells.codes >= RANDOM if training.has_random else cells.codes < WITHHELD)
+    )
+    # Chosen ratings are plentiful, and hiding many would favour the simpler models.
+    n_parts = min(n_folds if training.has_random else max(n_folds, 10), len(eligible))
+    for part in np.array_split(eligible, n_parts)[:n_folds] if n_parts > 1 else ():
+        tested = np.zeros(len(cells.codes), bool)
+        tested[part] = True
+        rest = cells.where(~tested) if training.has_random else cells.hiding(tested)
+        yield replace(training, cells=rest), cells.where(tested)
+
+
+def _fitted(model: RatingModel, training: Training) -> RatingModel:
+    model = clone(model)
+    with model._fitting():
+        model._fit_training(training)
+    return model
+
+
+def _held_out(model: RatingModel, training: Training, test: Cells) -> np.ndarray:
+    """The probability of each test rating. Only the final fit's warnings are worth showing."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotAtRandomWarning)
+        model = _fitted(model, training)
+    given = "unrated" if training.has_random else "rated"
+    probabilities = model._probabilities(model._trained, test.users(), test.items, given)
+    return np.maximum(probabilities[np.arange(len(test.codes)), test.codes % RANDOM], 1e-300)
+
+
+def stacking_weights(likelihoods: np.ndarray) -> np.ndarray:
+    """The weights whose mixture of the rows has the best log score, with the small ones dropped."""
+    weights = np.full(len(likelihoods), 1 / len(likelihoods))
+    while likelihoods.size:
+        for _ in range(1000):  # EM
+            shares = weights[:, None] * likelihoods
+            weights, before = (shares / shares.sum(axis=0)).mean(axis=1), weights
+            if np.abs(weights - before).max() < 1e-5:
+                break
+        smallest = np.where(weights > 0, weights, np.inf).argmin()
+        if weights[smallest] >= _LEAST_WEIGHT:
+            break
+        weights[smallest] = 0
+    return weights

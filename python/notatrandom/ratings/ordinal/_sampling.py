@@ -1,0 +1,79 @@
+"""The schedule of a fit: which sweeps see the random ratings, and which states are kept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._base.cells import RANDOM
+from .._tilt import fit_tilt
+from ._chain import Design, Samples, predict_now, user_sample
+
+
+class Sampling:
+    """The random ratings join late in the burn-in. Until then the chains predict them, so the
+    tilt is fitted to predictions that have not seen them.
+    """
+
+    def __init__(
+        self, design: Design, seed: int, n_chains: int, n_sweeps: int, burn_in: int, per_chain: int
+    ) -> None:
+        self.trace: list[list[float]] = []
+        self._design, self._seed, self._n_sweeps = design, seed, n_sweeps
+        self._chains = [design.start(np.random.default_rng([seed, c])) for c in range(n_chains)]
+        usable = n_sweeps - burn_in
+        self._keep_at = {burn_in + (i + 1) * usable // per_chain - 1 for i in range(per_chain)}
+        self._samples = Samples.room_for(self._chains[0], per_chain * n_chains)
+        shape = (*user_sample(self._chains[0]).shape, per_chain * n_chains)
+        self._users = np.empty(shape, np.float32)
+        self._n_kept = 0
+
+        self._asked = design.cells.where(design.cells.codes >= RANDOM)
+        self._predicted = np.zeros((len(self._asked.codes), self._asked.n_levels))
+        self._last_unseen = max(0, burn_in * 9 // 10 - 1) if len(self._predicted) else -1
+
+    def sweeps(self) -> Iterator[tuple[float, None]]:
+        design = self._design
+        sampler = design.sampler(with_random=False)
+        for sweep in range(self._n_sweeps):
+            self.trace.append(
+                [
+                    sampler.sweep(chain, self._seed + c, sweep, design.n_threads)
+                    for c, chain in enumerate(self._chains)
+                ]
+            )
+            if self._last_unseen // 3 <= sweep <= self._last_unseen:
+                self._predict_asked()
+            if sweep == self._last_unseen:
+                del sampler  # its memory is free before the next one takes as much
+                sampler = design.sampler(with_random=True)
+            if sweep in self._keep_at:
+                self._keep()
+            yield float(np.mean(self.trace[-1])), None
+
+    def kept(self) -> tuple[Samples, np.ndarray]:
+        """The samples, and the users' own. A run that was ended early keeps at least its last."""
+        if not self._n_kept:
+            self._keep()
+        *shared, users = (
+            np.ascontiguousarray(array[..., : self._n_kept])
+            for array in (*vars(self._samples).values(), self._users)
+        )
+        return Samples(*shared), users
+
+    def tilt(self) -> np.ndarray:
+        if not len(self._predicted):
+            return np.zeros(self._asked.n_levels)
+        if not self._predicted.any():
+            self._predict_asked()
+        return fit_tilt(self._predicted, self._asked.codes - RANDOM)
+
+    def _predict_asked(self) -> None:
+        pairs = self._asked.users(), self._asked.items
+        for chain in self._chains:
+            self._predicted += predict_now(chain, *pairs, self._design.n_threads)
+
+    def _keep(self) -> None:
+        for chain in self._chains:
+            self._users[..., self._n_kept] = user_sample(chain)
+            self._samples.keep(chain, self._n_kept)
+            self._n_kept += 1
