@@ -6,9 +6,6 @@ from ._tables import imputed_values
 
 __all__ = [
     "imputed_values",
-from ._ratings import item_averages, selection_effect, selection_sensitivity
-
-__all__ = [
     "item_averages",
     "missing_patterns",
     "permutation_importance",
