@@ -2,6 +2,7 @@
 
 from ._missingness import missing_patterns
 from ._presence import permutation_importance, regularization_path, response_curves
+from ._ratings import item_averages, selection_effect, selection_sensitivity
 from ._tables import imputed_values
 
 __all__ = [
