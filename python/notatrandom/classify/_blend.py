@@ -13,6 +13,7 @@ from ._calibration import pooling_weights, tempered
 from ._completion import NOISE_FLOORS, quadratic_path
 from ._discriminant_training import generative_path
 from ._kernel_path import WIDTHS, kernel_path
+from ._kernels import REPAIRS
 from ._learners import logistic_path, neural_path, own_path
 from ._search import Grid, Predictor, Sample, Search
 from ._strategies import Learner, combined_path
@@ -27,7 +28,10 @@ _LEARNERS = {
         kernel_path,
         warp=True,
         grid={"width": WIDTHS},
-        built_in={"reduced": {}, "augmented": {"response_weight": [0.25]}},
+        built_in={
+            "reduced": {"repair": REPAIRS},
+            "augmented": {"repair": REPAIRS, "response_weight": [0.25]},
+        },
     ),
     "forest": Learner(forest_path, warp=False, built_in={"augmented": {}}),
     "boosting": Learner(boosting_path, warp=False, built_in={"augmented": {}}),
@@ -53,7 +57,7 @@ class Candidate:
 
     @property
     def grid(self) -> Grid:
-        return {**self.learner.grid, **self.learner.built_in.get(self.strategy, {})}
+        return {**self.learner.built_in.get(self.strategy, {}), **self.learner.grid}
 
 
 def candidates(learner: Any, strategy: str, sample: Sample) -> list[Candidate]:
@@ -69,7 +73,7 @@ def candidates(learner: Any, strategy: str, sample: Sample) -> list[Candidate]:
         names = ["logistic", "kernel", "forest", "boosting"]
         if len(sample.X) >= _ROWS_PER_COLUMN_FOR_NETWORK * max(sample.X.shape[1], 10):
             names.append("neural")
-        pairs = [(name, "augmented" if strategy == "auto" else strategy) for name in names]
+        pairs = [(name, strategies[-1]) for name in names]  # "augmented", given the choice
         if strategy == "auto":
             pairs += [("discriminant", "marginal"), ("quadratic", "marginal")]
             pairs += [("kernel", "mean")] if has_gaps else []

@@ -21,13 +21,12 @@ _DRAWS = 24
 
 
 def _mixture(
-    X: np.ndarray, sample: Sample, n_components: int, n_factors: int, noise_floor: float
+    X: np.ndarray, sample: Sample, n_components: int, n_factors: int, prior: Prior
 ) -> Mixture:
     """A rough fit to scaled rows, which is all that a classifier needs."""
     rng = np.random.default_rng(sample.seed)
     rows = X[rng.permutation(len(X))[:_MAX_ROWS]]
     rows = rows[pattern_order(rows)]
-    prior = Prior(2.0, np.full(X.shape[1], noise_floor))
     problem = FactorEM(Chunk(rows).statistics, prior, sample.n_threads)
     start = start_from(rows, n_components, n_factors, rng)
     return run_steps(problem.steps(start, accelerate=True), max_iter=20, tol=1e-3).state
@@ -49,7 +48,8 @@ class Completer:
             X = scaling(sample.X)
             sizes = sorted({min(size, len(X) // 50 + 1) for size in (2, 4, 8)})
             n_factors = min(X.shape[1] - 1, 8)
-            mixtures = [_mixture(X, sample, size, n_factors, 0.005) for size in sizes]
+            prior = Prior(0.5, np.full(X.shape[1], 0.005))
+            mixtures = [_mixture(X, sample, size, n_factors, prior) for size in sizes]
             sample.memo["completer"] = cls(scaling, mixtures, sample.seed)
         return sample.memo["completer"]
 
@@ -135,8 +135,9 @@ class ClassDensities:
 def quadratic_path(sample: Sample, *, noise_floor: float) -> Iterator[ClassDensities]:
     """A factor analyser for each class, with ever more factors."""
     classes = [sample.X[sample.y == c] for c in range(sample.n_classes)]
+    prior = Prior(2.0, np.full(sample.X.shape[1], noise_floor))
     for n_factors in sample.steps(factor_counts(sample)):
-        densities = [_mixture(rows, sample, 1, n_factors, noise_floor) for rows in classes]
+        densities = [_mixture(rows, sample, 1, n_factors, prior) for rows in classes]
         yield ClassDensities(sample.log_prior, densities)
 
 

@@ -1,5 +1,6 @@
 """The public estimator for kernel logistic regression."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -8,9 +9,9 @@ import numpy as np
 from .._base.checks import Seed, check_choice, check_integer, check_number
 from .._base.codec import savable
 from ._estimator import Classifier, is_auto
-from ._kernel_path import RESPONSE_WEIGHTS, WIDTHS, kernel_path
+from ._kernel_path import RESPONSE_WEIGHTS, WIDTHS, kernel_path, require_room
 from ._kernels import REPAIRS, Kernel
-from ._search import Path, searching
+from ._search import Grid, Predictor, Sample, searching
 from ._strategies import scaled
 
 _ROWS_FOR_TUNING = 6000
@@ -37,7 +38,7 @@ class KernelLogisticRegression(Classifier):
         The constant of the polynomial kernel.
     regularization : float or "auto", default="auto"
         The weight of the penalty.
-    repair : {"clip", "flip"}, default="clip"
+    repair : {"auto", "clip", "flip"}, default="auto"
         Whether the kernel's negative eigenvalues are dropped or change sign.
     n_landmarks : int or "auto", default="auto"
         The kernel is expanded on this many random training rows (Nystroem's method), and is exact
@@ -61,6 +62,7 @@ class KernelLogisticRegression(Classifier):
         The labels, and their shares of the training rows.
     gamma_, sigma_, regularization_ : float
         The settings in use.
+    repair_ : str
     n_landmarks_ : int
     n_features_in_ : int
     feature_names_in_ : ndarray of str
@@ -76,7 +78,7 @@ class KernelLogisticRegression(Classifier):
         degree: int = 2,
         kappa: float = 1.0,
         regularization: float | str = "auto",
-        repair: str = "clip",
+        repair: str = "auto",
         n_landmarks: int | str = "auto",
         scale: bool = True,
         categorical: Any = None,
@@ -101,47 +103,46 @@ class KernelLogisticRegression(Classifier):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from a table `X` with missing cells, and one label in `y` for each of its rows."""
         with self._fitting():
-            path = self._path()
             sample = self._read(X, y)
-            grid: dict[str, tuple[float, ...]] = {}
-            if self.kernel == "gaussian" and is_auto(self.sigma):
-                grid["width"] = WIDTHS
-            if is_auto(self.gamma) and np.isnan(sample.X).any():
-                grid["response_weight"] = RESPONSE_WEIGHTS
-
-            def tuned(sample: Any, **settings: float) -> Any:
-                inner = partial(path, **settings)
-                return (
-                    scaled(inner, self.kernel == "gaussian", sample)
-                    if self.scale
-                    else inner(sample)
-                )
-
+            fixed, grid = self._settings(sample)
+            path = partial(self._path, **fixed)
             label = type(self).__name__
             with searching(sample, label, self.verbose, max_rows=_ROWS_FOR_TUNING) as search:
-                if grid or is_auto(self.regularization):
-                    (fitted,) = search.refit([search.climb(tuned, grid)])
+                if grid or "penalty" not in fixed:
+                    (fitted,) = search.refit([search.climb(path, grid)])
                 else:
-                    fitted = search.fit_once(tuned)
+                    fitted = search.fit_once(path)
             self._predictor = fitted
             expansion = fitted.inner if self.scale else fitted
             self.gamma_, self.sigma_ = expansion.kernel.gamma, expansion.kernel.sigma
-            self.regularization_ = expansion.penalty
+            self.regularization_, self.repair_ = expansion.penalty, expansion.repair
             self.n_landmarks_ = len(expansion.landmarks)
         return self
 
-    def _path(self) -> Path:
+    def _path(self, sample: Sample, **settings: Any) -> Iterator[Predictor]:
+        path: Any = partial(kernel_path, **settings)
+        return scaled(path, self.kernel == "gaussian", sample) if self.scale else path(sample)
+
+    def _settings(self, sample: Sample) -> tuple[dict[str, Any], Grid]:
+        """The arguments of `kernel_path` that the user has fixed, and the ranges of the others."""
         gamma = 0.0 if is_auto(self.gamma) else check_number("gamma", self.gamma)
         sigma = 1.0 if is_auto(self.sigma) else check_number("sigma", self.sigma, strict=True)
-        penalty = n_landmarks = None
+        kernel = Kernel(self.kernel, gamma, sigma, self.degree, self.kappa)
+        fixed: dict[str, Any] = {"kernel": kernel}
         if not is_auto(self.regularization):
-            penalty = check_number("regularization", self.regularization, strict=True)
+            fixed["penalty"] = check_number("regularization", self.regularization, strict=True)
         if not is_auto(self.n_landmarks):
-            n_landmarks = check_integer("n_landmarks", self.n_landmarks)
-        return partial(
-            kernel_path,
-            kernel=Kernel(self.kernel, gamma, sigma, self.degree, self.kappa),
-            penalty=penalty,
-            repair=check_choice("repair", self.repair, REPAIRS),
-            n_landmarks=n_landmarks,
-        )
+            fixed["n_landmarks"] = check_integer("n_landmarks", self.n_landmarks)
+            require_room(len(sample.X), fixed["n_landmarks"])
+
+        grid: dict[str, Sequence[Any]] = {}
+        is_gaussian, has_gaps = self.kernel == "gaussian", np.isnan(sample.X).any()
+        if check_choice("repair", self.repair, ("auto", *REPAIRS)) != "auto":
+            fixed["repair"] = self.repair
+        elif is_gaussian and has_gaps:
+            grid["repair"] = REPAIRS
+        if is_gaussian and is_auto(self.sigma):
+            grid["width"] = WIDTHS
+        if has_gaps and is_auto(self.gamma):
+            grid["response_weight"] = RESPONSE_WEIGHTS
+        return fixed, grid

@@ -14,11 +14,12 @@ from ._kernels import Kernel, repaired_spectrum, squared_distances
 from ._search import Sample
 
 # sigma^2 over the mean squared distance, and gamma over the mean variance of a column.
-WIDTHS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0, 4.0)
+WIDTHS = (0.125, 0.25, 0.35, 0.5, 1.0, 2.0, 4.0)
 RESPONSE_WEIGHTS = (0.08, 0.25, 0.8)
 
 _RELATIVE_PENALTIES = [4.0**power for power in range(1, -9, -1)]
 _ROWS_PER_BLOCK = 2048
+_MANY_LANDMARKS = 2000
 
 
 @savable("KernelExpansion")
@@ -35,6 +36,7 @@ class KernelExpansion:
     coefficients: np.ndarray
     intercepts: np.ndarray
     penalty: float
+    repair: str
 
     def log_proba(self, X: np.ndarray) -> np.ndarray:
         similarities = self.kernel(filled(X, self.fills), self.landmarks)
@@ -61,7 +63,8 @@ def kernel_path(
         variance = column_means((X - column_means(X)) ** 2).mean()
         kernel = replace(kernel, gamma=float(response_weight * variance))
     if width is not None:
-        typical = squared_distances(landmarks[:300], landmarks[:300], kernel.gamma).mean()
+        some = landmarks[:: len(landmarks) // 300 + 1]
+        typical = squared_distances(some, some, kernel.gamma).mean()
         kernel = replace(kernel, sigma=float(np.sqrt(width * typical)) or 1.0)
     features, projection = _eigenfunctions(X, kernel, landmarks, repair)
     centres = features.mean(axis=0)
@@ -78,22 +81,29 @@ def kernel_path(
         weights = _minimise(weights, features, squares, targets, strength, tolerance)
         slopes, intercepts = weights[:-1], weights[-1] - centres @ weights[:-1]
         yield KernelExpansion(
-            kernel, landmarks, fills, projection @ slopes, intercepts, float(strength)
+            kernel, landmarks, fills, projection @ slopes, intercepts, float(strength), repair
         )
+
+
+def require_room(n_rows: int, n_landmarks: int) -> None:
+    n_landmarks = min(n_landmarks, n_rows)
+    require_memory(
+        8.0 * n_landmarks * (n_rows + 4 * n_landmarks),
+        f"A kernel of {n_rows:,} rows and {n_landmarks:,} landmarks",
+        "Lower n_landmarks.",
+    )
 
 
 def _landmarks(sample: Sample, wanted: int | None) -> np.ndarray:
     """Few columns need few landmarks, and many rows can afford only few."""
     n_rows, n_columns = sample.X.shape
     if wanted is None:
-        wanted = min(max(40 * n_columns, 400), 2000, max(10**8 // n_rows, 100))
-    size = min(wanted, n_rows)
-    require_memory(
-        8.0 * size * (n_rows + 4 * size),
-        f"A kernel of {n_rows:,} rows and {size:,} landmarks",
-        "Lower n_landmarks.",
-    )
-    return sample.X[np.random.default_rng(sample.seed).permutation(n_rows)[:size]]
+        wanted = min(max(40 * n_columns, 400), _MANY_LANDMARKS, max(10**8 // n_rows, 100))
+    elif not sample.is_final:
+        wanted = min(wanted, _MANY_LANDMARKS)
+    if wanted >= n_rows:
+        return sample.X.copy()
+    return sample.X[np.random.default_rng(sample.seed).permutation(n_rows)[:wanted]]
 
 
 def _eigenfunctions(
@@ -103,9 +113,12 @@ def _eigenfunctions(
 
     Nystroem's method divides by the roots of the landmarks' eigenvalues. An indefinite kernel has
     some near zero by chance, so each is raised to the size that its direction has over all the
-    rows. That changes nothing when every row is a landmark.
+    rows.
     """
     values, vectors = repaired_spectrum(kernel(landmarks, landmarks), repair)
+    if len(landmarks) == len(X):
+        roots = np.sqrt(np.abs(values))
+        return vectors * roots, vectors * (roots / values)
     features = np.empty((len(X), len(values)))
     for first in range(0, len(X), _ROWS_PER_BLOCK):
         rows = slice(first, first + _ROWS_PER_BLOCK)

@@ -1,6 +1,6 @@
 """Kernels between rows with gaps, and the repair of their spectra."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,11 @@ from scipy.linalg import eigh
 
 from .._base.checks import check_choice, check_integer, check_number, require_memory
 from .._base.codec import savable
-from .._base.columns import Columns
+from .._base.columns import EMPTY, NUMBER, Columns
 from ._features import Features, column_means, filled
 
 KERNELS = ("linear", "polynomial", "gaussian")
-REPAIRS = ("clip", "flip")
+REPAIRS = ("flip", "clip")
 
 
 @savable("Kernel")
@@ -120,6 +120,8 @@ def missing_kernel(
         check_choice("repair", repair, REPAIRS)
     reference = X if Y is None else Y
     columns = Columns.of(reference)
+    # A column that only X knows still counts towards the response indicators' distance.
+    columns = replace(columns, kinds=[NUMBER if kind == EMPTY else kind for kind in columns.kinds])
     values = columns.encode(reference)
     features = Features.of(columns, values)
     right = features(values)

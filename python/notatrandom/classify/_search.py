@@ -122,7 +122,7 @@ def together(walks: Iterable[Iterator[Predictor]], sample: Sample) -> Iterator[l
 
 
 def _improves(loss: float, before: float, share: float) -> bool:
-    return loss < before * (1 - share)
+    return loss < before * (1 - share) - 0.05 * share  # a loss near 0 can shrink for ever
 
 
 @dataclass(frozen=True, eq=False)

@@ -126,7 +126,7 @@ def _patterns_worth_a_model(known: np.ndarray) -> np.ndarray:
 
 
 def combined_path(
-    learner: Learner, strategy: str, sample: Sample, **settings: float
+    learner: Learner, strategy: str, sample: Sample, **settings: object
 ) -> Iterator[Predictor]:
     """Zeros, means and draws are filled in the original units; the rest work on scaled columns."""
     path: Path = partial(learner.path, **settings)
