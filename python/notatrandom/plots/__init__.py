@@ -1,13 +1,16 @@
 """Plots of the package's results. They need the `plot` extra, and return matplotlib axes."""
 
+from ._classification import decision_regions, kernel_repair
 from ._missingness import missing_patterns
 from ._presence import permutation_importance, regularization_path, response_curves
 from ._ratings import item_averages, selection_effect, selection_sensitivity
 from ._tables import imputed_values
 
 __all__ = [
+    "decision_regions",
     "imputed_values",
     "item_averages",
+    "kernel_repair",
     "missing_patterns",
     "permutation_importance",
     "regularization_path",
