@@ -61,7 +61,7 @@ class ResponsePattern:
             )
         # The first vector only repeats the degrees.
         directions = directions[1:][strengths[1:] > 1e-6 * strengths[0]].T
-        items = np.column_stack([np.log1p(counts), directions])
+        items = _columns(counts, directions)
         # An unknown item is likely an obscure one, but nobody has had the chance to pass it over.
         stranger = np.r_[np.quantile(items[:, 0], 0.25), np.zeros(directions.shape[1])]
         items = standardised(np.vstack([items, stranger]), *moments(items))
@@ -90,4 +90,11 @@ def _project(cells: Cells, projection: np.ndarray) -> np.ndarray:
     if len(projection) != cells.n_items:
         raise ValueError("The response pattern is for another set of items.")
     responses, counts = _responses(cells)
-    return np.column_stack([np.log1p(counts), responses @ projection])
+    return _columns(counts, responses @ projection)
+
+
+def _columns(counts: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """A singular vector grows with the root of the count. Taking that out leaves a position,
+    which is shrunk toward the centre where it rests on few ratings.
+    """
+    return np.column_stack([np.log1p(counts), vectors / np.sqrt(counts + 5)[:, None]])
