@@ -10,7 +10,7 @@ from .._base.codec import savable
 from .._base.em import Parameters, em_steps
 from .._base.loop import Run, run_steps
 from .._base.native import core
-from ..tables._factor_em import Chunk, pattern_order
+from ..tables._factor_em import Chunk, Prior, pattern_order
 from ..tables._factor_start import start_from
 from ..tables._mixture import Mixture
 from ._completion import factor_counts
@@ -59,6 +59,7 @@ class GenerativeEM:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
         self.n_threads = sample.n_threads
+        self._prior = Prior(_PRIOR_ROWS, np.zeros(sample.X.shape[1]))
         classes = (sample.X[sample.y == c] for c in range(sample.n_classes))
         self._chunks = [Chunk(rows[pattern_order(rows)]) for rows in classes]
 
@@ -80,7 +81,7 @@ class GenerativeEM:
             density = model.of_class(c)
             statistics = chunk.statistics(density, self.n_threads)
             objective += statistics.log_likelihood
-            objective += core().factors.log_prior(density.arrays, _PRIOR_ROWS)
+            objective += self._prior.log_density(density)
             moments.append(statistics.moments[0, :, : len(model.loadings)])
         update = _tied_maximum(np.array(moments), model.loadings.shape[1])
         return objective, vars(Discriminant(self._sample.log_prior, *update))
