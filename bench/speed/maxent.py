@@ -1,6 +1,7 @@
 """Maxent beside elapid, its passes on two threads, and its memory on large inputs."""
 
 import argparse
+import statistics
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -50,6 +51,14 @@ def made_up_sites(n_background: int) -> tuple[pd.DataFrame, np.ndarray]:
     return pd.DataFrame(X).add_prefix("layer"), y
 
 
+def typical_run(work: Callable[[int], object], n_threads: int) -> float:
+    """Short work is repeated for a tenth of a second, since its first run wakes the threads."""
+    times: list[float] = []
+    while sum(times) < 0.1:
+        times.append(seconds(partial(work, n_threads)))
+    return statistics.median(times)
+
+
 def on_two_threads(X: pd.DataFrame, y: np.ndarray) -> None:
     values = np.ascontiguousarray(X)
     features = Features.of(values, np.zeros(N_LAYERS), CLASSES, 10)
@@ -63,7 +72,7 @@ def on_two_threads(X: pd.DataFrame, y: np.ndarray) -> None:
         "whole fit": lambda n: nar.Maxent(n_jobs=n).fit(X, y),
     }
     for name, work in passes.items():
-        share = share_of_ideal_speedup(lambda n, work=work: seconds(partial(work, n)))
+        share = share_of_ideal_speedup(partial(typical_run, work))
         print(f"{name}, {len(y):,} sites: {share:.0%} of the ideal speed-up on two threads")
 
 
