@@ -20,7 +20,6 @@ class Auxiliary final : public Sampler {
         : Sampler(data, settings, start),
           panels_(Blocks::of_work(data.cells.offsets, panel_work, user_cost)),
           counted_as_(labels_) {
-        require(length(response_) == data.n_levels(), "each level needs a chance of being rated");
         for (double& mu : response_) {
             require(mu >= 0 && mu <= 1, "a chance of being rated is out of range");
             mu = std::clamp(mu, response_edge, 1 - response_edge);
@@ -103,7 +102,7 @@ void Auxiliary::score_panel(Block panel) {
         AlignedVector<double> logs(width_);
         for (Index i = task.begin; i < task.end; ++i) {
             score(panel.begin + i, logs.data());
-            panel_log_scales_[i] = normalise(logs.data(), &panel_likelihoods_[i * width_]);
+            panel_log_scales_[i] = exponentiate(logs.data(), &panel_likelihoods_[i * width_]);
         }
     });
 }
@@ -259,11 +258,7 @@ void Auxiliary::fill_table() {
             sums.back() += members + clusters_[k].size * log_unrated;
         }
     });
-    log_given_partition_ = totals.back();
-    for (Index v = 0; v < data_.n_levels(); ++v) {
-        log_given_partition_ +=
-            data_.chosen[v] * std::log(response_[v]) + data_.random[v] * std::log1p(-response_[v]);
-    }
+    log_given_partition_ = totals.back() + log_known_responses();
     for (Index k = data_.n_leans(); k < n_columns(); ++k) {
         if (clusters_[k].size == 0) totals[k] = impossible;
     }

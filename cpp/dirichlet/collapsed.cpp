@@ -23,10 +23,9 @@ class Collapsed final : public Sampler {
             logs_[from] = log_likelihood_without(user);
             resize(from, -1);
             Index to = draw_column_from_logs(logs_.data());
-            if (is_new(to)) {
-                to = open_column(to);
-                fill_column(to);
-            }
+            if (is_new(to))
+                to = clusters_[from].size == 0 && clusters_[from].lean == to ? from
+                                                                             : open_column(to);
             resize(to, 1);
             if (to == from) continue;
             recount(from, user, -1);
@@ -48,27 +47,35 @@ class Collapsed final : public Sampler {
         return likelihood.log();
     }
 
-    float log_count(Index slot, Index column) const {
-        const Cluster& cluster = clusters_[column];
-        return std::log(static_cast<float>(data_.prior(cluster.lean)[slot] + cluster.counts[slot]));
+    // Sets the column's entries at slot(0) ... slot(n - 1) to sign(i) log(c + phi), eight at a
+    // time.
+    template <class Slot, class Sign>
+    void fill_entries(Index column, Index n, const Slot& slot, const Sign& sign) {
+        const auto& counts = clusters_[column].counts;
+        const auto& prior = data_.prior(clusters_[column].lean);
+        logs_of_counts_.resize(std::max(length(logs_of_counts_), padded(n)));
+        float* logs = logs_of_counts_.data();
+        for (Index i = 0; i < n; ++i)
+            logs[i] = static_cast<float>(prior[slot(i)] + counts[slot(i)]);
+        std::fill(logs + n, logs + padded(n), 1.0F);
+        for (Index i = 0; i < n; i += lanes)
+            as_fixed<lanes>(logs + i) = as_fixed<lanes>(logs + i).log();
+        for (Index i = 0; i < n; ++i) entry(slot(i), column) = sign(i) * logs[i];
     }
 
     void recount(Index column, Index user, int change) {
         count(clusters_[column], user, change);
         const auto slots = data_.slots_of(user);
-        for (Index i = 0; i < length(slots); i += 2) {
-            entry(slots[i], column) = log_count(slots[i], column);
-            entry(slots[i + 1], column) = -log_count(slots[i + 1], column);
-        }
+        fill_entries(
+            column, length(slots), [&](Index i) { return slots[i]; },
+            [](Index i) { return i % 2 == 0 ? 1.0F : -1.0F; });
     }
 
     void fill_column(Index column) override {
-        for (Index slot = 0; slot < data_.n_slots(); ++slot) {
-            entry(slot, column) = log_count(slot, column);
-        }
-        for (Index item = 0; item < data_.n_items(); ++item) {
-            entry(data_.extra_slot(item), column) *= -1;
-        }
+        const auto stride = static_cast<std::uint32_t>(data_.first_slot(1));
+        fill_entries(
+            column, data_.n_slots(), [](Index i) { return i; },
+            [&](Index i) { return static_cast<std::uint32_t>(i + 1) % stride > 0 ? 1.0F : -1.0F; });
     }
 
     double log_evidence(Cluster& cluster, bool) override {
@@ -81,6 +88,8 @@ class Collapsed final : public Sampler {
             if (cluster.size > 0) log_given_partition_ += log_evidence(cluster, false);
         }
     }
+
+    AlignedVector<float> logs_of_counts_;
 };
 
 }  // namespace

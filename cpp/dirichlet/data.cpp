@@ -47,6 +47,7 @@ double Data::log_marginal(Span<const std::int32_t> counts, Index lean, Block ite
     LogProduct above;
     LogProduct below;
     for (Index item = items.begin; item < items.end; ++item) {
+        if (!with_selection && counts[extra_slot(item)] == 0) continue;
         Index known = 0;
         for (Index slot = first_slot(item); slot < extra_slot(item); ++slot) {
             above.times_rising(phi[slot], counts[slot]);

@@ -30,6 +30,14 @@ void draw_multinomial(Index count, Index n_levels, const Odds& odds, Stream& str
     std::array<double, cell::withheld> up_to;
     double total = 0;
     for (Index v = 0; v < n_levels; ++v) up_to[v] = total += odds(v);
+    if (count <= 3 * n_levels) {  // a few uniforms cost less than a binomial for each level
+        for (; count > 0; --count) {
+            const double point = stream.uniform() * total;
+            take(std::count_if(&up_to[0], &up_to[n_levels - 1],
+                               [&](double edge) { return edge < point; }),
+                 1.0);
+        }
+    }
     for (Index v = n_levels - 1; count > 0; --v) {
         const Index share = v == 0 ? count : stream.binomial(count, odds(v) / up_to[v]);
         take(v, static_cast<double>(share));

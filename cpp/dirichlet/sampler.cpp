@@ -1,8 +1,7 @@
 #include "dirichlet/sampler.hpp"
 
 #include <new>
-
-#include "core/softmax.hpp"
+#include <numeric>
 
 namespace nar::dirichlet {
 
@@ -24,10 +23,12 @@ Sampler::Sampler(const Data& data, const Settings& settings, const Start& start)
     require(length(labels_) == data.n_users(), "each user needs a cluster");
     require_within(start.labels, 0, length(start.leans), "a cluster is out of range");
     require_within(start.leans, 0, data.n_leans(), "a lean is out of range");
+    require(length(response_) == (data.with_selection ? data.n_levels() : 0),
+            "with selection, each level needs a chance of being rated");
     require(concentration_ >= 1e-12 && concentration_ <= 1e12, "alpha is out of range");
     for (Index lean = 0; lean < data.n_leans(); ++lean) clusters_.push_back(empty_cluster(lean));
     for (const Index lean : start.leans) clusters_.push_back(empty_cluster(lean));
-    widen_table();
+    rebuild_table({});
     for (Index user = 0; user < data.n_users(); ++user) {
         labels_[user] += static_cast<std::int32_t>(data.n_leans());
         resize(labels_[user], 1);
@@ -38,13 +39,23 @@ Sampler::Sampler(const Data& data, const Settings& settings, const Start& start)
 void Sampler::sweep(int n_threads) {
     n_threads_ = n_threads;
     scaled_likelihood_ = {};
-    log_scales_ = -data_.n_users() * std::log(data_.n_users() - 1 + concentration_);
+    log_scales_ =
+        log_known_responses() - data_.n_users() * std::log(data_.n_users() - 1 + concentration_);
     if (settings_.reassign) reassign_users();
     for (Index i = 0; i < settings_.n_split_merge; ++i) split_or_merge();
     if (data_.n_leans() > 1) update_leans();
     if (settings_.learn_concentration) update_concentration();
-    if (padded(data_.n_leans() + n_clusters() + 1) < width_) pack_columns();
+    if (padded(data_.n_leans() + n_clusters() + lanes / 2) < width_) pack_columns();
     update_parameters();
+}
+
+double Sampler::log_known_responses() const {
+    double sum = 0;
+    for (Index v = 0; v < length(response_); ++v) {
+        sum +=
+            data_.chosen[v] * std::log(response_[v]) + data_.random[v] * std::log1p(-response_[v]);
+    }
+    return sum;
 }
 
 Index Sampler::n_clusters() const {
@@ -56,47 +67,57 @@ Cluster Sampler::empty_cluster(Index lean) const {
     return {0, lean, std::vector<std::int32_t>(data_.n_slots()), by_slot, by_slot};
 }
 
-void Sampler::widen_table() {
+// Makes the table as wide as the clusters need. Its first columns are the old ones in `kept`.
+void Sampler::rebuild_table(Span<const Index> kept) {
     const Index width = padded(n_columns());
-    AlignedVector<float> wider(data_.n_slots() * width);
+    AlignedVector<float> rebuilt(data_.n_slots() * width);
     for (Index slot = 0; slot < data_.n_slots(); ++slot) {
-        std::copy_n(table().row(slot), width_, &wider[slot * width]);
+        for (Index k = 0; k < length(kept); ++k) rebuilt[slot * width + k] = entry(slot, kept[k]);
     }
-    table_ = std::move(wider);
+    table_ = std::move(rebuilt);
     width_ = width;
-    masses_.resize(width);
-    set_concentration(concentration_);
     logs_.resize(width);
     likelihoods_.resize(width);
+    masses_.assign(width, 0);
+    for (Index column = 0; column < n_columns(); ++column) resize(column, 0);
+    set_concentration(concentration_);
 }
 
+// An emptied cluster of the same lean is the cheapest: its column may still be that of a new one.
 Index Sampler::open_column(Index lean) {
-    for (Index column = data_.n_leans(); column < n_columns(); ++column) {
-        if (clusters_[column].size > 0) continue;
-        clusters_[column].lean = lean;
-        return column;
+    Index column = n_columns();
+    for (Index k = n_columns() - 1; !is_new(k); --k) {
+        if (clusters_[k].size > 0) continue;
+        if (clusters_[k].lean == lean) return k;
+        column = k;
     }
-    if (n_columns() > settings_.room) throw std::bad_alloc();
-    clusters_.push_back(empty_cluster(lean));
-    if (n_columns() > width_) widen_table();
-
-    return n_columns() - 1;
+    if (column == n_columns()) {
+        if (n_columns() > settings_.room) throw std::bad_alloc();
+        clusters_.push_back(empty_cluster(lean));
+        if (n_columns() > width_) {
+            std::vector<Index> all(width_);
+            std::iota(all.begin(), all.end(), 0);
+            rebuild_table(all);
+        }
+    }
+    clusters_[column].lean = lean;
+    for (Index slot = 0; slot < data_.n_slots(); ++slot) entry(slot, column) = entry(slot, lean);
+    return column;
 }
 
 // Drops the columns of empty clusters, which cost as much to add up as the others.
 void Sampler::pack_columns() {
     label(labels_);
     for (auto& label : labels_) label += static_cast<std::int32_t>(data_.n_leans());
-    const auto is_empty = [](const Cluster& cluster) { return cluster.size == 0; };
-    clusters_.erase(std::remove_if(clusters_.begin() + data_.n_leans(), clusters_.end(), is_empty),
-                    clusters_.end());
-    width_ = 0;
-    masses_.clear();
-    widen_table();
+    std::vector<Index> kept;
+    std::vector<Cluster> clusters;
     for (Index column = 0; column < n_columns(); ++column) {
-        if (!is_new(column)) resize(column, 0);
-        fill_column(column);
+        if (!is_new(column) && clusters_[column].size == 0) continue;
+        kept.push_back(column);
+        clusters.push_back(std::move(clusters_[column]));
     }
+    clusters_ = std::move(clusters);
+    rebuild_table(kept);
 }
 
 void Sampler::resize(Index column, Index change) {
@@ -107,11 +128,15 @@ void Sampler::count(Cluster& cluster, Index user, int change) const {
     for (const auto slot : data_.slots_of(user)) cluster.counts[slot] += change;
 }
 
-double Sampler::normalise(const double* logs, float* likelihoods) const {
+// The floor keeps products clear of subnormals, and is far below what `draw_column` trusts.
+double Sampler::exponentiate(const double* logs, float* likelihoods) const {
     const double top = as_array(logs, n_columns()).maxCoeff();
-    for (Index k = 0; k < n_columns(); ++k) likelihoods[k] = static_cast<float>(logs[k] - top);
-    std::fill(likelihoods + n_columns(), likelihoods + width_, static_cast<float>(impossible));
-    return top + softmax(likelihoods, width_);
+    for (Index first = 0; first < width_; first += lanes) {
+        Eigen::Array<float, lanes, 1> shifted;
+        for (int i = 0; i < lanes; ++i) shifted[i] = static_cast<float>(logs[first + i] - top);
+        as_fixed<lanes>(likelihoods + first) = shifted.max(-80.0F).min(0.0F).exp();
+    }
+    return top;
 }
 
 Index Sampler::draw_column(const float* likelihoods, double log_scale) {
@@ -136,7 +161,7 @@ Index Sampler::draw_column(const float* likelihoods, double log_scale) {
 
 Index Sampler::draw_column_from_logs(double* logs) {
     for (Index k = 0; k < n_columns(); ++k) logs[k] = masses_[k] > 0 ? logs[k] : impossible;
-    const Index column = draw_column(likelihoods_.data(), normalise(logs, likelihoods_.data()));
+    const Index column = draw_column(likelihoods_.data(), exponentiate(logs, likelihoods_.data()));
     require(column >= 0, "a likelihood is not finite");
     return column;
 }

@@ -51,13 +51,16 @@ class Sampler : public Chain {
     Matrix<const float> table() const { return {table_.data(), data_.n_slots(), width_}; }
     float& entry(Index slot, Index column) { return table_[slot * width_ + column]; }
 
+    // The known cells' factors of mu and 1 - mu, which no cluster changes.
+    double log_known_responses() const;
+
     // The column of an empty cluster. Invalidates references to clusters, and may widen the table.
     Index open_column(Index lean);
     void resize(Index column, Index change);
     void count(Cluster& cluster, Index user, int change) const;
 
     // From log-likelihoods to scaled likelihoods. Returns the log of what they were divided by.
-    double normalise(const double* logs, float* likelihoods) const;
+    double exponentiate(const double* logs, float* likelihoods) const;
 
     // A column, with chances in proportion to mass times likelihood. Likelihoods that are too small
     // to be trusted in single precision give -1.
@@ -83,7 +86,7 @@ class Sampler : public Chain {
 
     Index n_clusters() const;
     Cluster empty_cluster(Index lean) const;
-    void widen_table();
+    void rebuild_table(Span<const Index> kept);
     void pack_columns();
     void update_concentration();
     void set_concentration(double concentration);
