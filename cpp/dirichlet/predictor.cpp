@@ -23,6 +23,8 @@ struct Predictor::Item {
     Matrix<const float> counts;  // levels x atoms
     const float* totals;
     const float* unrated;
+
+    void likelihoods(int code, Eigen::ArrayXf& out) const;
 };
 
 // In proportion to P(value, rated) and P(value, unrated).
@@ -43,24 +45,25 @@ Predictor::Predictor(const Samples& samples)
       unrated_(samples.has_selection() ? totals_.size() : 0),
       log_all_unrated_(samples.n_atoms()) {
     const Index n_atoms = samples.n_atoms();
+    Eigen::ArrayXf totals(n_atoms);
+    Eigen::ArrayXf unrated(n_atoms);
     for (Index d = 0; d <= samples.n_items(); ++d) {
+        const bool is_real = d < samples.n_items();
         const auto counts = [&](Index v) { return as_array(item(d).counts.row(v), n_atoms); };
-        auto totals = as_array(&totals_[d * n_atoms], n_atoms);
+        totals.setZero();
         for (Index v = 0; v < samples.n_levels; ++v) totals += counts(v);
-        if (samples.has_selection()) {
-            auto unrated = as_array(&unrated_[d * n_atoms], n_atoms);
-            for (Index v = 0; v < samples.n_levels; ++v) {
-                unrated += (1 - as_array(samples.response.row(v), n_atoms)) * counts(v);
-            }
-            unrated = (unrated / totals).max(least_likelihood);
-        }
-        if (d == samples.n_items()) break;
-        for (Index v = 0; v < samples.n_levels; ++v) {
+        as_array(&totals_[d * n_atoms], n_atoms) = totals;
+        for (Index v = 0; v < samples.n_levels && is_real; ++v) {
             as_array(&typical_counts_[v * n_atoms], n_atoms) += counts(v) / totals;
         }
-        for (Index a = 0; a < n_atoms && samples.has_selection(); ++a) {
-            log_all_unrated_[a] += std::log(unrated_[d * n_atoms + a]);
+        if (!samples.has_selection()) continue;
+        unrated.setZero();
+        for (Index v = 0; v < samples.n_levels; ++v) {
+            unrated += (1 - as_array(samples.response.row(v), n_atoms)) * counts(v);
         }
+        unrated = (unrated / totals).max(least_likelihood);
+        as_array(&unrated_[d * n_atoms], n_atoms) = unrated;
+        for (Index a = 0; a < n_atoms && is_real; ++a) log_all_unrated_[a] += std::log(unrated[a]);
     }
 }
 
@@ -74,26 +77,20 @@ Predictor::Item Predictor::item(Index index) const {
             unrated_.empty() ? nullptr : &unrated_[d * n_atoms]};
 }
 
-namespace {
-
 // The likelihood of a cell in each atom, less a factor of mu that all of a sweep's atoms share.
-template <class Item>
-void cell_likelihoods(const Item& item, int code, Eigen::ArrayXf& out) {
-    const Index n_atoms = item.counts.cols;
+void Predictor::Item::likelihoods(int code, Eigen::ArrayXf& out) const {
+    const Index n_atoms = counts.cols;
     if (code >= 0 && cell::is_known(code)) {
-        out =
-            as_array(item.counts.row(cell::level(code)), n_atoms) / as_array(item.totals, n_atoms);
-    } else if (code == no_evidence || item.unrated == nullptr) {
+        out = as_array(counts.row(cell::level(code)), n_atoms) / as_array(totals, n_atoms);
+    } else if (code == no_evidence || unrated == nullptr) {
         out.setOnes(n_atoms);
     } else if (code == unrated_cell) {
-        out = as_array(item.unrated, n_atoms);
+        out = as_array(unrated, n_atoms);
     } else {
-        out = 1 - as_array(item.unrated, n_atoms);
+        out = 1 - as_array(unrated, n_atoms);
     }
     out = out.max(least_likelihood);
 }
-
-}  // namespace
 
 // Mass times likelihood, normalised within each sweep.
 void Predictor::weigh_newcomer(const Users& users, Index row, float* weights) const {
@@ -106,7 +103,7 @@ void Predictor::weigh_newcomer(const Users& users, Index row, float* weights) co
     Eigen::ArrayXf likelihoods(n_atoms);
     for (Index i = cells.begin(row); i < cells.end(row); ++i) {
         const Item rated = item(cells.columns[i]);
-        cell_likelihoods(rated, cells.codes[i], likelihoods);
+        rated.likelihoods(cells.codes[i], likelihoods);
         if (rest_unrated) likelihoods /= as_array(rated.unrated, n_atoms);
         for (Index a = 0; a < n_atoms; ++a) product[a] *= likelihoods[a];
         if ((i - cells.begin(row)) % run == run - 1) {
@@ -168,7 +165,7 @@ Predictor::Joint Predictor::member_joint(const Item& item, Span<const std::int32
 Predictor::Joint Predictor::newcomer_joint(const Item& item, const float* weights, int own) const {
     const Index n_atoms = samples_.n_atoms();
     Eigen::ArrayXf scaled;
-    cell_likelihoods(item, own, scaled);
+    item.likelihoods(own, scaled);
     scaled = as_array(weights, n_atoms) / (scaled * as_array(item.totals, n_atoms));
     Joint joint(samples_.n_levels);
     for (Index v = 0; v < samples_.n_levels; ++v) {

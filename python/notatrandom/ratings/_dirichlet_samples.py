@@ -34,21 +34,24 @@ class Keeper:
         self._n_eligible, self._max_bytes, self._n_leans = n_eligible, max_bytes, n_leans
         self._spacing = math.ceil(n_eligible / most_kept)
         self._kept: dict[int, list[Sample]] = {}
+        self._n_bytes = 0
 
     def wants(self, sweeps_left: int) -> bool:
         return sweeps_left < self._n_eligible and sweeps_left % self._spacing == 0
 
     def keep(self, sweeps_left: int, samples: list[Sample]) -> None:
         self._kept[sweeps_left] = samples
-        while self._kept.keys() - {0} and self._n_bytes() > self._max_bytes:
+        self._n_bytes += self._bytes_of(samples)
+        while self._n_bytes > self._max_bytes and self._kept.keys() - {0}:
             self._spacing *= 2
             self._kept = {left: kept for left, kept in self._kept.items() if self.wants(left)}
+            self._n_bytes = self._bytes_of(self.samples())
 
     def samples(self) -> list[Sample]:
         return [sample for kept in self._kept.values() for sample in kept]
 
-    def _n_bytes(self) -> int:
-        return sum(sample.n_bytes(self._n_leans) for sample in self.samples())
+    def _bytes_of(self, samples: list[Sample]) -> int:
+        return sum(sample.n_bytes(self._n_leans) for sample in samples)
 
 
 @savable("DirichletAtoms")

@@ -92,6 +92,14 @@ class RatingModel(Model, ABC):
         probabilities = self._probabilities(audience, *pairs, "unrated")
         return summarise(probabilities, self.scale_, "mean").reshape(items.shape)
 
+    def _rescored(
+        self, audience: Audience, rows: np.ndarray, top: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Short lists that were ranked in single precision, scored and sorted as by `predict`."""
+        means = np.where(top < 0, -np.inf, self._means(audience, rows, np.maximum(top, 0)))
+        order = np.argsort(-means, axis=1, kind="stable")
+        return np.take_along_axis(top, order, axis=1), np.take_along_axis(means, order, axis=1)
+
     def _forget_users(self) -> None:
         """Drop all data on users from this shallow copy. Extend it if a family keeps more."""
         self._users = Ids(self._users.values[:0].copy(), "user")

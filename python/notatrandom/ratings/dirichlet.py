@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._base.cells import Cells
 from .._base.chains import check_sweeps, summarise_chains, warn_if_chains_disagree
@@ -31,6 +30,7 @@ from ._training import Training
 _TRACED = ("n_clusters", "log_probability", "log_likelihood", "concentration")
 _BYTES_PER_SLOT = 24  # of one cluster in one chain, while its table is being widened
 _WEIGHTS_PER_BLOCK = 2**22
+_DEFAULT_WORK = 2e8  # ratings visited by one chain
 
 
 @savable("DirichletProcessMixture")
@@ -51,8 +51,12 @@ class DirichletProcessMixture(RatingModel):
         Each cluster starts with this many imagined ratings of each item for each level of the
         scale, shared out like the item's own ratings. A larger count gives more clusters, which
         differ less.
-    n_sweeps : int
-        The sweeps of each chain, with the burn-in.
+    n_leans : int
+        A cluster's prior leans harsh or generous, to one of this many degrees. With 1 there is no
+        lean, as in the thesis, which predicts sparse ratings far less well.
+    n_sweeps : int, optional
+        The sweeps of each chain, with the burn-in. By default 400, and as few as 50 for many
+        ratings or many items.
     burn_in : int, optional
         The first sweeps, which are not used. By default, half of them.
     n_chains : int
@@ -93,16 +97,18 @@ class DirichletProcessMixture(RatingModel):
     response_probabilities_ : ndarray (levels,)
         The posterior mean chance that a value gets rated. Not there if selection was ignored.
     traces_ : dict of ndarray (chains, sweeps)
-        "n_clusters", "log_probability" and "concentration" after each sweep, with the burn-in.
+        "n_clusters", "concentration", "log_probability" (of the data and the partition) and
+        "log_likelihood" (of the data under the mixture) for each sweep, with the burn-in.
         CPT-v adds "response_probabilities", as (chains, sweeps, levels).
     diagnostics_ : DataFrame
         The mean, std, r_hat and ess (effective sample size) of what was sampled, after the burn-in.
-    n_samples_ : int
-        The number of states that were kept.
+    n_sweeps_, burn_in_, n_samples_ : int
+        The sweeps that each chain ran, those left out, and the states kept from all the chains.
     users_, items_, scale_, scale_labels_ : ndarray
     """
 
     _atoms: Atoms
+    traces_: dict[str, np.ndarray]
     _shown: int  # the sample that labels_ and profiles_ describe
 
     def __init__(
@@ -112,7 +118,7 @@ class DirichletProcessMixture(RatingModel):
         concentration: float | None = None,
         prior_count: float = 2.0,
         n_leans: int = 7,
-        n_sweeps: int = 400,
+        n_sweeps: int | None = None,
         burn_in: int | None = None,
         n_chains: int = 2,
         n_initial_clusters: int = 20,
@@ -141,7 +147,9 @@ class DirichletProcessMixture(RatingModel):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> np.ndarray:
-        n_sweeps, burn_in = check_sweeps(self.n_sweeps, self.burn_in)
+        self.selection_ = self._choose_selection(self.selection, ("cpt-v",), training.has_random)
+        self.anchored_ = training.has_random and self.selection_ != "ignore"
+        n_sweeps, burn_in = check_sweeps(self._sweeps_for(training.cells), self.burn_in)
         n_chains = check_integer("n_chains", self.n_chains)
         keeper = Keeper(
             n_sweeps - burn_in,
@@ -149,11 +157,10 @@ class DirichletProcessMixture(RatingModel):
             1e6 * check_number("max_megabytes", self.max_megabytes, strict=True),
             check_integer("n_leans", self.n_leans),
         )
-        self.selection_ = self._choose_selection(self.selection, ("cpt-v",), training.has_random)
-        self.anchored_ = training.has_random and self.selection_ != "ignore"
         tally = Tally.of(training.cells)
         prior = self._prior(tally)
-        self._sample(self._start_chains(training.cells, tally, prior), keeper)
+        self._sample(self._start_chains(training.cells, tally, prior), n_sweeps, keeper)
+        self.burn_in_ = burn_in if burn_in < self.n_sweeps_ else self.n_sweeps_ // 2  # if cut short
 
         samples = keeper.samples()
         self._atoms, members = Atoms.of(samples, prior)
@@ -161,8 +168,19 @@ class DirichletProcessMixture(RatingModel):
         self._shown = len(samples) - n_chains + best
         self._sizes = np.bincount(samples[self._shown].labels)
         self._items, self._scale = training.items, training.scale
-        self._diagnose(burn_in, tally)
+        self._diagnose(tally, len(training.cells.codes))
         return members
+
+    def _sweeps_for(self, cells: Cells) -> int:
+        if self.n_sweeps is not None:
+            return self.n_sweeps
+        # Under CPT-v each sweep draws every profile, at the cost of some 25 ratings for each slot.
+        slot_cost = 4 if self.selection_ == "ignore" else 25
+        work = len(cells.codes) + slot_cost * cells.n_items * cells.n_levels
+        usual = int(np.clip(_DEFAULT_WORK / work, 50, 400))
+        if self.burn_in is None:
+            return usual
+        return check_integer("burn_in", self.burn_in, minimum=0) + usual // 2
 
     def _prior(self, tally: Tally) -> np.ndarray:
         count = check_number("prior_count", self.prior_count, low=1e-3, high=1e6)
@@ -210,7 +228,7 @@ class DirichletProcessMixture(RatingModel):
             )
         return chains
 
-    def _sample(self, chains: list[Any], keeper: Keeper) -> None:
+    def _sample(self, chains: list[Any], n_sweeps: int, keeper: Keeper) -> None:
         """Run the chains, and set `traces_`."""
         n_threads, rows = self._threads, []
 
@@ -222,7 +240,7 @@ class DirichletProcessMixture(RatingModel):
             keeper.keep(sweeps_left, samples)
 
         def sweeps() -> Iterator[tuple[float, list[Any]]]:
-            for left in reversed(range(self.n_sweeps)):
+            for left in reversed(range(n_sweeps)):
                 summaries = _sweep(chains, n_threads)
                 rows.append(
                     np.array([[getattr(s, x) for x in _TRACED] + s.response for s in summaries])
@@ -233,7 +251,7 @@ class DirichletProcessMixture(RatingModel):
 
         run = run_steps(
             sweeps(),
-            max_iter=self.n_sweeps,
+            max_iter=n_sweeps,
             label="DirichletProcessMixture",
             verbose=self.verbose,
             callback=self.callback,
@@ -245,25 +263,31 @@ class DirichletProcessMixture(RatingModel):
         if self.selection_ != "ignore":
             self.traces_["response_probabilities"] = table[:, :, len(_TRACED) :].copy()
 
-    def _diagnose(self, burn_in: int, tally: Tally) -> None:
-        n_run = self.traces_["n_clusters"].shape[1]
-        self._burn_in = burn_in if burn_in < n_run else n_run // 2  # a callback may have ended it
+    def _diagnose(self, tally: Tally, n_cells: int) -> None:
         traces = {name: self._settled(name) for name in _TRACED}
         if self.concentration is not None:
             del traces["concentration"]
+        # Overlapping clusters trade users slowly, which R-hat shows and predictions do not. So a
+        # quantity is warned of only if its standard deviation is above these.
+        harmless = {
+            "n_clusters": 0.3 * traces["n_clusters"].mean(),
+            "log_likelihood": 0.003 * n_cells,
+        }
         if self.selection_ != "ignore" and not self.anchored_:
             by_level = np.moveaxis(self._settled("response_probabilities"), 2, 0)
             for label, draws in zip(self._scale.labels, by_level, strict=True):
-                traces[f"P(rated | {label})"] = draws
+                name = f"P(rated | {label})"
+                traces[name], harmless[name] = draws, 0.1 * draws.mean()
             profiles = self.profiles_.reshape(self.n_clusters_, -1).T
             mu = self.response_probabilities_
             if doubt := doubt_about_selection(tally, mu, self.weights_, profiles):
                 warn(f'{doubt} Pass random_ratings, or use selection="ignore".', SelectionWarning)
-        self.diagnostics_: pd.DataFrame = summarise_chains(traces)
-        warn_if_chains_disagree(self.diagnostics_, type(self).__name__)
+        self.diagnostics_ = table = summarise_chains(traces)
+        wide = [name for name, spread in harmless.items() if table.loc[name, "std"] > spread]
+        warn_if_chains_disagree(table.loc[wide], type(self).__name__)
 
     def _settled(self, name: str) -> np.ndarray:
-        return self.traces_[name][:, self._burn_in :]
+        return self.traces_[name][:, self.burn_in_ :]
 
     @property
     def concentration_(self) -> float:
@@ -274,6 +298,10 @@ class DirichletProcessMixture(RatingModel):
         if getattr(self, "selection_", "ignore") == "ignore":
             raise AttributeError("response_probabilities_ needs a fit with a model of selection.")
         return self._settled("response_probabilities").mean(axis=(0, 1))
+
+    @property
+    def n_sweeps_(self) -> int:
+        return self.traces_["n_clusters"].shape[1]
 
     @property
     def n_samples_(self) -> int:
@@ -357,9 +385,7 @@ class DirichletProcessMixture(RatingModel):
             top[block], _ = core().ratings.rank_products(
                 weights, *tables, barred.native(), block, candidates, n, self._threads
             )
-        means = np.where(top < 0, -np.inf, self._means(audience, rows, np.maximum(top, 0)))
-        order = np.argsort(-means, axis=1, kind="stable")
-        return np.take_along_axis(top, order, axis=1), np.take_along_axis(means, order, axis=1)
+        return self._rescored(audience, rows, top)
 
 
 def _users_of(audience: Audience) -> tuple[Any, np.ndarray, bool]:

@@ -304,7 +304,4 @@ class MultinomialMixture(RatingModel):
         top, _ = core().ratings.rank_products(
             weights, *tables, barred.native(), np.arange(len(rows)), candidates, n, self._threads
         )
-        # Score the short lists again in double precision, to agree with `predict`.
-        means = np.where(top < 0, -np.inf, self._means(audience, rows, np.maximum(top, 0)))
-        order = np.argsort(-means, axis=1, kind="stable")
-        return np.take_along_axis(top, order, axis=1), np.take_along_axis(means, order, axis=1)
+        return self._rescored(audience, rows, top)
