@@ -137,6 +137,16 @@ def test_tiny_and_wide_tables(model, shape):
     np.testing.assert_allclose(proba.sum(axis=1), 1)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_category_with_many_levels_is_used_without_leaking_labels(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.integers(200, size=(4000, 2))
+    y = np.where(rng.random(4000) < 0.8, X[:, 0] % n_classes, rng.integers(n_classes, size=4000))
+    model = nar.MissingDataClassifier("logistic", "mean", categorical=[0], random_state=0)
+    assert model.fit(X[:2000, :1], y[:2000]).score(X[2000:, :1], y[2000:]) > 0.8
+    assert model.fit(X[:600, 1:], y[:600]).blend_.log_loss[0] > np.log(n_classes) - 0.02
+
+
 def test_many_blank_rows_are_learned_from():
     y = np.arange(60) % 2
     X = np.where(y, np.nan, np.arange(60.0))[:, None]

@@ -30,7 +30,8 @@ def test_exported_networks_predict_as_scikit_learn_does(n_classes):
 def test_exported_forest_predicts_as_scikit_learn_does(core):
     forest = RandomForestClassifier(8, random_state=0).fit(*gaussian_classes(n_classes=3, apart=1))
     X = gaussian_classes(1200, n_classes=3, seed=1)[0].astype(np.float32)
-    np.testing.assert_allclose(export_forest(forest).sums(X), forest.predict_proba(X))
+    exported = export_forest([tree.tree_ for tree in forest])
+    np.testing.assert_allclose(exported.sums(X), forest.predict_proba(X))
 
 
 def grown(core, X, gradients, curvatures, **changes):

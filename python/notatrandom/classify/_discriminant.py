@@ -66,8 +66,8 @@ class FactorDiscriminant(Classifier):
     weights_ : ndarray of shape (C,)
         The fitted class probabilities, which discriminative training moves away from the shares.
     means_ : ndarray of shape (C, D)
-        In the original units. A category with over two levels has a feature for each, and a
-        column with nothing known has none.
+        In the original units. A category with over two levels becomes several features, and a
+        column with nothing known becomes none.
     loadings_ : ndarray of shape (D, Q)
     noise_variance_ : ndarray of shape (D,)
     regularization_ : float

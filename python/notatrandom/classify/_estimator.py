@@ -12,7 +12,7 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_
 from .._base.checks import Seed, draw_seed
 from .._base.columns import Columns
 from .._base.model import Model
-from ._features import Features
+from ._features import learn_features
 from ._search import Predictor, Sample
 
 # With this many blank training rows, being blank is evidence like any other pattern.
@@ -32,13 +32,13 @@ class Classifier(ClassifierMixin, Model):
         values = columns.encode(X, self)
         self.classes_, codes = _coded_labels(y, len(values))
         self._columns = columns
-        self._features = Features.of(columns, values)
+        seed = draw_seed(self.random_state)
+        self._features, features = learn_features(columns, values, codes, seed)
         columns.report_to(self)
         self.class_prior_ = np.bincount(codes) / len(codes)
         self._knows_blank_rows = bool(_blank(values).sum() >= _BLANK_ROWS_TO_LEARN_FROM)
         columns.warn_of_empty(values[:0] if self._knows_blank_rows else values)
-        seed = draw_seed(self.random_state)
-        return Sample(self._features(values), codes, len(self.classes_), seed, self._threads)
+        return Sample(features, codes, len(self.classes_), seed, self._threads)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class.

@@ -1,5 +1,6 @@
-"""From coded columns to a learner's inputs: indicators for categories, and a common scale."""
+"""From coded columns to a learner's inputs: numbers for categories, and a common scale."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,44 +8,78 @@ import numpy as np
 from .._base.codec import savable
 from .._base.columns import EMPTY, TEXT, Columns
 
-_MAX_INDICATORS = 100
+_MAX_INDICATORS = 32
+_SHARE_FOLDS = 5
+_SHARE_PRIOR_ROWS = 10
 _KNOTS = 33
 
 
 @savable("Features")
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Feature j copies column `sources[j]`, or says if it is at `levels[j]` where that is not -1.
+    """Feature j copies column `sources[j]`, or looks its code up in `tables[j]` if there is one.
 
-    The indicators of a missing category are all missing. Rarer levels than a column's hundred
-    commonest have no indicator of their own.
+    A table says whether each level is a certain one, or gives a class's share of each level's rows.
     """
 
     sources: np.ndarray
-    levels: np.ndarray
+    tables: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, columns: Columns, values: np.ndarray) -> "Features":
-        pairs: list[tuple[int, int]] = []
+    def of(cls, columns: Columns, shares: Mapping[int, np.ndarray] | None = None) -> "Features":
+        """A category gets an indicator for each level, unless `shares` has tables for it."""
+        sources: list[int] = []
+        tables = {}
         for d, n_levels in enumerate(columns.n_levels):
             if n_levels > 2:
-                codes = values[~np.isnan(values[:, d]), d].astype(np.int64)
-                commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MAX_INDICATORS]
-                pairs += [(d, level) for level in sorted(commonest)]
+                for table in shares[d] if shares and d in shares else np.eye(n_levels):
+                    tables[len(sources)] = table
+                    sources.append(d)
             elif columns.kinds[d] not in (EMPTY, TEXT):
-                pairs.append((d, -1))
-        if not pairs:
-            raise ValueError(
-                "Every column of X is empty or free text. Add a feature to learn from."
-            )
-        return cls(*np.array(pairs).T.copy())
+                sources.append(d)
+        if not sources:
+            raise ValueError("Every column of X is empty or free text. Add a feature to use.")
+        return cls(np.array(sources), tables)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         features = np.take(values, self.sources, axis=1)
-        coded = self.levels >= 0
-        codes = features[:, coded]
-        features[:, coded] = np.where(np.isnan(codes), np.nan, codes == self.levels[coded])
+        for j, table in self.tables.items():
+            codes = filled(features[:, j], -1).astype(np.int64)
+            features[:, j] = np.append(table, np.nan)[codes]
         return features
+
+
+def learn_features(
+    columns: Columns, values: np.ndarray, y: np.ndarray, seed: int
+) -> tuple[Features, np.ndarray]:
+    """The features for new rows, and those of the training rows.
+
+    A category with many levels is replaced by the classes' shares of each level. A training row
+    takes these from the other folds, or they would give its label away.
+    """
+    large = np.flatnonzero(columns.n_levels > _MAX_INDICATORS)
+
+    def learned_from(rows: np.ndarray) -> Features:
+        shares = {d: _class_shares(values[:, d], columns.n_levels[d], y, rows) for d in large}
+        return Features.of(columns, shares)
+
+    features = learned_from(np.ones(len(y), dtype=bool))
+    X = features(values)
+    if len(large):
+        fold = np.random.default_rng([seed, 1]).permutation(len(y)) % _SHARE_FOLDS
+        for k in range(_SHARE_FOLDS):
+            X[fold == k] = learned_from(fold != k)(values[fold == k])
+    return features, X
+
+
+def _class_shares(codes: np.ndarray, n_levels: int, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each class's share of the marked rows at each level, less its share of them all."""
+    used = rows & ~np.isnan(codes)
+    counts = np.zeros((y.max() + 1, n_levels))
+    np.add.at(counts, (y[used], codes[used].astype(np.int64)), 1)
+    expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=0) / max(used.sum(), 1)
+    excess = (counts - expected) / (counts.sum(axis=0) + _SHARE_PRIOR_ROWS)
+    return excess[1:] if len(excess) == 2 else excess
 
 
 def column_means(X: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
 from .._base.checks import check_choice, check_integer, check_number, require_memory
 from .._base.codec import savable
@@ -63,7 +62,7 @@ def squared_distances(X: np.ndarray, Y: np.ndarray, gamma: float) -> np.ndarray:
 
 def repaired_spectrum(matrix: np.ndarray, repair: str) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues that a repair keeps, still signed, and their eigenvectors."""
-    values, vectors = eigh(matrix, driver="evd")
+    values, vectors = np.linalg.eigh(matrix)  # unlike SciPy's, it releases the GIL
     kept = (values if repair == "clip" else np.abs(values)) > 1e-11 * np.abs(values).max()
     return values[kept], vectors[:, kept]
 
@@ -122,9 +121,8 @@ def missing_kernel(
     columns = Columns.of(reference)
     # A column that only X knows still counts towards the response indicators' distance.
     columns = replace(columns, kinds=[NUMBER if kind == EMPTY else kind for kind in columns.kinds])
-    values = columns.encode(reference)
-    features = Features.of(columns, values)
-    right = features(values)
+    features = Features.of(columns)
+    right = features(columns.encode(reference))
     left = right if Y is None else features(columns.encode(X))
     require_memory(
         8.0 * len(right) * (2 * len(left) + (4 * len(right) if repair else 0)),

@@ -1,4 +1,4 @@
-"""Tree ensembles as plain arrays: scikit-learn's random forest, and gradient boosting.
+"""Tree ensembles as plain arrays: a forest of scikit-learn's trees, and gradient boosting.
 
 Boosting is our own because scikit-learn's histogram version keeps its trees private, so they
 could not be saved. Both send a missing cell down the side that suited the training rows.
@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.ensemble import RandomForestClassifier
+from sklearn import config_context
+from sklearn.tree import DecisionTreeClassifier
 
 from .._base.codec import savable
 from .._base.native import core
@@ -55,30 +56,42 @@ class Trees:
 
 def forest_path(sample: Sample) -> Iterator[Trees]:
     """One random forest, with each node shrunk toward its parent by less and less."""
-    n_rows, n_columns = sample.X.shape
-    forest = RandomForestClassifier(
-        150 if sample.is_final else 40,
-        criterion="entropy",
-        min_samples_leaf=2,
-        max_features=int(np.ceil(np.sqrt(n_columns))),
-        max_samples=_FOREST_ROWS if n_rows > _FOREST_ROWS else None,
-        random_state=sample.sklearn_seed,
-    ).fit(sample.X, sample.y)
+    forest = _grow_forest(sample, 150 if sample.is_final else 40)
     trees = export_forest(forest)
-    sizes = np.concatenate([tree.tree_.weighted_n_node_samples for tree in forest.estimators_])
-    del forest
-    prior = sample.counts / n_rows / len(trees.roots)
+    sizes = np.concatenate([tree.weighted_n_node_samples for tree in forest])
+    prior = np.exp(sample.log_prior) / len(forest)
     for shrinkage in sample.steps(_FOREST_SHRINKAGES):
         yield replace(trees, values=_shrunk(trees, sizes, prior, shrinkage))
 
 
-def export_forest(forest: Any) -> Trees:
+def _grow_forest(sample: Sample, n_trees: int) -> list[Any]:
+    """Tree by tree, since RandomForestClassifier resets the warning filters of other threads."""
+    n_rows, n_columns = sample.X.shape
+    X = sample.X.astype(np.float32)
+    rng = np.random.RandomState(sample.sklearn_seed)
+    learner = DecisionTreeClassifier(
+        criterion="entropy",
+        min_samples_leaf=2,
+        max_features=int(np.ceil(np.sqrt(n_columns))),
+        random_state=rng,
+    )
+    forest = []
+    with config_context(skip_parameter_validation=True):
+        for _ in range(n_trees):
+            drawn = rng.randint(n_rows, size=min(n_rows, _FOREST_ROWS))
+            forest.append(learner.fit(X, sample.y, np.bincount(drawn, minlength=n_rows)).tree_)
+    return forest
+
+
+def export_forest(forest: Sequence[Any]) -> Trees:
+    """The mean of scikit-learn's trees, each given as its `tree_`."""
+
     def nodes(tree: Any) -> Nodes:
         left, right = tree.children_left, tree.children_right
         links = [tree.feature, left, right, np.where(tree.missing_go_to_left, left, right)]
-        return np.column_stack(links), tree.threshold, tree.value[:, 0] / len(forest.estimators_)
+        return np.column_stack(links), tree.threshold, tree.value[:, 0] / len(forest)
 
-    return Trees.of([nodes(estimator.tree_) for estimator in forest.estimators_])
+    return Trees.of([nodes(tree) for tree in forest])
 
 
 def _shrunk(trees: Trees, sizes: np.ndarray, prior: np.ndarray, shrinkage: float) -> np.ndarray:
