@@ -22,7 +22,11 @@ def by_imputer(table: pd.DataFrame, seed: int) -> pd.DataFrame:
 def by_miceforest(table: pd.DataFrame, seed: int, **options: int) -> pd.DataFrame:
     import miceforest
 
-    kernel = miceforest.ImputationKernel(table, random_state=seed, **options)
+    # Its default matching takes log odds, and fails on a rare level whose probability is 0.
+    matching = {name: "fast" if c.dtype == "category" else "normal" for name, c in table.items()}
+    kernel = miceforest.ImputationKernel(
+        table, mean_match_strategy=matching, random_state=seed, **options
+    )
     kernel.mice(3)
     return kernel.complete_data()
 

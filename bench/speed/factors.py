@@ -1,4 +1,4 @@
-"""`FactorMixture` beside ppca-rs, `Imputer` beside miceforest, and the gain from a second thread."""
+"""`FactorMixture` beside ppca-rs, `Imputer` beside miceforest, and the gain from two threads."""
 
 import argparse
 import warnings

@@ -32,7 +32,7 @@ def people(n_rows=200, seed=0):
             "member": pd.array(noisy() > 0, dtype="boolean"),
             "plan": pd.cut(noisy(), [-9, -0.5, 0.5, 9], labels=["small", "medium", "large"]),
             "pet": np.where(noisy() > 0, "cat", "None"),
-            "joined": (pd.Timestamp("2020") + pd.to_timedelta(noisy() * 99, unit="D")).round("s"),
+            "joined": (pd.Timestamp("2020") + pd.to_timedelta(noisy() * 99, unit="D")).round("D"),
         },
         index=np.arange(n_rows)[::-1] * 3,
     )
@@ -70,6 +70,7 @@ def test_fills_keep_types_bounds_and_known_cells(fitted):
         assert_frame_equal(filled.mask(table.isna()), table)
         assert filled.dtypes.equals(table.dtypes)
         assert filled["income"].between(table["income"].min(), table["income"].max()).all()
+        assert filled["joined"].dt.normalize().equals(filled["joined"])
         assert set(filled["pet"]) == {"cat", "None"}
 
 

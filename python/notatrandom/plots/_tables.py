@@ -58,7 +58,8 @@ def imputed_values(
         ax.set_title(f"{name} ({frame[name].isna().mean():.0%} missing)", parse_math=False)
         ax.set_ylabel("share")
         ax.spines[["top", "right"]].set_visible(False)
-    axes[0].legend(frameon=False)
+    axes[0].set_ylim(top=1.2 * axes[0].get_ylim()[1])
+    axes[0].legend(frameon=False, ncols=2, loc="upper center")
     return axes
 
 

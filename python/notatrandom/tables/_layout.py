@@ -15,6 +15,7 @@ from ._outliers import trusted_range
 _NUMBER_FLOOR = 1e-4
 _CONTRAST_FLOOR = 0.25
 _SUMMARY_FLOOR = 0.05
+_DAY = 86_400.0
 
 
 @savable("CategoryColumn")
@@ -74,7 +75,9 @@ class Layout:
             if kind == CATEGORY or two_steps:
                 layout.parts.append(_category(known, rng))
             else:
-                layout.parts.append(NumberColumn.of(known, trusted_range(values, d, is_category)))
+                trusted = trusted_range(values, d, is_category)
+                units = [1.0] if kind == NUMBER else [_DAY, 1.0]
+                layout.parts.append(NumberColumn.of(known, trusted, units))
         return layout._summarised(values)
 
     def _summarised(self, values: np.ndarray) -> tuple["Layout", dict[int, np.ndarray]]:
@@ -148,9 +151,7 @@ class Layout:
             if isinstance(part, CategoryColumn):
                 values[:, self.places[j]] = cells[:, j] + part.origin
             else:
-                values[:, self.places[j]] = (
-                    np.rint(cells[:, j]) + 0.0 if part.whole else cells[:, j]
-                )
+                values[:, self.places[j]] = part.rounded(cells[:, j])
         return values
 
 

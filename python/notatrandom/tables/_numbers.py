@@ -18,22 +18,24 @@ _NODES, _NODE_WEIGHTS = hermegauss(12)
 class NumberColumn:
     """Maps a column to unit scale: linearly, or if `warped` and it is skewed, to normal scores.
 
-    Fills stay from `low` to `high`. A value outside `trusted` counts as unknown. `knots` holds
-    values and their normal scores, or None if the column is not skewed. `graininess` is the share
-    of variance that rounding to the column's own steps would add.
+    Fills stay from `low` to `high`, and are multiples of `unit` unless that is 0. A value outside
+    `trusted` counts as unknown. `graininess` is the share of variance that rounding to the column's
+    own steps would add. `knots` holds values and their normal scores if the column is skewed.
     """
 
     low: float
     high: float
     trusted: tuple[float, float]
-    whole: bool
+    unit: float
     centre: float
     scale: float
     graininess: float
     knots: np.ndarray | None
 
     @classmethod
-    def of(cls, known: np.ndarray, trusted: tuple[float, float]) -> "NumberColumn":
+    def of(
+        cls, known: np.ndarray, trusted: tuple[float, float], units: list[float]
+    ) -> "NumberColumn":
         distinct, counts = np.unique(known, return_counts=True)
         inside = (distinct >= trusted[0]) & (distinct <= trusted[1])
         distinct, counts = distinct[inside], counts[inside]
@@ -43,11 +45,14 @@ class NumberColumn:
         standard = (known - centre) / scale
         skewed = abs(np.mean(standard**3)) > 1 or np.mean(standard**4) > 6
         knots = _knots(distinct, counts) if skewed and len(distinct) >= 5 else None
-        whole = bool((distinct == np.rint(distinct)).all())
-        return cls(distinct[0], distinct[-1], trusted, whole, centre, scale, step**2 / 12, knots)
+        unit = next((unit for unit in units if not (distinct % unit).any()), 0.0)
+        return cls(distinct[0], distinct[-1], trusted, unit, centre, scale, step**2 / 12, knots)
 
     def screened(self, values: np.ndarray) -> np.ndarray:
         return np.where((values >= self.trusted[0]) & (values <= self.trusted[1]), values, np.nan)
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        return np.rint(values / self.unit) * self.unit + 0.0 if self.unit else values
 
     def forward(self, values: np.ndarray, warped: bool) -> np.ndarray:
         if warped and self.knots is not None:
