@@ -93,7 +93,8 @@ class Summer {
 // Each block holds its own sums, so their number is bounded by memory as well.
 Blocks row_blocks(Index n_rows, Index n_sums) {
     constexpr Index fewest_tiles = 16;
-    const Index most_blocks = std::clamp<Index>((Index{1} << 24) / n_sums, 2, 32);
+    constexpr Index most_sums = 16'000'000;
+    const Index most_blocks = std::clamp<Index>(most_sums / n_sums, 2, 32);
     const Index n_tiles = (n_rows + tile_rows - 1) / tile_rows;
     const Index n_blocks = std::clamp<Index>(n_tiles / fewest_tiles, 1, most_blocks);
     return Blocks::of_size(n_rows, (n_tiles + n_blocks - 1) / n_blocks * tile_rows);
