@@ -57,7 +57,7 @@ class Candidate:
 
     @property
     def grid(self) -> Grid:
-        return {**self.learner.built_in.get(self.strategy, {}), **self.learner.grid}
+        return {**self.learner.grid, **self.learner.built_in.get(self.strategy, {})}
 
 
 def candidates(learner: Any, strategy: str, sample: Sample) -> list[Candidate]:

@@ -31,12 +31,13 @@ class MissingDataClassifier(Classifier):
         `predict_proba`, its scores are calibrated on held-out rows. "auto" also tries a random
         forest, boosted trees and, if `strategy` is "auto" too, two Gaussian discriminants.
     strategy : {"auto", "zero", "mean", "multiple", "reduced", "augmented"}, default="auto"
-        - "zero", "mean": fill the gaps with that value, in the original units.
+        - "zero": fill the gaps with zero, in the original units.
+        - "mean": fill them with the column's mean.
         - "multiple": learn on several completions drawn from mixtures of factor analysers, and
           average the probabilities.
         - "reduced": a model for each common pattern of known columns, trained on the rows that
           know at least those. Other patterns share one model's weights.
-        - "augmented": fill the centred columns with zero, and add which cells were known.
+        - "augmented": as "mean", and add indicators of which cells were known.
         - "auto": blend several. A gap in a column that had next to none in training is averaged
           over draws, so a feature may go missing only at prediction.
     categorical : list of names or positions, or a mask, optional

@@ -137,12 +137,12 @@ class KernelLogisticRegression(Classifier):
 
         grid: dict[str, Sequence[Any]] = {}
         is_gaussian, has_gaps = self.kernel == "gaussian", np.isnan(sample.X).any()
+        if is_gaussian and is_auto(self.sigma):
+            grid["width"] = WIDTHS
         if check_choice("repair", self.repair, ("auto", *REPAIRS)) != "auto":
             fixed["repair"] = self.repair
         elif is_gaussian and has_gaps:
             grid["repair"] = REPAIRS
-        if is_gaussian and is_auto(self.sigma):
-            grid["width"] = WIDTHS
         if has_gaps and is_auto(self.gamma):
             grid["response_weight"] = RESPONSE_WEIGHTS
         return fixed, grid

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.codec import savable
 from ._completion import multiply_imputed
-from ._features import Scaling, column_means, filled
+from ._features import Scaling, filled
 from ._search import Grid, Path, Predictor, Sample, together, walk
 
 _MAX_PATTERNS = 24
@@ -48,29 +48,26 @@ def scaled(path: Path, warp: bool, sample: Sample) -> Iterator[Predictor]:
         yield Scaled(scaling, step)
 
 
-@savable("Filled")
+@savable("ZeroFilled")
 @dataclass(frozen=True, eq=False)
-class Filled:
-    """Gaps take `fills`, and the columns in `flagged` each add a response indicator."""
+class ZeroFilled:
+    """Gaps become zeros, and the columns in `flagged` each add a response indicator."""
 
-    fills: np.ndarray
     flagged: np.ndarray
     inner: Predictor
 
     def log_proba(self, X: np.ndarray) -> np.ndarray:
-        return self.inner.log_proba(_filled_and_flagged(X, self.fills, self.flagged))
+        return self.inner.log_proba(_filled_and_flagged(X, self.flagged))
 
 
-def _filled_and_flagged(X: np.ndarray, fills: np.ndarray, flagged: np.ndarray) -> np.ndarray:
-    return np.hstack([filled(X, fills), ~np.isnan(X[:, flagged])])
+def _filled_and_flagged(X: np.ndarray, flagged: np.ndarray) -> np.ndarray:
+    return np.hstack([filled(X), ~np.isnan(X[:, flagged])])
 
 
-def _filling(path: Path, sample: Sample, *, means: bool, flags: bool) -> Iterator[Predictor]:
-    X = sample.X
-    fills = column_means(X) if means else np.zeros(X.shape[1])
-    flagged = _distinct_gappy_columns(X) if flags else np.arange(0)
-    for step in path(sample.with_features(_filled_and_flagged(X, fills, flagged))):
-        yield Filled(fills, flagged, step)
+def _zero_filled(path: Path, sample: Sample, *, flags: bool = False) -> Iterator[Predictor]:
+    flagged = _distinct_gappy_columns(sample.X) if flags else np.arange(0)
+    for step in path(sample.with_features(_filled_and_flagged(sample.X, flagged))):
+        yield ZeroFilled(flagged, step)
 
 
 def _distinct_gappy_columns(X: np.ndarray) -> np.ndarray:
@@ -104,7 +101,7 @@ def _by_pattern(path: Path, sample: Sample) -> Iterator[Predictor]:
 
     def walks() -> Iterator[Iterator[Predictor]]:
         # In a weighted sum of centred columns, a zero leaves its column out.
-        yield _filling(path, sample, means=False, flags=False)
+        yield _zero_filled(path, sample)
         for pattern in patterns:
             rows = sample.rows(known[:, pattern].all(axis=1))
             yield walk(path, rows.with_features(rows.X[:, pattern]))
@@ -128,15 +125,15 @@ def _patterns_worth_a_model(known: np.ndarray) -> np.ndarray:
 def combined_path(
     learner: Learner, strategy: str, sample: Sample, **settings: object
 ) -> Iterator[Predictor]:
-    """Zeros, means and draws are filled in the original units; the rest work on scaled columns."""
+    """Zeros and draws are filled in the original units. After centring, a zero is the mean."""
     path: Path = partial(learner.path, **settings)
     on_scaled = partial(scaled, path, learner.warp)
     if strategy in learner.built_in:
         return on_scaled(sample)
+    if strategy == "zero":
+        return _zero_filled(on_scaled, sample)
     if strategy == "multiple":
         return multiply_imputed(on_scaled, sample)
     if strategy == "reduced":
         return scaled(partial(_by_pattern, path), learner.warp, sample)
-    if strategy == "augmented":
-        return scaled(partial(_filling, path, means=False, flags=True), learner.warp, sample)
-    return _filling(on_scaled, sample, means=strategy == "mean", flags=False)
+    return scaled(partial(_zero_filled, path, flags=strategy == "augmented"), learner.warp, sample)

@@ -22,7 +22,7 @@ Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _FOREST_ROWS = 8000
 _FOREST_SHRINKAGES = (16.0, 4.0, 1.0, 0.25)
-_BOOSTING_ROUNDS = (20, 30, 45, 70, 100, 150, 220, 330, 500, 750, 1100)
+_BOOSTING_ROUNDS = (20, 30, 45, 70, 100, 150, 220, 330, 500, 750)
 
 
 @savable("Trees")
@@ -114,8 +114,8 @@ def boosting_path(sample: Sample) -> Iterator[Trees]:
     targets = sample.one_hot
     log_odds = sample.log_prior
     scores = np.tile(log_odds, (n_rows, 1))
-    # Two classes' steps mirror each other, and so count twice in the log odds.
-    rate = 0.04 if sample.n_classes == 2 else 0.1
+    # The more classes there are, the less one tree can do for each.
+    rate = min(0.04 * (sample.n_classes - 1), 0.25)
     trees: list[Nodes] = []
     for n_rounds in sample.steps(_BOOSTING_ROUNDS):
         while len(trees) < n_rounds:
