@@ -38,6 +38,7 @@ from .ratings.ensemble import RatingEnsemble
 from .ratings.evaluation import evaluate
 from .ratings.mixture import MultinomialMixture
 from .ratings.ordinal import OrdinalFactors
+from .ratings.partitioned import DaskRatings
 from .ratings.protocols import cross_validate_users
 from .ratings.rbm import ConditionalRBM
 from .ratings.simulation import simulate_ratings
@@ -51,6 +52,7 @@ __version__ = _version("notatrandom")
 __all__ = [
     "ConditionalRBM",
     "ConvergenceWarning",
+    "DaskRatings",
     "DataWarning",
     "Diagnosis",
     "DirichletProcessMixture",

@@ -152,10 +152,17 @@ class Columns:
 
     def warn_of_empty(self, values: np.ndarray) -> None:
         """Warn of columns, and of rows of the encoded training table, with nothing known."""
+        self.warn_of_empty_count(count_empty_rows(values))
+
+    def warn_of_empty_count(self, n_rows: int) -> None:
         if empty := self.labels_of(EMPTY):
             warn(f"Nothing is known in the columns {empty}, so they are not used.", DataWarning)
-        if count := np.isnan(values).all(axis=1).sum():
-            warn(f"Nothing is known in {count} row(s), so they get the prior.", DataWarning)
+        if n_rows:
+            warn(f"Nothing is known in {n_rows} row(s), so they get the prior.", DataWarning)
+
+
+def count_empty_rows(values: np.ndarray) -> int:
+    return int(np.isnan(values).all(axis=1).sum())
 
 
 def _column(data: np.ndarray | pd.DataFrame, place: int) -> pd.Series:

@@ -11,6 +11,20 @@ def is_polars(table: Any) -> bool:
     return type(table).__module__.startswith("polars") and hasattr(table, "get_columns")
 
 
+def is_dask(data: Any) -> bool:
+    """Whether this is a Dask collection, or `DaskRatings`."""
+    return type(data).__module__.startswith("dask") or hasattr(type(data), "_on_dask_workers")
+
+
+def refuse_dask(data: Any) -> None:
+    if is_dask(data):
+        raise TypeError(
+            "Dask input is taken only by MultinomialMixture.fit, FactorMixture.fit and "
+            "DaskRatings. Here, pass data in memory: .compute() on it or on a sample. "
+            "To predict, call the fitted model on each partition with .map_partitions."
+        )
+
+
 def has_names(table: Any) -> bool:
     """Whether the table labels its columns, and so is matched by name."""
     return (
@@ -26,6 +40,7 @@ def as_table(table: Any) -> np.ndarray | pd.DataFrame:
 
     The result may share memory with `table`.
     """
+    refuse_dask(table)
     if sparse.issparse(table):
         raise TypeError(
             "Sparse input is not supported: a cell that is not stored could be 0 or missing. "

@@ -114,7 +114,8 @@ class RatingModel(Model, ABC):
         Parameters
         ----------
         train : Ratings, or a frame with the columns user, item and rating
-            The ratings that users chose to give.
+            The ratings that users chose to give. `MultinomialMixture` also takes a Dask frame or
+            `DaskRatings`; it then keeps nothing about users, and predicts through `history=`.
         y : None
             The ratings are in `train`, so a `y` is refused.
         random_ratings : Ratings or frame, optional
@@ -125,8 +126,11 @@ class RatingModel(Model, ABC):
         """
         refuse_y(y)
         with self._fitting():
-            self._fit_training(Training.gather(train, random_ratings, withheld))
+            self._fit(train, random_ratings, withheld)
         return self
+
+    def _fit(self, train: Any, random_ratings: Any, withheld: Any) -> None:
+        self._fit_training(Training.gather(train, random_ratings, withheld))
 
     def _fit_training(self, training: Training) -> None:
         self._user_states = self._learn(training)

@@ -24,22 +24,26 @@ class Training:
 
     @classmethod
     def gather(cls, train: Any, random_ratings: Any = None, withheld: Any = None) -> "Training":
-        """Merge the arguments of `fit`. A pair that appears twice is what it is in the first."""
+        """Read and merge the arguments of `fit`."""
         chosen = as_ratings(train)
         if not len(chosen):
-            raise ValueError("There are no ratings to fit. Check the frame and its rating column.")
+            raise no_ratings()
         check_scale(chosen._scale)
+        training = cls.merge(chosen, *read_extras(random_ratings, withheld, chosen._scale))
+        if random_ratings is not None and not training.has_random:
+            warn_of_unused_random()
+        return training
+
+    @classmethod
+    def merge(cls, chosen: Ratings, asked: Ratings | None, hidden: Ratings | None) -> "Training":
+        """A pair that appears twice is chosen rather than hidden, and hidden rather than asked."""
         parts = [(chosen, chosen._cells.codes)]
         users, items = chosen._users, chosen._items
-        if withheld is not None:
-            hidden = as_pairs(withheld)
+        if hidden is not None:
             parts.append((hidden, np.full(len(hidden._cells.codes), WITHHELD, np.uint8)))
-            users, items = (
-                users.union(hidden._users, "withheld"),
-                items.union(hidden._items, "withheld"),
-            )
-        if random_ratings is not None:
-            asked = known_only(as_ratings(random_ratings, chosen._scale))
+            users = users.union(hidden._users, "withheld")
+            items = items.union(hidden._items, "withheld")
+        if asked is not None:
             parts.append((asked, asked._cells.codes + np.uint8(RANDOM)))
             users = users.union(asked._users, "random_ratings")
             items = items.union(asked._items, "random_ratings")
@@ -50,14 +54,7 @@ class Training:
         columns = np.concatenate([items.find(part.items)[part._cells.items] for part, _ in parts])
         codes = np.concatenate([codes for _, codes in parts], dtype=np.int32)
         cells, _ = assemble(rows, columns, codes, (len(users), len(items), len(chosen.scale)))
-        training = cls(users, items, chosen._scale, cells)
-        if random_ratings is not None and not training.has_random:
-            warn(
-                "random_ratings holds no pair that its user did not also choose to rate, so it "
-                "says nothing about selection and was not used.",
-                DataWarning,
-            )
-        return training
+        return cls(users, items, chosen._scale, cells)
 
     def with_features(self, user_features: Any, item_features: Any) -> "Training":
         features = (
@@ -78,6 +75,27 @@ class Training:
     @property
     def has_random(self) -> bool:
         return bool(self.cells.code_counts[RANDOM:].any())
+
+
+def read_extras(
+    random_ratings: Any, withheld: Any, scale: Scale
+) -> tuple[Ratings | None, Ratings | None]:
+    return (
+        None if random_ratings is None else known_only(as_ratings(random_ratings, scale)),
+        None if withheld is None else as_pairs(withheld),
+    )
+
+
+def no_ratings() -> ValueError:
+    return ValueError("There are no ratings to fit. Check the frame and its rating column.")
+
+
+def warn_of_unused_random() -> None:
+    warn(
+        "random_ratings holds no pair that its user did not also choose to rate, so it "
+        "says nothing about selection and was not used.",
+        DataWarning,
+    )
 
 
 def check_scale(scale: Scale) -> None:

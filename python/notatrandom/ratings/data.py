@@ -9,13 +9,14 @@ from scipy import sparse
 
 from .._base.cells import WITHHELD, Cells
 from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
+from .._base.frames import refuse_dask
 from .._base.native import core, thread_count
 from .._base.warnings import DataWarning, warn
 from ._column import Column, plain
 from ._ids import Ids, checked_ids
 from ._scale import Scale
 
-_POLICIES = ("error", "first", "last")
+POLICIES = ("error", "first", "last")
 
 
 class Ratings:
@@ -58,7 +59,7 @@ class Ratings:
         items: Iterable[Any] | None = None,
         duplicates: str = "error",
     ) -> None:
-        check_choice("duplicates", duplicates, _POLICIES)
+        check_choice("duplicates", duplicates, POLICIES)
         user_ids, item_ids, values = frame_columns(frame, user=user, item=item, rating=rating)
         column = Column.of(values)
         if scale is None and getattr(getattr(values, "dtype", None), "ordered", False):
@@ -67,13 +68,9 @@ class Ratings:
         table = self._scale.levels_of(column)
         levels = column.take(table)
         if (table < 0).any():
-            warn(
-                f"{np.count_nonzero(levels < 0):,} of the {len(levels):,} ratings are missing "
-                "(NaN), and count as not rated.",
-                DataWarning,
-            )
-        self._users, rows = _code_axis(user_ids, "user", users)
-        self._items, columns = _code_axis(item_ids, "item", items)
+            warn_of_missing(int(np.count_nonzero(levels < 0)), len(levels))
+        self._users, rows = code_axis(user_ids, "user", users)
+        self._items, columns = code_axis(item_ids, "item", items)
         self._cells, conflict = assemble(rows, columns, levels, self._shape, duplicates)
         if conflict:
             where = np.flatnonzero((rows == conflict[0]) & (columns == conflict[1]) & (levels >= 0))
@@ -209,6 +206,13 @@ class Ratings:
         return self._with(self._cells.hiding(hidden))
 
 
+def warn_of_missing(n_missing: int, n_rows: int) -> None:
+    warn(
+        f"{n_missing:,} of the {n_rows:,} ratings are missing (NaN), and count as not rated.",
+        DataWarning,
+    )
+
+
 def assemble(
     users: np.ndarray,
     items: np.ndarray,
@@ -228,28 +232,33 @@ def assemble(
 
 def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
     """The columns that play the roles named in `labels`."""
+    refuse_dask(frame)
     if not hasattr(frame, "columns") and not isinstance(frame, dict):
         raise TypeError(
             f"Expected Ratings, or a frame with the columns {', '.join(labels)}, not "
             f"{type(frame).__name__}. For a users x items matrix use Ratings.from_matrix, and for "
             "a file read_ratings."
         )
-    present = list(getattr(frame, "columns", frame))
-    for role, label in labels.items():
-        if present.count(label) != 1:
-            raise ValueError(
-                f"The frame needs exactly one column {label!r}, and has {present[:20]}. "
-                f"Rename it, or name the right one with Ratings(frame, {role}=...)."
-            )
-    if len(set(labels.values())) < len(labels):
-        raise ValueError(f"One column cannot play two roles: {labels}.")
+    check_columns(frame, labels)
     columns = [frame[label] for label in labels.values()]
     if len({len(column) for column in columns}) > 1:
         raise ValueError(f"The columns {list(labels.values())} differ in length.")
     return columns
 
 
-def _code_axis(values: Any, axis: str, population: Any) -> tuple[Ids, np.ndarray]:
+def check_columns(frame: Any, labels: dict[str, Hashable], reader: str = "Ratings") -> None:
+    present = list(getattr(frame, "columns", frame))
+    for role, label in labels.items():
+        if present.count(label) != 1:
+            raise ValueError(
+                f"The frame needs exactly one column {label!r}, and has {present[:20]}. "
+                f"Rename it, or name the right one with {reader}(frame, {role}=...)."
+            )
+    if len(set(labels.values())) < len(labels):
+        raise ValueError(f"One column cannot play two roles: {labels}.")
+
+
+def code_axis(values: Any, axis: str, population: Any) -> tuple[Ids, np.ndarray]:
     column = Column.of(values)
     ids = Ids.of(column if population is None else Column.of(population), axis)
     distinct = checked_ids(column, axis)
@@ -265,6 +274,7 @@ def _code_axis(values: Any, axis: str, population: Any) -> tuple[Ids, np.ndarray
 
 def _matrix_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Any]]:
     """The rows, columns and values of the known cells, and the labels of both axes."""
+    refuse_dask(matrix)
     labels = matrix.axes if isinstance(matrix, pd.DataFrame) else None
     if not sparse.issparse(matrix) and not isinstance(matrix, np.ma.MaskedArray):
         matrix = np.asarray(matrix)

@@ -9,6 +9,7 @@ from .._base.cells import Cells
 from .._base.checks import Seed, check_integer, check_number, draw_seed
 from .._base.codec import savable
 from .._base.em import Parameters, em_steps
+from .._base.frames import is_dask
 from .._base.identification import doubt_about_selection
 from .._base.loop import Callback, Run, best_of_restarts, run_steps
 from .._base.mixture import LocalCells, Mixture, MixtureEM, Prior, Source
@@ -18,9 +19,11 @@ from .._base.tally import Tally, even_levels, level_leans
 from .._base.warnings import SelectionWarning, warn
 from ._ids import Ids
 from ._model import RatingModel
+from ._remote import RemoteCells
 from ._request import Audience
 from ._scale import Scale
 from ._training import Training
+from .partitioned import DaskRatings
 
 _MAX_ANCHORINGS = 10
 
@@ -107,6 +110,17 @@ class MultinomialMixture(RatingModel):
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
+
+    def _fit(self, train: Any, random_ratings: Any, withheld: Any) -> None:
+        if not is_dask(train):
+            super()._fit(train, random_ratings, withheld)
+            return
+        n_components = check_integer("n_components", self.n_components)
+        ratings = train if isinstance(train, DaskRatings) else DaskRatings(train)
+        source = RemoteCells(ratings, random_ratings, withheld, n_components, self.n_jobs)
+        self._learn_parameters(source, source.tally, source.items, ratings._scale)
+        self._users = ratings._some_users
+        self._forget_users()
 
     def _learn(self, training: Training) -> np.ndarray:
         tally = Tally.of(training.cells)

@@ -49,6 +49,25 @@ def pattern_order(rows: np.ndarray) -> np.ndarray:
     return np.lexsort(patterns.T[::-1]) if patterns.size else np.arange(len(rows))
 
 
+class Table:
+    """Rows, standardised and sorted for the E-step."""
+
+    def __init__(self, rows: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> None:
+        order = pattern_order(rows)
+        self._rows = rows[order]
+        self._rows -= centres
+        self._rows /= scales
+        self._places = np.empty_like(order)
+        self._places[order] = np.arange(len(order))
+
+    def statistics(self, mixture: Mixture, n_threads: int) -> Statistics:
+        return Chunk(self._rows).statistics(mixture, n_threads)
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        """The rows that were given at these positions."""
+        return self._rows[self._places[positions]]
+
+
 @dataclass(frozen=True)
 class Prior:
     """Each component sees `count` made-up rows, with noise `spreads` in each column, or else 1."""

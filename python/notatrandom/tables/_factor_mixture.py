@@ -18,11 +18,13 @@ from .._base.checks import (
 from .._base.codec import savable
 from .._base.columns import CATEGORY, EMPTY, TEXT, Columns
 from .._base.filling import fill_table
+from .._base.frames import is_dask
 from .._base.loop import Callback, Run, best_of_restarts, run_steps
 from .._base.model import Model
-from ._factor_em import LOWEST_NOISE, Chunk, FactorEM, Prior, pattern_order, require_room
-from ._factor_start import start_from
+from ._factor_em import LOWEST_NOISE, FactorEM, Prior, Table, pattern_order, require_room
+from ._factor_start import sample_size, start_from
 from ._mixture import Mixture, row_keys
+from ._partitions import RemoteTable
 from ._scaling import ColumnMoments
 
 
@@ -122,6 +124,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         ----------
         X : frame or array of shape (N, D)
             Numbers, booleans or dates, with NaN, None or another missing value in the gaps.
+            The rows of a Dask frame or array stay on the workers.
         y : ignored
         callback : callable, optional
             Called as ``callback(iteration, objective)``. A true result ends that start.
@@ -131,23 +134,28 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         self
         """
         with self._fitting():
-            columns = self._columns if self._continues else _numeric_columns(X)
-            rows = columns.encode(X, self)
-            columns.warn_of_empty(rows)
-            moments = ColumnMoments.of(rows)
-            centres, scales = moments.standardisation(common=self._isotropic)
-            rows = rows[pattern_order(rows)]
-            rows -= centres
-            rows /= scales
-            self._fit_standardised(Chunk(rows).statistics, rows, moments, callback)
+            known = self._columns if self._continues else None
+            table: Table | RemoteTable
+            if is_dask(X):
+                columns_of = _numeric_columns if known is None else lambda _: known
+                table = RemoteTable(X, columns_of, self._isotropic, self.n_jobs)
+                columns, moments = table.columns, table.moments
+                columns.warn_of_empty_count(table.n_empty_rows)
+            else:
+                columns = _numeric_columns(X) if known is None else known
+                rows = columns.encode(X, self)
+                columns.warn_of_empty(rows)
+                moments = ColumnMoments.of(rows)
+                table = Table(rows, *moments.standardisation(common=self._isotropic))
+                del rows
+            self._fit_standardised(table, moments, callback)
             self._columns: Columns = columns
             columns.report_to(self)
         return self
 
     def _fit_standardised(
-        self, statistics: Any, sample: np.ndarray, moments: ColumnMoments, callback: Callback | None
+        self, table: Table | RemoteTable, moments: ColumnMoments, callback: Callback | None
     ) -> None:
-        """Run EM, which sees the standardised rows only through `statistics` and a `sample`."""
         centres, scales = moments.standardisation(common=self._isotropic)
         n_components = min(check_integer("n_components", self.n_components), moments.n_rows)
         n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), len(scales))
@@ -155,11 +163,17 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         floor = max(check_number("noise_floor", self.noise_floor), LOWEST_NOISE)
         count = check_number("prior_count", self.prior_count)
         prior = Prior(count, np.full(len(scales), floor), self._isotropic)
-        problem = FactorEM(statistics, prior, self._threads)
+        problem = FactorEM(table.statistics, prior, self._threads)
         log_jacobian = float(moments.counts @ np.log(scales))
 
         def report(iteration: int, objective: float) -> bool | None:
             return callback is not None and callback(iteration, objective - log_jacobian)
+
+        def draw_start(rng: np.random.Generator) -> Mixture:
+            n_rows, size = moments.n_rows, sample_size(n_components)
+            drawn = rng.choice(n_rows, size, replace=False) if n_rows > size else np.arange(n_rows)
+            sample = table.take(drawn)
+            return start_from(sample[pattern_order(sample)], n_components, n_factors, rng)
 
         def run_from(start: Mixture) -> Run[Mixture]:
             return run_steps(
@@ -174,7 +188,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         self._seed = draw_seed(self.random_state)
         if not self._continues:
             run = best_of_restarts(
-                lambda rng: run_from(start_from(sample, n_components, n_factors, rng)),
+                lambda rng: run_from(draw_start(rng)),
                 n_init=self.n_init,
                 seed=self._seed,
             )

@@ -1,0 +1,178 @@
+"""Data that stay on Dask workers, and sums over them. Dask is imported only once it is used.
+
+The data are held as a few large shards, normally one for each worker, because every shard pays to
+receive the model, fill its tables and return its sums, however few its rows.
+"""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .checks import import_extra
+from .codec import lasting_state
+from .native import thread_count
+
+Result = TypeVar("Result")
+Handle = Any  # a result that may be on a worker
+
+_FAN_IN = 4
+_ATTEMPTS = 4
+
+
+class Held:
+    """Tells Dask its size, by which it plans moves and spills, and travels without its caches."""
+
+    def __sizeof__(self) -> int:
+        return _array_bytes(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return lasting_state(self)
+
+
+def _array_bytes(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    return sum(map(_array_bytes, list(getattr(value, "__dict__", {}).values())))
+
+
+class Workers:
+    """With no client, Dask's scheduler reads the partitions and the rest is done right here."""
+
+    def __len__(self) -> int:
+        return 1
+
+    def read(self, work: Callable[[Any], Any], partitions: Sequence[Any]) -> list[Handle]:
+        """`work(partition)` for each of the delayed `partitions`."""
+        dask = import_extra("dask", "dask")
+        # As a partial, or Dask would take apart and hash what `work` holds.
+        task = dask.delayed(partial(work), pure=False)
+        return self._compute([task(partition) for partition in partitions])
+
+    def _compute(self, tasks: list[Any]) -> list[Handle]:
+        return list(import_extra("dask", "dask").compute(*tasks))
+
+    def submit(self, work: Callable[..., Any], *arguments: Any, shard: int | None = None) -> Handle:
+        """`work(*arguments)`, on the worker of `shard`. Handles, in lists too, become results."""
+        return work(*arguments)
+
+    def fetch(self, handles: list[Handle]) -> list[Any]:
+        return handles
+
+    def each(self, work: Callable[..., Any], *by_shard: Sequence[Any]) -> list[Handle]:
+        """Like `map`, over lists with an entry for each shard."""
+        rows = enumerate(zip(*by_shard, strict=True))
+        return [self.submit(work, *arguments, shard=shard) for shard, arguments in rows]
+
+    def add(self, handles: list[Handle]) -> Any:
+        """The sum, in an order that depends on the number of terms alone."""
+        while len(handles) > _FAN_IN:
+            groups = [handles[i : i + _FAN_IN] for i in range(0, len(handles), _FAN_IN)]
+            handles = [self.submit(_sum, group) for group in groups]
+        return _sum(self.fetch(handles))
+
+    def total(
+        self,
+        work: Callable[[Any, Any, int], Result],
+        shards: list[Handle],
+        model: Any,
+        n_jobs: int | None,
+    ) -> Result:
+        """One pass: the sum of `work(shard, model, n_threads)`."""
+        return _sum([work(shard, model, thread_count(n_jobs)) for shard in shards])
+
+
+class _Cluster(Workers):
+    """The workers of a `distributed` client. Dask rebuilds a lost shard from its partitions."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._homes: dict[int, str] = {}
+        self._look_around()
+
+    def __len__(self) -> int:
+        return max(len(self._addresses), 1)
+
+    def _look_around(self) -> None:
+        self._addresses = sorted(self._client.nthreads())
+        self._homes = {i: home for i, home in self._homes.items() if home in self._addresses}
+
+    def _home(self, shard: int) -> str:
+        if shard not in self._homes:
+            loads = Counter(self._homes.values())
+            self._homes[shard] = min(self._addresses, key=loads.__getitem__)
+        return self._homes[shard]
+
+    def _compute(self, tasks: list[Any]) -> list[Handle]:
+        return self._client.compute(tasks)
+
+    def submit(self, work: Callable[..., Any], *arguments: Any, shard: int | None = None) -> Handle:
+        place = {}
+        if shard is not None and self._addresses:
+            place = {"workers": [self._home(shard)], "allow_other_workers": True}
+        return self._client.submit(work, *arguments, pure=False, **place)
+
+    def fetch(self, handles: list[Handle]) -> list[Any]:
+        return self._client.gather(handles, direct=self._direct)
+
+    @property
+    def _direct(self) -> bool | None:
+        """Workers on this machine can surely be reached without a copy through the scheduler."""
+        local = ("tcp://127.0.0.1:", "inproc://")
+        return (
+            self._client.scheduler.address.startswith(local)
+            and all(address.startswith(local) for address in self._addresses)
+        ) or None
+
+    def total(
+        self,
+        work: Callable[[Any, Any, int], Result],
+        shards: list[Handle],
+        model: Any,
+        n_jobs: int | None,
+    ) -> Result:
+        def attempt() -> Result:
+            self._look_around()
+            (sent,) = self._client.scatter([model], hash=False, direct=self._direct)
+            return self.add(
+                self.each(partial(_on_worker, work, n_jobs), shards, [sent] * len(shards))
+            )
+
+        # Dask cannot recompute the model if it is lost with a worker, so it is sent again.
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return attempt()
+            except (CancelledError, OSError):
+                if self._client.status != "running":
+                    raise
+        return attempt()
+
+
+def current_workers() -> Workers:
+    """Those of the client that Dask would use, if there is one."""
+    scheduler = import_extra("dask.base", "dask").get_scheduler()
+    client = getattr(scheduler, "__self__", None)
+    return _Cluster(client) if hasattr(client, "scatter") else Workers()
+
+
+def partitions_of(frame: Any) -> list[Any]:
+    """The delayed partitions of a Dask frame, which read only the columns that it selects."""
+    # A full optimisation would join files, and fails if their categories differ.
+    return frame.simplify().to_delayed(optimize_graph=False)
+
+
+def _on_worker(
+    work: Callable[[Any, Any, int], Result], n_jobs: int | None, shard: Any, model: Any
+) -> Result:
+    if n_jobs is None or n_jobs < 0:
+        allowed = import_extra("distributed", "dask").get_worker().state.nthreads
+        n_jobs = max(1, allowed + 1 + (n_jobs or -1))
+    return work(shard, model, thread_count(n_jobs))
+
+
+def _sum(terms: list[Any]) -> Any:
+    return reduce(operator.add, terms)
