@@ -60,7 +60,7 @@ int main(int argc, char** argv) {
                        {"items", 2'000},
                        {"per-user", 100},
                        {"hidden", 20},
-                       {"batch", 400},
+                       {"batch", 666},
                        {"steps", 1},
                        {"threads", 2},
                        {"repeats", 5}},

@@ -81,21 +81,15 @@ void Machine::copy_to(const Parameters<float>& parameters) const {
     std::ranges::copy(tilt, parameters.tilt.begin());
 }
 
-Chain::Chain(const Machine& machine)
-    : machine_(machine),
-      states_(machine.width),
-      shared_logits_(machine.n_levels),
-      logits_(machine.n_levels * run_length) {}
-
-void Chain::infer_hidden(Visible cells, float* means, float* counts) const {
-    const Index n_levels = machine_.n_levels;
-    const Index width = machine_.width;
+void infer_hidden(const Machine& machine, Visible cells, float* means, float* counts) {
+    const Index n_levels = machine.n_levels;
+    const Index width = machine.width;
     std::array<std::int32_t, cell::withheld> tally;
     std::fill_n(tally.begin(), n_levels, 0);
     for_each_strip(width, [&](auto strip_width, Index first) {
         constexpr int Width = decltype(strip_width)::value;
         using Strip = Eigen::Array<float, Width, 1>;
-        const float* weights = machine_.weights.data() + first;
+        const float* weights = machine.weights.data() + first;
         Strip input = Strip::Zero();
         for (Index i = 0; i < cells.size; ++i) {
             if (!cell::is_known(cells.codes[i])) continue;
@@ -103,17 +97,46 @@ void Chain::infer_hidden(Visible cells, float* means, float* counts) const {
             input += as_fixed<Width>(weights + (cells.items[i] * n_levels + level) * width);
             tally[level] += first == 0;
         }
-        input += as_fixed<Width>(&machine_.hidden_bias[first]);
+        input += as_fixed<Width>(&machine.hidden_bias[first]);
         for (Index v = 0; v < n_levels; ++v) {
             counts[v] = tally[v];
-            input += counts[v] * as_fixed<Width>(machine_.shared() + v * width + first);
+            input += counts[v] * as_fixed<Width>(machine.shared() + v * width + first);
         }
         as_fixed<Width>(means + first) = 0.5F * (0.5F * input).tanh();  // sigmoid - 1/2
     });
-    means[machine_.n_hidden] = 1;
+    means[machine.n_hidden] = 1;
 }
 
-void Chain::redraw(Visible cells, const float* means, Stream& stream, cell::Code* codes) {
+Contrast Contrast::within(Index first, Index end) const {
+    const auto place = [&](Index item) {
+        return std::lower_bound(data.items, data.items + data.size, item) - data.items;
+    };
+    const Index begin = place(first);
+    return {{data.items + begin, data.codes + begin, place(end) - begin}, redrawn + begin, means};
+}
+
+Chain::Chain(const Machine& machine)
+    : machine_(machine),
+      means_(2 * machine.width),
+      counts_(2 * machine.n_levels),
+      states_(machine.width),
+      shared_logits_(machine.n_levels),
+      logits_(machine.n_levels * run_length) {}
+
+Contrast Chain::run(Visible data, Index n_steps, Stream& stream) {
+    redrawn_.resize(std::max(length(redrawn_), data.size));
+    float* last_means = &means_[machine_.width];
+    infer_hidden(machine_, data, means_.data(), counts_.data());
+    for (Index step = 0; step < n_steps; ++step) {
+        redraw(data, step == 0 ? means_.data() : last_means, stream);
+        infer_hidden(machine_, {data.items, redrawn_.data(), data.size}, last_means,
+                     &counts_[machine_.n_levels]);
+    }
+    return {data, redrawn_.data(), means_.data()};
+}
+
+// Draws the hidden units with these means, and then a new level for each cell.
+void Chain::redraw(Visible cells, const float* means, Stream& stream) {
     const Index width = machine_.width;
     for (Index first = 0; first < width; first += lanes) {
         const Lanes draws = uniform_lanes(stream) - 0.5F;
@@ -134,7 +157,7 @@ void Chain::redraw(Visible cells, const float* means, Stream& stream, cell::Code
         const Visible run{cells.items + first, cells.codes + first,
                           std::min(run_length, cells.size - first)};
         fill_logits(run);
-        draw_levels(run, stream, codes + first);
+        draw_levels(run, stream, &redrawn_[first]);
     }
 }
 

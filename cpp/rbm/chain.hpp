@@ -47,24 +47,40 @@ struct Visible {
     }
 };
 
+// Writes E[s | known cells] to `means`, and how many cells are at each level to `counts`.
+void infer_hidden(const Machine& machine, Visible cells, float* means, float* counts);
+
+// The two ends of a user's chain.
+struct Contrast {
+    Visible data;
+    const cell::Code* redrawn;
+    const float* means;  // a row for the data, then one for the redrawn cells
+
+    // The part that is about the items from `first` up to `end`.
+    Contrast within(Index first, Index end) const;
+};
+
 // Holds scratch space, so each thread needs its own.
-class alignas(64) Chain {
+class Chain {
   public:
     explicit Chain(const Machine& machine);
 
-    // Writes E[s | cells] to `means`, and how many cells are at each level to `counts`.
-    void infer_hidden(Visible cells, float* means, float* counts) const;
+    // Gibbs steps from `data`, whose cells must be known. The result lasts until the next run.
+    Contrast run(Visible data, Index n_steps, Stream& stream);
 
-    // Draws the hidden units with these means, and then a new code for each cell, which must be
-    // known.
-    void redraw(Visible cells, const float* means, Stream& stream, cell::Code* codes);
+    // The last run's number of cells at each level, in the data and then after redrawing.
+    const float* counts() const { return counts_.data(); }
 
   private:
     const Machine& machine_;
-    AlignedVector<float> states_;
-    AlignedVector<float> shared_logits_;
+    std::vector<float> means_;
+    std::vector<float> counts_;
+    std::vector<cell::Code> redrawn_;
+    std::vector<float> states_;
+    std::vector<float> shared_logits_;
     AlignedVector<float> logits_;  // levels x a run of cells
 
+    void redraw(Visible cells, const float* means, Stream& stream);
     void fill_logits(Visible run);
     void draw_levels(Visible run, Stream& stream, cell::Code* codes);
 };

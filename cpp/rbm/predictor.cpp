@@ -83,11 +83,10 @@ Predictor::~Predictor() = default;
 void Predictor::infer_hidden(const Cells& cells, Matrix<float> hidden, int n_threads) const {
     const Machine& machine = tables_->machine;
     parallel_for(Blocks::of_work(cells.offsets, 32768, 16), n_threads, [&](Block block, int) {
-        const Chain chain(machine);
         std::vector<float> means(machine.width);
         std::vector<float> counts(machine.n_levels);
         for (Index user = block.begin; user < block.end; ++user) {
-            chain.infer_hidden(Visible::of(cells, user), means.data(), counts.data());
+            rbm::infer_hidden(machine, Visible::of(cells, user), means.data(), counts.data());
             for (Index k = 0; k < hidden.cols; ++k) {
                 hidden(user, k) = std::clamp(means[k] + 0.5F, 0.0F, 1.0F);
             }

@@ -1,50 +1,51 @@
-// A batch takes two parallel passes. The first runs each user's chain. In the second each thread
-// owns a range of items, and adds up their gradients in the order of the users, so that neither
-// the ranges nor the threads change a bit.
+// A batch takes two parallel passes. The first runs the chains, in shards of users that the data
+// alone decide. In the second each thread moves a range of items.
+//
+// With few items each thread sums a gradient of its own in the first pass, and little goes between
+// cores. With many, merging those would cost more than the chains, so the second pass does the
+// sums. They are exact either way.
 #include "rbm/trainer.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
+#include <functional>
 #include <utility>
 #include <vector>
 
 #include "core/parallel.hpp"
-#include "rbm/chain.hpp"
+#include "rbm/ascent.hpp"
 
 namespace nar::rbm {
 namespace {
 
-constexpr Index user_cost = 12;          // in cells
-constexpr Index item_cost = 10;          // of an update, in cells
-constexpr Index block_work = 768;        // cells in a task of the first pass
-constexpr Index work_per_thread = 1024;  // less is not worth waking a thread for
+// Work is counted in cells.
+constexpr Index user_cost = 12;
+constexpr Index item_cost = 10;           // of moving an item, in the second pass
+constexpr Index least_shard_work = 2048;  // less is not worth handing to another thread
+constexpr Index merge_cost = 32;          // of an item, between two threads
+constexpr Index most_shards = 32;
 
-// A unit vector that rises evenly over the levels.
-std::vector<float> straight_line(Index n_levels) {
-    std::vector<float> line(n_levels);
-    const double norm = std::sqrt(std::max(n_levels * (n_levels * n_levels - 1) / 12.0, 0.5));
-    for (Index v = 0; v < n_levels; ++v) line[v] = (v - (n_levels - 1) / 2.0) / norm;
-    return line;
+// Where `part` starts, of `n_parts` with equal shares of a running total.
+Index part_edge(Span<const Index> running, Index part, Index n_parts) {
+    const Index wanted = running.front() + (running.back() - running.front()) * part / n_parts;
+    return std::ranges::lower_bound(running, wanted) - running.begin();
 }
 
-// Adding this and taking it away turns a velocity that is decaying into slow subnormals to zero.
-constexpr float tiny = 1e-20F;
-
-// For a strip of units, adds a user's means to the rows of their values, and takes the means at the
-// chain's end, which follow them, from the rows of the redrawn values.
-template <int Width>
-void add_statistics(Visible data, const cell::Code* redrawn, const float* means, Index n_levels,
-                    Index width, float* gradient) {
-    const Eigen::Array<float, Width, 1> up = as_fixed<Width>(means);
-    const Eigen::Array<float, Width, 1> down = as_fixed<Width>(means + width);
-    for (Index i = 0; i < data.size; ++i) {
-        float* rows = gradient + data.items[i] * n_levels * width;
-        float* data_row = rows + cell::level(data.codes[i]) * width;
-        float* model_row = rows + cell::level(redrawn[i]) * width;
-        as_fixed<Width>(data_row) += up;
-        as_fixed<Width>(model_row) -= down;
-    }
+void prefetch_cells(Visible cells) {
+    prefetch(cells.items, std::min<Index>(cells.size, 128));
+    prefetch(cells.codes, std::min<Index>(cells.size, 128));
 }
+
+struct Shard {
+    SharedGradient gradient;
+    Index begin = 0;
+    Index end = 0;
+};
+
+struct alignas(64) Worker {
+    std::vector<std::int32_t> touched;  // items
+    bool stale = false;                 // other threads have moved the weights since its last shard
+};
 
 }  // namespace
 
@@ -52,47 +53,41 @@ class Trainer::State {
   public:
     State(const Cells& cells, const Parameters<const float>& start, const Settings& settings)
         : machine(start),
-          cells_(cells),
-          settings_(settings),
-          line_(straight_line(machine.n_levels)),
-          item_counts_(machine.n_items),
-          batch_counts_(machine.n_items),
-          gradient_(machine.n_items * machine.item_size()),
-          velocity_(gradient_.size()),
-          shared_velocity_(shared_size()) {
+          ascent_(machine, settings),
+          cd_steps_(settings.cd_steps),
+          batch_size_(std::min(settings.batch_size, cells.n_rows() + 1)),
+          n_ratings_(machine.n_items) {
         require(std::ranges::all_of(cells.codes, cell::is_known), "a cell is withheld");
         for (Index user = 0; user < cells.n_rows(); ++user) {
-            const Visible row = visible(user);
-            require(std::is_sorted(row.items, row.items + row.size), "a row's items must ascend");
-            if (row.size > 0) users_.push_back(user);
+            const Visible row = Visible::of(cells, user);
+            const auto* end = row.items + row.size;
+            require(std::adjacent_find(row.items, end, std::greater_equal()) == end,
+                    "a row's items must ascend");
+            if (row.size > 0) users_.push_back(row);
         }
-        n_batches_ = users_.empty() ? 0 : (length(users_) - 1) / settings.batch_size + 1;
-        for (const auto item : cells.columns) ++item_counts_[item];
-        for (const Index count : item_counts_) {
-            work_before_.push_back(work_before_.back() + count +
-                                   item_cost * std::min(count, n_batches_));
-        }
+        n_batches_ = std::max<Index>(length(users_) - 1, 0) / batch_size_ + 1;
+        for (const auto item : cells.columns) ++n_ratings_[item];
+        batch_work_ = (cells.n_cells() + user_cost * length(users_)) / n_batches_;
+        // A power of two, which the usual numbers of threads share out evenly.
+        const Index n_shards = std::clamp<Index>(batch_work_ / least_shard_work, 1, most_shards);
+        shards_.assign(std::bit_floor<std::size_t>(n_shards), {SharedGradient(machine)});
     }
 
     void run_epoch(float learning_rate, std::uint64_t seed, int n_threads) {
         const Index n_users = length(users_);
-        if (n_users == 0) return;
         Stream stream(seed);
         for (Index i = n_users - 1; i > 0; --i) std::swap(users_[i], users_[stream.below(i + 1)]);
-        const int team = static_cast<int>(
-            std::clamp<Index>(cells_.n_cells() / n_batches_ / work_per_thread, 1, n_threads));
-        while (length(workers_) < team) workers_.push_back({Chain(machine), {}, {}});
+        const int team = static_cast<int>(std::min<Index>(n_threads, length(shards_)));
+        if (team != length(workers_)) equip(team);
         learning_rate_ = learning_rate;
         for (Index batch = 0; batch < n_batches_; ++batch) {
-            const Index first = batch * n_users / n_batches_;
-            lay_out(Span<const Index>(users_).subspan(first,
-                                                      (batch + 1) * n_users / n_batches_ - first));
-            parallel_for(blocks_, team, [&](Block block, int thread) {
-                run_chains(block, seed, workers_[thread]);
+            lay_out(batch * n_users / n_batches_, (batch + 1) * n_users / n_batches_);
+            parallel_for(length(shards_), team, [&](Index shard, int thread) {
+                run_chains(shards_[shard], Stream(seed, batch, shard), thread);
             });
-            parallel_for(team + 1, team, [&](Index part, int thread) {
-                if (part == team) return update_shared();
-                update_items(item_edge(part, team), item_edge(part + 1, team), workers_[thread]);
+            parallel_for(team, team, [&](Index part, int) {
+                if (part == 0) move_shared();
+                move_items(part);
             });
         }
     }
@@ -100,184 +95,116 @@ class Trainer::State {
     Machine machine;
 
   private:
-    struct Worker {
-        Chain chain;
-        AlignedVector<float> counts;
-        std::vector<std::int32_t> touched;
-    };
-
-    Cells cells_;
-    Settings settings_;
-    float learning_rate_ = 0;
-    std::vector<float> line_;
-    std::vector<Index> users_;  // those with a cell, in the order of this epoch
+    Ascent ascent_;
+    Index cd_steps_;
+    Index batch_size_;
     Index n_batches_ = 0;
-    std::vector<Index> item_counts_;
-    std::vector<Index> work_before_{0};  // each item, in the second pass
+    Index batch_work_ = 0;
+    float learning_rate_ = 0;
+    std::vector<Visible> users_;    // those with a cell, in the order of this epoch
+    std::vector<Index> n_ratings_;  // for each item
+    std::vector<Index> item_work_;  // of the second pass, as a running total
+    std::vector<Shard> shards_;
     std::vector<Worker> workers_;
+    std::vector<ItemGradient> gradients_;  // one, or one for each worker; zero between batches
 
-    // Of the batch. Each user has two rows of means: given the data, and at the chain's end.
-    Span<const Index> batch_;
-    std::vector<Index> offsets_;
-    Blocks blocks_;
+    Span<const Visible> batch_;
+    std::vector<Index> user_work_;  // a running total
     AlignedVector<float> means_;
     std::vector<cell::Code> redrawn_;
-    AlignedVector<float> shared_gradients_;  // for each block
 
-    // Between batches the counts and the gradient are zero.
-    std::vector<std::int32_t> batch_counts_;
-    AlignedVector<float> gradient_;
-    AlignedVector<float> velocity_;
-    AlignedVector<float> shared_velocity_;
+    bool first_pass_sums() const { return gradients_.size() == workers_.size(); }
+    bool names_most_items() const { return batch_work_ >= 2 * machine.n_items * length(workers_); }
+    Index cells_before(Index member) const { return user_work_[member] - user_cost * member; }
 
-    // A shared gradient holds the shared weights, hidden bias and tilt, then the unchosen count.
-    Index bias_at() const { return machine.item_size(); }
-    Index tilt_at() const { return bias_at() + machine.width; }
-    Index unchosen_at() const { return tilt_at() + machine.n_levels; }
-    Index shared_size() const { return padded(unchosen_at() + 1); }
-
-    Visible visible(Index user) const { return Visible::of(cells_, user); }
-
-    // Cuts the items into ranges of about the same work.
-    Index item_edge(Index part, Index n_parts) const {
-        return std::ranges::lower_bound(work_before_, work_before_.back() * part / n_parts) -
-               work_before_.begin();
-    }
-
-    void lay_out(Span<const Index> batch) {
-        batch_ = batch;
-        offsets_.assign(1, 0);
-        for (const Index user : batch) offsets_.push_back(offsets_.back() + visible(user).size);
-        blocks_ = Blocks::of_work(offsets_, block_work, user_cost);
-        const auto grow = [](auto& array, Index size) {
-            if (length(array) < size) array.resize(size);
-        };
-        grow(means_, 2 * length(batch) * machine.width);
-        grow(redrawn_, offsets_.back());
-        grow(shared_gradients_, blocks_.size() * shared_size());
-    }
-
-    void run_chains(Block block, std::uint64_t seed, Worker& worker) {
-        const Index width = machine.width;
-        float* gradient = &shared_gradients_[block.index * shared_size()];
-        std::fill_n(gradient, shared_size(), 0.0F);
-        worker.counts.resize(2 * cell::random);
-        float* data_counts = worker.counts.data();
-        float* model_counts = data_counts + cell::random;
-        for (Index member = block.begin; member < block.end; ++member) {
-            const Visible data = visible(batch_[member]);
-            if (member + 1 < length(batch_)) {
-                const Visible next = visible(batch_[member + 1]);
-                prefetch(next.items, std::min<Index>(next.size, 128));
-                prefetch(next.codes, std::min<Index>(next.size, 128));
-            }
-            cell::Code* redrawn = &redrawn_[offsets_[member]];
-            float* data_means = &means_[2 * member * width];
-            float* model_means = data_means + width;
-            Stream stream(seed, batch_[member]);
-            worker.chain.infer_hidden(data, data_means, data_counts);
-            for (Index step = 0; step < settings_.cd_steps; ++step) {
-                worker.chain.redraw(data, step == 0 ? data_means : model_means, stream, redrawn);
-                worker.chain.infer_hidden({data.items, redrawn, data.size}, model_means,
-                                          model_counts);
-            }
-            for (Index k = 0; k < width; k += lanes) {
-                const auto up = as_fixed<lanes>(data_means + k);
-                const auto down = as_fixed<lanes>(model_means + k);
-                for (Index v = 0; v < machine.n_levels; ++v) {
-                    as_fixed<lanes>(gradient + v * width + k) +=
-                        data_counts[v] * up - model_counts[v] * down;
-                }
-                as_fixed<lanes>(gradient + bias_at() + k) += up - down;
-            }
-            for (Index i = 0; i < data.size; ++i) {
-                if (cell::is_chosen(data.codes[i])) continue;
-                ++gradient[tilt_at() + cell::level(data.codes[i])];
-                --gradient[tilt_at() + cell::level(redrawn[i])];
-                ++gradient[unchosen_at()];
-            }
+    void equip(int team) {
+        workers_.resize(team);
+        const bool few_items = batch_work_ >= merge_cost * machine.n_items * team;
+        gradients_.assign(few_items ? team : 1, ItemGradient(machine, batch_size_));
+        item_work_.assign(1, 0);
+        for (const Index count : n_ratings_) {
+            const Index moves = item_cost * std::min(count, n_batches_);
+            item_work_.push_back(item_work_.back() + moves + (first_pass_sums() ? 0 : count));
         }
     }
 
-    void update_shared() {
-        const auto of_block = [&](Index block) {
-            return as_array(&shared_gradients_[block * shared_size()], shared_size());
-        };
-        auto gradient = of_block(0);
-        for (Index block = 1; block < blocks_.size(); ++block) gradient += of_block(block);
-        const auto move = [&](float* values, Index first, Index size, float n_terms) {
-            auto velocity = as_array(&shared_velocity_[first], size);
-            const float rate = learning_rate_ / (n_terms + settings_.damping);
-            velocity = settings_.momentum * velocity + rate * gradient.segment(first, size);
-            velocity = velocity + tiny - tiny;
-            as_array(values, size) += velocity;
-        };
-        move(&machine.weights[gradient_.size()], 0, machine.item_size(), offsets_.back());
-        move(machine.hidden_bias.data(), bias_at(), machine.n_hidden, length(batch_));
-        move(machine.tilt.data(), tilt_at(), machine.n_levels, gradient[unchosen_at()]);
+    void lay_out(Index first_user, Index end_user) {
+        batch_ = Span<const Visible>(users_).subspan(first_user, end_user - first_user);
+        user_work_.assign(1, 0);
+        for (const Visible& user : batch_) {
+            user_work_.push_back(user_work_.back() + user.size + user_cost);
+        }
+        for (Index shard = 0; shard < length(shards_); ++shard) {
+            shards_[shard].begin = part_edge(user_work_, shard, length(shards_));
+            shards_[shard].end = part_edge(user_work_, shard + 1, length(shards_));
+        }
+        means_.resize(std::max(length(means_), 2 * length(batch_) * machine.width));
+        redrawn_.resize(std::max(length(redrawn_), cells_before(length(batch_))));
+        for (Worker& worker : workers_) {
+            worker.touched.clear();
+            worker.stale = workers_.size() > 1;
+        }
     }
 
-    void update_items(Index first_item, Index end_item, Worker& worker) {
-        const Index n_levels = machine.n_levels;
-        const Index width = machine.width;
-        worker.touched.clear();
+    // Scratch space is allocated here, by its thread, which keeps it away from that of the others.
+    void run_chains(Shard& shard, Stream stream, int thread) {
+        if (std::exchange(workers_[thread].stale, false) && names_most_items()) {
+            prefetch(machine.weights.data(), length(machine.weights));  // faster than at random
+        }
+        Chain chain(machine);
+        SharedGradient shared(machine);
+        for (Index member = shard.begin; member < shard.end; ++member) {
+            if (member + 2 < shard.end) prefetch_cells(batch_[member + 2]);
+            const Contrast contrast = chain.run(batch_[member], cd_steps_, stream);
+            shared.add(contrast, chain.counts());
+            if (first_pass_sums()) {
+                gradients_[thread].add(contrast, workers_[thread].touched);
+            } else {
+                std::copy_n(contrast.means, 2 * machine.width, &means_[2 * member * machine.width]);
+                std::copy_n(contrast.redrawn, contrast.data.size, &redrawn_[cells_before(member)]);
+            }
+        }
+        shard.gradient = shared;
+    }
+
+    void move_shared() {
+        SharedGradient& total = shards_.front().gradient;
+        for (Index shard = 1; shard < length(shards_); ++shard) total.add(shards_[shard].gradient);
+        ascent_.move_shared(total, length(batch_), cells_before(length(batch_)), learning_rate_);
+    }
+
+    void move_items(Index part) {
+        const Index team = length(workers_);
+        ItemGradient& total = gradients_[first_pass_sums() ? part : 0];
+        std::vector<std::int32_t>& touched = workers_[part].touched;
+        const Index first = part_edge(item_work_, part, team);
+        const Index end = part_edge(item_work_, part + 1, team);
+        if (!first_pass_sums()) sum_users(first, end, touched);
+        for (ItemGradient& other : gradients_) {
+            if (&other != &total) total.take(other, first, end);
+        }
+        if (names_most_items()) {  // list them again, in the order of memory
+            touched.clear();
+            for (Index item = first; item < end; ++item) {
+                if (total.n_cells(item) > 0) touched.push_back(item);
+            }
+        }
+        for (Index i = 0; i < length(touched); ++i) {
+            if (i + 2 < length(touched)) {
+                prefetch(total.of_item(touched[i + 2]), machine.item_size());
+                ascent_.prefetch_item(touched[i + 2]);
+            }
+            ascent_.move_item(touched[i], total, n_ratings_[touched[i]], learning_rate_);
+            total.clear(touched[i]);
+        }
+    }
+
+    void sum_users(Index first, Index end, std::vector<std::int32_t>& touched) {
         for (Index member = 0; member < length(batch_); ++member) {
-            const Visible data = visible(batch_[member]);
-            const cell::Code* redrawn = &redrawn_[offsets_[member]];
-            const auto place = [&](Index item) {
-                return std::lower_bound(data.items, data.items + data.size, item) - data.items;
-            };
-            const Index begin = first_item == 0 ? 0 : place(first_item);
-            const Index end = end_item == machine.n_items ? data.size : place(end_item);
-            for (Index i = begin; i < end; ++i) {
-                if (batch_counts_[data.items[i]]++ == 0) worker.touched.push_back(data.items[i]);
-            }
-            const Visible part{data.items + begin, data.codes + begin, end - begin};
-            for_each_strip(width, [&](auto strip_width, Index first) {
-                constexpr int Width = decltype(strip_width)::value;
-                add_statistics<Width>(part, redrawn + begin, &means_[2 * member * width + first],
-                                      n_levels, width, gradient_.data() + first);
-            });
-        }
-        for (Index i = 0; i < length(worker.touched); ++i) {
-            if (i + 2 < length(worker.touched)) {
-                for (const auto* table : {&gradient_, &velocity_, &machine.weights}) {
-                    prefetch(&(*table)[worker.touched[i + 2] * machine.item_size()],
-                             machine.item_size());
-                }
-            }
-            update_item(worker.touched[i]);
-        }
-    }
-
-    // The step is the log posterior's gradient times the prior's covariance. A batch carries the
-    // same share of the item's prior as it does of the item's ratings.
-    void update_item(Index item) {
-        const Settings settings = settings_;
-        const Index n_levels = machine.n_levels;
-        const Index width = machine.width;
-        const float count = std::exchange(batch_counts_[item], 0);
-        const float decay = settings.weight_decay * count / item_counts_[item];
-        const float rate = learning_rate_ / (count + decay + settings.damping);
-        const float* line = line_.data();
-        float* gradient = &gradient_[item * machine.item_size()];
-        float* velocity = &velocity_[item * machine.item_size()];
-        float* weights = &machine.weights[item * machine.item_size()];
-        for (Index k = 0; k < width; k += lanes) {
-            const auto at = [&](float* rows, Index v) {
-                return as_fixed<lanes>(rows + v * width + k);
-            };
-            Lanes slope = Lanes::Zero();
-            for (Index v = 0; v < n_levels; ++v) slope += line[v] * at(gradient, v);
-            slope *= 1 - settings.roughness;
-            for (Index v = 0; v < n_levels; ++v) {
-                const Lanes pull =
-                    line[v] * slope + settings.roughness * at(gradient, v) - decay * at(weights, v);
-                const Lanes step = settings.momentum * at(velocity, v) + rate * pull + tiny - tiny;
-                at(velocity, v) = step;
-                at(weights, v) += step;
-                at(gradient, v).setZero();
-            }
+            if (member + 2 < length(batch_)) prefetch_cells(batch_[member + 2]);
+            const Contrast contrast{batch_[member], &redrawn_[cells_before(member)],
+                                    &means_[2 * member * machine.width]};
+            gradients_.front().add(contrast.within(first, end), touched);
         }
     }
 };

@@ -103,16 +103,17 @@ def test_a_step_has_its_prior_damping_and_momentum(core):
         assert_allclose(coasted, step / 2, atol=1e-6)
 
 
-def test_threads_do_not_change_a_bit(core):
-    """The batches are large enough to be shared among five threads."""
+@pytest.mark.parametrize("n_items", [60, 400, 4000])
+def test_threads_do_not_change_a_bit(core, n_items):
+    """The batches are large enough for five threads, and each size shares the work out its way."""
     rng = np.random.default_rng(0)
-    known = rng.random((900, 60)) < np.linspace(0.9, 0, 60)
+    known = rng.random((1000, n_items)) < np.linspace(60 / n_items, 0, n_items)
     codes = rng.integers(0, 5, known.sum()) + RANDOM * (rng.random(known.sum()) < 0.1)
     offsets = np.r_[0, known.sum(axis=1).cumsum()]
-    cells = Cells(offsets, np.int32(known.nonzero()[1]), np.uint8(codes), 60, 5)
-    start = parameters(36, 60, 5, spread=0.1)
+    cells = Cells(offsets, np.int32(known.nonzero()[1]), np.uint8(codes), n_items, 5)
+    start = parameters(36, n_items, 5, spread=0.1)
     results = [
-        trainer(core, cells, start, batch_size=300, momentum=0.8).run_epoch(0.1, 3, n_threads)
+        trainer(core, cells, start, batch_size=500, momentum=0.8).run_epoch(0.1, 3, n_threads)
         for n_threads in (1, 2, 5)
     ]
     for result in results[1:]:

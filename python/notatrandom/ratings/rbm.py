@@ -50,7 +50,7 @@ class ConditionalRBM(RatingModel):
         The precision of the Gaussian prior that ties an item's weights to those of all items. It
         counts once for each item, so it matters most for items with few ratings.
     batch_size : int or "auto"
-        The users in a minibatch. "auto" is a fiftieth of them, from 16 to 1,024.
+        The users in a minibatch. "auto" is a thirtieth of them, from 16 to 4,096.
     max_iter : int
         The most epochs.
     early_stopping : bool
@@ -181,7 +181,7 @@ class ConditionalRBM(RatingModel):
 
     def _settings(self, cells: Cells) -> Any:
         if isinstance(self.batch_size, str) and self.batch_size == "auto":
-            batch_size = min(max(cells.n_users // 50, 16), 1024)
+            batch_size = min(max(cells.n_users // 30, 16), 4096)
         else:
             batch_size = min(check_integer("batch_size", self.batch_size), cells.n_users)
         return core().rbm.Settings(
