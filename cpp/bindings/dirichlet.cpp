@@ -57,13 +57,14 @@ Array<float> describe(const Chain& chain, bool drawn) {
 std::unique_ptr<Predictor> make_predictor(const Array<Index>& offsets, const Array<double>& masses,
                                           const Array<float>& counts, const Array<float>& response,
                                           Index n_levels) {
-    const Samples samples{span(offsets), span(masses), matrix(counts, any_size, masses.size()),
-                          matrix(response, any_size, masses.size()), n_levels};
+    const Samples samples{span(offsets), span(masses), matrix(counts),
+                          matrix(response, any_size, matrix(counts).cols), n_levels};
     require(n_levels > 0 && n_levels < cell::withheld && samples.counts.rows % n_levels == 0 &&
                 (!samples.has_selection() || samples.response.rows == n_levels),
             "the samples do not have this many levels");
-    require(samples.n_sweeps() >= 1 && samples.offsets.front() == 0 &&
-                samples.offsets.back() == samples.n_atoms() &&
+    require(samples.n_mixed_sweeps() >= 1 && samples.offsets.front() == 0 &&
+                samples.offsets.back() == samples.n_mixed_atoms() &&
+                samples.n_mixed_atoms() <= samples.n_atoms() &&
                 std::ranges::adjacent_find(samples.offsets, std::greater_equal{}) ==
                     samples.offsets.end(),
             "each kept sweep needs clusters of its own");
@@ -90,7 +91,9 @@ Array<float> weigh(const Predictor& predictor, const CheckedCells& cells, const 
                    bool complete, const Integers& rows, int n_threads) {
     const auto members = span(rows);
     const Users users = checked_users(predictor, cells, atoms, complete, members);
-    auto weights = empty<float>(rows.size(), predictor.samples().n_atoms());
+    const Samples& samples = predictor.samples();
+    auto weights =
+        empty<float>(rows.size(), users.trained() ? samples.n_atoms() : samples.n_mixed_atoms());
     const auto out = writable_matrix(weights);
     without_gil([&] { predictor.weigh(users, members, out, threads(n_threads)); });
     return weights;

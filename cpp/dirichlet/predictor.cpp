@@ -43,7 +43,7 @@ Predictor::Predictor(const Samples& samples)
       typical_counts_(samples.n_levels * samples.n_atoms()),
       totals_((samples.n_items() + 1) * samples.n_atoms()),
       unrated_(samples.has_selection() ? totals_.size() : 0),
-      log_all_unrated_(samples.n_atoms()) {
+      log_all_unrated_(samples.n_mixed_atoms()) {
     const Index n_atoms = samples.n_atoms();
     Eigen::ArrayXf totals(n_atoms);
     Eigen::ArrayXf unrated(n_atoms);
@@ -63,7 +63,8 @@ Predictor::Predictor(const Samples& samples)
         }
         unrated = (unrated / totals).max(least_likelihood);
         as_array(&unrated_[d * n_atoms], n_atoms) = unrated;
-        for (Index a = 0; a < n_atoms && is_real; ++a) log_all_unrated_[a] += std::log(unrated[a]);
+        for (Index a = 0; a < samples.n_mixed_atoms() && is_real; ++a)
+            log_all_unrated_[a] += std::log(unrated[a]);
     }
 }
 
@@ -77,13 +78,14 @@ Predictor::Item Predictor::item(Index index) const {
             unrated_.empty() ? nullptr : &unrated_[d * n_atoms]};
 }
 
-// The likelihood of a cell in each atom, less a factor of mu that all of a sweep's atoms share.
+// The likelihood of a cell in the first atoms, less a factor of mu that all of a sweep's atoms
+// share.
 void Predictor::Item::likelihoods(int code, Eigen::ArrayXf& out) const {
-    const Index n_atoms = counts.cols;
+    const Index n_atoms = out.size();
     if (code >= 0 && cell::is_known(code)) {
         out = as_array(counts.row(cell::level(code)), n_atoms) / as_array(totals, n_atoms);
     } else if (code == no_evidence || unrated == nullptr) {
-        out.setOnes(n_atoms);
+        out.setOnes();
     } else if (code == unrated_cell) {
         out = as_array(unrated, n_atoms);
     } else {
@@ -95,7 +97,7 @@ void Predictor::Item::likelihoods(int code, Eigen::ArrayXf& out) const {
 // Mass times likelihood, normalised within each sweep.
 void Predictor::weigh_newcomer(const Users& users, Index row, float* weights) const {
     const Cells& cells = users.cells;
-    const Index n_atoms = samples_.n_atoms();
+    const Index n_atoms = samples_.n_mixed_atoms();
     const bool rest_unrated = users.complete && samples_.has_selection();
     Eigen::ArrayXd logs = Eigen::ArrayXd::Zero(n_atoms);
     if (rest_unrated) logs = as_array<const double>(log_all_unrated_);
@@ -112,12 +114,12 @@ void Predictor::weigh_newcomer(const Users& users, Index row, float* weights) co
         }
     }
     logs += product.log();
-    for (Index s = 0; s < samples_.n_sweeps(); ++s) {
+    for (Index s = 0; s < samples_.n_mixed_sweeps(); ++s) {
         softmax(&logs[samples_.offsets[s]], samples_.offsets[s + 1] - samples_.offsets[s]);
     }
     // Products with tiny weights would be subnormal, and very slow.
     for (Index a = 0; a < n_atoms; ++a) {
-        weights[a] = logs[a] < 1e-18 ? 0 : static_cast<float>(logs[a] / samples_.n_sweeps());
+        weights[a] = logs[a] < 1e-18 ? 0 : static_cast<float>(logs[a] / samples_.n_mixed_sweeps());
     }
 }
 
@@ -163,8 +165,8 @@ Predictor::Joint Predictor::member_joint(const Item& item, Span<const std::int32
 }
 
 Predictor::Joint Predictor::newcomer_joint(const Item& item, const float* weights, int own) const {
-    const Index n_atoms = samples_.n_atoms();
-    Eigen::ArrayXf scaled;
+    const Index n_atoms = samples_.n_mixed_atoms();
+    Eigen::ArrayXf scaled(n_atoms);
     item.likelihoods(own, scaled);
     scaled = as_array(weights, n_atoms) / (scaled * as_array(item.totals, n_atoms));
     Joint joint(samples_.n_levels);
@@ -185,7 +187,7 @@ void Predictor::predict(const Users& users, Pairs pairs, Given given, Matrix<dou
                         Span<double> responses, int n_threads) const {
     const Index n_levels = samples_.n_levels;
     parallel_for(Blocks::of_size(length(pairs.rows), 1024), n_threads, [&](Block block, int) {
-        std::vector<float> weights(users.trained() ? 0 : samples_.n_atoms());
+        std::vector<float> weights(users.trained() ? 0 : samples_.n_mixed_atoms());
         for (Index pair = block.begin; pair < block.end; ++pair) {
             const Index row = pairs.rows[pair];
             const Index index = pairs.items[pair];

@@ -9,17 +9,18 @@
 
 namespace nar::dirichlet {
 
-// An atom is one cluster of one kept sweep. Sweep s has the atoms from offsets[s] to offsets[s +
-// 1].
+// An atom is one cluster of one kept sweep. Newcomers mix the atoms of the first sweeps alone, and
+// sweep s of those has the atoms from offsets[s] to offsets[s + 1].
 struct Samples {
     Span<const Index> offsets;
-    Span<const double> masses;     // a newcomer's prior odds of each atom
+    Span<const double> masses;     // a newcomer's prior odds of each atom that they mix
     Matrix<const float> counts;    // (items x levels) x atoms: each profile's Dirichlet posterior
     Matrix<const float> response;  // levels x atoms, or no rows if selection is ignored
     Index n_levels = 0;
 
-    Index n_sweeps() const { return length(offsets) - 1; }
-    Index n_atoms() const { return length(masses); }
+    Index n_mixed_sweeps() const { return length(offsets) - 1; }
+    Index n_mixed_atoms() const { return length(masses); }
+    Index n_atoms() const { return counts.cols; }
     Index n_items() const { return counts.rows / n_levels; }
     bool has_selection() const { return response.rows > 0; }
 };
@@ -44,7 +45,7 @@ class Predictor {
 
     const Samples& samples() const { return samples_; }
 
-    // P(atom | a user's cells) for each of `rows`.
+    // P(atom | a user's cells) for each of `rows`: over all atoms, or those that newcomers mix.
     void weigh(const Users& users, Span<const std::int32_t> rows, Matrix<float> weights,
                int n_threads) const;
 

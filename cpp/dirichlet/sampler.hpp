@@ -22,7 +22,7 @@ struct Cluster {
 
 // Cluster k has column k of the table, whose rows are slots. The first columns stand for a new
 // cluster of each lean, and the column of a cluster that has emptied is used again.
-class Sampler : public Chain {
+class alignas(64) Sampler : public Chain {
   public:
     Sampler(const Data& data, const Settings& settings, const Start& start);
 

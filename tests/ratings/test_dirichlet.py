@@ -156,8 +156,9 @@ def test_threads_within_one_chain_do_not_change_a_bit(core):
     assert_array_equal(one.traces_["log_probability"], five.traces_["log_probability"])
 
 
-def test_a_file_without_users_holds_no_cluster_of_one(tmp_path):
-    fit = model(concentration=100.0).fit(standard_data()[0])
+def test_a_file_without_users_holds_only_what_newcomers_need(tmp_path):
+    history = standard_data()[0]
+    fit = model("cpt-v", concentration=1e3, n_sweeps=40).fit(history)
     fit.save(tmp_path / "model.nar", keep_users=False)
     loaded = nar.load(tmp_path / "model.nar")
     lone = fit.weights_ == 1 / 500
@@ -165,6 +166,12 @@ def test_a_file_without_users_holds_no_cluster_of_one(tmp_path):
     assert np.ptp(loaded.profiles_[lone], axis=0).max() == 0
     assert_array_equal(loaded.profiles_[~lone], fit.profiles_[~lone])
     assert len(loaded.labels_) == 0
+    assert loaded._atoms.counts.size < fit._atoms.counts.size
+    pd.testing.assert_frame_equal(*(x.recommend(range(5), history=history) for x in (fit, loaded)))
+    means = fit.predict(0, range(40))
+    top = fit.recommend(0, n=40)
+    assert_allclose(top["score"], means[top["item"]])
+    assert fit.recommend(0, n=3)["item"].tolist() == top["item"][:3].tolist()
 
 
 def test_clusters_that_outgrow_memory_are_refused(monkeypatch):

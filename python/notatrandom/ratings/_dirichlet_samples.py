@@ -9,6 +9,8 @@ import numpy as np
 from .._base.codec import savable
 from .._base.native import core
 
+_MIXED_ATOMS = 4096
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -22,6 +24,16 @@ class Sample:
     def n_bytes(self, n_leans: int) -> int:
         """With the rows that new clusters will take."""
         return self.labels.nbytes + self.counts.nbytes + n_leans * self.counts[0].nbytes
+
+    def masses(self, n_leans: int) -> np.ndarray:
+        """A newcomer's prior odds of each cluster, and then of a new one of each lean.
+
+        A cluster of one is a copy of that user's ratings. Newcomers take it for a new one, so that
+        a model can be saved without it and predict the same.
+        """
+        sizes = np.bincount(self.labels)
+        new = (self.concentration + np.sum(sizes == 1)) / n_leans
+        return np.append(np.where(sizes > 1, sizes, 0), np.full(n_leans, new))
 
 
 class Keeper:
@@ -45,10 +57,10 @@ class Keeper:
         while self._n_bytes > self._max_bytes and self._kept.keys() - {0}:
             self._spacing *= 2
             self._kept = {left: kept for left, kept in self._kept.items() if self.wants(left)}
-            self._n_bytes = self._bytes_of(self.samples())
+            self._n_bytes = sum(map(self._bytes_of, self._kept.values()))
 
-    def samples(self) -> list[Sample]:
-        return [sample for kept in self._kept.values() for sample in kept]
+    def sweeps(self) -> list[list[Sample]]:
+        return list(self._kept.values())
 
     def _bytes_of(self, samples: list[Sample]) -> int:
         return sum(sample.n_bytes(self._n_leans) for sample in samples)
@@ -57,35 +69,46 @@ class Keeper:
 @savable("DirichletAtoms")
 @dataclass(frozen=True, eq=False)
 class Atoms:
-    """The kept samples' clusters, side by side. Each sample ends in a new one of each lean."""
+    """The kept samples' clusters, side by side.
 
-    offsets: np.ndarray  # sample s has the atoms offsets[s]:offsets[s + 1]
-    masses: np.ndarray  # a newcomer's prior odds of each
+    A training user has one atom in each sample. A newcomer has a weight on every atom of a sample,
+    which is slower and far less noisy, so newcomers mix only the first few samples. Each of those
+    ends in a new cluster of each lean.
+    """
+
+    offsets: np.ndarray  # mixed sample s has the atoms offsets[s]:offsets[s + 1]
+    masses: np.ndarray  # a newcomer's prior odds of each of those
     counts: np.ndarray  # slots x atoms, float32
     response: np.ndarray  # levels x atoms, float32, with no rows if selection is ignored
 
     @classmethod
-    def of(cls, samples: list[Sample], prior: np.ndarray) -> tuple["Atoms", np.ndarray]:
-        """The atoms, and each training user's in each sample."""
-        widths = [len(sample.counts) + len(prior) for sample in samples]
+    def of(cls, sweeps: list[list[Sample]], prior: np.ndarray) -> tuple["Atoms", np.ndarray]:
+        """The atoms, and each training user's in each sample. The last sweep's come first."""
+        n_atoms = sum(len(sample.counts) + len(prior) for sweep in sweeps for sample in sweep)
+        spacing, latest_first = math.ceil(n_atoms / _MIXED_ATOMS), sweeps[::-1]
+        mixed = [sample for sweep in latest_first[::spacing] for sample in sweep]
+        samples = mixed + [x for i, sweep in enumerate(latest_first) if i % spacing for x in sweep]
+
+        widths = np.array([len(sample.counts) for sample in samples])
+        widths[: len(mixed)] += len(prior)
         offsets = np.cumsum([0, *widths], dtype=np.int64)
-        masses, counts = np.empty(offsets[-1]), np.empty((prior.shape[1], offsets[-1]), np.float32)
+        counts = np.empty((prior.shape[1], offsets[-1]), np.float32)
         members = np.empty((len(samples[0].labels), len(samples)), np.int32)
         for s, sample in enumerate(samples):
-            first, new, end = offsets[s], offsets[s + 1] - len(prior), offsets[s + 1]
-            counts[:, first:new], counts[:, new:end] = sample.counts.T, prior.T
-            members[:, s] = first + sample.labels
-            # A cluster of one is a copy of that user's ratings. Newcomers take it for an empty
-            # one, so that a model can be saved without it and predict the same.
-            sizes = np.bincount(sample.labels)
-            masses[first:new] = np.where(sizes > 1, sizes, 0)
-            masses[new:end] = (sample.concentration + np.sum(sizes == 1)) / len(prior)
+            first, new = offsets[s], offsets[s] + len(sample.counts)
+            counts[:, first:new], members[:, s] = sample.counts.T, first + sample.labels
+            if s < len(mixed):
+                counts[:, new : offsets[s + 1]] = prior.T
+        masses = np.concatenate([sample.masses(len(prior)) for sample in mixed])
         response = np.array([sample.response for sample in samples]).clip(1e-12, 1 - 1e-7)
         by_atom = np.ascontiguousarray(np.repeat(response, widths, axis=0).T, np.float32)
-        return cls(offsets, masses, counts, by_atom), members
+        return cls(offsets[: len(mixed) + 1].copy(), masses, counts, by_atom), members
 
-    def without_lone_users(self) -> "Atoms":
-        return replace(self, counts=np.where(self.masses > 0, self.counts, self.counts[:, -1:]))
+    def for_newcomers(self) -> "Atoms":
+        """Without what only training users need, which includes the clusters of one."""
+        counts, response = (x[:, : len(self.masses)] for x in (self.counts, self.response))
+        counts = np.where(self.masses > 0, counts, counts[:, -1:])
+        return replace(self, counts=counts, response=response.copy())
 
     def predictor(self, n_levels: int) -> Any:
         """An object of the core with `weigh` and `predict`."""
@@ -99,7 +122,7 @@ class Atoms:
 
     def unrated_moments(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each atom and item: E[x | unrated], E[x; unrated] and P(unrated)."""
-        counts = self.counts.reshape(-1, len(values), len(self.masses))
+        counts = self.counts.reshape(-1, len(values), self.counts.shape[1])
         unrated = 1 - self.response if len(self.response) else np.ones_like(counts[0])
         totals = counts.sum(axis=1)
         moment = np.einsum("dva,va->da", counts, unrated * values.astype(np.float32)[:, None])

@@ -162,11 +162,11 @@ class DirichletProcessMixture(RatingModel):
         self._sample(self._start_chains(training.cells, tally, prior), n_sweeps, keeper)
         self.burn_in_ = burn_in if burn_in < self.n_sweeps_ else self.n_sweeps_ // 2  # if cut short
 
-        samples = keeper.samples()
-        self._atoms, members = Atoms.of(samples, prior)
-        best = int(self.traces_["log_probability"][:, -1].argmax())
-        self._shown = len(samples) - n_chains + best
-        self._sizes = np.bincount(samples[self._shown].labels)
+        sweeps = keeper.sweeps()
+        self._atoms, members = Atoms.of(sweeps, prior)
+        self.n_samples_ = members.shape[1]
+        self._shown = int(self.traces_["log_probability"][:, -1].argmax())
+        self._sizes = np.bincount(sweeps[-1][self._shown].labels)
         self._items, self._scale = training.items, training.scale
         self._diagnose(tally, len(training.cells.codes))
         return members
@@ -304,10 +304,6 @@ class DirichletProcessMixture(RatingModel):
         return self.traces_["n_clusters"].shape[1]
 
     @property
-    def n_samples_(self) -> int:
-        return len(self._atoms.offsets) - 1
-
-    @property
     def n_clusters_(self) -> int:
         return len(self._sizes)
 
@@ -334,10 +330,10 @@ class DirichletProcessMixture(RatingModel):
 
     def _forget_users(self) -> None:
         super()._forget_users()
-        self._atoms = self._atoms.without_lone_users()
+        self._atoms = self._atoms.for_newcomers()
 
     def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
-        """A newcomer has a weight on every atom. The core finds them when they are needed."""
+        """A newcomer has no atoms of their own. The core weighs them all when asked."""
         return np.empty((cells.n_users, 0), np.int32)
 
     @cached_property
@@ -372,9 +368,10 @@ class DirichletProcessMixture(RatingModel):
     def _top_items(
         self, audience: Audience, rows: np.ndarray, candidates: np.ndarray, barred: Cells, n: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        # A complete history's weights already hold the factor P(unrated).
-        mean, moment, mass = self._unrated_moments
+        n_atoms = None if audience.states.shape[1] else len(self._atoms.masses)
+        mean, moment, mass = (table[:n_atoms] for table in self._unrated_moments)
         columns = candidates if len(candidates) < len(self._items) else slice(None)
+        # A complete history's weights already hold the factor P(unrated).
         linear = audience.complete or self.selection_ == "ignore"
         tables = (mean[:, columns], None) if linear else (moment[:, columns], mass[:, columns])
         top = np.empty((len(rows), n), np.int32)
