@@ -51,6 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("Both files need the same bins, so give their edges, as --bins=-10,0,10.")
     chosen = read_ratings(arguments.ratings, **options)
     asked = read_ratings(arguments.random, like=chosen, **options)
+    print(f"Chosen: {chosen}\nRandom: {asked}", flush=True)
     # Entered first, so that a path that cannot be written is known before the long run.
     with replacing(arguments.output) if arguments.output else nullcontext() as draft:
         table = run_experiment(

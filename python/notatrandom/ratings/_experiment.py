@@ -109,7 +109,8 @@ def run_experiment(
                     doubts[entry.name, warning.category].append(str(warning.message))
                 bar.update()
     for (name, category), messages in doubts.items():
-        warn(f"{name}, in {len(messages)} fit(s), such as this: {messages[0]}", category)
+        reason = messages[0].partition(". ")[0].rstrip(".")  # the cures are settings fixed here
+        warn(f"{name}, in {len(messages)} fit(s), such as this: {reason}.", category)
     for fold in folds:
         rows += [
             _row(test, "best constant", BEST, score_ratings(part, best_constant(part)))
