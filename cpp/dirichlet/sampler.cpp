@@ -214,6 +214,7 @@ Summary Sampler::summary() const {
 
 void Sampler::label(Span<std::int32_t> labels) const {
     std::vector<std::int32_t> numbers;
+    numbers.reserve(clusters_.size());
     std::int32_t next = 0;
     for (const Cluster& cluster : clusters_) numbers.push_back(cluster.size > 0 ? next++ : -1);
     for (Index user = 0; user < data_.n_users(); ++user) labels[user] = numbers[labels_[user]];
