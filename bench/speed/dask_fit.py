@@ -21,7 +21,7 @@ def peak_resident_bytes() -> int:
     return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
-def compare(n_ratings: int, folder: Path, client: Any) -> None:
+def compare(n_ratings: int, repeats: int, folder: Path, client: Any) -> None:
     import dask.dataframe as dd
 
     # Repeated pairs are dropped, so a few more are drawn.
@@ -51,7 +51,7 @@ def compare(n_ratings: int, folder: Path, client: Any) -> None:
 
     times = interleaved_medians(
         {"dask": lambda: iteration_seconds(remote, 1), "here": lambda: iteration_seconds(local, 2)},
-        repeats=3,
+        repeats,
     )
     print(
         f"  an iteration takes {1e3 * times['dask']:.0f} ms on Dask and {1e3 * times['here']:.0f} "
@@ -66,7 +66,9 @@ def compare(n_ratings: int, folder: Path, client: Any) -> None:
         f"  the objectives differ by {np.abs(objectives - 1).max():.0e} of their size, and the "
         f"profiles by at most {np.abs(models[True].profiles_ - models[False].profiles_).max():.0e}"
     )
-    print(f"  a worker's peak memory is {max(client.run(peak_resident_bytes).values()) / 1e9:.2f} GB")
+    print(
+        f"  a worker's peak memory is {max(client.run(peak_resident_bytes).values()) / 1e9:.2f} GB"
+    )
 
 
 def main() -> None:
@@ -75,6 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="not used: the ratings are synthetic")
     parser.add_argument("--millions", type=float, default=10, help="the number of ratings")
+    parser.add_argument("--repeats", type=int, default=3, help="the number of fits of each kind")
     parser.add_argument("--scratch", type=Path, help="where to keep the Parquet files meanwhile")
     options = parser.parse_args()
     with (
@@ -83,7 +86,7 @@ def main() -> None:
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as client,
     ):
-        compare(round(1e6 * options.millions), Path(folder), client)
+        compare(round(1e6 * options.millions), options.repeats, Path(folder), client)
 
 
 if __name__ == "__main__":

@@ -87,6 +87,13 @@ def test_an_error_on_a_worker_reaches_the_caller(client, tmp_path):
     assert_same_mixture(model, mixture().fit(FRAME))
 
 
+def test_ratings_do_not_outlive_their_client(client, tmp_path):
+    ratings = nar.DaskRatings(through_parquet(FRAME, tmp_path))
+    client.close()
+    with pytest.raises(RuntimeError, match="is closed"):
+        mixture().fit(ratings)
+
+
 def test_a_model_that_is_lost_on_its_way_is_sent_again(client, tmp_path, monkeypatch):
     scatter, calls = client.scatter, []
 

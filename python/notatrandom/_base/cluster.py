@@ -4,6 +4,7 @@ The data are held as a few large shards, normally one for each worker, because e
 receive the model, fill its tables and return its sums, however few its rows.
 """
 
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -43,8 +44,13 @@ def _array_bytes(value: Any) -> int:
 class Workers:
     """With no client, Dask's scheduler reads the partitions and the rest is done right here."""
 
-    def __len__(self) -> int:
+    def _count(self) -> int:
         return 1
+
+    def n_shards(self, size: int, largest: int) -> int:
+        """As few as give every worker the same number, with none above `largest` on average."""
+        count = self._count()
+        return count * math.ceil(size / count / largest)
 
     def read(self, work: Callable[[Any], Any], partitions: Sequence[Any]) -> list[Handle]:
         """`work(partition)` for each of the delayed `partitions`."""
@@ -94,7 +100,8 @@ class _Cluster(Workers):
         self._homes: dict[int, str] = {}
         self._look_around()
 
-    def __len__(self) -> int:
+    def _count(self) -> int:
+        self._look_around()
         return max(len(self._addresses), 1)
 
     def _look_around(self) -> None:
@@ -111,6 +118,11 @@ class _Cluster(Workers):
         return self._client.compute(tasks)
 
     def submit(self, work: Callable[..., Any], *arguments: Any, shard: int | None = None) -> Handle:
+        if self._client.status in ("closing", "closed"):
+            raise RuntimeError(
+                "The Dask client that held this data is closed. Keep it open during the fit, or "
+                "read the data again under the new client."
+            )
         place = {}
         if shard is not None and self._addresses:
             place = {"workers": [self._home(shard)], "allow_other_workers": True}

@@ -22,16 +22,7 @@ class Ids:
     @classmethod
     def of(cls, column: Column, axis: str) -> "Ids":
         """The ids in a column, which must be all integers or all strings."""
-        ids = checked_ids(column, axis)
-        if ids.dtype == object:
-            is_text = _is_text(ids)
-            if is_text.any() and not is_text.all():
-                (row, text), (other, number) = map(column.first_marked, (is_text, ~is_text))
-                raise ValueError(
-                    f"The {axis} ids mix strings ({text!r} in {row}) and integers ({number!r} in "
-                    f"{other}). Convert them to one type, for example with .astype(str)."
-                )
-        return cls(np.unique(ids), axis)
+        return cls(np.unique(uniform_ids(column, axis)), axis)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -92,6 +83,20 @@ def checked_ids(column: Column, axis: str) -> np.ndarray:
         )
     if all(isinstance(i, int) and -(2**63) <= i < 2**63 for i in ids):
         return ids.astype(np.int64)
+    return ids
+
+
+def uniform_ids(column: Column, axis: str) -> np.ndarray:
+    """`checked_ids`, which must be all integers or all strings."""
+    ids = checked_ids(column, axis)
+    if ids.dtype == object:
+        is_text = _is_text(ids)
+        if is_text.any() and not is_text.all():
+            (row, text), (other, number) = map(column.first_marked, (is_text, ~is_text))
+            raise ValueError(
+                f"The {axis} ids mix strings ({text!r} in {row}) and integers ({number!r} in "
+                f"{other}). Convert them to one type, for example with .astype(str)."
+            )
     return ids
 
 

@@ -62,7 +62,7 @@ class RemoteCells:
 def _deal(ratings: Ratings | None, n_shards: int) -> list[Ratings | None]:
     if ratings is None:
         return [None] * n_shards
-    homes = shard_of(ratings._users, n_shards)
+    homes = shard_of(ratings.users, n_shards)
     return [ratings._of_users(np.flatnonzero(homes == shard)) for shard in range(n_shards)]
 
 

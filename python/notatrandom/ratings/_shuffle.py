@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._base.cluster import Held
 from ._column import Column, plain
-from ._ids import Ids
+from ._ids import Ids, uniform_ids
 from ._scale import Scale
 from .data import Ratings, assemble, code_axis
 
@@ -45,10 +45,9 @@ def scale_of(samples: list[RatingSample]) -> Scale:
     return Scale.declared(longest)
 
 
-def shard_of(users: Ids, n_shards: int) -> np.ndarray:
+def shard_of(ids: np.ndarray, n_shards: int) -> np.ndarray:
     """Each user's shard, which depends on the id alone and not on the type of its column."""
-    ids = users.values
-    if not users.are_text:
+    if not (len(ids) and isinstance(ids[0], str)):
         ids = (ids % 2**64 if ids.dtype == object else ids).astype(np.uint64)
     shards = pd.util.hash_array(ids, categorize=False) % np.uint64(n_shards)
     return shards.astype(np.min_scalar_type(n_shards))
@@ -58,8 +57,8 @@ def shard_of(users: Ids, n_shards: int) -> np.ndarray:
 class Piece(Held):
     """The rows of one partition that go to one shard, with positions in its own ids."""
 
-    users: Ids
-    items: Ids
+    users: np.ndarray
+    items: np.ndarray
     rows: np.ndarray
     columns: np.ndarray
     levels: np.ndarray  # -1 if missing
@@ -69,7 +68,8 @@ def split(
     frame: pd.DataFrame, scale: Scale, items: np.ndarray | None, n_shards: int
 ) -> list[Piece]:
     """A piece for each shard, from the columns user, item and rating. Rows keep their order."""
-    users, rows = code_axis(frame.iloc[:, 0], "user", None)
+    user_column = Column.of(frame.iloc[:, 0])
+    users, rows = uniform_ids(user_column, "user"), user_column.numbers
     item_ids, columns = code_axis(frame.iloc[:, 1], "item", items)
     ratings = Column.of(frame.iloc[:, 2])
     levels = ratings.take(scale.levels_of(ratings)).astype(np.int8)
@@ -79,8 +79,8 @@ def split(
         _groups(homes, n_shards), _groups(homes[rows], n_shards), strict=True
     ):
         places[members] = np.arange(len(members))
-        ids = Ids(users.values[members], "user")
-        pieces.append(Piece(ids, item_ids, places[rows[taken]], columns[taken], levels[taken]))
+        cells = places[rows[taken]], columns[taken], levels[taken]
+        pieces.append(Piece(users[members], item_ids.values, *cells))
     return pieces
 
 
@@ -93,10 +93,10 @@ def _groups(labels: np.ndarray, n_groups: int) -> list[np.ndarray]:
 class Shard(Held):
     ratings: Ratings
 
-    def summary(self) -> tuple[int, int, Ids, Ids]:
+    def summary(self) -> tuple[int, int, np.ndarray, np.ndarray]:
         """The numbers of ratings and of users, one user to show the ids' type, and the items."""
         ratings = self.ratings
-        return len(ratings), ratings.n_users, Ids(ratings.users[:1].copy(), "user"), ratings._items
+        return len(ratings), ratings.n_users, ratings.users[:1].copy(), ratings.items
 
 
 def join(pieces: list[Piece], scale: Scale, duplicates: str) -> Shard:
@@ -120,14 +120,14 @@ def join(pieces: list[Piece], scale: Scale, duplicates: str) -> Shard:
     return Shard(Ratings._of(users, items, scale, cells))
 
 
-def pooled_ids(parts: Sequence[Ids], axis: str) -> tuple[Ids, list[np.ndarray]]:
+def pooled_ids(parts: Sequence[np.ndarray], axis: str) -> tuple[Ids, list[np.ndarray]]:
     """The ids of all `parts`, and the positions among them of each part's ids."""
-    by_type = {part.are_text: plain(part.values[0]) for part in parts if len(part)}
+    filled = [part for part in parts if len(part)]
+    by_type = {isinstance(part[0], str): plain(part[0]) for part in filled}
     if len(by_type) > 1:
         raise ValueError(
             f"The {axis} ids are strings in some partitions ({by_type[True]!r}) and integers in "
             f"others ({by_type[False]!r}). Convert them to one type, for example with .astype(str)."
         )
-    filled = [part.values for part in parts if len(part)] or [np.empty(0, np.int64)]
-    ids, positions = code_axis(np.concatenate(filled), axis, None)
+    ids, positions = code_axis(np.concatenate(filled or [np.empty(0, np.int64)]), axis, None)
     return ids, np.split(positions, np.cumsum([len(part) for part in parts])[:-1])

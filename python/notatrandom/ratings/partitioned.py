@@ -1,6 +1,5 @@
 """`DaskRatings`: ratings that are too many for one process, grouped by user on Dask workers."""
 
-import math
 import operator
 from collections.abc import Hashable, Iterable
 from functools import partial
@@ -81,7 +80,7 @@ class DaskRatings:
             raise no_ratings()
         self._scale = scale_of(samples) if declared is None else declared
         n_rows = sum(sample.n_rows for sample in samples)
-        n_shards = len(workers) * math.ceil(n_rows / len(workers) / _SHARD_ROWS)
+        n_shards = workers.n_shards(n_rows, _SHARD_ROWS)
 
         parts = workers.read(
             partial(split, scale=self._scale, items=catalogue, n_shards=n_shards),

@@ -1,6 +1,5 @@
 """A Dask frame or array as standardised rows on the workers, for the factor mixture."""
 
-import math
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import pairwise
@@ -37,9 +36,7 @@ class RemoteTable:
         self.n_empty_rows: int = sum(n_empty_rows)
 
         n_rows = self.moments.n_rows
-        n_shards = len(workers) * math.ceil(
-            n_rows * len(self.columns) / len(workers) / _SHARD_CELLS
-        )
+        n_shards = workers.n_shards(n_rows * len(self.columns), _SHARD_CELLS)
         # A shard is a run of partitions, cut at the boundaries nearest to even shares.
         bounds = np.cumsum([0, *(part.n_rows for part in moments)])
         shares = np.linspace(0, n_rows, n_shards + 1)
