@@ -10,6 +10,8 @@ import pytest
 
 pytest.importorskip("distributed")
 
+import distributed
+
 import notatrandom as nar
 from tests.scaling.cases import (
     assert_same_factors,
@@ -87,9 +89,9 @@ def test_an_error_on_a_worker_reaches_the_caller(client, tmp_path):
     assert_same_mixture(model, mixture().fit(FRAME))
 
 
-def test_ratings_do_not_outlive_their_client(client, tmp_path):
-    ratings = nar.DaskRatings(through_parquet(FRAME, tmp_path))
-    client.close()
+def test_ratings_do_not_outlive_their_client(cluster, tmp_path):
+    with distributed.Client(cluster):
+        ratings = nar.DaskRatings(through_parquet(FRAME, tmp_path))
     with pytest.raises(RuntimeError, match="is closed"):
         mixture().fit(ratings)
 

@@ -148,10 +148,12 @@ class _Cluster(Workers):
         n_jobs: int | None,
     ) -> Result:
         def attempt() -> Result:
-            self._look_around()
+            n_sharing = math.ceil(len(shards) / self._count())
             (sent,) = self._client.scatter([model], hash=False, direct=self._direct)
             return self.add(
-                self.each(partial(_on_worker, work, n_jobs), shards, [sent] * len(shards))
+                self.each(
+                    partial(_on_worker, work, n_jobs, n_sharing), shards, [sent] * len(shards)
+                )
             )
 
         # Dask cannot recompute the model if it is lost with a worker, so it is sent again.
@@ -178,12 +180,17 @@ def partitions_of(frame: Any) -> list[Any]:
 
 
 def _on_worker(
-    work: Callable[[Any, Any, int], Result], n_jobs: int | None, shard: Any, model: Any
+    work: Callable[[Any, Any, int], Result],
+    n_jobs: int | None,
+    n_sharing: int,
+    shard: Any,
+    model: Any,
 ) -> Result:
+    """A worker runs its `n_sharing` shards at once, so they divide its threads."""
     if n_jobs is None or n_jobs < 0:
         allowed = import_extra("distributed", "dask").get_worker().state.nthreads
         n_jobs = max(1, allowed + 1 + (n_jobs or -1))
-    return work(shard, model, thread_count(n_jobs))
+    return work(shard, model, thread_count(math.ceil(n_jobs / n_sharing)))
 
 
 def _sum(terms: list[Any]) -> Any:

@@ -93,10 +93,12 @@ class _Pass(Held):
 
     @cached_property
     def _sources(self) -> dict[int, LocalCells]:
+        """The core's index of the cells, by number of threads. It is built again after a move."""
         return {}
 
     def run(self, model: tuple[Mixture, Prior], n_threads: int) -> Statistics:
         if n_threads not in self._sources:
+            self._sources.clear()
             source = LocalCells(self._cells, self._tally, self._n_components, n_threads)
             self._sources[n_threads] = source
         return self._sources[n_threads].statistics(*model)
