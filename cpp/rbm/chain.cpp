@@ -197,7 +197,7 @@ void Chain::draw_levels(Visible run, Stream& stream, cell::Code* codes) {
             for (int i = 0; i < lanes; ++i) levels[i] += running[i] <= drawn[i];
         }
         for (Index i = first; i < std::min(first + lanes, run.size); ++i) {
-            codes[i] = (run.codes[i] & cell::random) | levels[i - first];
+            codes[i] = (run.codes[i] & cell::random) + levels[i - first];
         }
     }
 }
