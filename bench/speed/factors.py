@@ -73,7 +73,7 @@ def main() -> None:
         nargs="*",
         choices=NUMERIC,
         default=["thyroid", "bradypus", "nz"],
-        help="miceforest takes minutes on jester",
+        help="miceforest is slow on jester",
     )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
