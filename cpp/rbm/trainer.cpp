@@ -108,7 +108,7 @@ class Trainer::State {
     std::vector<Worker> workers_;
     std::vector<ItemGradient> gradients_;  // one, or one for each worker; zero between batches
 
-    Span<const Visible> batch_;
+    std::vector<Visible> batch_;    // a copy, so that only one core holds what is shuffled
     std::vector<Index> user_work_;  // a running total
     AlignedVector<float> means_;
     std::vector<cell::Code> redrawn_;
@@ -129,7 +129,7 @@ class Trainer::State {
     }
 
     void lay_out(Index first_user, Index end_user) {
-        batch_ = Span<const Visible>(users_).subspan(first_user, end_user - first_user);
+        batch_.assign(users_.begin() + first_user, users_.begin() + end_user);
         user_work_.assign(1, 0);
         for (const Visible& user : batch_) {
             user_work_.push_back(user_work_.back() + user.size + user_cost);
@@ -150,6 +150,9 @@ class Trainer::State {
     void run_chains(Shard& shard, Stream stream, int thread) {
         if (std::exchange(workers_[thread].stale, false) && names_most_items()) {
             prefetch(machine.weights.data(), length(machine.weights));  // faster than at random
+        }
+        for (Index member = shard.begin; member < std::min(shard.begin + 2, shard.end); ++member) {
+            prefetch_cells(batch_[member]);
         }
         Chain chain(machine);
         SharedGradient shared(machine);
