@@ -22,7 +22,6 @@ MODELS = [
     nar.KernelLogisticRegression(random_state=0),
     nar.FactorDiscriminant(random_state=0),
 ]
-each_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 
 
 def awkward_table():
@@ -129,7 +128,7 @@ def test_bad_input_is_refused_and_the_fit_is_kept(fitted):
     assert np.array_equal(fitted.predict_proba(awkward_table()[0]), before)
 
 
-@each_model
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 @pytest.mark.parametrize("shape", [(2, 1), (5, 30)])
 def test_tiny_and_wide_tables(model, shape):
     X, y = gaussian_classes(*shape)

@@ -108,6 +108,15 @@ def test_learners_without_probabilities_are_calibrated(learner, n_classes):
     assert not hasattr(learner, "classes_")
 
 
+def test_a_learner_that_gives_nan_is_reported():
+    class Broken(OnlyLabels):
+        def predict_proba(self, X):
+            return np.full((len(X), 2), np.nan)
+
+    with pytest.raises(ValueError, match="learner gave NaN"):
+        fitted(Broken(), "auto", *gaussian_classes())
+
+
 def test_default_learns_a_curved_boundary():
     model = fitted("auto", "auto", *rings(120, missing=0.1))
     X, y = rings(500, missing=0.1, seed=1)

@@ -33,7 +33,8 @@ _LEARNERS = {
             "augmented": {"repair": REPAIRS, "response_weight": [0.25]},
         },
     ),
-    "forest": Learner(forest_path, warp=False, built_in={"augmented": {}}),
+    # The forest works in single precision, where one outlier could squeeze the rest together.
+    "forest": Learner(forest_path, warp=True, built_in={"augmented": {}}),
     "boosting": Learner(boosting_path, warp=False, built_in={"augmented": {}}),
     "discriminant": Learner(generative_path, warp=True, built_in={"marginal": {}}),
     "quadratic": Learner(

@@ -57,7 +57,7 @@ def learn_features(
     A category with many levels is replaced by the classes' shares of each level. A training row
     takes these from the other folds, or they would give its label away.
     """
-    large = np.flatnonzero(columns.n_levels > _MAX_INDICATORS)
+    large = np.flatnonzero(columns.n_levels > _MAX_INDICATORS).tolist()
 
     def learned_from(rows: np.ndarray) -> Features:
         shares = {d: _class_shares(values[:, d], columns.n_levels[d], y, rows) for d in large}
@@ -65,7 +65,7 @@ def learn_features(
 
     features = learned_from(np.ones(len(y), dtype=bool))
     X = features(values)
-    if len(large):
+    if large:
         fold = np.random.default_rng([seed, 1]).permutation(len(y)) % _SHARE_FOLDS
         for k in range(_SHARE_FOLDS):
             X[fold == k] = learned_from(fold != k)(values[fold == k])

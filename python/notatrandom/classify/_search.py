@@ -191,6 +191,8 @@ class Search:
             if any(part is None for part in parts):
                 break
             raw = np.concatenate(parts)
+            if np.isnan(raw).any():
+                raise ValueError("The learner gave NaN for some held-out rows. Check its settings.")
             confidence = best_confidence(raw, y, log_prior) if temper else 1.0
             log_proba = tempered(raw, confidence, log_prior)
             raw_loss, loss = log_loss(raw, y), log_loss(log_proba, y)
