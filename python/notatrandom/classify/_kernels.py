@@ -11,7 +11,7 @@ from .._base.columns import EMPTY, NUMBER, Columns
 from ._features import Features, column_means, filled
 
 KERNELS = ("linear", "polynomial", "gaussian")
-REPAIRS = ("flip", "clip")
+REPAIRS = ("clip", "flip")
 
 
 @savable("Kernel")
