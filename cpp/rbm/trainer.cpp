@@ -167,7 +167,8 @@ class Trainer::State {
                 std::copy_n(contrast.redrawn, contrast.data.size, &redrawn_[cells_before(member)]);
             }
         }
-        shard.gradient = shared;
+        // A copy leaves the scratch space with this thread.
+        shard.gradient = shared;  // NOLINT(performance-use-std-move)
     }
 
     void move_shared() {
