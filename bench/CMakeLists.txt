@@ -1,5 +1,6 @@
 # One executable for each source file here, on the last of NAR_BUILDS.
 list(GET NAR_BUILDS -1 build)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

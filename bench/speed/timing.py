@@ -24,6 +24,13 @@ def seconds_per_step(fit: Callable[[int], object], few: int, many: int) -> float
     return (seconds(lambda: fit(many)) - seconds(lambda: fit(few))) / (many - few)
 
 
+def seconds_per_callback(fit: Callable[[Callable[..., None]], object]) -> float:
+    """The mean time between the calls that `fit(callback)` makes, one after each iteration."""
+    times: list[float] = []
+    fit(lambda *_: times.append(time.perf_counter()))
+    return (times[-1] - times[0]) / (len(times) - 1)
+
+
 def interleaved_medians(measures: dict[str, Measure], repeats: int = 9) -> dict[str, float]:
     """Take the measures in turn, so that a drift in the machine's speed touches them all alike."""
     rounds = [{name: measure() for name, measure in measures.items()} for _ in range(repeats)]
