@@ -13,19 +13,20 @@ using namespace nar;
 
 // The same table rows added up with no users, softmax or counts in the way. A pass does it twice.
 double gather_seconds(const Cells& cells, Index width, Index repeats, int n_threads) {
+    constexpr int ahead = 32;
     const AlignedVector<float> table(cells.n_columns * cells.n_levels * width, 1.0F);
     const Matrix<const float> rows{table.data(), cells.n_columns * cells.n_levels, width};
-    std::vector<std::int32_t> slots(cells.n_cells());
+    std::vector<std::int32_t> slots(cells.n_cells() + ahead);
     for (Index i = 0; i < cells.n_cells(); ++i) {
         slots[i] = cells.columns[i] * cells.n_levels + cells.codes[i];
     }
     std::vector<double> total(width);
     const auto add_block = [&](Block block, int, Span<double> partial) {
-        add_rows(rows, Span<const std::int32_t>(slots).subspan(block.begin, block.size()),
-                 partial.data());
+        add_rows<ahead>(rows, Span<const std::int32_t>(slots).subspan(block.begin, block.size()),
+                        partial.data());
     };
     return bench::median_seconds(repeats, [&] {
-        parallel_sum(Blocks::of_size(length(slots), 65536), n_threads, total, add_block);
+        parallel_sum(Blocks::of_size(cells.n_cells(), 65536), n_threads, total, add_block);
     });
 }
 
@@ -55,7 +56,9 @@ void time_pass(const bench::Options& options) {
     for (double& value : beta) value = 0.15 + 0.1 * stream.uniform();
 
     mixture::Expectation expectation(cells, levels, size, false, n_threads);
-    const auto model = [&] { return mixture::Model{levels, weights, {beta.data(), n_slots, size}, mu}; };
+    const auto model = [&] {
+        return mixture::Model{levels, weights, {beta.data(), n_slots, size}, mu};
+    };
     const auto e_step = [&] {
         expectation.run(model(), prior, {counts.data(), n_slots, size}, sizes, n_threads);
     };
@@ -78,7 +81,11 @@ void time_pass(const bench::Options& options) {
 
 int main(int argc, char** argv) {
     return bench::run(argc, argv,
-                      {{"users", 100'000}, {"items", 10'000}, {"per-user", 100}, {"components", 16},
-                       {"threads", 2}, {"repeats", 9}},
+                      {{"users", 100'000},
+                       {"items", 10'000},
+                       {"per-user", 100},
+                       {"components", 16},
+                       {"threads", 2},
+                       {"repeats", 9}},
                       time_pass);
 }

@@ -75,22 +75,30 @@ void time_sweep(const bench::Options& options) {
     double shift = 0;
     const ordinal::State state{users.side(), items.side(), tau, cuts, shape, scale, shift};
 
-    ordinal::Sampler sampler(cells, users.features(), items.features(), steps, n_factors, n_threads);
+    ordinal::Sampler sampler(cells, users.features(), items.features(), steps, n_factors,
+                             n_threads);
     Index number = 0;
     const double sweep = bench::median_seconds(
         options.at("repeats"), [&] { sampler.sweep(state, 0, number++, n_threads); });
-    const double limit = special_function_seconds(cells.n_cells(), options.at("repeats"), n_threads);
+    const double limit =
+        special_function_seconds(cells.n_cells(), options.at("repeats"), n_threads);
     std::printf("Gibbs sweep over %lld ratings: %.1f ms, %.1f ns a rating\n",
-                static_cast<long long>(cells.n_cells()), 1e3 * sweep, 1e9 * sweep / cells.n_cells());
-    std::printf("its normal integrals and draws alone: %.1f ms, so it runs at %.0f%% of that limit\n",
-                1e3 * limit, 100 * limit / sweep);
+                static_cast<long long>(cells.n_cells()), 1e3 * sweep,
+                1e9 * sweep / cells.n_cells());
+    std::printf(
+        "its normal integrals and draws alone: %.1f ms, so it runs at %.0f%% of that limit\n",
+        1e3 * limit, 100 * limit / sweep);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
     return bench::run(argc, argv,
-                      {{"users", 25'000}, {"items", 300}, {"per-user", 100}, {"factors", 8},
-                       {"threads", 2}, {"repeats", 9}},
+                      {{"users", 25'000},
+                       {"items", 300},
+                       {"per-user", 100},
+                       {"factors", 8},
+                       {"threads", 2},
+                       {"repeats", 9}},
                       time_sweep);
 }

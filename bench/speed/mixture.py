@@ -12,8 +12,13 @@ from scipy import sparse
 import notatrandom as nar
 from bench.loaders import ratings as data
 from bench.speed.scipy_em import SciPyEM
-from bench.speed.timing import interleaved_medians, peak_bytes, seconds, share_of_ideal_speedup
-from bench.speed.timing import seconds_per_callback
+from bench.speed.timing import (
+    interleaved_medians,
+    peak_bytes,
+    seconds,
+    seconds_per_callback,
+    share_of_ideal_speedup,
+)
 
 
 def cpt_v(n_components: int, **settings: object) -> nar.MultinomialMixture:
@@ -55,7 +60,10 @@ def construction(frame: pd.DataFrame) -> None:
     shuffled = frame.sample(frac=1, random_state=0).reset_index(drop=True)
     scattered = shuffled.assign(user=shuffled["user"] * np.int64(1_000_003_019))
     for name, table in (("sorted", frame), ("shuffled, with scattered ids", scattered)):
-        measures = {"ours": partial(seconds, partial(nar.Ratings, table)), "peer": partial(seconds, partial(peer, table))}
+        measures = {
+            "ours": partial(seconds, partial(nar.Ratings, table)),
+            "peer": partial(seconds, partial(peer, table)),
+        }
         ours, theirs = interleaved_medians(measures, 3).values()
         print(f"Ratings, {name}: {ours:.2f} s, {ours / theirs:.2f} of factorize and tocsr")
 
@@ -65,9 +73,13 @@ def top_ten(frame: pd.DataFrame) -> None:
     rng = np.random.default_rng(0)
     measures = {"ours": partial(seconds, lambda: model.recommend(model.users_))}
     for dtype in (np.float64, np.float32):
-        users, items = (rng.random(shape, dtype) for shape in ((len(model.users_), 16), (16, 10_000)))
+        users, items = (
+            rng.random(shape, dtype) for shape in ((len(model.users_), 16), (16, 10_000))
+        )
         blocks = np.array_split(users, len(users) // 256)
-        measures[dtype.__name__] = partial(seconds, lambda b=blocks, i=items: all((x @ i).size for x in b))
+        measures[dtype.__name__] = partial(
+            seconds, lambda b=blocks, i=items: all((x @ i).size for x in b)
+        )
     ours, double, single = interleaved_medians(measures, 3).values()
     peak = peak_bytes(lambda: model.recommend(model.users_))
     print(
@@ -102,7 +114,9 @@ def large() -> None:
     )
 
 
-ON_SYNTHETIC = {part.__name__: part for part in (iterations, threads, memory, construction, top_ten)}
+ON_SYNTHETIC = {
+    part.__name__: part for part in (iterations, threads, memory, construction, top_ten)
+}
 
 
 def main() -> None:

@@ -10,6 +10,10 @@
 
 #include "core/views.hpp"
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace nar {
 
 template <class T, class Plain>
@@ -61,18 +65,30 @@ void for_each_strip(Index padded_width, const Body& body) {
     }
 }
 
-// Starts an array on a cache line, so that a row of 16 floats touches only one.
+// Starts an array on a cache line, so that a row of 16 floats touches only one. A large array gets
+// huge pages where it can, which spares random reads their misses in the page tables.
 template <class T>
 struct CacheAligned {
     using value_type = T;
-    static constexpr std::align_val_t alignment{64};
+    static constexpr std::size_t huge_page = std::size_t{1} << 21;
 
     CacheAligned() = default;
     template <class Other>
     CacheAligned(const CacheAligned<Other>&) {}
 
-    T* allocate(std::size_t n) { return static_cast<T*>(::operator new(n * sizeof(T), alignment)); }
-    void deallocate(T* data, std::size_t) { ::operator delete(data, alignment); }
+    static std::size_t unit(std::size_t n) {
+        return n * sizeof(T) >= huge_page / 2 ? huge_page : 64;
+    }
+
+    T* allocate(std::size_t n) {
+        const std::size_t bytes = (n * sizeof(T) + unit(n) - 1) / unit(n) * unit(n);
+        void* data = ::operator new(bytes, std::align_val_t{unit(n)});
+#ifdef MADV_HUGEPAGE
+        if (unit(n) == huge_page) madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+        return static_cast<T*>(data);
+    }
+    void deallocate(T* data, std::size_t n) { ::operator delete(data, std::align_val_t{unit(n)}); }
     bool operator==(const CacheAligned&) const = default;
 };
 
@@ -81,13 +97,26 @@ using AlignedVector = std::vector<T, CacheAligned<T>>;
 
 // Adds to `total` the rows of `table` that `rows` names. Single-precision sums are flushed to
 // `total` in short runs, so their error does not grow with the number of rows.
-template <class Row>
+//
+// With `Ahead`, that many valid entries must follow `rows` in memory. Their table rows are fetched
+// early, so the loads keep flowing from one call into the next.
+template <int Ahead = 0, class Row>
 void add_rows(Matrix<const float> table, Span<const Row> rows, double* total) {
     constexpr Index run = 128;
     for_each_strip(table.cols, [&](auto width, Index first) {
         constexpr int Width = decltype(width)::value;
         using Strip = Eigen::Array<float, Width, 1>;
-        const auto strip = [&](Index i) { return as_fixed<Width>(table.row(rows[i]) + first); };
+        const float* const base = table.data + first;
+        const Index stride = table.cols;
+        const Row* const named = rows.data();
+        const auto strip = [&](Index i) {
+            if constexpr (Ahead > 0) {
+                const float* coming = base + named[i + Ahead] * stride;
+                Eigen::internal::prefetch(coming);
+                if constexpr (Width > 16) Eigen::internal::prefetch(coming + Width - 1);
+            }
+            return as_fixed<Width>(base + named[i] * stride);
+        };
         for (Index begin = 0; begin < length(rows); begin += run) {
             const Index end = std::min(begin + run, length(rows));
             Strip even = Strip::Zero();

@@ -16,6 +16,8 @@ namespace {
 constexpr Index task_work = 16384;  // in cells
 constexpr Index user_cost = 24;
 constexpr Index slot_cost = 12;
+constexpr int ahead =
+    32;  // cells whose rows are fetched early; the lists end in as many spare ones
 
 struct Panel {
     Block users{};
@@ -23,7 +25,7 @@ struct Panel {
     // For each slot that has cells here, its users, counted from the first of the panel.
     std::vector<std::int32_t> slots;
     std::vector<Index> offsets{0};
-    std::vector<std::uint16_t> members;
+    AlignedVector<std::uint16_t> members;
     Blocks slot_tasks;
 };
 
@@ -50,7 +52,7 @@ struct Expectation::State {
     Index width = 0;
     Index n_rows = 0;
     std::vector<Index> user_offsets;
-    std::vector<std::int32_t> user_slots;
+    AlignedVector<std::int32_t> user_slots;
     std::vector<Panel> panels;
     AlignedVector<float> table;
     AlignedVector<float> responsibilities;
@@ -80,7 +82,7 @@ void Expectation::State::index_panel(const Cells& cells, Panel& panel) {
         panel.offsets.push_back(begin + cursor[slot]);
         cursor[slot] = begin;
     }
-    panel.members.resize(last - first);
+    panel.members.resize(last - first + ahead);
     for (Index user = panel.users.begin; user < panel.users.end; ++user) {
         for (Index i = cells.begin(user); i < cells.end(user); ++i) {
             panel.members[cursor[user_slots[i]]++] = user - panel.users.begin;
@@ -151,17 +153,34 @@ void Expectation::State::weigh_users(const Panel& panel, Span<const double> shar
     const Matrix<const float> rows{table.data(), n_rows, width};
     const Span<const std::int32_t> slots = user_slots;
     parallel_sum(panel.user_tasks, n_threads, totals, [&](Block task, int, Span<double> partial) {
-        Eigen::ArrayXd logs(width);
+        // Each step runs over all the task's users, so that one user's waits overlap the next
+        // one's.
+        std::vector<double> logs(task.size() * width);
+        for (Index i = 0; i < task.size(); ++i) {
+            const Index* range = &user_offsets[panel.users.begin + task.begin + i];
+            add_rows<ahead>(rows, slots.subspan(range[0], range[1] - range[0]), &logs[i * width]);
+        }
+        float* const weights = &responsibilities[task.begin * width];
         double log_likelihood = 0;
-        for (Index member = task.begin; member < task.end; ++member) {
-            const Index* range = &user_offsets[panel.users.begin + member];
-            logs = as_array(shared);
-            add_rows(rows, slots.subspan(range[0], range[1] - range[0]), logs.data());
-            const double top = logs.maxCoeff();
-            float* weights = &responsibilities[member * width];
-            for (Index k = 0; k < width; ++k) weights[k] = static_cast<float>(logs[k] - top);
-            log_likelihood += top + softmax(weights, width);
-            for (Index k = 0; k < width; ++k) partial[k] += weights[k];
+        for (Index first = 0; first < length(logs); first += width) {
+            const auto strip = [&](Index k) -> Eigen::Array<double, lanes, 1> {
+                return as_fixed<lanes>(&logs[first + k]) + as_fixed<lanes>(&shared[k]);
+            };
+            Eigen::Array<double, lanes, 1> tops = strip(0);
+            for (Index k = lanes; k < width; k += lanes) tops = tops.max(strip(k));
+            const double top = tops.maxCoeff();
+            for (Index k = 0; k < width; k += lanes) {
+                const Eigen::Array<double, lanes, 1> shifted = strip(k) - top;
+                for (int i = 0; i < lanes; ++i)
+                    weights[first + k + i] = static_cast<float>(shifted[i]);
+            }
+            log_likelihood += top;
+        }
+        for (Index first = 0; first < length(logs); first += width) {
+            log_likelihood += softmax(weights + first, width);
+        }
+        for (Index first = 0; first < length(logs); first += width) {
+            for (Index k = 0; k < width; ++k) partial[k] += weights[first + k];
         }
         partial[width] = log_likelihood;
     });
@@ -176,7 +195,7 @@ void Expectation::State::count_slots(const Panel& panel, Matrix<double> counts,
         for (Index i = task.begin; i < task.end; ++i) {
             const Index* range = &panel.offsets[i];
             sums.setZero();
-            add_rows(rows, members.subspan(range[0], range[1] - range[0]), sums.data());
+            add_rows<ahead>(rows, members.subspan(range[0], range[1] - range[0]), sums.data());
             double* row = counts.row(panel.slots[i]);
             for (Index k = 0; k < n_components; ++k) row[k] += sums[k];
         }
@@ -194,7 +213,7 @@ Expectation::Expectation(const Cells& cells, Levels levels, Index n_components, 
     state.width = padded(n_components);
     state.n_rows = levels.n_slots() + (with_withheld ? levels.n_items() : 0);
     state.user_offsets.assign(cells.offsets.begin(), cells.offsets.end());
-    state.user_slots.resize(cells.n_cells());
+    state.user_slots.resize(cells.n_cells() + ahead);
     state.table.resize(state.n_rows * state.width);
 
     const Index n_panels = cells.n_rows() / panel_size(state.width) + 1;
