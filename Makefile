@@ -1,6 +1,8 @@
 # Each target sets up what it needs in .venv. It takes Python 3.11 or later and a C++20 compiler.
 PYTHON ?= python3
 VENV := .venv
+PEERS := .venv-peers
+FAMILIES := mixture dirichlet rbm ordinal latency latent_class factors classify maxent files dask_fit
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -8,7 +10,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 CPP_FILES := $(wildcard cpp/*/*.cpp cpp/*/*.hpp bench/*.cpp bench/*.hpp)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filter cpp/%,$(CPP_FILES))
 
-.PHONY: demo test lint format executables clean
+.PHONY: demo test bench lint format executables clean
 
 demo: $(VENV)/.built
 	$(BIN)/notatrandom compare
@@ -29,12 +31,18 @@ format: $(VENV)/.lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CPP_FILES)
 
+# The peers get an environment of their own, with a copy of this package beside them.
+bench: executables $(PEERS)/.built
+	for source in bench/*.cpp; do build/native/bench_$$(basename $$source .cpp) || exit; done
+	@test -d "$(DATA)" || { echo "For the peers, name the real data: make bench DATA=folder"; exit 2; }
+	for family in $(FAMILIES); do $(PEERS)/bin/python -m bench.speed.$$family "$(DATA)" || exit; done
+
 executables: $(VENV)/.tools
 	$(BIN)/cmake -S . -B build/native -G Ninja --log-level=WARNING
 	$(BIN)/cmake --build build/native
 
 clean:
-	rm -rf $(VENV) build
+	rm -rf $(VENV) $(PEERS) build
 
 $(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -50,6 +58,12 @@ $(VENV)/.built: $(VENV)/.tools $(BUILD_INPUTS)
 $(VENV)/.test: $(VENV)/.tools | $(VENV)/.built
 	$(PIP) --no-build-isolation --config-settings=build-dir=build/python --group test \
 		--editable ".[plot,files,geo,dask]"
+	touch $@
+
+$(PEERS)/.built: $(BUILD_INPUTS) $(shell find python -name '*.py')
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet "pip>=25.1"
+	$(PEERS)/bin/python -m pip install --quiet --group peers ".[files,geo,dask]"
 	touch $@
 
 $(VENV)/.lint: $(VENV)/.tools

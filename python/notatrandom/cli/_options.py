@@ -4,6 +4,9 @@ import argparse
 import re
 from typing import Any
 
+from ..io.ratings import read_ratings
+from ..ratings.data import Ratings
+
 _FILE_SETTINGS = ("separator", "header", "decimal", "encoding", "skip_lines", "sheet")
 _TABLE_SETTINGS = (*_FILE_SETTINGS, "missing", "text_columns", "merge_spellings")
 _RATINGS_SETTINGS = (
@@ -68,6 +71,15 @@ def add_ratings_arguments(parser: argparse.ArgumentParser) -> None:
 def ratings_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `read_ratings`."""
     return _given(arguments, _RATINGS_SETTINGS)
+
+
+def read_both_ratings(arguments: argparse.Namespace) -> tuple[Ratings, Ratings]:
+    """The chosen ratings and the random ones, read alike."""
+    options = ratings_options(arguments)
+    if isinstance(options.get("bins"), int):
+        raise ValueError("Both files need the same bins, so give their edges, as --bins=-10,0,10.")
+    chosen = read_ratings(arguments.ratings, **options)
+    return chosen, read_ratings(arguments.random, like=chosen, **options)
 
 
 def _levels(text: str) -> list[float] | list[str]:

@@ -7,7 +7,7 @@ from ..io.ratings import read_ratings
 from ..ratings.comparison import compare
 from ..ratings.data import Ratings
 from ..ratings.simulation import simulate_ratings
-from ._options import add_ratings_arguments, ratings_options
+from ._options import add_ratings_arguments, ratings_options, read_both_ratings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +48,6 @@ def _ratings(arguments: argparse.Namespace) -> tuple[Ratings, Ratings | None]:
             "No file was given, so these ratings are simulated: users tend to rate what they like."
         )
         return simulate_ratings(1000, 60, random_state=arguments.seed)
-    options = ratings_options(arguments)
-    chosen = read_ratings(arguments.ratings, **options)
     if arguments.random is None:
-        return chosen, None
-    return chosen, read_ratings(arguments.random, like=chosen, **options)
+        return read_ratings(arguments.ratings, **ratings_options(arguments)), None
+    return read_both_ratings(arguments)

@@ -7,9 +7,8 @@ from contextlib import nullcontext
 import pandas as pd
 
 from .._base.atomic import replacing
-from ..io import read_ratings
 from ..ratings._experiment import BEST, SIZES, TEST, run_experiment
-from ._options import add_ratings_arguments, ratings_options
+from ._options import add_ratings_arguments, read_both_ratings
 
 _SHARES = {
     "test": (0.2, "of the chosen ratings that is withheld and tested"),
@@ -46,11 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    options = ratings_options(arguments)
-    if isinstance(options.get("bins"), int):
-        raise ValueError("Both files need the same bins, so give their edges, as --bins=-10,0,10.")
-    chosen = read_ratings(arguments.ratings, **options)
-    asked = read_ratings(arguments.random, like=chosen, **options)
+    chosen, asked = read_both_ratings(arguments)
     print(f"Chosen: {chosen}\nRandom: {asked}", flush=True)
     # Entered first, so that a path that cannot be written is known before the long run.
     with replacing(arguments.output) if arguments.output else nullcontext() as draft:

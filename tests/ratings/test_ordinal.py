@@ -1,0 +1,117 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+
+import notatrandom as nar
+from notatrandom.ratings._tilt import fit_tilt, tilted
+from notatrandom.ratings.ensemble import stacking_weights
+from tests.ratings.cases import standard_data
+
+
+def model(**settings):
+    return nar.OrdinalFactors(2, **{"n_sweeps": 100, "random_state": 0, **settings})
+
+
+def two_camps(rng, rate_own, rate_other):
+    """Two camps of users and of items, where users like their own. The seen and unseen cells."""
+    users, items = np.divmod(np.arange(400 * 40), 40)
+    own = users % 2 == items % 2
+    liking = np.where(own, 3.8, 2.2) + rng.normal(0, 1, len(own))
+    table = pd.DataFrame({"user": users, "item": items, "rating": liking.round().clip(1, 5)})
+    seen = rng.random(len(own)) < np.where(own, rate_own, rate_other)
+    return nar.Ratings(table[seen], users=range(400)), table[~seen]
+
+
+def test_the_pattern_says_what_users_like():
+    train, rest = two_camps(np.random.default_rng(0), 0.3, 0.02)
+    errors = [nar.evaluate(model(selection=s).fit(train), rest)["mse"] for s in ("auto", "ignore")]
+    assert errors[0] < errors[1] - 0.1
+
+
+def test_side_features_help_and_are_matched_by_id():
+    train, rest = two_camps(np.random.default_rng(0), 0.04, 0.04)
+    camps = pd.DataFrame({"camp": ["even", "odd"] * 200, "noise": [np.nan, 1, 2, 3] * 100})
+    sides = np.arange(40.0)[:, None] % 2
+    informed = model().fit(train, user_features=camps, item_features=sides)
+    assert nar.evaluate(informed, rest)["mse"] < nar.evaluate(model().fit(train), rest)["mse"] - 0.3
+    shuffled = camps.rename_axis("user").reset_index().iloc[::-1].reset_index(drop=True)
+    again = model().fit(train, user_features=shuffled, item_features=sides)
+    assert_array_equal(again.predict(0, range(40)), informed.predict(0, range(40)))
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        (np.ones((3, 2)), "3 rows for 500 users"),
+        (pd.DataFrame({"age": [1, 2]}, ["0", "1"]), "none of the users.*Type mismatch"),
+        (pd.DataFrame({"age": [1, 2]}, [4, 4]), "user 4 twice"),
+    ],
+)
+def test_features_that_do_not_match_the_users_are_refused(features, message):
+    with pytest.raises(ValueError, match=message):
+        model().fit(standard_data()[0], user_features=features)
+
+
+def test_the_tilt_is_recovered_from_predictions_that_differ_by_pair():
+    rng = np.random.default_rng(0)
+    rated, sigma = (
+        softmax(rng.normal(0, 1.5, (20_000, 5)), axis=1),
+        np.array([-1, -0.8, 0, 0.3, 1.5]),
+    )
+    levels = (tilted(rated, sigma).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1)
+    assert_allclose(fit_tilt(rated, levels), sigma, atol=0.07)
+
+
+def test_unrated_predictions_are_the_rated_ones_tilted():
+    chosen, anchor, _ = standard_data()
+    fitted = model().fit(chosen, random_ratings=anchor)
+    rated, unrated = (fitted.predict_proba(0, range(40), given=g) for g in ("rated", "unrated"))
+    assert_allclose(unrated, tilted(rated, fitted.value_effects_))
+    assert (np.diff(fitted.value_effects_) > 0).all()
+
+
+def test_memory_bounds_the_samples_whatever_the_sweeps():
+    fitted = model(max_megabytes=0.3, n_chains=2, n_sweeps=200).fit(standard_data()[0])
+    assert 20 <= fitted.n_samples_ <= 0.3e6 / (4 * 4 * 540)
+    assert fitted.traces_["log_likelihood"].shape == (2, 200)
+    with pytest.warns(nar.ConvergenceWarning, match="holds only"):
+        model(max_megabytes=0.03).fit(standard_data()[0])
+
+
+def test_a_run_that_a_callback_ends_still_predicts():
+    chosen, anchor, _ = standard_data()
+    fitted = model(callback=lambda sweep, _: sweep == 3).fit(chosen, random_ratings=anchor)
+    assert fitted.n_samples_ == 1
+    assert_allclose(fitted.predict_proba(0, range(40)).sum(axis=1), 1)
+
+
+def test_stacking_finds_the_mixture_that_made_the_data():
+    rng = np.random.default_rng(0)
+    experts = rng.dirichlet(np.full(5, 0.5), (3, 20_000))
+    truth = 0.7 * experts[0] + 0.3 * experts[1]
+    levels = (truth.cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1)
+    weights = stacking_weights(experts[:, np.arange(20_000), levels])
+    assert_allclose(weights, [0.7, 0.3, 0], atol=0.02)
+    assert weights[2] == 0
+
+
+@pytest.mark.parametrize("max_ratings", [10**6, 3000])
+def test_the_ensemble_weights_the_model_that_corrects_for_selection(max_ratings):
+    chosen, anchor, test = standard_data()
+    models = {name: nar.MultinomialMixture(3, selection=name) for name in ("ignore", "cpt-v")}
+    blend = nar.RatingEnsemble(models, max_ratings=max_ratings, random_state=0)
+    blend.fit(chosen, random_ratings=anchor)
+    assert blend.weights_["cpt-v"] > 0.9
+    assert blend.weights_.sum() == pytest.approx(1)
+    assert blend.score(test) == pytest.approx(blend.log_scores_["cpt-v"], abs=0.1)
+    assert not hasattr(models["cpt-v"], "weights_")
+
+
+def test_the_ensemble_says_that_chosen_ratings_cannot_judge_selection():
+    chosen, _ = nar.simulate_ratings(60, 20, random_state=0)
+    with pytest.warns(nar.SelectionWarning, match="cannot judge selection") as caught:
+        blend = nar.RatingEnsemble(random_state=0).fit(chosen)
+    assert len(caught) == 1
+    assert list(blend.weights_.index) == ["ordinal factors", "RBM", "mixture"]

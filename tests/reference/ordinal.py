@@ -1,0 +1,43 @@
+"""The ordinal factor model as a recipe for data, and its predictions, in plain NumPy."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from notatrandom.ratings.ordinal._chain import Chain, Side
+
+
+def draw_side(features, size, rng):
+    precisions = rng.gamma(1.5, 1 / 0.1, size)
+    relevance = rng.gamma(1.5, 1 / 0.5, (2, 4))
+    kinds = np.minimum(np.arange(size), 1)
+    coefficients = rng.normal(0, (relevance[kinds][:, features.groups].T * precisions) ** -0.5)
+    vectors = rng.normal(features.values @ coefficients, precisions**-0.5)
+    return Side(vectors, np.ascontiguousarray(coefficients), precisions, relevance)
+
+
+def draw_prior(users, items, n_factors, n_levels, rng):
+    shape, scale = rng.gamma(3, 1 / 0.4), rng.gamma(4, 1 / 4)
+    return Chain(
+        draw_side(users, n_factors + 1, rng),
+        draw_side(items, n_factors + 1, rng),
+        rng.gamma(shape, 1 / (shape * scale), len(users.values)),
+        1.5 * ndtri(rng.dirichlet(np.full(n_levels, 2.0)).cumsum()[:-1]),
+        np.array([shape, scale, rng.normal()]),
+    )
+
+
+def scores(users, items):
+    """For rows of (bias, factors) that go together."""
+    return users[:, 0] + items[:, 0] + (users[:, 1:] * items[:, 1:]).sum(axis=1)
+
+
+def draw_levels(chain, rows, columns, asked, rng):
+    means = scores(chain.users.vectors[rows], chain.items.vectors[columns])
+    noise = rng.standard_normal(len(rows)) / np.sqrt(chain.tau[rows])
+    return np.searchsorted(chain.cuts, means + asked * chain.scalars[2] + noise)
+
+
+def level_probabilities(users, items, cuts):
+    """For each pair, level and sample. A user's last channel is the root of their precision."""
+    below = ndtr((cuts - scores(users[:, :-1], items)[:, None]) * users[:, -1:])
+    return np.diff(below, axis=1, prepend=0, append=1)
