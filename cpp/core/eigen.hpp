@@ -4,15 +4,11 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cstddef>
-#include <new>
 #include <type_traits>
 #include <vector>
 
+#include "core/memory.hpp"
 #include "core/views.hpp"
-
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 namespace nar {
 
@@ -64,36 +60,6 @@ void for_each_strip(Index padded_width, const Body& body) {
             return body(std::integral_constant<int, 32>{}, first);
     }
 }
-
-// Starts an array on a cache line, so that a row of 16 floats touches only one. A large array gets
-// huge pages where it can, which spares random reads their misses in the page tables.
-template <class T>
-struct CacheAligned {
-    using value_type = T;
-    static constexpr std::size_t huge_page = std::size_t{1} << 21;
-
-    CacheAligned() = default;
-    template <class Other>
-    CacheAligned(const CacheAligned<Other>&) {}
-
-    static std::size_t unit(std::size_t n) {
-        return n * sizeof(T) >= huge_page / 2 ? huge_page : 64;
-    }
-
-    T* allocate(std::size_t n) {
-        const std::size_t bytes = (n * sizeof(T) + unit(n) - 1) / unit(n) * unit(n);
-        void* data = ::operator new(bytes, std::align_val_t{unit(n)});
-#ifdef MADV_HUGEPAGE
-        if (unit(n) == huge_page) madvise(data, bytes, MADV_HUGEPAGE);
-#endif
-        return static_cast<T*>(data);
-    }
-    void deallocate(T* data, std::size_t n) { ::operator delete(data, std::align_val_t{unit(n)}); }
-    bool operator==(const CacheAligned&) const = default;
-};
-
-template <class T>
-using AlignedVector = std::vector<T, CacheAligned<T>>;
 
 // Adds to `total` the rows of `table` that `rows` names. Single-precision sums are flushed to
 // `total` in short runs, so their error does not grow with the number of rows.

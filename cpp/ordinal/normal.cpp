@@ -14,16 +14,20 @@ using Chunk = Eigen::Array<float, chunk_size, 1>;
 
 // P(x > distance) = t exp(p(t - 1/2) - distance^2 / 2), with t = 1 / (1 + 0.35 distance). The
 // polynomial is a least-squares fit on Chebyshev nodes up to distance 12.5, good to 2e-7.
-Chunk upper_tail(const Chunk& distance) {
-    constexpr std::array<float, 9> coefficients{0.0811363126F, -0.249476062F, 0.100189351F,
-                                                0.273241819F,  -0.170614573F, -0.369570851F,
-                                                0.205781268F,  1.35439108F,   -1.37340058F};
+EIGEN_ALWAYS_INLINE Chunk upper_tail(const Chunk& distance) {
     const Chunk x = distance.min(12.5F);
     const Chunk t = (1 + 0.35F * x).inverse();
-    const Chunk centred = t - 0.5F;
-    Chunk sum = Chunk::Constant(coefficients[0]);
-    for (std::size_t i = 1; i < coefficients.size(); ++i) sum = sum * centred + coefficients[i];
-    return t * (sum - 0.5F * x * x).exp();
+    const Chunk s = t - 0.5F;
+    const Chunk square = s * s;
+    // The even and odd terms apart, which halves the chain of dependent operations.
+    const auto even = (((0.0811363126F * square + 0.100189351F) * square - 0.170614573F) * square +
+                       0.205781268F) *
+                          square -
+                      1.37340058F;
+    const auto odd =
+        ((-0.249476062F * square + 0.273241819F) * square - 0.369570851F) * square + 1.35439108F;
+    const Chunk exponent = even + s * odd - 0.5F * x * x;
+    return t * exponent.exp();
 }
 
 // Intervals mirrored so that their centres are not above 0, where small masses keep their digits.

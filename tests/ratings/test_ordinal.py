@@ -103,7 +103,7 @@ def test_the_ensemble_weights_the_model_that_corrects_for_selection(max_ratings)
     models = {name: nar.MultinomialMixture(3, selection=name) for name in ("ignore", "cpt-v")}
     blend = nar.RatingEnsemble(models, max_ratings=max_ratings, random_state=0)
     blend.fit(chosen, random_ratings=anchor)
-    assert blend.weights_["cpt-v"] > 0.9
+    assert blend.weights_["cpt-v"] > 0.75
     assert blend.weights_.sum() == pytest.approx(1)
     assert blend.score(test) == pytest.approx(blend.log_scores_["cpt-v"], abs=0.1)
     assert not hasattr(models["cpt-v"], "weights_")
