@@ -63,7 +63,7 @@ foreach(build IN LISTS NAR_BUILDS)
   if(build STREQUAL "avx2")
     target_compile_options(eigen_${build} INTERFACE $<IF:$<BOOL:${MSVC}>,/arch:AVX2,-march=x86-64-v3>)
   endif()
-  add_library(kernels_${build} STATIC ${kernel_sources})
+  add_library(kernels_${build} STATIC EXCLUDE_FROM_ALL ${kernel_sources})
   target_link_libraries(kernels_${build} PUBLIC common PRIVATE eigen_${build})
 endforeach()
 

@@ -113,7 +113,8 @@ def typed_frame(
         warn(
             f"{grid.path}: the columns {[name for name, _, _ in respelled]} spell a level in more "
             f"than one way, such as {respelled[0][1]!r} and {respelled[0][2]!r}. They were kept "
-            f"apart. Pass {argument('merge_spellings', True)} to make them one, or False if they differ.",
+            f"apart. Pass {argument('merge_spellings', True)} to make them one, or False if "
+            "they differ.",
             DataWarning,
         )
     return pd.DataFrame(typed), decimal
