@@ -15,6 +15,7 @@ from ._discriminant_training import (
     Discriminant,
     GenerativeEM,
     discriminative_path,
+    generative_path,
     maximise_conditional,
 )
 from ._estimator import Classifier, is_auto
@@ -41,7 +42,8 @@ class FactorDiscriminant(Classifier):
         independent within a class.
     regularization : float or "auto", default="auto"
         Discriminative training pays this, times half its squared distance from the generative
-        fit, on scaled columns. "auto" chooses by cross-validation on the training rows.
+        fit, on scaled columns. "auto" chooses by cross-validation on the training rows, and first
+        rescales the generative covariance to correct its confidence.
     max_iter : int, default=1000
         The most iterations of EM, and then of L-BFGS.
     tol : float, default=1e-6
@@ -126,8 +128,8 @@ class FactorDiscriminant(Classifier):
             run = self._generative(standard, n_factors, scaling.centres, units)
             self.regularization_ = np.inf
             if self.training == "discriminative":
-                self.regularization_ = self._penalty(sample, n_factors)
-                run = self._discriminative(run.state, standard)
+                confidence, self.regularization_ = self._tuned(sample, n_factors)
+                run = self._discriminative(run.state.tempered(confidence), standard)
             fitted = run.state
             self._predictor = Scaled(scaling, fitted)
             self.weights_ = np.exp(fitted.log_weights - np.logaddexp.reduce(fitted.log_weights))
@@ -160,12 +162,15 @@ class FactorDiscriminant(Classifier):
         log_noise = np.log(self.noise_variance_ / units**2)
         return run_from(Discriminant(sample.log_prior, means, loadings, log_noise))
 
-    def _penalty(self, sample: Sample, n_factors: int) -> float:
+    def _tuned(self, sample: Sample, n_factors: int) -> tuple[float, float]:
+        """How far to trust the generative fit, which wide tables overstate, and the penalty."""
         if not is_auto(self.regularization):
-            return float(self.regularization)
-        path = partial(scaled, partial(discriminative_path, n_factors), False)
-        with searching(sample, "Regularization", self.verbose, n_stages=1) as search:
-            return PENALTIES[search.climb(path, {}).step]
+            return 1.0, float(self.regularization)
+        with searching(sample, "Regularization", self.verbose) as search:
+            path = partial(scaled, partial(generative_path, counts=[n_factors]), False)
+            confidence = search.climb(path, {}, temper=True).confidence
+            path = partial(scaled, partial(discriminative_path, n_factors, confidence), False)
+            return confidence, PENALTIES[search.climb(path, {}).step]
 
     def _discriminative(self, start: Discriminant, sample: Sample) -> Run[Discriminant]:
         with progress_bar(self.max_iter, "L-BFGS", self.verbose) as bar:

@@ -1,7 +1,7 @@
 """Gaussian classes with one factor-analysis covariance: EM, then the conditional likelihood."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
@@ -40,6 +40,11 @@ class Discriminant:
 
     def of_class(self, c: int) -> Mixture:
         return Mixture(np.zeros(1), self.means[[c]], self.loadings[None], self.log_noise[None])
+
+    def tempered(self, confidence: float) -> "Discriminant":
+        """Dividing the covariance by `confidence` multiplies the evidence by it."""
+        loadings = self.loadings / np.sqrt(confidence)
+        return replace(self, loadings=loadings, log_noise=self.log_noise - np.log(confidence))
 
     def flattened(self) -> np.ndarray:
         return np.concatenate([array.ravel() for array in self.arrays])
@@ -157,15 +162,18 @@ def _roughly_generative(problem: GenerativeEM, n_factors: int, seed: int) -> Dis
     return run_steps(problem.steps(start), max_iter=20, tol=1e-4).state
 
 
-def generative_path(sample: Sample) -> Iterator[Discriminant]:
-    """Ever more factors."""
+def generative_path(sample: Sample, counts: list[int] | None = None) -> Iterator[Discriminant]:
+    """Ever more factors, or the given `counts` of them."""
     problem = GenerativeEM(sample)
-    for n_factors in sample.steps(factor_counts(sample)):
+    for n_factors in sample.steps(counts or factor_counts(sample)):
         yield _roughly_generative(problem, n_factors, sample.seed)
 
 
-def discriminative_path(n_factors: int, sample: Sample) -> Iterator[Discriminant]:
+def discriminative_path(
+    n_factors: int, confidence: float, sample: Sample
+) -> Iterator[Discriminant]:
     """Ever further from the generative fit."""
     generative = _roughly_generative(GenerativeEM(sample), n_factors, sample.seed)
+    generative = generative.tempered(confidence)
     for penalty in sample.steps(PENALTIES):
         yield maximise_conditional(generative, sample, penalty, max_iter=100, tol=1e-4).state
