@@ -290,3 +290,24 @@ def test_a_failed_fit_leaves_the_model_as_it_was(model):
     with pytest.raises(ValueError, match="n_jobs"):
         copy.fit(ratings_of([1, 1, 2], [1, 2, 1], [1, 2, 3]), random_ratings=ratings_of(2, [2], 1))
     assert_array_equal(copy.set_params(n_jobs=1).predict(USERS, ITEMS), model.predict(USERS, ITEMS))
+
+
+def test_a_callback_is_left_out_of_the_file(tmp_path):
+    chosen = standard_data()[0]
+    member = CASES[0].model(callback=lambda step, objective: step > 3)
+    for model in (member, nar.RatingEnsemble({"mine": member}, n_folds=2)):
+        model.fit(chosen).save(tmp_path / "model")
+        loaded = nar.load(tmp_path / "model")
+        assert_array_equal(loaded.predict(USERS, ITEMS), model.predict(USERS, ITEMS))
+    assert member.callback is not None
+    assert loaded.models_["mine"].callback is None
+
+
+def test_an_ensemble_does_not_save_the_users_of_the_models_it_was_given(tmp_path):
+    ratings = standard_data()[0].to_frame()
+    ratings["user"] = "private-" + ratings["user"].astype(str)
+    member = CASES[0].fit(ratings)
+    ensemble = nar.RatingEnsemble({"mine": member}, n_folds=2).fit(ratings)
+    ensemble.save(tmp_path / "model", keep_users=False)
+    assert b"private-" not in (tmp_path / "model").read_bytes()
+    assert ensemble.models["mine"] is member

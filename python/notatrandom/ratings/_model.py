@@ -352,10 +352,18 @@ class RatingModel(Model, ABC):
         """Write the fitted model to one file, which `notatrandom.load` reads.
 
         With `keep_users=False` the file holds no user's id, ratings or tastes, and the loaded
-        model predicts through `history=`.
+        model predicts through `history=`. A `callback` is not saved.
         """
         self._require_fit()
-        Model.save(self if keep_users else self._without_users(), path)
+        model = self._for_file()
+        Model.save(model if keep_users else model._without_users(), path)
+
+    def _for_file(self) -> Self:
+        """A shallow copy, less what its settings hold that does not belong in a file."""
+        model = copy.copy(self)
+        if "callback" in vars(model):
+            model.set_params(callback=None)
+        return model
 
     def _without_users(self) -> Self:
         anonymous = copy.copy(self)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,14 @@ class RatingEnsemble(FeaturesModel):
         for weight, model, own in self._members(audience):
             blend += weight * model._probabilities(own, rows, items, given)
         return blend
+
+    def _for_file(self) -> Self:
+        ensemble = super()._for_file()
+        if self.models is not None:  # they may have been fitted before, to other users
+            ensemble.models = {name: clone(old._for_file()) for name, old in self.models.items()}
+        if self.__sklearn_is_fitted__():
+            ensemble.models_ = {name: model._for_file() for name, model in self.models_.items()}
+        return ensemble
 
     def _forget_users(self) -> None:
         self.models_ = {name: model._without_users() for name, model in self.models_.items()}
