@@ -311,3 +311,9 @@ def test_an_ensemble_does_not_save_the_users_of_the_models_it_was_given(tmp_path
     ensemble.save(tmp_path / "model", keep_users=False)
     assert b"private-" not in (tmp_path / "model").read_bytes()
     assert ensemble.models["mine"] is member
+
+
+def test_a_history_with_ids_of_the_wrong_type_is_pointed_out():
+    history = pd.DataFrame({"user": "7", "item": [0, 1], "rating": 5})
+    with pytest.warns(nar.UnknownIdWarning, match="history was not used. Type mismatch.*'7'"):
+        fitted(CASES[0]).predict(7, 3, history=history)

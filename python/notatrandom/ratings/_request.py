@@ -61,6 +61,8 @@ class Request:
             if (folded := listed >= 0).any():
                 groups.append((self._from_history(self._history, listed[folded]), folded))
                 rows[folded] = np.arange(folded.sum())
+            elif hint := self._history._users.mismatch_hint(distinct, "history's"):
+                self._notes.append(f"The history was not used.{hint}")
         groups.append((self._trained, (rows >= 0) & ~folded))
         if (unknown := rows < 0).any():
             known = self._users if len(self._users) or not self._history else self._history._users
