@@ -208,3 +208,35 @@ def test_simulated_ratings_have_the_stated_selection():
     given, hidden = (np.bincount(part.to_frame()["rating"])[1:] for part in (chosen, random))
     assert given.sum() + hidden.sum() == 30_000
     assert np.abs(given / (given + hidden) - mu).max() < 0.02
+
+
+def test_ordered_types_of_every_kind_declare_the_scale():
+    words = ["bad", "ok", "good"]
+    enum = pl.Series(["good", None, "bad"], dtype=pl.Enum(words))
+    with pytest.warns(nar.DataWarning, match="1 of the 3"):
+        long = nar.Ratings(pl.DataFrame({"user": [0, 1, 2], "item": [0, 0, 0], "rating": enum}))
+    wide = pd.DataFrame({0: pd.Categorical(["good", None, "bad"], words, ordered=True)})
+    for ratings in (long, nar.Ratings.from_matrix(wide)):
+        assert rows_of(ratings) == [(0, 0, "good"), (2, 0, "bad")]
+        assert_array_equal(ratings.scale, [1, 2, 3])
+
+
+def test_the_bins_of_pandas_cut_are_levels():
+    ratings = nar.Ratings(with_values(pd.cut([11.5, 0.2], [0, 2, 10, 20])))
+    assert rows_of(ratings) == [(0, 0, "(10, 20]"), (1, 0, "(0, 2]")]
+    assert_array_equal(ratings.scale, [1, 2, 3])
+
+
+def test_a_polars_matrix_names_its_items():
+    ratings = nar.Ratings.from_matrix(pl.DataFrame({"hat": [1, None], "cap": [2, 3]}))
+    assert rows_of(ratings) == [(0, "cap", 2), (0, "hat", 1), (1, "cap", 3)]
+
+
+def test_an_arrow_table_is_a_frame():
+    table = pytest.importorskip("pyarrow").table({"user": ["a"], "item": [7], "rating": [2]})
+    assert rows_of(nar.Ratings(table)) == [("a", 7, 2)]
+
+
+def test_ratings_of_ratings_are_refused_with_the_cure():
+    with pytest.raises(TypeError, match="to_frame"):
+        nar.Ratings(nar.Ratings(with_values([1, 2])))

@@ -27,7 +27,7 @@ class Scale:
             return levels
         if isinstance(levels, str | set | frozenset) or not np.iterable(levels):
             raise ValueError(f"scale must list the levels from lowest to highest, not {levels!r}.")
-        labels = np.array([plain(level) for level in levels], dtype=object)
+        labels = np.array([_as_label(level) for level in levels], dtype=object)
         if not 1 <= len(labels) <= MAX_LEVELS or labels.ndim != 1:
             raise ValueError(f"scale must list from 1 to {MAX_LEVELS} levels, not {len(labels)}.")
         if len(set(labels)) < len(labels):
@@ -81,7 +81,7 @@ class Scale:
         levels: np.ndarray
         if self.words is not None:
             level_of = {word: level for level, word in enumerate(self.words)}
-            levels = np.array([level_of.get(word, -1) for word in column.distinct], np.int32)
+            levels = np.array([level_of.get(_as_label(x), -1) for x in column.distinct], np.int32)
         elif len(self):
             numbers = _finite_numbers(column, f"Use the scale {self}.")
             levels = np.searchsorted((self.values[1:] + self.values[:-1]) / 2, numbers)
@@ -96,6 +96,11 @@ class Scale:
                 "every level in Ratings(..., scale=) for the training data."
             )
         return levels.astype(np.int32)
+
+
+def _as_label(level: Any) -> Any:
+    """The bins of `pandas.cut` count as words."""
+    return str(level) if isinstance(level, pd.Interval) else plain(level)
 
 
 def _as_numbers(values: np.ndarray) -> np.ndarray:

@@ -62,8 +62,8 @@ class Ratings:
         check_choice("duplicates", duplicates, POLICIES)
         user_ids, item_ids, values = frame_columns(frame, user=user, item=item, rating=rating)
         column = Column.of(values)
-        if scale is None and getattr(getattr(values, "dtype", None), "ordered", False):
-            scale = values.dtype.categories
+        if scale is None:
+            scale = _ordered_levels(getattr(values, "dtype", None))
         self._scale = Scale.inferred(column) if scale is None else Scale.declared(scale)
         table = self._scale.levels_of(column)
         levels = column.take(table)
@@ -100,6 +100,8 @@ class Ratings:
         A cell that is NaN, masked or not stored is unrated; a stored 0 is a rating. `users` and
         `items` name the rows and columns, by default with a frame's labels or from 0.
         """
+        if scale is None and isinstance(matrix, pd.DataFrame) and len(set(matrix.dtypes)) == 1:
+            scale = _ordered_levels(matrix.dtypes.iloc[0])
         rows, columns, values, (row_ids, column_ids) = _matrix_cells(matrix)
         row_ids = _axis_labels(row_ids, users, "user")
         column_ids = _axis_labels(column_ids, items, "item")
@@ -233,6 +235,8 @@ def assemble(
 def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
     """The columns that play the roles named in `labels`."""
     refuse_dask(frame)
+    if isinstance(frame, Ratings):
+        raise TypeError("These are Ratings already. To build them anew, pass their .to_frame().")
     if not hasattr(frame, "columns") and not isinstance(frame, dict):
         raise TypeError(
             f"Expected Ratings, or a frame with the columns {', '.join(labels)}, not "
@@ -246,8 +250,14 @@ def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
     return columns
 
 
+def _column_names(frame: Any) -> list[Hashable]:
+    if hasattr(type(frame), "column_names"):  # an Arrow table's `columns` are the data
+        return list(frame.column_names)
+    return list(getattr(frame, "columns", frame))
+
+
 def check_columns(frame: Any, labels: dict[str, Hashable], reader: str = "Ratings") -> None:
-    present = list(getattr(frame, "columns", frame))
+    present = _column_names(frame)
     for role, label in labels.items():
         if present.count(label) != 1:
             raise ValueError(
@@ -272,10 +282,18 @@ def code_axis(values: Any, axis: str, population: Any) -> tuple[Ids, np.ndarray]
     return ids, column.take(positions)
 
 
+def _ordered_levels(dtype: Any) -> Any:
+    """The categories of an ordered categorical or a Polars enum, and None for other types."""
+    is_ordered = getattr(dtype, "ordered", type(dtype).__name__ == "Enum")
+    return getattr(dtype, "categories", None) if is_ordered else None
+
+
 def _matrix_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Any]]:
     """The rows, columns and values of the known cells, and the labels of both axes."""
     refuse_dask(matrix)
     labels = matrix.axes if isinstance(matrix, pd.DataFrame) else None
+    if labels is None and hasattr(matrix, "columns"):
+        labels = [range(len(matrix)), _column_names(matrix)]
     if not sparse.issparse(matrix) and not isinstance(matrix, np.ma.MaskedArray):
         matrix = np.asarray(matrix)
     if matrix.ndim != 2:
