@@ -127,3 +127,22 @@ def test_the_command_compares_two_files(tmp_path, capsys):
 def test_a_mistake_gets_one_line_and_status_two(arguments, capsys):
     assert main(["compare", *arguments]) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_the_seed_of_a_cross_validation_reaches_the_model():
+    model = nar.MultinomialMixture(3, selection="ignore", tol=1e-3)
+    first, second = (
+        nar.cross_validate_users(model, standard_data()[0], n_folds=2, random_state=0)
+        for _ in range(2)
+    )
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+    assert model.random_state is None
+
+
+def test_what_is_not_a_model_is_refused_by_name():
+    chosen, anchor, _ = standard_data()
+    for models in ([nar.OrdinalFactors()], {"mine": nar.OrdinalFactors}):
+        with pytest.raises(TypeError, match="must map names to rating models"):
+            nar.compare(chosen, anchor, models=models)
+    with pytest.raises(TypeError, match="takes a rating model and then ratings"):
+        nar.cross_validate_users(chosen, nar.OrdinalFactors())

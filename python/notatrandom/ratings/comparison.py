@@ -12,7 +12,7 @@ from .._base.loop import progress_bar
 from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
 from ._contenders import Contender, contenders
 from ._folds import GIVEN_FOR, separate
-from ._model import RatingModel
+from ._model import RatingModel, check_models
 from ._scores import summarise
 from ._training import known_only
 from .data import Ratings
@@ -76,6 +76,7 @@ def compare(
     if models is None:
         field = [entry for entry in contenders() if anchor or not entry.anchored]
     else:
+        check_models(models)
         field = [Contender(name, model, True) for name, model in models.items()]
     rows = {"best constant": _row(test, best_constant(test), kind, "")}
     with progress_bar(len(field), "compare", verbose) as bar:

@@ -14,7 +14,7 @@ from .._base.checks import Seed, check_integer, draw_seed
 from .._base.codec import savable
 from .._base.loop import progress_bar
 from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
-from ._model import FeaturesModel, RatingModel
+from ._model import FeaturesModel, RatingModel, check_models
 from ._request import Audience
 from ._training import Training
 from .mixture import MultinomialMixture
@@ -122,12 +122,7 @@ class RatingEnsemble(FeaturesModel):
 
     def _contenders(self, seed: int) -> dict[str, RatingModel]:
         models = _standard_models(self.anchored_) if self.models is None else self.models
-        if (
-            not isinstance(models, Mapping)
-            or not models
-            or not all(isinstance(model, RatingModel) for model in models.values())
-        ):
-            raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')
+        check_models(models)
         return {name: model._seeded_copy(seed, self.n_jobs) for name, model in models.items()}
 
     def _fold_in(self, cells: Cells, complete: bool) -> dict[str, object]:

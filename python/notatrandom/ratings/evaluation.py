@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._model import RatingModel
+from ._model import RatingModel, check_model
 from ._scores import score_pairs
 from .data import Ratings
 
@@ -37,10 +37,7 @@ def evaluate(
         ndcg : the mean over users, with their test items ranked by predictive mean.
         log_score : the mean log probability of the true rating. Like ndcg, higher is better.
     """
-    if not isinstance(model, RatingModel):
-        raise TypeError(
-            f"evaluate takes a rating model and then ratings, not {type(model).__name__}."
-        )
+    check_model(model, "evaluate")
     return score_ratings(
         *model._predict_ratings(
             test, given=given, history=history, history_complete=history_complete

@@ -3,12 +3,11 @@
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 from .._base.checks import Seed, draw_seed
 from .._base.loop import progress_bar
 from ._folds import separate, user_folds
-from ._model import RatingModel
+from ._model import RatingModel, check_model
 from ._scores import METRICS
 
 
@@ -43,7 +42,7 @@ def cross_validate_users(
         The share of the training users' random ratings that the model is given. It is tested on
         the others.
     random_state : int, Generator, RandomState or None
-        Decides the splits.
+        Decides the splits, and seeds the model if it has no seed of its own.
     verbose : bool
         Show a progress bar.
 
@@ -53,17 +52,19 @@ def cross_validate_users(
         A row for each protocol and kind of test rating. The columns are the metrics of `evaluate`,
         as means over the folds, and their standard errors, such as mae_se.
     """
+    check_model(model, "cross_validate_users")
+    seed = draw_seed(random_state)
     folds = user_folds(
         *separate(ratings, random_ratings),
         n_folds=n_folds,
         test_size=test_size,
         anchor_size=anchor_size,
-        seed=draw_seed(random_state),
+        seed=seed,
     )
     rows = []
     with progress_bar(n_folds, "folds", verbose) as bar:
         for fold in folds:
-            fitted = clone(model).fit(fold.train, random_ratings=fold.anchor)
+            fitted = model._seeded_copy(seed, None).fit(fold.train, random_ratings=fold.anchor)
             for (protocol, kind), scores in fold.scores(fitted).items():
                 rows.append({"protocol": protocol, "tested_on": kind, **scores})
             bar.update()
