@@ -78,7 +78,7 @@ def test_it_stops_when_held_out_ratings_stop_improving():
 
 
 def test_running_out_of_epochs_warns_only_with_early_stopping():
-    with pytest.warns(nar.ConvergenceWarning, match="Raise max_iter"):
+    with pytest.warns(nar.ConvergenceWarning, match=r"Raise max_iter\."):
         assert not fit(max_iter=3).converged_
     assert fit(max_iter=70, early_stopping=False).n_iter_ == 70
     assert fit(callback=lambda epoch, _: epoch == 4).n_iter_ == 4

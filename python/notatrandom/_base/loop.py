@@ -40,7 +40,7 @@ class Run(Generic[State]):
         if self.cut_short:
             warn(
                 f"{type(model).__name__} was still improving after {len(self.trace)} iterations. "
-                "Raise max_iter or tol.",
+                f"Raise max_iter{' or tol' if hasattr(model, 'tol') else ''}.",
                 ConvergenceWarning,
             )
 

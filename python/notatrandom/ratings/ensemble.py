@@ -140,6 +140,12 @@ class RatingEnsemble(FeaturesModel):
             blend += weight * model._probabilities(own, rows, items, given)
         return blend
 
+    def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        raise ValueError(
+            "A RatingEnsemble blends ratings, and does not model which pairs get rated. Ask a "
+            "mixture in its models_, or fit a MultinomialMixture with random_ratings."
+        )
+
     def _for_file(self) -> Self:
         ensemble = super()._for_file()
         if self.models is not None:  # they may have been fitted before, to other users
