@@ -240,3 +240,10 @@ def test_an_arrow_table_is_a_frame():
 def test_ratings_of_ratings_are_refused_with_the_cure():
     with pytest.raises(TypeError, match="to_frame"):
         nar.Ratings(nar.Ratings(with_values([1, 2])))
+
+
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_what_a_sparse_frame_does_not_store_is_unrated(fill):
+    wide = pd.DataFrame({"hat": [4, fill], "cap": [fill, 5]}, ["ana", "bo"])
+    ratings = nar.Ratings.from_matrix(wide.astype(pd.SparseDtype(float, fill)))
+    assert rows_of(ratings) == [("ana", "hat", 4), ("bo", "cap", 5)]

@@ -292,7 +292,9 @@ def _matrix_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list
     """The rows, columns and values of the known cells, and the labels of both axes."""
     refuse_dask(matrix)
     labels = matrix.axes if isinstance(matrix, pd.DataFrame) else None
-    if labels is None and hasattr(matrix, "columns"):
+    if labels and {type(dtype) for dtype in matrix.dtypes} == {pd.SparseDtype}:
+        matrix = _stored_cells(matrix)
+    elif labels is None and hasattr(matrix, "columns"):
         labels = [range(len(matrix)), _column_names(matrix)]
     if not sparse.issparse(matrix) and not isinstance(matrix, np.ma.MaskedArray):
         matrix = np.asarray(matrix)
@@ -306,6 +308,15 @@ def _matrix_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list
     values = np.ma.getdata(matrix, subok=False)
     rows, columns = np.nonzero(~(np.ma.getmaskarray(matrix) | pd.isna(values)))
     return rows, columns, values[rows, columns], labels
+
+
+def _stored_cells(frame: pd.DataFrame) -> Any:
+    """A sparse frame as a COO matrix. Its own `to_coo` can refuse a fill value other than 0."""
+    arrays = [column.array for _, column in frame.items()]
+    rows = np.concatenate([array.sp_index.to_int_index().indices for array in arrays])
+    columns = np.repeat(np.arange(len(arrays)), [array.npoints for array in arrays])
+    values = np.concatenate([array.sp_values for array in arrays])
+    return sparse.coo_array((values, (rows, columns)), shape=frame.shape)
 
 
 def _axis_labels(default: Any, given: Any, axis: str) -> np.ndarray:
