@@ -58,7 +58,7 @@ def test_kinds_levels_and_codes_survive_saving():
 
 def test_filling_keeps_types_index_and_known_cells():
     table = mixed()
-    values = np.tile([2.5, 4.6, 1, 0, 1, 2 * 86400, 2], (3, 1))
+    values = np.tile([2.5, 5, 1, 0, 1, 2 * 86400, 2], (3, 1))
     filled = fill_table(Columns.of(table), table, values)
     pd.testing.assert_frame_equal(filled.iloc[[0, 2]], mixed().iloc[[0, 2]])
     pd.testing.assert_frame_equal(table, mixed())

@@ -188,3 +188,16 @@ def test_altered_arrays_are_refused():
 @pytest.mark.filterwarnings("ignore::notatrandom.NotAtRandomWarning")
 def test_scikit_learn_checks():
     check_estimator(nar.FactorMixture(max_iter=20), on_skip=None)
+
+
+def test_only_columns_with_an_integer_dtype_are_rounded():
+    x = np.random.default_rng(0).normal(size=30)
+    table = pd.DataFrame({"x": x, "n": pd.array(np.rint(5 * x), "Int64")})
+    model = nar.FactorMixture(n_factors=1, random_state=0).fit(table)
+    table.loc[0, "n"] = table.loc[1, "x"] = None
+    table = table[["n", "x"]]
+    filled, exact = model.impute(table), model.impute(table.astype(float))
+    assert filled.dtypes.equals(table.dtypes)
+    assert filled.loc[0, "n"] == round(exact.loc[0, "n"]) != exact.loc[0, "n"]
+    assert filled.loc[1, "x"] == exact.loc[1, "x"]
+    assert model.impute([[1, 5], [None, 2]])[1, 0] == model.impute([[None, 2]])[0, 0]

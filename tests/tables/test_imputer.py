@@ -300,3 +300,21 @@ def test_the_command_keeps_known_cells_as_written(tmp_path, capsys):
     assert main([*command, "--multiple", "2"]) == 0
     assert not nar.read_table(tmp_path / "out-2.csv").isna().any(axis=None)
     assert main([*command, "--categorical", "absent"]) == 2
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        lambda rows: rows,
+        lambda rows: pd.DataFrame(rows, dtype=object),
+        lambda rows: pd.DataFrame(rows).convert_dtypes(),
+        lambda rows: pl.DataFrame(rows, orient="row"),
+    ],
+)
+def test_whole_numbers_in_a_batch_do_not_round_the_fills_of_other_rows(container):
+    rng = np.random.default_rng(0)
+    imputer = nar.Imputer(random_state=0).fit(rng.normal(size=(40, 2)) + rng.normal(size=(40, 1)))
+    alone = imputer.transform(np.array([[np.nan, 0.5]]))[0, 0]
+    filled = imputer.transform(container([[1, 0.5], [None, 0.5]]))
+    assert alone % 1
+    assert_array_equal(np.asarray(filled, float), [[1, 0.5], [alone, 0.5]])

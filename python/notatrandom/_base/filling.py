@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .columns import CATEGORY, DURATION, TIME, Columns
+from .columns import CATEGORY, DURATION, NUMBER, TIME, Columns
 from .frames import as_table, has_names, is_polars
 
 
@@ -17,6 +17,7 @@ def fill_table(
 
     A cell stays missing if its value is NaN. `keep` lists the fitted columns to return, in order;
     by default the table keeps its own. A frame gives a frame, and anything else an array.
+    A column of integers becomes one of floats if a fill is not whole.
     """
     data = as_table(table)
     places = columns.positions_in(data, has_names(table))
@@ -64,6 +65,8 @@ def _fill_column(column: pd.Series, values: np.ndarray, kind: str, levels: list[
     if isinstance(column.dtype, pd.CategoricalDtype):
         declared = set(column.cat.categories)
         column = column.cat.add_categories([v for v in dict.fromkeys(fills) if v not in declared])
+    elif column.dtype.kind in "iu" and kind == NUMBER and not _are_whole(values[gaps]):
+        column = column.astype("Float64")
     try:
         cells = column.array.copy()
         cells[gaps] = pd.array(fills, dtype=column.dtype)
@@ -85,9 +88,12 @@ def _decode(values: np.ndarray, kind: str, levels: list[Any], column: pd.Series)
         if pd.api.types.infer_dtype(column) == "date":
             return times.round("D").date
         return times.tz_convert(getattr(next(iter(column.dropna()), column.dtype), "tz", None))
-    if column.dtype.kind in "iu" or pd.api.types.infer_dtype(column) == "integer":
-        return [round(value) for value in values.tolist()]
-    return values
+    integers = column.dtype.kind in "iu" or pd.api.types.infer_dtype(column) == "integer"
+    return [int(value) for value in values.tolist()] if integers and _are_whole(values) else values
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return not (values % 1).any()
 
 
 def _resolution(column: pd.Series) -> str:
@@ -105,4 +111,6 @@ def _fill_polars(original: Any, filled: pd.Series) -> Any:
     fills = polars.Series(original.name, cells, strict=False)
     if gaps.all():
         return fills
+    if original.dtype.is_integer() and fills.dtype.is_float():
+        original = original.cast(fills.dtype)
     return fills.cast(original.dtype).zip_with(polars.Series(rows), original)

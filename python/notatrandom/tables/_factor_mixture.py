@@ -4,6 +4,7 @@ import math
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,7 +19,7 @@ from .._base.checks import (
 from .._base.codec import savable
 from .._base.columns import CATEGORY, EMPTY, TEXT, Columns
 from .._base.filling import fill_table
-from .._base.frames import is_dask
+from .._base.frames import as_table, is_dask
 from .._base.loop import Callback, Run, best_of_restarts, run_steps
 from .._base.model import Model
 from ._factor_em import LOWEST_NOISE, FactorEM, Prior, Table, pattern_order, require_room
@@ -247,7 +248,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         Returns
         -------
         table : frame or array, as `X` is
-            Columns with an integer or boolean dtype are rounded.
+            Columns with an integer or boolean dtype are rounded, and one in which nothing was
+            known at `fit` gets 0. Fills can leave a column's range: `Imputer` keeps to it.
         variance : ndarray of shape (N, D)
             Only with `return_variance`. Its columns are in the order of `table`.
         """
@@ -310,6 +312,9 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
     def _filled(self, X: Any, values: np.ndarray) -> Any:
         flags = self._columns.where(CATEGORY)
         values[:, flags] = np.clip(np.rint(values[:, flags]), 0, 1)
+        if isinstance(data := as_table(X), pd.DataFrame):
+            whole = self._columns.order_of(X)[[dtype.kind in "iu" for dtype in data.dtypes]]
+            values[:, whole] = np.rint(values[:, whole])
         return fill_table(self._columns, X, values)
 
     def __sklearn_tags__(self) -> Any:
