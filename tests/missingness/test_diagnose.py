@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,11 +74,23 @@ def test_the_plot_shows_the_commonest_patterns(normal_table):
     assert "3 of 4 patterns" in ax.get_title()
 
 
+def test_the_report_says_when_littles_test_misses_what_a_column_shows():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 3)))
+    table.loc[table[0] > 0, 1] = np.nan
+    found = nar.diagnose(table)
+    assert "finds nothing" not in " ".join(str(found).split())
+    found = replace(found, littles_test=nar.littles_test(table[[1, 2]]))
+    assert "That test finds nothing, but" in " ".join(str(found).split())
+
+
 def test_the_command(normal_table, tmp_path, capsys):
     path, image = tmp_path / "table.csv", tmp_path / "gaps.svg"
     nar.ampute(normal_table(), random_state=0).to_csv(path, sep=";", decimal=",", index=False)
     assert main(["diagnose", str(path), "--plot", str(image)]) == 0
     assert "240 cells are missing (20.0%)" in capsys.readouterr().out
     assert "<svg" in image.read_text()
+    assert main(["diagnose", str(path), "--plot", str(tmp_path / "gaps")]) == 0
+    assert (tmp_path / "gaps").read_bytes().startswith(b"\x89PNG")
     assert main(["diagnose", str(path), "--categorical", "e"]) == 2
     assert capsys.readouterr().err.count("\n") == 1

@@ -1,6 +1,7 @@
 """Report a table's gaps, their patterns and what predicts them."""
 
 import argparse
+from pathlib import Path
 
 from .._base.atomic import replacing
 from ..io import read_table
@@ -31,5 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
     print(diagnose(table, categorical=codes))
     if arguments.plot:
         with replacing(arguments.plot) as draft, draft.open("wb") as file:
-            suffix = arguments.plot.rpartition(".")[2]
+            suffix = Path(arguments.plot).suffix[1:] or "png"
             missing_patterns(table).figure.savefig(file, format=suffix, dpi=150)

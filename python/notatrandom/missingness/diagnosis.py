@@ -118,8 +118,10 @@ class Diagnosis:
     def _conclusion(self) -> str:
         test = self.littles_test if self.littles_test and self.littles_test.df else None
         if self.predictors is not None and (self.predictors["through"] == VALUE).any():
+            overlooked = test and test.pvalue >= SIGNIFICANCE
+            subject = "That test finds nothing, but the gaps above" if overlooked else "The gaps"
             verdict = (
-                f"The gaps depend on known values, which is evidence against {_MCAR}. "
+                f"{subject} depend on known values, which is evidence against {_MCAR}. "
                 "Dropping the incomplete rows may bias an analysis."
             )
         elif test and test.pvalue < SIGNIFICANCE:
