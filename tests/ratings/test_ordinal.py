@@ -105,7 +105,8 @@ def test_the_ensemble_weights_the_model_that_corrects_for_selection(max_ratings)
     blend.fit(chosen, random_ratings=anchor)
     assert blend.weights_["cpt-v"] > 0.75
     assert blend.weights_.sum() == pytest.approx(1)
-    assert blend.score(test) == pytest.approx(blend.log_scores_["cpt-v"], abs=0.1)
+    assert blend.score(test) > blend.log_scores_["cpt-v"] - 0.05 > blend.log_scores_["ignore"]
+    assert blend.set_params(n_jobs=3).models_["cpt-v"].n_jobs == 3
     assert not hasattr(models["cpt-v"], "weights_")
 
 

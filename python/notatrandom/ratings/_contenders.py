@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 from ._model import RatingModel
 from .dirichlet import DirichletProcessMixture
+from .ensemble import RatingEnsemble
 from .mixture import MultinomialMixture
 from .ordinal import OrdinalFactors
 from .rbm import ConditionalRBM
+
+# The DP's CPT-v sampler redraws every cluster's whole table each sweep: minutes, beyond this size.
+_WIDE_CATALOGUE = 20_000
 
 
 class Contender(NamedTuple):
@@ -17,8 +21,9 @@ class Contender(NamedTuple):
     anchored: bool
 
 
-def contenders() -> list[Contender]:
-    return [
+def contenders(has_anchor: bool, n_slots: int) -> list[Contender]:
+    """Those that suit the data. `n_slots` is the number of items times that of levels."""
+    field = [
         Contender("mixture, selection ignored", MultinomialMixture(selection="ignore"), False),
         Contender("mixture, CPT-v", MultinomialMixture(selection="cpt-v"), False),
         Contender("mixture, Logit-vd", MultinomialMixture(selection="logit-vd"), False),
@@ -33,4 +38,11 @@ def contenders() -> list[Contender]:
         Contender("RBM, E-v", ConditionalRBM(selection="e-v"), True),
         Contender("ordinal factors", OrdinalFactors(), False),
         Contender("ordinal factors, tilted", OrdinalFactors(), True),
+        Contender("ensemble", RatingEnsemble(), has_anchor),
+    ]
+    return [
+        entry
+        for entry in field
+        if (has_anchor or not entry.anchored)
+        and not (n_slots > _WIDE_CATALOGUE and entry.name.startswith("DP mixture, CPT-v"))
     ]

@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,12 +19,13 @@ from .._base.model import Model
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
 from ._column import Column
+from ._eligible import barring, candidate_items
 from ._ids import Ids, checked_ids
 from ._request import Audience, Request
 from ._scale import Scale
 from ._scores import STATISTICS, summarise
 from ._training import Training, as_pairs, as_ratings, known_only
-from .data import Ratings, assemble
+from .data import Ratings
 
 GIVEN = ("unrated", "rated", "any")
 _PAIRS_PER_BLOCK = 2**18  # bounds the memory of a call, and the wait for Ctrl-C
@@ -304,7 +305,7 @@ class RatingModel(Model, ABC):
         ids = checked_ids(column, "user")
         column = Column(ids, np.arange(len(ids)))  # each user once
         by_pair = isinstance(exclude, Ratings | dict) or hasattr(exclude, "columns")
-        candidates = self._candidates(request, items, None if by_pair else exclude)
+        candidates = candidate_items(self._items, request, items, None if by_pair else exclude)
         n = min(n, len(candidates))
         require_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} users", "Ask for fewer.")
         top, scores = np.full((len(ids), n), -1, np.int32), np.empty((len(ids), n))
@@ -315,7 +316,7 @@ class RatingModel(Model, ABC):
                 block, members = positions[first : first + size], rows[first : first + size]
                 barred = audience.cells.take_users(members)
                 if pairs is not None:
-                    barred = self._barring(barred, pairs, ids[block])
+                    barred = barring(self._items, barred, pairs, ids[block])
                 top[block], scores[block] = self._top_items(
                     audience, members, candidates, barred, n
                 )
@@ -330,23 +331,6 @@ class RatingModel(Model, ABC):
             },
             copy=False,
         )
-
-    def _candidates(self, request: Request, items: Any, exclude: Any) -> np.ndarray:
-        allowed = np.full(len(self._items) + 1, items is None)  # the last place takes the unknown
-        if items is not None:
-            allowed[request.find_items(Column.of(items), "were not considered")] = True
-        if exclude is not None:
-            allowed[request.find_items(Column.of(exclude), "in exclude had no effect")] = False
-        return np.flatnonzero(allowed[:-1]).astype(np.int32)
-
-    def _barring(self, rated: Cells, pairs: Ratings, users: np.ndarray) -> Cells:
-        """`rated`, which has a row for each of `users`, with their `pairs` added."""
-        self._items.union(pairs._items, "exclude")  # refuses ids of the wrong type
-        rows = pairs._users.find(users)
-        extra = pairs._cells.take_users(rows[rows >= 0])
-        owners = np.concatenate([rated.users(), np.flatnonzero(rows >= 0)[extra.users()]])
-        items = np.concatenate([rated.items, self._items.find(pairs.items)[extra.items]])
-        return assemble(owners, items, np.zeros_like(items), (len(users), rated.n_items, 1))[0]
 
     def save(self, path: PathLike, *, keep_users: bool = True) -> None:
         """Write the fitted model to one file, which `notatrandom.load` reads.
@@ -400,52 +384,6 @@ class RatingModel(Model, ABC):
                 )
         request.warn()
         return results
-
-
-class FeaturesModel(RatingModel):
-    """A rating model that also takes side features."""
-
-    def fit(
-        self,
-        train: Any,
-        y: None = None,
-        *,
-        random_ratings: Any = None,
-        withheld: Any = None,
-        user_features: Any = None,
-        item_features: Any = None,
-    ) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        train, y, random_ratings, withheld
-            As for every rating model, such as `MultinomialMixture`.
-        user_features, item_features : frame or array, optional
-            Numbers and categories, which may have gaps. A frame is matched by its column "user"
-            or "item", or else by its index. An array has a row for each id, in sorted order.
-        """
-        refuse_y(y)
-        with self._fitting():
-            training = Training.gather(train, random_ratings, withheld)
-            self._fit_training(training.with_features(user_features, item_features))
-        return self
-
-
-def check_model(model: Any, caller: str) -> None:
-    if not isinstance(model, RatingModel):
-        raise TypeError(
-            f"{caller} takes a rating model and then ratings, not {type(model).__name__}."
-        )
-
-
-def check_models(models: Any) -> None:
-    if (
-        not isinstance(models, Mapping)
-        or not models
-        or not all(isinstance(model, RatingModel) for model in models.values())
-    ):
-        raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')
 
 
 def refuse_y(y: Any) -> None:

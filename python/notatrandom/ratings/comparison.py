@@ -42,6 +42,7 @@ def compare(
         is the test, with a warning, since that cannot judge a model of selection.
     models : mapping from names to rating models, optional
         Your own models in place of the standard ones. Each is copied, and given the anchor.
+        The standard ones leave out the slow DP with CPT-v beyond 20,000 items times levels.
     anchor_size, test_size : float
     random_state : int, Generator, RandomState or None
         Decides the split, and seeds each model that has no seed of its own.
@@ -74,7 +75,7 @@ def compare(
         raise ValueError("There are too few ratings to hold some out for a test.")
 
     if models is None:
-        field = [entry for entry in contenders() if anchor or not entry.anchored]
+        field = contenders(anchor is not None, chosen.n_items * len(chosen.scale))
     else:
         check_models(models)
         field = [Contender(name, model, True) for name, model in models.items()]

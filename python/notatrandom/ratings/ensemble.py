@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from .._base.checks import Seed, check_integer, draw_seed
 from .._base.codec import savable
 from .._base.loop import progress_bar
 from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
-from ._model import FeaturesModel, RatingModel, check_models
+from ._features_model import FeaturesModel
+from ._model import RatingModel, check_models
 from ._request import Audience
 from ._training import Training
 from .mixture import MultinomialMixture
@@ -78,6 +79,14 @@ class RatingEnsemble(FeaturesModel):
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings. A new `n_jobs` also reaches the models that are already fitted."""
+        super().set_params(**settings)
+        if "n_jobs" in settings:
+            for model in getattr(self, "models_", {}).values():
+                model.n_jobs = self.n_jobs
+        return self
 
     def _learn(self, training: Training) -> dict[str, object]:
         self.anchored_ = training.has_random

@@ -19,7 +19,7 @@ from ..._base.codec import savable
 from ..._base.loop import Callback, run_steps
 from ..._base.tally import Tally
 from ..._base.warnings import ConvergenceWarning, warn
-from .._model import FeaturesModel
+from .._features_model import FeaturesModel
 from .._request import Audience
 from .._response_rate import ResponseRate
 from .._tilt import tilted
@@ -47,8 +47,8 @@ class OrdinalFactors(FeaturesModel):
         "pattern", which "auto" always is, makes the priors of users and items depend on who rated
         what. Given random ratings it also tilts its predictions for unrated pairs to match them.
         "ignore" does neither, and uses random ratings as ordinary ones.
-    n_sweeps : int
-        The sweeps of each chain, with the burn-in.
+    n_sweeps : int, optional
+        The sweeps of each chain, with the burn-in. By default 500, or `burn_in` and 400 more.
     burn_in : int, optional
         The first sweeps, which are not used. By default, a fifth of them.
     n_chains : int
@@ -90,7 +90,7 @@ class OrdinalFactors(FeaturesModel):
         n_factors: int = 16,
         *,
         selection: str = "auto",
-        n_sweeps: int = 500,
+        n_sweeps: int | None = None,
         burn_in: int | None = None,
         n_chains: int = 1,
         max_samples: int = 200,
@@ -120,7 +120,11 @@ class OrdinalFactors(FeaturesModel):
         self.anchored_ = training.has_random and not ignore
         self._seed = draw_seed(self.random_state)
         self._response_rate = ResponseRate.of(Tally.of(training.cells))
-        n_sweeps, burn_in = check_sweeps(self.n_sweeps, self.burn_in, burn_in_share=0.2)
+        n_sweeps = self.n_sweeps
+        if n_sweeps is None:
+            warm_up = 100 if self.burn_in is None else self.burn_in
+            n_sweeps = check_integer("burn_in", warm_up, minimum=0) + 400
+        n_sweeps, burn_in = check_sweeps(n_sweeps, self.burn_in, burn_in_share=0.2)
         design = self._design(training)
         n_chains = check_integer("n_chains", self.n_chains)
         per_chain = self._samples_per_chain(design, n_sweeps - burn_in)

@@ -1,0 +1,52 @@
+"""The `fit` of the rating models that use side features."""
+
+from typing import Any, Self
+
+from ._model import RatingModel, refuse_y
+from ._training import Training
+
+
+class FeaturesModel(RatingModel):
+    """A rating model that also takes side features."""
+
+    def fit(
+        self,
+        train: Any,
+        y: None = None,
+        *,
+        random_ratings: Any = None,
+        withheld: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        train, y, random_ratings, withheld
+            As for every rating model, such as `MultinomialMixture`.
+        user_features, item_features : frame or array, optional
+            Numbers and categories, which may have gaps. A frame is matched by its column "user"
+            or "item", or else by its index. An array has a row for each id, in sorted order.
+        """
+        refuse_y(y)
+        with self._fitting():
+            training = Training.gather(train, random_ratings, withheld)
+            self._fit_training(training.with_features(user_features, item_features))
+        return self
+
+
+def check_model(model: Any, caller: str) -> None:
+    if not isinstance(model, RatingModel):
+        raise TypeError(
+            f"{caller} takes a rating model and then ratings, not {type(model).__name__}."
+        )
+
+
+def check_models(models: Any) -> None:
+    if (
+        not isinstance(models, Mapping)
+        or not models
+        or not all(isinstance(model, RatingModel) for model in models.values())
+    ):
+        raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')
