@@ -34,19 +34,3 @@ class FeaturesModel(RatingModel):
             training = Training.gather(train, random_ratings, withheld)
             self._fit_training(training.with_features(user_features, item_features))
         return self
-
-
-def check_model(model: Any, caller: str) -> None:
-    if not isinstance(model, RatingModel):
-        raise TypeError(
-            f"{caller} takes a rating model and then ratings, not {type(model).__name__}."
-        )
-
-
-def check_models(models: Any) -> None:
-    if (
-        not isinstance(models, Mapping)
-        or not models
-        or not all(isinstance(model, RatingModel) for model in models.values())
-    ):
-        raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')

@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -384,6 +384,22 @@ class RatingModel(Model, ABC):
                 )
         request.warn()
         return results
+
+
+def check_model(model: Any, caller: str) -> None:
+    if not isinstance(model, RatingModel):
+        raise TypeError(
+            f"{caller} takes a rating model and then ratings, not {type(model).__name__}."
+        )
+
+
+def check_models(models: Any) -> None:
+    if (
+        not isinstance(models, Mapping)
+        or not models
+        or not all(isinstance(model, RatingModel) for model in models.values())
+    ):
+        raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')
 
 
 def refuse_y(y: Any) -> None:
