@@ -75,7 +75,7 @@ void measure(const bench::Options& options) {
     const Index q = shape.factors;
     const double work =
         static_cast<double>(n_rows * shape.components) *
-        (shape.columns * (shape.n_products() + 3 + shape.n_moments()) + q * q * q / 2);
+        (shape.columns * (shape.n_products() + 3 + shape.n_moments()) + 0.5 * q * q * q);
     std::printf("EM iteration  %.2f ms, %.0f%% of the peak rate of multiply-adds\n",
                 1e3 * iteration, 100 * work / iteration / peak_rate(n_threads));
     std::printf("imputation    %.2f ms\n", 1e3 * imputation);
