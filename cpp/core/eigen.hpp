@@ -69,19 +69,18 @@ void for_each_strip(Index padded_width, const Body& body) {
 template <int Ahead = 0, class Row>
 void add_rows(Matrix<const float> table, Span<const Row> rows, double* total) {
     constexpr Index run = 128;
-    for_each_strip(table.cols, [&](auto width, Index first) {
+    const auto add_strip = [&](auto width, Index first, auto stride) {
         constexpr int Width = decltype(width)::value;
         using Strip = Eigen::Array<float, Width, 1>;
         const float* const base = table.data + first;
-        const Index stride = table.cols;
         const Row* const named = rows.data();
         const auto strip = [&](Index i) {
             if constexpr (Ahead > 0) {
-                const float* coming = base + named[i + Ahead] * stride;
+                const float* coming = base + Index{named[i + Ahead]} * stride;
                 Eigen::internal::prefetch(coming);
                 if constexpr (Width > 16) Eigen::internal::prefetch(coming + Width - 1);
             }
-            return as_fixed<Width>(base + named[i] * stride);
+            return as_fixed<Width>(base + Index{named[i]} * stride);
         };
         for (Index begin = 0; begin < length(rows); begin += run) {
             const Index end = std::min(begin + run, length(rows));
@@ -96,6 +95,10 @@ void add_rows(Matrix<const float> table, Span<const Row> rows, double* total) {
             even += odd;
             for (int k = 0; k < Width; ++k) total[first + k] += even[k];
         }
+    };
+    for_each_strip(table.cols, [&](auto width, Index first) {
+        if (table.cols == width) return add_strip(width, first, width);  // a constant stride
+        add_strip(width, first, table.cols);
     });
 }
 

@@ -12,12 +12,16 @@ namespace nar::ratings {
 namespace {
 
 // The best candidates that one user has been offered so far, in a heap with the worst on top.
+// Candidates come in ascending order, so one cursor walks along the user's barred items.
 class Shortlist {
   public:
     void start(const Ranking& ranking, Index position) {
         ranking_ = &ranking;
         position_ = position;
+        barred_ = ranking.barred.columns.data() + ranking.barred.begin(ranking.rows[position]);
+        barred_end_ = ranking.barred.columns.data() + ranking.barred.end(ranking.rows[position]);
         heap_.clear();
+        heap_.reserve(ranking.items.cols);
         bar_ = -std::numeric_limits<double>::infinity();
     }
 
@@ -27,18 +31,19 @@ class Shortlist {
     void offer(Index candidate, double score) {
         if (!(score > bar_)) return;
         const std::int32_t item = ranking_->candidates[candidate];
-        if (ranking_->barred.find(ranking_->rows[position_], item) >= 0) return;
+        while (barred_ != barred_end_ && *barred_ < item) ++barred_;
+        if (barred_ != barred_end_ && *barred_ == item) return;
         if (full()) {
-            std::pop_heap(heap_.begin(), heap_.end());
-            heap_.pop_back();
+            replace_worst({-score, item});
+        } else {
+            heap_.emplace_back(-score, item);
+            if (full()) std::make_heap(heap_.begin(), heap_.end());
         }
-        heap_.emplace_back(-score, item);
-        std::push_heap(heap_.begin(), heap_.end());
         if (full()) bar_ = -heap_.front().first;
     }
 
     void finish() {
-        std::sort_heap(heap_.begin(), heap_.end());
+        std::sort(heap_.begin(), heap_.end());
         heap_.resize(ranking_->items.cols, {0.0, -1});
         for (Index rank = 0; rank < length(heap_); ++rank) {
             ranking_->scores(position_, rank) = -heap_[rank].first;
@@ -47,11 +52,26 @@ class Shortlist {
     }
 
   private:
+    using Entry = std::pair<double, std::int32_t>;
+
     bool full() const { return length(heap_) == ranking_->items.cols; }
+
+    void replace_worst(Entry entry) {
+        Index hole = 0;
+        for (Index child = 1; child < length(heap_); child = 2 * hole + 1) {
+            if (child + 1 < length(heap_)) child += heap_[child] < heap_[child + 1];
+            if (!(entry < heap_[child])) break;
+            heap_[hole] = heap_[child];
+            hole = child;
+        }
+        heap_[hole] = entry;
+    }
 
     const Ranking* ranking_ = nullptr;
     Index position_ = 0;
-    std::vector<std::pair<double, std::int32_t>> heap_;
+    const std::int32_t* barred_ = nullptr;
+    const std::int32_t* barred_end_ = nullptr;
+    std::vector<Entry> heap_;
     double bar_ = 0;
 };
 
@@ -62,7 +82,7 @@ using Strip = Eigen::Array<float, tile_items, 1>;
 using Tile = std::array<Strip, tile_users>;
 using TileUsers = std::array<const float*, tile_users>;
 
-Tile multiply(const TileUsers& users, const float* panel, Index depth) {
+EIGEN_ALWAYS_INLINE Tile multiply(const TileUsers& users, const float* panel, Index depth) {
     Strip first = Strip::Zero();
     Strip second = Strip::Zero();
     Strip third = Strip::Zero();

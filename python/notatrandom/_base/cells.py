@@ -50,6 +50,12 @@ class Cells:
         return Cells(offsets, self.items[kept], self.codes[kept], self.n_items, self.n_levels)
 
     def take_users(self, rows: np.ndarray) -> "Cells":
+        if len(rows) and (np.diff(rows) == 1).all():  # a run of rows needs no copy
+            offsets = self.offsets[rows[0] : rows[-1] + 2]
+            run = slice(offsets[0], offsets[-1])
+            return Cells(
+                offsets - offsets[0], self.items[run], self.codes[run], self.n_items, self.n_levels
+            )
         sizes = self.offsets[rows + 1] - self.offsets[rows]
         offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
         kept = np.repeat(self.offsets[rows] - offsets[:-1], sizes) + np.arange(offsets[-1])
