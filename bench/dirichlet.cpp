@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "dirichlet/chain.hpp"
-#include "harness.hpp"
+#include "limits.hpp"
 
 namespace {
 
@@ -36,6 +36,12 @@ void time_sweeps(const Cells& cells, bool with_selection, const bench::Options& 
                 with_selection ? "CPT-v" : "collapsed", 1e3 * seconds,
                 1e9 * seconds / cells.n_cells() / length(chains),
                 static_cast<long long>(chains[0]->summary().n_clusters));
+    const double limit =
+        length(chains) * bench::gather_seconds(cells, padded(chains[0]->summary().n_clusters),
+                                               options.at("repeats"),
+                                               static_cast<int>(options.at("threads")));
+    std::printf("          %.0f%% of the limit set by one gather for each rating and chain\n",
+                100 * limit / seconds);
 }
 
 }  // namespace

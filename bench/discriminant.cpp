@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "harness.hpp"
+#include "limits.hpp"
 
 namespace {
 
@@ -41,13 +41,19 @@ void measure(const bench::Options& options) {
         const double seconds = bench::median_seconds(options.at("repeats"), body);
         std::printf("%-9s %8.2f ms %8.0f ns per row\n", name, 1e3 * seconds,
                     1e9 * seconds / static_cast<double>(n_rows));
+        return seconds;
     };
     report("gradient",
            [&] { factors::conditional_likelihood(model, rows, labels, gradient, n_threads); });
-    report("classify", [&] {
+    const double classify = report("classify", [&] {
         factors::classify(model, rows, {log_probabilities.data(), n_rows, shape.components},
                           n_threads);
     });
+    // A known cell adds to M, and to each class's projection and distance.
+    const double q = shape.factors;
+    const double work = 0.7 * length(cells) * (q * (q + 1) / 2 + shape.components * (q + 1));
+    std::printf("          %.0f%% of the peak rate of multiply-adds\n",
+                100 * work / classify / bench::peak_rate(n_threads));
 }
 
 }  // namespace

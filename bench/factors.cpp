@@ -1,11 +1,8 @@
 // The factor mixture's EM iteration and imputation, beside the machine's rate of multiply-adds.
 #include <limits>
-#include <numeric>
 
-#include "core/parallel.hpp"
 #include "factors/mixture.hpp"
-#include "factors/product.hpp"
-#include "harness.hpp"
+#include "limits.hpp"
 
 namespace {
 
@@ -16,23 +13,6 @@ std::vector<double> normals(Index size, std::uint64_t seed) {
     Stream stream(seed);
     for (double& value : values) value = stream.normal();
     return values;
-}
-
-// Multiply-adds per second of a product whose operands stay in the first-level cache.
-double peak_rate(int n_threads) {
-    constexpr Index height = 6, width = 8, depth = 128, repeats = 20'000;
-    const double seconds = bench::median_seconds(5, [&] {
-        parallel_for(n_threads, n_threads, [](Index, int) {
-            const AlignedVector<double> operand(width * depth, 1e-3);
-            AlignedVector<double> out(height * width);
-            std::vector<Index> inner(depth);
-            std::iota(inner.begin(), inner.end(), 0);
-            const factors::Product product{operand.data(), 1, height, operand.data(), width, inner};
-            for (Index i = 0; i < repeats; ++i) product.add_to(out.data(), height);
-            require(out[0] > 0, "the product was not computed");
-        });
-    });
-    return static_cast<double>(n_threads * repeats * height * width * depth) / seconds;
 }
 
 void measure(const bench::Options& options) {
@@ -77,7 +57,7 @@ void measure(const bench::Options& options) {
         static_cast<double>(n_rows * shape.components) *
         (shape.columns * (shape.n_products() + 3 + shape.n_moments()) + 0.5 * q * q * q);
     std::printf("EM iteration  %.2f ms, %.0f%% of the peak rate of multiply-adds\n",
-                1e3 * iteration, 100 * work / iteration / peak_rate(n_threads));
+                1e3 * iteration, 100 * work / iteration / bench::peak_rate(n_threads));
     std::printf("imputation    %.2f ms\n", 1e3 * imputation);
 }
 

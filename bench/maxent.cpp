@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-#include "harness.hpp"
+#include "limits.hpp"
 #include "maxent/domain.hpp"
 
 namespace {
@@ -57,12 +57,17 @@ void measure(const bench::Options& options) {
     std::vector<double> sums(features.size());
     std::vector<double> hessian(n_terms * n_terms);
 
+    const double limit = bench::read_seconds(values, options.at("repeats"), n_threads);
     const auto report = [&](const char* name, const auto& pass) {
         const double seconds = bench::median_seconds(options.at("repeats"), pass);
         std::printf("%-10s %8.2f ms %7.2f ns a cell\n", name, 1e3 * seconds,
                     1e9 * seconds / length(values));
+        return seconds;
     };
-    report("objective", [&] { domain.distribution(terms, log_prior, p, n_threads); });
+    const double objective =
+        report("objective", [&] { domain.distribution(terms, log_prior, p, n_threads); });
+    std::printf("           %.0f%% of the limit set by reading the layers once\n",
+                100 * limit / objective);
     report("gradient", [&] { domain.moments(p, known, sums, n_threads); });
     report("hessian", [&] {
         domain.covariance(terms, means, p, options.at("sample"), {hessian.data(), n_terms, n_terms},

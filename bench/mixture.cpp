@@ -2,33 +2,13 @@
 #include <vector>
 
 #include "core/eigen.hpp"
-#include "core/parallel.hpp"
-#include "harness.hpp"
+#include "limits.hpp"
 #include "mixture/expectation.hpp"
 #include "mixture/maximization.hpp"
 
 namespace {
 
 using namespace nar;
-
-// The same table rows added up with no users, softmax or counts in the way. A pass does it twice.
-double gather_seconds(const Cells& cells, Index width, Index repeats, int n_threads) {
-    constexpr int ahead = 32;
-    const AlignedVector<float> table(cells.n_columns * cells.n_levels * width, 1.0F);
-    const Matrix<const float> rows{table.data(), cells.n_columns * cells.n_levels, width};
-    std::vector<std::int32_t> slots(cells.n_cells() + ahead);
-    for (Index i = 0; i < cells.n_cells(); ++i) {
-        slots[i] = cells.columns[i] * cells.n_levels + cells.codes[i];
-    }
-    std::vector<double> total(width);
-    const auto add_block = [&](Block block, int, Span<double> partial) {
-        add_rows<ahead>(rows, Span<const std::int32_t>(slots).subspan(block.begin, block.size()),
-                        partial.data());
-    };
-    return bench::median_seconds(repeats, [&] {
-        parallel_sum(Blocks::of_size(cells.n_cells(), 65536), n_threads, total, add_block);
-    });
-}
 
 void time_pass(const bench::Options& options) {
     const bench::SyntheticRatings ratings(options.at("users"), options.at("items"),
@@ -69,7 +49,8 @@ void time_pass(const bench::Options& options) {
         beta.swap(next);
     });
     const double alone = bench::median_seconds(repeats, e_step);
-    const double limit = 2 * gather_seconds(cells, padded(size), repeats, n_threads);
+    // A pass gathers once by user and once by slot.
+    const double limit = 2 * bench::gather_seconds(cells, padded(size), repeats, n_threads);
     std::printf("EM pass over %lld ratings: %.1f ms (E-step %.1f ms), %.2f ns a rating\n",
                 static_cast<long long>(cells.n_cells()), 1e3 * pass, 1e3 * alone,
                 1e9 * pass / cells.n_cells());

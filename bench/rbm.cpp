@@ -1,5 +1,5 @@
 // An epoch of contrastive divergence, and exact predictions, on made-up ratings.
-#include "harness.hpp"
+#include "limits.hpp"
 #include "rbm/predictor.hpp"
 #include "rbm/trainer.hpp"
 
@@ -27,6 +27,7 @@ void measure(const bench::Options& options) {
         const double seconds = bench::median_seconds(repeats, work);
         std::printf("%-12s %9.2f ms %7.2f ns per rating\n", name, 1e3 * seconds,
                     1e9 * seconds / cells.n_cells());
+        return seconds;
     };
 
     rbm::Trainer trainer(cells, start,
@@ -36,7 +37,13 @@ void measure(const bench::Options& options) {
                           .weight_decay = 3,
                           .roughness = 0.07F,
                           .damping = 5});
-    report("epoch", [&] { trainer.run_epoch(0.1F, stream.bits(), n_threads); });
+    const double epoch =
+        report("epoch", [&] { trainer.run_epoch(0.1F, stream.bits(), n_threads); });
+    // CD-1 reads a rating's row, then every level's, then the row of the level that it drew.
+    const double limit = (cells.n_levels + 2) *
+                         bench::gather_seconds(cells, padded(n_hidden + 1), repeats, n_threads);
+    std::printf("             %.0f%% of the limit set by the gathers of CD-1\n",
+                100 * limit / epoch);
 
     const rbm::Predictor predictor(start, n_threads);
     std::vector<float> states(cells.n_rows() * n_hidden);
