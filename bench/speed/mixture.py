@@ -27,7 +27,7 @@ def cpt_v(n_components: int, **settings: object) -> nar.MultinomialMixture:
 
 
 def iteration_seconds(ratings: nar.Ratings, n_components: int, n_threads: int = 2) -> float:
-    model = cpt_v(n_components, max_iter=13, n_jobs=n_threads)
+    model = cpt_v(n_components, max_iter=25, n_jobs=n_threads)
     return seconds_per_callback(lambda callback: model.set_params(callback=callback).fit(ratings))
 
 
@@ -38,7 +38,7 @@ def iterations(frame: pd.DataFrame) -> None:
             "ours": partial(iteration_seconds, ratings, size),
             "scipy": partial(seconds, SciPyEM(frame, size).iterate),
         }
-        ours, scipy = interleaved_medians(measures, 5).values()
+        ours, scipy = interleaved_medians(measures, 7).values()
         print(f"CPT-v iteration, K = {size}: {1e3 * ours:.1f} ms, {scipy / ours:.1f} times SciPy")
 
 
