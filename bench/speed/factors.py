@@ -4,22 +4,26 @@ import argparse
 import warnings
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 
 import notatrandom as nar
 from bench.accuracy.tables import by_imputer, by_miceforest
 from bench.loaders.tables import NUMERIC, numeric_task
-from bench.speed.timing import interleaved_medians, peak_bytes, seconds, share_of_ideal_speedup
+from bench.speed.timing import (
+    interleaved_medians,
+    peak_bytes,
+    seconds,
+    seconds_per_callback,
+    share_of_ideal_speedup,
+)
 
 N_COMPONENTS, N_FACTORS = 8, 5
 
 
 def our_iteration(rows: np.ndarray, n_threads: int | None = None) -> float:
     """Seconds for one iteration, between callbacks and so without the set-up."""
-    ticks: list[float] = []
-    nar.FactorMixture(
+    model = nar.FactorMixture(
         N_COMPONENTS,
         N_FACTORS,
         noise="isotropic",
@@ -28,8 +32,8 @@ def our_iteration(rows: np.ndarray, n_threads: int | None = None) -> float:
         accelerate=False,
         random_state=0,
         n_jobs=n_threads,
-    ).fit(rows, callback=lambda *_: ticks.append(perf_counter()))
-    return float(np.diff(ticks).mean())
+    )
+    return seconds_per_callback(lambda callback: model.fit(rows, callback=callback))
 
 
 def compare_iterations(name: str, rows: np.ndarray) -> None:

@@ -5,7 +5,6 @@ python -m bench.speed.latent_class DATA_FOLDER
 
 import argparse
 import statistics
-import time
 import warnings
 from pathlib import Path
 
@@ -13,7 +12,13 @@ import numpy as np
 
 import notatrandom as nar
 from bench.loaders.ratings import jester_full
-from bench.speed.timing import peak_bytes, seconds, seconds_per_step, share_of_ideal_speedup
+from bench.speed.timing import (
+    peak_bytes,
+    seconds,
+    seconds_per_callback,
+    seconds_per_step,
+    share_of_ideal_speedup,
+)
 
 N_CLASSES = 10
 
@@ -27,10 +32,8 @@ def jester_table(folder: Path) -> np.ndarray:
 
 def our_iteration(table: np.ndarray, n_jobs: int | None = None) -> float:
     """The mean time between passes, with the extrapolation that is on by default."""
-    stamps: list[float] = []
     model = nar.LatentClass(N_CLASSES, max_iter=61, tol=0, n_init=1, random_state=0, n_jobs=n_jobs)
-    model.fit(table, callback=lambda *_: stamps.append(time.perf_counter()))
-    return (stamps[-1] - stamps[0]) / (len(stamps) - 1)
+    return seconds_per_callback(lambda callback: model.fit(table, callback=callback))
 
 
 def stepmix_iteration(table: np.ndarray) -> float:
