@@ -30,22 +30,23 @@ from .missingness import (
     selection_factorization,
 )
 from .presence import Maxent, RasterStack, read_swd
-from .ratings.analysis import item_averages, selection_effect, selection_sensitivity
-from .ratings.comparison import compare
-from .ratings.data import Ratings
-from .ratings.dirichlet import DirichletProcessMixture
-from .ratings.ensemble import RatingEnsemble
-from .ratings.evaluation import evaluate
-from .ratings.mixture import MultinomialMixture
-from .ratings.ordinal import OrdinalFactors
-from .ratings.partitioned import DaskRatings
-from .ratings.protocols import cross_validate_users
-from .ratings.rbm import ConditionalRBM
-from .ratings.simulation import simulate_ratings
-from .tables._factor_mixture import FactorMixture
-from .tables._imputer import Imputer
-from .tables._pooling import pool
-from .tables.latent_class import LatentClass
+from .ratings import (
+    ConditionalRBM,
+    DaskRatings,
+    DirichletProcessMixture,
+    MultinomialMixture,
+    OrdinalFactors,
+    RatingEnsemble,
+    Ratings,
+    compare,
+    cross_validate_users,
+    evaluate,
+    item_averages,
+    selection_effect,
+    selection_sensitivity,
+    simulate_ratings,
+)
+from .tables import FactorMixture, Imputer, LatentClass, pool
 
 __version__ = _version("notatrandom")
 

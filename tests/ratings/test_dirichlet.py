@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import notatrandom as nar
 from notatrandom._base.cells import RANDOM, WITHHELD
 from notatrandom._base.tally import Tally
-from notatrandom.ratings import dirichlet
+from notatrandom.ratings import _dirichlet
 from tests.ratings.cases import standard_data
 from tests.reference import dirichlet as exact
 from tests.reference.dirichlet import UNRATED
@@ -175,7 +175,7 @@ def test_a_file_without_users_holds_only_what_newcomers_need(tmp_path):
 
 
 def test_clusters_that_outgrow_memory_are_refused(monkeypatch):
-    monkeypatch.setattr(dirichlet, "memory_limit", lambda: 1e6)
+    monkeypatch.setattr(_dirichlet, "memory_limit", lambda: 1e6)
     with pytest.raises(MemoryError, match="lower concentration"):
         model(concentration=1e9).fit(standard_data()[0])
 

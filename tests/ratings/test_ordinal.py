@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import notatrandom as nar
+from notatrandom.ratings._ensemble import stacking_weights
 from notatrandom.ratings._tilt import fit_tilt, tilted
-from notatrandom.ratings.ensemble import stacking_weights
 from tests.ratings.cases import standard_data
 
 

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from notatrandom._base.cells import RANDOM, Cells
-from notatrandom.ratings.ordinal._chain import Samples
-from notatrandom.ratings.ordinal._features import Features
+from notatrandom.ratings._ordinal._chain import Samples
+from notatrandom.ratings._ordinal._features import Features
 from tests.reference import ordinal as twin
 
 INF = np.inf

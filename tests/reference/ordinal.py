@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from notatrandom.ratings.ordinal._chain import Chain, Side
+from notatrandom.ratings._ordinal._chain import Chain, Side
 
 
 def draw_side(features, size, rng):

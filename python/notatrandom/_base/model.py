@@ -1,8 +1,9 @@
 """The base of every estimator."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -23,9 +24,19 @@ class Model(BaseEstimator):
     n_jobs: int | None
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted model to one file, which `notatrandom.load` reads."""
+        """Write the fitted model to one file, which `notatrandom.load` reads.
+
+        A `callback` is not saved.
+        """
         check_is_fitted(self)
-        save_model(self, path)
+        save_model(self._for_file(), path)
+
+    def _for_file(self) -> Self:
+        """A shallow copy, less what its settings hold that does not belong in a file."""
+        model = copy.copy(self)
+        if "callback" in vars(model):
+            model.set_params(callback=None)
+        return model
 
     @property
     def _threads(self) -> int:

@@ -4,8 +4,8 @@ import argparse
 import re
 from typing import Any
 
-from ..io.ratings import read_ratings
-from ..ratings.data import Ratings
+from ..io._ratings import read_ratings
+from ..ratings._data import Ratings
 
 _FILE_SETTINGS = ("separator", "header", "decimal", "encoding", "skip_lines", "sheet")
 _TABLE_SETTINGS = (*_FILE_SETTINGS, "missing", "text_columns", "merge_spellings")

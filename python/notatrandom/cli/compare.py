@@ -3,10 +3,10 @@
 import argparse
 import sys
 
-from ..io.ratings import read_ratings
-from ..ratings.comparison import compare
-from ..ratings.data import Ratings
-from ..ratings.simulation import simulate_ratings
+from ..io._ratings import read_ratings
+from ..ratings._comparison import compare
+from ..ratings._data import Ratings
+from ..ratings._simulation import simulate_ratings
 from ._options import add_ratings_arguments, ratings_options, read_both_ratings
 
 

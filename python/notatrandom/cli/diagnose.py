@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._base.atomic import replacing
 from ..io import read_table
-from ..io.table import position_of
+from ..io._table import position_of
 from ..missingness import diagnose
 from ..plots import missing_patterns
 from ._options import add_table_arguments, table_options

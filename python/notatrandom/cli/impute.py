@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._base.checks import check_integer
 from ..io import check_output, read_table_file, write_table
-from ..io.table import position_of
+from ..io._table import position_of
 from ..tables._imputer import Imputer
 from ._options import add_table_arguments, table_options
 

@@ -1,8 +1,8 @@
 """Reading and writing users' files."""
 
+from ._ratings import read_ratings
+from ._table import TableFile, read_table, read_table_file
 from ._writing import check_output, write_table
-from .ratings import read_ratings
-from .table import TableFile, read_table, read_table_file
 
 __all__ = [
     "TableFile",

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from ._grid import Grid, Row
 from ._numbers import is_number, is_word
 from ._options import argument
-from .table import column_names, position_of
+from ._table import column_names, position_of
 
 ROLES = ("user", "item", "rating")
 # Earlier names win, so that `movieId` is preferred to `title`.

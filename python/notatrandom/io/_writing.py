@@ -17,8 +17,8 @@ from .._base.atomic import PathLike, replacing
 from .._base.checks import import_extra
 from ._bytes import local_path
 from ._options import WHITESPACE
+from ._table import TableFile
 from ._workbook import as_text
-from .table import TableFile
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BINARY = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}

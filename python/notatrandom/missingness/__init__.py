@@ -1,9 +1,9 @@
 """Why values are missing: describing gaps, testing them, making them, and naming mechanisms."""
 
-from .amputation import ampute
-from .diagnosis import Diagnosis, diagnose
-from .little import LittlesTest, littles_test
-from .mechanisms import classify_mechanism, pattern_mixture_factorization, selection_factorization
+from ._amputation import ampute
+from ._diagnosis import Diagnosis, diagnose
+from ._little import LittlesTest, littles_test
+from ._mechanisms import classify_mechanism, pattern_mixture_factorization, selection_factorization
 
 __all__ = [
     "Diagnosis",

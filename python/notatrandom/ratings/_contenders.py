@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from ._dirichlet import DirichletProcessMixture
+from ._ensemble import RatingEnsemble
+from ._mixture import MultinomialMixture
 from ._model import RatingModel
-from .dirichlet import DirichletProcessMixture
-from .ensemble import RatingEnsemble
-from .mixture import MultinomialMixture
-from .ordinal import OrdinalFactors
-from .rbm import ConditionalRBM
+from ._ordinal import OrdinalFactors
+from ._rbm import ConditionalRBM
 
 # The DP's CPT-v sampler redraws every cluster's whole table each sweep: minutes, beyond this size.
 _WIDE_CATALOGUE = 20_000

@@ -6,9 +6,9 @@ import numpy as np
 
 from .._base.cells import Cells
 from ._column import Column
+from ._data import Ratings, assemble
 from ._ids import Ids
 from ._request import Request
-from .data import Ratings, assemble
 
 
 def candidate_items(known: Ids, request: Request, items: Any, exclude: Any) -> np.ndarray:

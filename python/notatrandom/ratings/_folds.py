@@ -8,10 +8,10 @@ import numpy as np
 
 from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.checks import check_integer, check_number
+from ._data import Ratings
+from ._evaluation import evaluate
 from ._model import RatingModel
 from ._training import Training
-from .data import Ratings
-from .evaluation import evaluate
 
 GIVEN_FOR = {"chosen": "rated", "random": "unrated"}
 

@@ -19,13 +19,13 @@ from .._base.model import Model
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
 from ._column import Column
+from ._data import Ratings
 from ._eligible import barring, candidate_items
 from ._ids import Ids, checked_ids
 from ._request import Audience, Request
 from ._scale import Scale
 from ._scores import STATISTICS, summarise
 from ._training import Training, as_pairs, as_ratings, known_only
-from .data import Ratings
 
 GIVEN = ("unrated", "rated", "any")
 _PAIRS_PER_BLOCK = 2**18  # bounds the memory of a call, and the wait for Ctrl-C
@@ -339,15 +339,7 @@ class RatingModel(Model, ABC):
         model predicts through `history=`. A `callback` is not saved.
         """
         self._require_fit()
-        model = self._for_file()
-        Model.save(model if keep_users else model._without_users(), path)
-
-    def _for_file(self) -> Self:
-        """A shallow copy, less what its settings hold that does not belong in a file."""
-        model = copy.copy(self)
-        if "callback" in vars(model):
-            model.set_params(callback=None)
-        return model
+        Model.save(self if keep_users else self._without_users(), path)
 
     def _without_users(self) -> Self:
         anonymous = copy.copy(self)

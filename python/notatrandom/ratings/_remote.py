@@ -10,11 +10,11 @@ from .._base.cells import Cells
 from .._base.cluster import Held
 from .._base.mixture import LocalCells, Mixture, Prior, Statistics
 from .._base.tally import Tally
+from ._data import Ratings
 from ._ids import Ids
+from ._partitioned import DaskRatings
 from ._shuffle import Shard, shard_of
 from ._training import Training, check_scale, read_extras, warn_of_unused_random
-from .data import Ratings
-from .partitioned import DaskRatings
 
 
 class RemoteCells:

@@ -9,9 +9,9 @@ import numpy as np
 from .._base.cells import Cells
 from .._base.warnings import UnknownIdWarning, warn
 from ._column import Column
+from ._data import Ratings
 from ._ids import Ids, checked_ids
 from ._training import cells_on
-from .data import Ratings
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import pandas as pd
 
 from .._base.cluster import Held
 from ._column import Column, plain
+from ._data import Ratings, assemble, code_axis
 from ._ids import Ids, uniform_ids
 from ._scale import Scale
-from .data import Ratings, assemble, code_axis
 
 _MOST_VALUES = 10_000  # far more than any scale has
 

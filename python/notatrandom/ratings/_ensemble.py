@@ -15,12 +15,12 @@ from .._base.codec import savable
 from .._base.loop import progress_bar
 from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
 from ._features_model import FeaturesModel
+from ._mixture import MultinomialMixture
 from ._model import RatingModel, check_models
+from ._ordinal import OrdinalFactors
+from ._rbm import ConditionalRBM
 from ._request import Audience
 from ._training import Training
-from .mixture import MultinomialMixture
-from .ordinal import OrdinalFactors
-from .rbm import ConditionalRBM
 
 _LEAST_WEIGHT = 0.05
 

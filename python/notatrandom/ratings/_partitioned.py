@@ -11,11 +11,11 @@ from .._base.checks import check_choice, check_integer
 from .._base.cluster import current_workers, partitions_of
 from .._base.frames import is_dask
 from ._column import Column
+from ._data import POLICIES, check_columns, warn_of_missing
 from ._ids import Ids
 from ._scale import Scale
 from ._shuffle import RatingSample, Shard, join, pooled_ids, scale_of, split
 from ._training import no_ratings
-from .data import POLICIES, check_columns, warn_of_missing
 
 _SHARD_ROWS = 2**27  # building a shard takes about 30 bytes for each
 

@@ -1,5 +1,5 @@
 """Ordered-probit factors."""
 
-from .model import OrdinalFactors
+from ._model import OrdinalFactors
 
 __all__ = ["OrdinalFactors"]

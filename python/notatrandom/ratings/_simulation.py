@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from .._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
-from .data import Ratings
+from ._data import Ratings
 
 _CELLS_PER_BLOCK = 2**20
 

@@ -11,15 +11,15 @@ import pandas as pd
 
 from .._base.atomic import PathLike
 from .._base.checks import check_choice, check_integer
-from ..ratings.data import Ratings
+from ..ratings._data import Ratings
 from . import _matrix, _numbers
 from ._bytes import local_path
 from ._formats import grid_of_frame, open_table
 from ._grid import Column, Grid
 from ._options import Options, argument, as_marks
 from ._roles import ROLES, judge_header, long_columns, names_users
+from ._table import column_names, position_of, warn_of_totals
 from ._typing import Reading, find_decimal
-from .table import column_names, position_of, warn_of_totals
 
 
 def read_ratings(

@@ -13,10 +13,10 @@ from .._base.checks import Seed, check_number, draw_seed
 from .._base.native import core
 from .._base.tally import Tally
 from .._base.warnings import SelectionWarning, warn
+from ._data import Ratings
 from ._folds import separate
+from ._ordinal import OrdinalFactors
 from ._tilt import fit_tilt, tilt_covariance, tilted
-from .data import Ratings
-from .ordinal import OrdinalFactors
 
 _MOST_PAIRS = 1_000_000  # that are predicted, unless that leaves fewer than _FEWEST_USERS
 _FEWEST_USERS = 200

@@ -11,9 +11,9 @@ import pandas as pd
 from .._base.columns import EMPTY, TEXT, Columns
 from .._base.frames import as_frame
 from .._base.warnings import DataWarning
+from ._little import LittlesTest, PatternComparison
 from ._patterns import pattern_table
 from ._predictors import SIGNIFICANCE, VALUE, find_predictors
-from .little import LittlesTest, PatternComparison
 
 # Each is some seconds of arithmetic.
 _PREDICTOR_WORK = 1e10

@@ -11,12 +11,12 @@ from .._base.checks import Seed, check_number, draw_seed
 from .._base.loop import progress_bar
 from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
 from ._contenders import Contender, contenders
+from ._data import Ratings
+from ._evaluation import best_constant, score_ratings
 from ._folds import GIVEN_FOR, separate
 from ._model import RatingModel, check_models
 from ._scores import summarise
 from ._training import known_only
-from .data import Ratings
-from .evaluation import best_constant, score_ratings
 
 
 def compare(

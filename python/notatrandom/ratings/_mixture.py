@@ -19,11 +19,11 @@ from .._base.tally import Tally, even_levels, level_leans
 from .._base.warnings import SelectionWarning, warn
 from ._ids import Ids
 from ._model import RatingModel
+from ._partitioned import DaskRatings
 from ._remote import RemoteCells
 from ._request import Audience
 from ._scale import Scale
 from ._training import Training
-from .partitioned import DaskRatings
 
 _MAX_ANCHORINGS = 10
 
