@@ -33,7 +33,7 @@ def our_iteration(rows: np.ndarray, n_threads: int | None = None) -> float:
         random_state=0,
         n_jobs=n_threads,
     )
-    return seconds_per_callback(lambda callback: model.fit(rows, callback=callback))
+    return seconds_per_callback(lambda callback: model.set_params(callback=callback).fit(rows))
 
 
 def compare_iterations(name: str, rows: np.ndarray) -> None:

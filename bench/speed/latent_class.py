@@ -33,7 +33,7 @@ def jester_table(folder: Path) -> np.ndarray:
 def our_iteration(table: np.ndarray, n_jobs: int | None = None) -> float:
     """The mean time between passes, with the extrapolation that is on by default."""
     model = nar.LatentClass(N_CLASSES, max_iter=61, tol=0, n_init=1, random_state=0, n_jobs=n_jobs)
-    return seconds_per_callback(lambda callback: model.fit(table, callback=callback))
+    return seconds_per_callback(lambda callback: model.set_params(callback=callback).fit(table))
 
 
 def stepmix_iteration(table: np.ndarray) -> float:

@@ -121,6 +121,6 @@ def test_the_rating_mixture_survives_a_killed_worker(client, tmp_path):
 def test_the_factor_mixture_survives_a_killed_worker(client, tmp_path):
     table = numeric_table()
     callback, victims = killer(client, iteration=3)
-    fitted = factors().fit(through_parquet(table, tmp_path), callback=callback)
+    fitted = factors().set_params(callback=callback).fit(through_parquet(table, tmp_path))
     assert victims
     assert_same_factors(fitted, factors().fit(table))

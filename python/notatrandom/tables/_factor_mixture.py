@@ -64,6 +64,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         Extrapolate the iterations by SQUAREM. The objective still never falls.
     warm_start : bool, default=False
         Continue from the last fit.
+    callback : callable, optional
+        Called as ``callback(iteration, objective)`` after each pass. A true result ends that start.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the starts and `sample_imputations`.
     verbose : bool, default=False
@@ -100,6 +102,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         n_init: int = 1,
         accelerate: bool = True,
         warm_start: bool = False,
+        callback: Callback | None = None,
         random_state: Seed = None,
         verbose: bool = False,
         n_jobs: int | None = None,
@@ -114,11 +117,12 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         self.n_init = n_init
         self.accelerate = accelerate
         self.warm_start = warm_start
+        self.callback = callback
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the mixture to the known cells.
 
         Parameters
@@ -127,8 +131,6 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
             Numbers, booleans or dates, with NaN, None or another missing value in the gaps.
             The rows of a Dask frame or array stay on the workers.
         y : ignored
-        callback : callable, optional
-            Called as ``callback(iteration, objective)``. A true result ends that start.
 
         Returns
         -------
@@ -149,14 +151,12 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
                 moments = ColumnMoments.of(rows)
                 table = Table(rows, *moments.standardisation(common=self._isotropic))
                 del rows
-            self._fit_standardised(table, moments, callback)
+            self._fit_standardised(table, moments)
             self._columns: Columns = columns
             columns.report_to(self)
         return self
 
-    def _fit_standardised(
-        self, table: Table | RemoteTable, moments: ColumnMoments, callback: Callback | None
-    ) -> None:
+    def _fit_standardised(self, table: Table | RemoteTable, moments: ColumnMoments) -> None:
         centres, scales = moments.standardisation(common=self._isotropic)
         n_components = min(check_integer("n_components", self.n_components), moments.n_rows)
         n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), len(scales))
@@ -168,7 +168,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         log_jacobian = float(moments.counts @ np.log(scales))
 
         def report(iteration: int, objective: float) -> bool | None:
-            return callback is not None and callback(iteration, objective - log_jacobian)
+            return self.callback is not None and self.callback(iteration, objective - log_jacobian)
 
         def draw_start(rng: np.random.Generator) -> Mixture:
             n_rows, size = moments.n_rows, sample_size(n_components)

@@ -52,6 +52,8 @@ class LatentClass(DensityMixin, Model):
         Extrapolate along EM's path. The objective still never falls.
     warm_start : bool, default=False
         Go on from the last fit, with its columns and levels.
+    callback : callable, optional
+        Called as ``callback(iteration, objective)`` after each pass. A true result ends that start.
     random_state : int, Generator or RandomState, optional
     verbose : bool, default=False
         Show a progress bar.
@@ -95,6 +97,7 @@ class LatentClass(DensityMixin, Model):
         n_init: int = 10,
         accelerate: bool = True,
         warm_start: bool = False,
+        callback: Callback | None = None,
         random_state: Seed = None,
         verbose: bool = False,
         n_jobs: int | None = None,
@@ -107,11 +110,12 @@ class LatentClass(DensityMixin, Model):
         self.n_init = n_init
         self.accelerate = accelerate
         self.warm_start = warm_start
+        self.callback = callback
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Find the classes.
 
         Parameters
@@ -119,8 +123,6 @@ class LatentClass(DensityMixin, Model):
         X : frame or array of shape (N, D)
             Categories, with NaN, None or another missing value in the gaps.
         y : ignored
-        callback : callable, optional
-            Called as ``callback(iteration, objective)``. A true result ends that start.
 
         Returns
         -------
@@ -139,7 +141,7 @@ class LatentClass(DensityMixin, Model):
             self._columns.warn_of_empty(codes)
             answers = Answers(slots, slots.cells(codes), n_components, selects, self._threads)
             del codes
-            run = self._run(answers, resume, callback)
+            run = self._run(answers, resume)
             named_order = np.argsort(answers.order)
             largest_first = np.argsort(-run.state["weights"], kind="stable")
             self._parameters: Parameters = reordered(run.state, named_order)
@@ -154,7 +156,7 @@ class LatentClass(DensityMixin, Model):
                     warn(f'{doubt} Compare with selection="ignore".', SelectionWarning)
         return self
 
-    def _run(self, answers: Answers, resume: bool, callback: Callback | None) -> Run[Parameters]:
+    def _run(self, answers: Answers, resume: bool) -> Run[Parameters]:
         tally, count = answers.tally, check_number("prior_count", self.prior_count)
         prior = Prior.even(tally.level_offsets, self.n_components, count)
         problem = MixtureEM(answers, tally, self._selection, prior, self._threads)
@@ -166,7 +168,7 @@ class LatentClass(DensityMixin, Model):
                 tol=self.tol,
                 label="LatentClass",
                 verbose=self.verbose,
-                callback=callback,
+                callback=self.callback,
             )
 
         if resume:
