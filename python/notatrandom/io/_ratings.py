@@ -12,6 +12,7 @@ import pandas as pd
 from .._base.atomic import PathLike
 from .._base.checks import check_choice, check_integer
 from ..ratings._data import Ratings
+from ..ratings._errors import ConflictError, MissingIdError, NotANumberError, TooManyLevelsError
 from . import _matrix, _numbers
 from ._bytes import local_path
 from ._formats import grid_of_frame, open_table
@@ -129,7 +130,7 @@ def read_ratings(
         )
     except ValueError as error:
         guessed = bool(positions) and layout == "auto" and not names_users(grid.title(0))
-        raise ValueError(f"{grid.path}: {error}{_advice(str(error), guessed)}") from None
+        raise ValueError(f"{grid.path}: {error}{_advice(error, guessed)}") from None
 
 
 def _listed(ids: Any) -> Any:
@@ -140,13 +141,13 @@ def _starts_with_text(ids: Any) -> bool:
     return ids is not None and isinstance(next(iter(ids), None), str)
 
 
-def _advice(message: str, guessed_layout: bool) -> str:
+def _advice(error: ValueError, guessed_layout: bool) -> str:
     """The reader's own cure for a complaint about the ratings."""
-    if "Bin them" in message:
+    if isinstance(error, TooManyLevelsError):
         return f" To bin them while reading, pass {argument('bins', 5)}."
-    if "is not a number" in message:
+    if isinstance(error, NotANumberError):
         return " If it means not rated, name it in unrated= (--unrated)."
-    if guessed_layout and ("twice" in message or "is missing" in message):
+    if guessed_layout and isinstance(error, ConflictError | MissingIdError):
         return (
             f" If each row is a user and each column an item, pass {argument('layout', 'matrix')}."
         )

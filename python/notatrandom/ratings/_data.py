@@ -13,6 +13,7 @@ from .._base.frames import refuse_dask
 from .._base.native import core, thread_count
 from .._base.warnings import DataWarning, warn
 from ._column import Column, plain
+from ._errors import ConflictError
 from ._ids import Ids, checked_ids
 from ._scale import Scale
 
@@ -79,7 +80,7 @@ class Ratings:
                 f"{plain(self._scale.labels[levels[row]])!r} in {column.row_name(row)}"
                 for row in (first, second)
             ]
-            raise ValueError(
+            raise ConflictError(
                 f"User {plain(self.users[conflict[0]])!r} rated item "
                 f"{plain(self.items[conflict[1]])!r} twice: {shown[0]} and {shown[1]}. "
                 'Pass duplicates="first" or duplicates="last" to Ratings to keep one.'

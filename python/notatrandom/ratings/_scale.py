@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._base.codec import savable
 from ._column import Column, plain
+from ._errors import NotANumberError, TooManyLevelsError
 
 MAX_LEVELS = 101
 _SLACK = 1e-4  # of a step, for ratings that were stored in single precision
@@ -58,7 +59,7 @@ class Scale:
                 grid = np.linspace(values[0], values[-1], n_steps + 1)
                 grid[levels.astype(int)] = values
                 return cls(_tidy(grid))
-        raise ValueError(
+        raise TooManyLevelsError(
             f"The ratings take {len(values):,} distinct values from {values[0]:g} to "
             f"{values[-1]:g}, which fit no even scale of up to {MAX_LEVELS} levels. Bin them, for "
             "example with pandas.cut(ratings, 5, labels=False), or list an uneven scale in scale=."
@@ -126,7 +127,7 @@ def _finite_numbers(column: Column, cure: str) -> np.ndarray:
         raise ValueError(f"The rating in {row} is infinite. Correct it, or use NaN for not rated.")
     if (words := np.isnan(numbers) & ~pd.isna(column.distinct)).any():
         row, value = column.first_marked(words)
-        raise ValueError(f"The rating {value!r} in {row} is not a number. {cure}")
+        raise NotANumberError(f"The rating {value!r} in {row} is not a number. {cure}")
     return numbers
 
 
