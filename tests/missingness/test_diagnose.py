@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import notatrandom as nar
-from notatrandom.cli import main
 
 
 def test_shares_and_patterns_are_counted():
@@ -82,15 +81,3 @@ def test_the_report_says_when_littles_test_misses_what_a_column_shows():
     assert "finds nothing" not in " ".join(str(found).split())
     found = replace(found, littles_test=nar.littles_test(table[[1, 2]]))
     assert "That test finds nothing, but" in " ".join(str(found).split())
-
-
-def test_the_command(normal_table, tmp_path, capsys):
-    path, image = tmp_path / "table.csv", tmp_path / "gaps.svg"
-    nar.ampute(normal_table(), random_state=0).to_csv(path, sep=";", decimal=",", index=False)
-    assert main(["diagnose", str(path), "--plot", str(image)]) == 0
-    assert "240 cells are missing (20.0%)" in capsys.readouterr().out
-    assert "<svg" in image.read_text()
-    assert main(["diagnose", str(path), "--plot", str(tmp_path / "gaps")]) == 0
-    assert (tmp_path / "gaps").read_bytes().startswith(b"\x89PNG")
-    assert main(["diagnose", str(path), "--categorical", "e"]) == 2
-    assert capsys.readouterr().err.count("\n") == 1

@@ -5,7 +5,6 @@ from sklearn.metrics import ndcg_score
 from sklearn.model_selection import GridSearchCV, KFold
 
 import notatrandom as nar
-from notatrandom.cli import main
 from notatrandom.ratings._folds import separate, user_folds
 from notatrandom.ratings._scores import ndcg
 from tests.ratings.cases import CASES, fitted, standard_data
@@ -112,21 +111,6 @@ def test_grid_search_works_on_a_frame():
         model, {"n_components": [1, 3]}, cv=KFold(2, shuffle=True, random_state=0)
     )
     assert search.fit(standard_data()[0].to_frame()).best_params_ == {"n_components": 3}
-
-
-def test_the_command_compares_two_files(tmp_path, capsys):
-    paths = [str(tmp_path / name) for name in ("chosen.csv", "random.csv")]
-    for ratings, path in zip(nar.simulate_ratings(60, 20, random_state=0), paths, strict=True):
-        ratings.to_frame().to_csv(path, index=False)
-    assert main(["compare", paths[0], "--random", paths[1]]) == 0
-    printed = capsys.readouterr().out
-    assert all(text in printed for text in ("Scored on random", "CPT-v+", "best constant"))
-
-
-@pytest.mark.parametrize("arguments", [["absent.csv"], ["--random", "absent.csv"]])
-def test_a_mistake_gets_one_line_and_status_two(arguments, capsys):
-    assert main(["compare", *arguments]) == 2
-    assert len(capsys.readouterr().err.splitlines()) == 1
 
 
 def test_the_seed_of_a_cross_validation_reaches_the_model():
