@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import notatrandom as nar
 from notatrandom._base.cells import RANDOM, WITHHELD
 from notatrandom._base.tally import Tally
-from notatrandom.ratings import _dirichlet
+from notatrandom.ratings._dirichlet import _model as _dirichlet
 from tests.ratings.cases import standard_data
 from tests.reference import dirichlet as exact
 from tests.reference.dirichlet import UNRATED

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from notatrandom._base import native
 from notatrandom._base.cells import RANDOM, WITHHELD
-from notatrandom._base.chains import effective_sample_size
+from notatrandom.ratings._chains import effective_sample_size
 from tests.reference import dirichlet as exact
 from tests.reference.dirichlet import UNRATED
 

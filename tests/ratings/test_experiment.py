@@ -5,7 +5,7 @@ import pytest
 
 import notatrandom as nar
 from notatrandom.ratings import _experiment
-from notatrandom.ratings._folds import separate, user_folds
+from notatrandom.ratings._reports._folds import separate, user_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::notatrandom.NotAtRandomWarning")
 

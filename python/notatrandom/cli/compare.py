@@ -4,8 +4,8 @@ import argparse
 import sys
 
 from ..io._ratings import read_ratings
-from ..ratings._comparison import compare
 from ..ratings._data import Ratings
+from ..ratings._reports._comparison import compare
 from ..ratings._simulation import simulate_ratings
 from ._options import add_ratings_arguments, ratings_options, read_both_ratings
 

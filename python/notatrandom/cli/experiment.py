@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pandas as pd
 
 from .._base.atomic import replacing
-from ..ratings._experiment import BEST, SIZES, TEST, run_experiment
+from ..ratings._reports._experiment import BEST, SIZES, TEST, run_experiment
 from ._options import add_ratings_arguments, read_both_ratings
 
 _SHARES = {

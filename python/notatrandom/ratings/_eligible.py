@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._base.cells import Cells
-from ._column import Column
-from ._data import Ratings, assemble
-from ._ids import Ids
+from ._data._column import Column
+from ._data._ids import Ids
+from ._data._ratings import Ratings, assemble
 from ._request import Request
 
 

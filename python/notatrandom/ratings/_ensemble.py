@@ -14,13 +14,13 @@ from .._base.checks import Seed, check_integer, draw_seed
 from .._base.codec import savable
 from .._base.loop import progress_bar
 from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
+from ._data._training import Training
 from ._features_model import FeaturesModel
 from ._mixture import MultinomialMixture
 from ._model import RatingModel, check_models
 from ._ordinal import OrdinalFactors
 from ._rbm import ConditionalRBM
 from ._request import Audience
-from ._training import Training
 
 _LEAST_WEIGHT = 0.05
 

@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
+from ._data._training import Training
 from ._model import RatingModel, refuse_y
-from ._training import Training
 
 
 class FeaturesModel(RatingModel):

@@ -18,14 +18,14 @@ from .._base.checks import check_choice, check_integer, require_memory
 from .._base.model import Model
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
-from ._column import Column
 from ._data import Ratings
+from ._data._column import Column
+from ._data._ids import Ids, checked_ids
+from ._data._scale import Scale
+from ._data._training import Training, as_pairs, as_ratings, known_only
 from ._eligible import barring, candidate_items
-from ._ids import Ids, checked_ids
 from ._request import Audience, Request
-from ._scale import Scale
 from ._scores import STATISTICS, summarise
-from ._training import Training, as_pairs, as_ratings, known_only
 
 GIVEN = ("unrated", "rated", "any")
 _PAIRS_PER_BLOCK = 2**18  # bounds the memory of a call, and the wait for Ctrl-C

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._base.cells import Cells
 from .._base.warnings import UnknownIdWarning, warn
-from ._column import Column
 from ._data import Ratings
-from ._ids import Ids, checked_ids
-from ._training import cells_on
+from ._data._column import Column
+from ._data._ids import Ids, checked_ids
+from ._data._training import cells_on
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from ..._base.cells import RANDOM, Cells
 from ..._base.codec import savable
-from .._side_features import moments, standardised
+from .._data._side_features import moments, standardised
 
 N_DIRECTIONS = 10
 

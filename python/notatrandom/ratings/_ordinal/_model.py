@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..._base.cells import RANDOM, Cells
-from ..._base.chains import check_sweeps, summarise_chains
 from ..._base.checks import (
     Seed,
     check_choice,
@@ -19,11 +18,12 @@ from ..._base.codec import savable
 from ..._base.loop import Callback, run_steps
 from ..._base.tally import Tally
 from ..._base.warnings import ConvergenceWarning, warn
+from .._chains import check_sweeps, summarise_chains
+from .._data._training import Training
 from .._features_model import FeaturesModel
 from .._request import Audience
 from .._response_rate import ResponseRate
 from .._tilt import tilted
-from .._training import Training
 from ._chain import Design
 from ._features import Features, ResponsePattern
 from ._sampling import Sampling

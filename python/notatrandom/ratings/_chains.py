@@ -12,8 +12,8 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from .checks import check_integer
-from .warnings import ConvergenceWarning, warn
+from .._base.checks import check_integer
+from .._base.warnings import ConvergenceWarning, warn
 
 LARGEST_R_HAT = 1.2
 _FEWEST_SWEEPS = 4

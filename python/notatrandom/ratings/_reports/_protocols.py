@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from .._base.checks import Seed, draw_seed
-from .._base.loop import progress_bar
+from ..._base.checks import Seed, draw_seed
+from ..._base.loop import progress_bar
+from .._model import RatingModel, check_model
+from .._scores import METRICS
 from ._folds import separate, user_folds
-from ._model import RatingModel, check_model
-from ._scores import METRICS
 
 
 def cross_validate_users(

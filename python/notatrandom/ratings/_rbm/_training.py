@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.cells import RANDOM, WITHHELD, Cells
-from .._base.native import core
-from .._base.tally import Tally
+from ..._base.cells import RANDOM, WITHHELD, Cells
+from ..._base.native import core
+from ..._base.tally import Tally
 
 _FIRST_SPREAD = 0.05  # of the weights at the ends of the scale
 _MOST_WATCHED = 10_000

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._base.cells import WITHHELD, Cells
-from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
-from .._base.frames import refuse_dask
-from .._base.native import core, thread_count
-from .._base.warnings import DataWarning, warn
+from ..._base.cells import WITHHELD, Cells
+from ..._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
+from ..._base.frames import refuse_dask
+from ..._base.native import core, thread_count
+from ..._base.warnings import DataWarning, warn
+from .._errors import ConflictError
 from ._column import Column, plain
-from ._errors import ConflictError
 from ._ids import Ids, checked_ids
 from ._scale import Scale
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 import notatrandom as nar
-from notatrandom._base.chains import (
+from notatrandom.ratings._chains import (
     check_sweeps,
     effective_sample_size,
     r_hat,

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from .._base.checks import Seed, check_integer, check_number, draw_seed
-from .._base.loop import progress_bar
-from .._base.warnings import NotAtRandomWarning, warn
-from ._dirichlet import DirichletProcessMixture
+from ..._base.checks import Seed, check_integer, check_number, draw_seed
+from ..._base.loop import progress_bar
+from ..._base.warnings import NotAtRandomWarning, warn
+from .._dirichlet import DirichletProcessMixture
+from .._mixture import MultinomialMixture
+from .._model import RatingModel
+from .._rbm import ConditionalRBM
 from ._evaluation import best_constant, evaluate, score_ratings
 from ._folds import GIVEN_FOR, Fold, separate, user_folds
-from ._mixture import MultinomialMixture
-from ._model import RatingModel
 from ._protocols import with_standard_errors
-from ._rbm import ConditionalRBM
 
 SIZES = (1, 5, 10, 20)
 BEST = "best"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .._base.cluster import Held
-from ._column import Column, plain
-from ._data import Ratings, assemble, code_axis
-from ._ids import Ids, uniform_ids
-from ._scale import Scale
+from ..._base.cluster import Held
+from .._data._column import Column, plain
+from .._data._ids import Ids, uniform_ids
+from .._data._ratings import Ratings, assemble, code_axis
+from .._data._scale import Scale
 
 _MOST_VALUES = 10_000  # far more than any scale has
 

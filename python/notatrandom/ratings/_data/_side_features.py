@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._base.checks import require_memory
-from .._base.columns import CATEGORY, Columns
-from .._base.warnings import DataWarning, warn
+from ..._base.checks import require_memory
+from ..._base.columns import CATEGORY, Columns
+from ..._base.warnings import DataWarning, warn
 from ._column import Column
 from ._ids import Ids, checked_ids
 

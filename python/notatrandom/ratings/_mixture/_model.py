@@ -5,25 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from .._base.cells import Cells
-from .._base.checks import Seed, check_integer, check_number, draw_seed
-from .._base.codec import savable
-from .._base.em import Parameters, em_steps
-from .._base.frames import is_dask
-from .._base.identification import doubt_about_selection
-from .._base.loop import Callback, Run, best_of_restarts, run_steps
-from .._base.mixture import LocalCells, Mixture, MixtureEM, Prior, Source
-from .._base.native import core
-from .._base.selection import ByValue, ByValueAndItem, Selection
-from .._base.tally import Tally, even_levels, level_leans
-from .._base.warnings import SelectionWarning, warn
-from ._ids import Ids
-from ._model import RatingModel
-from ._partitioned import DaskRatings
-from ._remote import RemoteCells
-from ._request import Audience
-from ._scale import Scale
-from ._training import Training
+from ..._base.cells import Cells
+from ..._base.checks import Seed, check_integer, check_number, draw_seed
+from ..._base.codec import savable
+from ..._base.em import Parameters, em_steps
+from ..._base.frames import is_dask
+from ..._base.identification import doubt_about_selection
+from ..._base.loop import Callback, Run, best_of_restarts, run_steps
+from ..._base.mixture import LocalCells, Mixture, MixtureEM, Prior, Source
+from ..._base.native import core
+from ..._base.selection import ByValue, ByValueAndItem, Selection
+from ..._base.tally import Tally, even_levels, level_leans
+from ..._base.warnings import SelectionWarning, warn
+from .._dask._ratings import DaskRatings
+from .._dask._source import RemoteCells
+from .._data._ids import Ids
+from .._data._scale import Scale
+from .._data._training import Training
+from .._model import RatingModel
+from .._request import Audience
 
 _MAX_ANCHORINGS = 10
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import check_choice, check_integer
-from .._base.cluster import current_workers, partitions_of
-from .._base.frames import is_dask
-from ._column import Column
-from ._data import POLICIES, check_columns, warn_of_missing
-from ._ids import Ids
-from ._scale import Scale
+from ..._base.checks import check_choice, check_integer
+from ..._base.cluster import current_workers, partitions_of
+from ..._base.frames import is_dask
+from .._data._column import Column
+from .._data._ids import Ids
+from .._data._ratings import POLICIES, check_columns, warn_of_missing
+from .._data._scale import Scale
+from .._data._training import no_ratings
 from ._shuffle import RatingSample, Shard, join, pooled_ids, scale_of, split
-from ._training import no_ratings
 
 _SHARD_ROWS = 2**27  # building a shard takes about 30 bytes for each
 

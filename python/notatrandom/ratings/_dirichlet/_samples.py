@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.codec import savable
-from .._base.native import core
+from ..._base.codec import savable
+from ..._base.native import core
 
 _MIXED_ATOMS = 4096
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base.cells import RANDOM, WITHHELD, Cells
-from .._base.checks import check_integer, check_number
-from ._data import Ratings
+from ..._base.cells import RANDOM, WITHHELD, Cells
+from ..._base.checks import check_integer, check_number
+from .._data import Ratings
+from .._data._training import Training
+from .._model import RatingModel
 from ._evaluation import evaluate
-from ._model import RatingModel
-from ._training import Training
 
 GIVEN_FOR = {"chosen": "rated", "random": "unrated"}
 

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from .._base.cells import WITHHELD
-from .._base.checks import Seed, check_number, draw_seed
-from .._base.native import core
-from .._base.tally import Tally
-from .._base.warnings import SelectionWarning, warn
-from ._data import Ratings
+from ..._base.cells import WITHHELD
+from ..._base.checks import Seed, check_number, draw_seed
+from ..._base.native import core
+from ..._base.tally import Tally
+from ..._base.warnings import SelectionWarning, warn
+from .._data import Ratings
+from .._ordinal import OrdinalFactors
+from .._tilt import fit_tilt, tilt_covariance, tilted
 from ._folds import separate
-from ._ordinal import OrdinalFactors
-from ._tilt import fit_tilt, tilt_covariance, tilted
 
 _MOST_PAIRS = 1_000_000  # that are predicted, unless that leaves fewer than _FEWEST_USERS
 _FEWEST_USERS = 200

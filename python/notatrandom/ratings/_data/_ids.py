@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.codec import savable
+from ..._base.codec import savable
+from .._errors import MissingIdError
 from ._column import Column, plain
-from ._errors import MissingIdError
 
 
 @savable("Ids")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.codec import savable
+from ..._base.codec import savable
+from .._errors import NotANumberError, TooManyLevelsError
 from ._column import Column, plain
-from ._errors import NotANumberError, TooManyLevelsError
 
 MAX_LEVELS = 101
 _SLACK = 1e-4  # of a step, for ratings that were stored in single precision

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._base.cells import Cells
-from .._base.cluster import Held
-from .._base.mixture import LocalCells, Mixture, Prior, Statistics
-from .._base.tally import Tally
-from ._data import Ratings
-from ._ids import Ids
-from ._partitioned import DaskRatings
+from ..._base.cells import Cells
+from ..._base.cluster import Held
+from ..._base.mixture import LocalCells, Mixture, Prior, Statistics
+from ..._base.tally import Tally
+from .._data import Ratings
+from .._data._ids import Ids
+from .._data._training import Training, check_scale, read_extras, warn_of_unused_random
+from ._ratings import DaskRatings
 from ._shuffle import Shard, shard_of
-from ._training import Training, check_scale, read_extras, warn_of_unused_random
 
 
 class RemoteCells:

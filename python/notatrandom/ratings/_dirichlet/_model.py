@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.cells import Cells
-from .._base.chains import check_sweeps, summarise_chains, warn_if_chains_disagree
-from .._base.checks import (
+from ..._base.cells import Cells
+from ..._base.checks import (
     Seed,
     check_integer,
     check_number,
@@ -16,16 +15,17 @@ from .._base.checks import (
     memory_limit,
     require_memory,
 )
-from .._base.codec import savable
-from .._base.identification import doubt_about_selection
-from .._base.loop import Callback, run_steps
-from .._base.native import core
-from .._base.tally import Tally, level_leans
-from .._base.warnings import SelectionWarning, warn
-from ._dirichlet_samples import Atoms, Keeper, Sample
-from ._model import RatingModel
-from ._request import Audience
-from ._training import Training
+from ..._base.codec import savable
+from ..._base.identification import doubt_about_selection
+from ..._base.loop import Callback, run_steps
+from ..._base.native import core
+from ..._base.tally import Tally, level_leans
+from ..._base.warnings import SelectionWarning, warn
+from .._chains import check_sweeps, summarise_chains, warn_if_chains_disagree
+from .._data._training import Training
+from .._model import RatingModel
+from .._request import Audience
+from ._samples import Atoms, Keeper, Sample
 
 _TRACED = ("n_clusters", "log_probability", "log_likelihood", "concentration")
 _BYTES_PER_SLOT = 24  # of one cluster in one chain, while its table is being widened

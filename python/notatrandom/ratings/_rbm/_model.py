@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .._base.cells import RANDOM, Cells
-from .._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
-from .._base.codec import savable
-from .._base.loop import Callback, Run, progress_bar, run_steps
-from .._base.native import core
-from .._base.tally import Tally
-from ._model import RatingModel
-from ._rbm_training import Parameters, Watch, epochs, start
-from ._request import Audience
-from ._response_rate import ResponseRate
-from ._training import Training
+from ..._base.cells import RANDOM, Cells
+from ..._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
+from ..._base.codec import savable
+from ..._base.loop import Callback, Run, progress_bar, run_steps
+from ..._base.native import core
+from ..._base.tally import Tally
+from .._data._training import Training
+from .._model import RatingModel
+from .._request import Audience
+from .._response_rate import ResponseRate
+from ._training import Parameters, Watch, epochs, start
 
 _ROUGHNESS = 0.07  # the prior variance of weights that bend over the levels, against a slope's
 _DAMPING = 5.0  # imagined ratings, which shorten the steps of an item that is rare in the batch

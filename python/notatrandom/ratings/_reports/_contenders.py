@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from ._dirichlet import DirichletProcessMixture
-from ._ensemble import RatingEnsemble
-from ._mixture import MultinomialMixture
-from ._model import RatingModel
-from ._ordinal import OrdinalFactors
-from ._rbm import ConditionalRBM
+from .._dirichlet import DirichletProcessMixture
+from .._ensemble import RatingEnsemble
+from .._mixture import MultinomialMixture
+from .._model import RatingModel
+from .._ordinal import OrdinalFactors
+from .._rbm import ConditionalRBM
 
 # The DP's CPT-v sampler redraws every cluster's whole table each sweep: minutes, beyond this size.
 _WIDE_CATALOGUE = 20_000

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ._data import Ratings
-from ._model import RatingModel, check_model
-from ._scores import score_pairs
+from .._data import Ratings
+from .._model import RatingModel, check_model
+from .._scores import score_pairs
 
 
 def evaluate(

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.checks import Seed, check_number, draw_seed
-from .._base.loop import progress_bar
-from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
+from ..._base.checks import Seed, check_number, draw_seed
+from ..._base.loop import progress_bar
+from ..._base.warnings import NotAtRandomWarning, SelectionWarning, warn
+from .._data import Ratings
+from .._data._training import known_only
+from .._model import RatingModel, check_models
+from .._scores import summarise
 from ._contenders import Contender, contenders
-from ._data import Ratings
 from ._evaluation import best_constant, score_ratings
 from ._folds import GIVEN_FOR, separate
-from ._model import RatingModel, check_models
-from ._scores import summarise
-from ._training import known_only
 
 
 def compare(

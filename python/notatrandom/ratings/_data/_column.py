@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.native import core, thread_count
+from ..._base.native import core, thread_count
 
 
 @dataclass(frozen=True)

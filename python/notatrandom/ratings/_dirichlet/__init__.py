@@ -1,0 +1,5 @@
+"""The Dirichlet process mixture."""
+
+from ._model import DirichletProcessMixture
+
+__all__ = ["DirichletProcessMixture"]

@@ -1,0 +1,5 @@
+"""The finite mixture of multinomials."""
+
+from ._model import MultinomialMixture
+
+__all__ = ["MultinomialMixture"]

@@ -1,0 +1,5 @@
+"""The conditional restricted Boltzmann machine."""
+
+from ._model import ConditionalRBM
+
+__all__ = ["ConditionalRBM"]

@@ -1,0 +1,1 @@
+"""Functions that score and compare rating models, or answer questions about selection."""
