@@ -5,7 +5,7 @@ from sklearn.metrics import log_loss
 import notatrandom as nar
 from notatrandom._base.loop import run_steps
 from notatrandom.classify._discriminant_training import Discriminant, GenerativeEM
-from notatrandom.classify._search import Sample
+from notatrandom.classify._paths import Sample
 from tests.classify.samples import gaussian_classes
 from tests.reference.classify import class_log_proba, joint_log_densities, numeric_gradient
 
@@ -108,3 +108,13 @@ def test_warm_start_goes_on_from_the_last_fit():
     assert second[0] > first[-1]
     with pytest.raises(ValueError, match="warm_start=False"):
         model.fit(np.hstack([X, X]), y)
+
+
+@pytest.mark.parametrize("training", ["generative", "discriminative"])
+def test_a_callback_follows_the_last_stage_and_can_end_it(training):
+    seen = []
+    model = nar.FactorDiscriminant(
+        training, regularization=0.1, callback=lambda i, value: seen.append(value) or i == 3
+    ).fit(*gaussian_classes(apart=0.5))
+    np.testing.assert_array_equal(seen, model.objective_trace_)
+    assert (model.n_iter_, model.converged_) == (3, False)

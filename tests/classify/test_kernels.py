@@ -69,13 +69,15 @@ def test_fit_minimises_the_stated_objective_on_the_repaired_kernel(repair):
 
     best = minimize(objective, np.zeros(93), jac=True, method="BFGS", tol=1e-7).x
     scores = nar.missing_kernel(new, X, **settings) @ best[:-3].reshape(-1, 3) + best[-3:]
-    model = nar.KernelLogisticRegression(regularization=0.1, scale=False, **settings).fit(X, y)
+    model = nar.KernelLogisticRegression(regularization=0.1, standardize=False, **settings).fit(
+        X, y
+    )
     np.testing.assert_allclose(model.predict_proba(new), softmax(scores, axis=1), atol=1e-3)
 
 
 def test_linear_kernel_is_logistic_regression():
     X, y = gaussian_classes(n_classes=3, missing=0, apart=1)
-    model = nar.KernelLogisticRegression("linear", regularization=0.5, scale=False).fit(X, y)
+    model = nar.KernelLogisticRegression("linear", regularization=0.5, standardize=False).fit(X, y)
     expected = LogisticRegression(tol=1e-8).fit(X, y).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-3)
 

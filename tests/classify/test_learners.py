@@ -8,7 +8,7 @@ from sklearn.neural_network import MLPClassifier
 
 from notatrandom.classify._calibration import best_confidence, pooling_objective, pooling_weights
 from notatrandom.classify._learners import Network
-from notatrandom.classify._search import Sample
+from notatrandom.classify._paths import Sample
 from notatrandom.classify._trees import Trees, _binned, boosting_path, export_forest
 from tests.classify.samples import gaussian_classes
 from tests.reference.classify import numeric_gradient

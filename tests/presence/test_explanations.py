@@ -58,5 +58,5 @@ def test_plots_say_when_there_is_nothing_to_draw(sites):
     flat = Maxent(regularization=1e3).fit(*sites)
     with pytest.raises(ValueError, match="flat"):
         plots.response_curves(flat)
-    with pytest.raises(ValueError, match="regularization='cv'"):
+    with pytest.raises(ValueError, match="regularization='auto'"):
         plots.regularization_path(flat)

@@ -78,7 +78,7 @@ def test_the_warm_path_equals_separate_fits():
     presences = np.argsort(X[:, 0] + rng.normal(size=80))[-8:]
     X[:40:3, 1] = np.nan
     y = np.isin(np.arange(80), presences)
-    model = Maxent(["linear"], regularization=[0.2, 5, 1], cv=100).fit(X, y)
+    model = Maxent(["linear"], regularization=[0.2, 5, 1], n_folds=100).fit(X, y)
     for _, row in model.cv_results_.iterrows():
         alone = Maxent(["linear"], regularization=row["regularization"])
         left_out = [alone.fit(X, y & (np.arange(80) != i)).score(X[[i]]) for i in presences]
@@ -90,7 +90,7 @@ def test_the_warm_path_equals_separate_fits():
 
 def test_cross_validation_shrinks_noise_more_than_signal(sites):
     X, y = sites
-    model = Maxent(regularization="cv", cv=3, random_state=0)
+    model = Maxent(regularization="auto", n_folds=3, random_state=0)
     on_signal = model.fit(X, y).regularization_
     assert on_signal < model.fit(X, np.random.default_rng(0).permutation(y)).regularization_
 
@@ -198,8 +198,8 @@ def test_an_unfinished_fit_warns(sites):
         ({"features": ["cubic"]}, {}, "'hinge'.*'cubic'"),
         ({"features": []}, {}, "empty"),
         ({"regularization": -1}, {}, "at least 0"),
-        ({"regularization": "auto"}, {}, "'cv'"),
-        ({"regularization": "cv"}, {}, "two presences"),
+        ({"regularization": "high"}, {}, "'auto'"),
+        ({"regularization": "auto"}, {}, "two presences"),
         ({"n_knots": 0}, {}, "n_knots"),
     ],
 )
@@ -243,3 +243,12 @@ class AnyLabels(Maxent):
 )
 def test_scikit_learn_checks(model, check):
     check(model)
+
+
+def test_a_callback_follows_the_kept_fit_and_can_end_it(sites):
+    seen = []
+    model = Maxent(
+        regularization=[1, 2], n_folds=2, callback=lambda i, gain: seen.append(gain) or i == 3
+    ).fit(*sites)
+    assert_array_equal(seen, model.objective_trace_)
+    assert (model.n_iter_, model.converged_) == (3, False)

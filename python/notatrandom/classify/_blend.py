@@ -10,12 +10,13 @@ from scipy.special import log_softmax
 
 from .._base.codec import savable
 from ._calibration import pooling_weights, tempered
-from ._completion import NOISE_FLOORS, quadratic_path
+from ._densities import NOISE_FLOORS, quadratic_path
 from ._discriminant_training import generative_path
 from ._kernel_path import WIDTHS, kernel_path
 from ._kernels import REPAIRS
 from ._learners import logistic_path, neural_path, own_path
-from ._search import Grid, Predictor, Sample, Search
+from ._paths import Predictor, Sample
+from ._search import Grid, Search
 from ._strategies import Learner, combined_path
 from ._trees import boosting_path, forest_path
 

@@ -1,38 +1,22 @@
-"""Mixtures of factor analysers at work: drawing the missing cells, and a density for each class."""
+"""Drawing the missing cells from mixtures of factor analysers, and averaging over the draws."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
+from scipy.special import logsumexp
 
 from .._base.codec import savable
-from .._base.loop import run_steps
-from ..tables._factor_em import Chunk, FactorEM, Prior, pattern_order
-from ..tables._factor_start import start_from
+from ..tables._factor_em import Prior
 from ..tables._mixture import Mixture, row_keys
-from ._features import Scaling
-from ._search import Path, Predictor, Sample, together
+from ._densities import rough_mixture
+from ._paths import Path, Predictor, Sample, together
+from ._scaling import Scaling
 
-NOISE_FLOORS = (0.03, 0.1, 0.3)
-
-_MAX_ROWS = 10_000
 _DRAWS = 24
 
 
-def _mixture(
-    X: np.ndarray, sample: Sample, n_components: int, n_factors: int, prior: Prior
-) -> Mixture:
-    """A rough fit to scaled rows, which is all that a classifier needs."""
-    rng = np.random.default_rng(sample.seed)
-    rows = X[rng.permutation(len(X))[:_MAX_ROWS]]
-    rows = rows[pattern_order(rows)]
-    problem = FactorEM(Chunk(rows).statistics, prior, sample.n_threads)
-    start = start_from(rows, n_components, n_factors, rng)
-    return run_steps(problem.steps(start, accelerate=True), max_iter=20, tol=1e-3).state
-
-
-@savable("Completer")
+@savable("ClassifierCompleter")
 @dataclass(frozen=True, eq=False)
 class Completer:
     """Mixtures of several sizes, which take turns to draw. They work on warped columns."""
@@ -49,7 +33,7 @@ class Completer:
             sizes = sorted({min(size, len(X) // 50 + 1) for size in (2, 4, 8)})
             n_factors = min(X.shape[1] - 1, 8)
             prior = Prior(0.5, np.full(X.shape[1], 0.005))
-            mixtures = [_mixture(X, sample, size, n_factors, prior) for size in sizes]
+            mixtures = [rough_mixture(X, sample, size, n_factors, prior) for size in sizes]
             sample.memo["completer"] = cls(scaling, mixtures, sample.seed)
         return sample.memo["completer"]
 
@@ -62,14 +46,14 @@ class Completer:
             yield np.where(gaps, self.scaling.inverse(drawn), X)
 
 
-@savable("Completed")
+@savable("ClassifierCompletedInput")
 @dataclass(frozen=True, eq=False)
 class Completed:
     """The mean probabilities of `inner` over draws of the gaps in the marked `columns`."""
 
     completer: Completer
     columns: np.ndarray
-    numbers: range
+    draw_numbers: range
     inner: Predictor
 
     def log_proba(self, X: np.ndarray) -> np.ndarray:
@@ -77,7 +61,7 @@ class Completed:
         open_rows = gaps.any(axis=1)
         if not open_rows.any():
             return self.inner.log_proba(X)
-        draws = self.completer.draws(X[open_rows], gaps[open_rows], self.numbers)
+        draws = self.completer.draws(X[open_rows], gaps[open_rows], self.draw_numbers)
         averages = _log_mean([self.inner.log_proba(draw) for draw in draws])
         log_proba = np.empty((len(X), averages.shape[1]))
         log_proba[open_rows] = averages
@@ -86,7 +70,7 @@ class Completed:
         return log_proba
 
 
-@savable("Averaged")
+@savable("ClassifierAverage")
 @dataclass(frozen=True, eq=False)
 class Averaged:
     members: list[Predictor]
@@ -119,27 +103,3 @@ def ready_for_first_gaps(predictor: Predictor, sample: Sample) -> Predictor:
     if not unpractised.any():
         return predictor
     return Completed(Completer.of(sample), unpractised, range(_DRAWS), predictor)
-
-
-@savable("ClassDensities")
-@dataclass(frozen=True, eq=False)
-class ClassDensities:
-    log_prior: np.ndarray
-    densities: list[Mixture]
-
-    def log_proba(self, X: np.ndarray) -> np.ndarray:
-        scores = np.column_stack([density.score(X, 1)[0] for density in self.densities])
-        return log_softmax(self.log_prior + scores, axis=1)
-
-
-def quadratic_path(sample: Sample, *, noise_floor: float) -> Iterator[ClassDensities]:
-    """A factor analyser for each class, with ever more factors."""
-    classes = [sample.X[sample.y == c] for c in range(sample.n_classes)]
-    prior = Prior(2.0, np.full(sample.X.shape[1], noise_floor))
-    for n_factors in sample.steps(factor_counts(sample)):
-        densities = [_mixture(rows, sample, 1, n_factors, prior) for rows in classes]
-        yield ClassDensities(sample.log_prior, densities)
-
-
-def factor_counts(sample: Sample) -> list[int]:
-    return [count for count in (0, 2, 4, 8, 16) if count < sample.X.shape[1]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
 from .._base.codec import savable
-from .._base.loop import Run, best_of_restarts, progress_bar, run_steps
+from .._base.loop import Callback, Run, best_of_restarts, progress_bar, run_steps
 from ..tables._factor_em import require_room
 from ..tables._factor_start import serial_blas
 from ._discriminant_training import (
@@ -19,8 +19,9 @@ from ._discriminant_training import (
     maximise_conditional,
 )
 from ._estimator import Classifier, is_auto
-from ._features import Scaling
-from ._search import Sample, searching
+from ._paths import Sample
+from ._scaling import Scaling
+from ._search import searching
 from ._strategies import Scaled, scaled
 
 
@@ -60,6 +61,9 @@ class FactorDiscriminant(Classifier):
         The number of threads, by default all that are allowed. It does not change the result.
     verbose : bool, default=False
         Whether to show progress bars.
+    callback : callable, optional
+        Called as ``callback(iteration, objective)`` after each iteration of the last stage of
+        training, which is L-BFGS or else EM. A true result ends that run.
 
     Attributes
     ----------
@@ -97,6 +101,7 @@ class FactorDiscriminant(Classifier):
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
+        callback: Callback | None = None,
     ) -> None:
         self.training = training
         self.n_factors = n_factors
@@ -109,6 +114,7 @@ class FactorDiscriminant(Classifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.callback = callback
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from a table `X` with missing cells, and one label in `y` for each of its rows."""
@@ -145,9 +151,13 @@ class FactorDiscriminant(Classifier):
         problem = GenerativeEM(sample)
 
         def run_from(start: Discriminant) -> Run[Discriminant]:
-            steps = problem.steps(start)
             return run_steps(
-                steps, max_iter=self.max_iter, tol=self.tol, label="EM", verbose=self.verbose
+                problem.steps(start),
+                max_iter=self.max_iter,
+                tol=self.tol,
+                label="FactorDiscriminant: EM",
+                verbose=self.verbose,
+                callback=self.callback if self.training == "generative" else None,
             )
 
         if not (self.warm_start and hasattr(self, "means_")):
@@ -166,19 +176,23 @@ class FactorDiscriminant(Classifier):
         """How far to trust the generative fit, which wide tables overstate, and the penalty."""
         if not is_auto(self.regularization):
             return 1.0, float(self.regularization)
-        with searching(sample, "Regularization", self.verbose) as search:
+        with searching(sample, "FactorDiscriminant: search", self.verbose) as search:
             path = partial(scaled, partial(generative_path, counts=[n_factors]), False)
             confidence = search.climb(path, {}, temper=True).confidence
             path = partial(scaled, partial(discriminative_path, n_factors, confidence), False)
             return confidence, PENALTIES[search.climb(path, {}).step]
 
     def _discriminative(self, start: Discriminant, sample: Sample) -> Run[Discriminant]:
-        with progress_bar(self.max_iter, "L-BFGS", self.verbose) as bar:
+        def after_step(iteration: int, objective: float) -> bool | None:
+            bar.update()
+            return self.callback is not None and self.callback(iteration, objective)
+
+        with progress_bar(self.max_iter, "FactorDiscriminant: L-BFGS", self.verbose) as bar:
             return maximise_conditional(
                 start,
                 sample,
                 self.regularization_,
                 max_iter=self.max_iter,
                 tol=self.tol,
-                after_step=bar.update,
+                callback=after_step,
             )

@@ -1,6 +1,6 @@
 """Gaussian classes with one factor-analysis covariance: EM, then the conditional likelihood."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +8,14 @@ from scipy.optimize import OptimizeResult, minimize
 
 from .._base.codec import savable
 from .._base.em import Parameters, em_steps
-from .._base.loop import Run, run_steps
+from .._base.loop import Callback, Run, run_steps
 from .._base.native import core
 from ..tables._factor_em import Chunk, Prior, pattern_order
 from ..tables._factor_start import start_from
 from ..tables._mixture import Mixture
-from ._completion import factor_counts
-from ._features import column_means
-from ._search import Sample
+from ._densities import factor_counts
+from ._paths import Sample
+from ._scaling import column_means
 
 PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
 
@@ -23,7 +23,7 @@ _PRIOR_ROWS = 1.0
 _LOG_NOISE_RANGE = np.log([1e-6, 1e6])
 
 
-@savable("Discriminant")
+@savable("ClassifierDiscriminant")
 @dataclass(frozen=True, eq=False)
 class Discriminant:
     log_weights: np.ndarray  # (C,)
@@ -126,12 +126,13 @@ def maximise_conditional(
     *,
     max_iter: int,
     tol: float,
-    after_step: Callable[[], object] = lambda: None,
+    callback: Callback | None = None,
 ) -> Run[Discriminant]:
     """L-BFGS on the labels' log-likelihood less penalty / 2 times the squared move from `model`."""
     anchor = model.flattened()
     labels = sample.y.astype(np.int32)
     trace: list[float] = []
+    stopped = False
 
     def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
         arrays = model.unflattened(anchor + move).arrays
@@ -141,8 +142,11 @@ def maximise_conditional(
         return penalty / 2 * (move @ move) - value, penalty * move - gradient
 
     def record(intermediate_result: OptimizeResult) -> None:
-        trace.append(-intermediate_result.fun)
-        after_step()
+        nonlocal stopped
+        trace.append(-float(intermediate_result.fun))
+        if callback is not None and callback(len(trace), trace[-1]):
+            stopped = True
+            raise StopIteration
 
     found = minimize(
         objective,
@@ -153,8 +157,9 @@ def maximise_conditional(
         options={"maxiter": max_iter, "ftol": tol, "gtol": tol},
     )
     cut_short = tol > 0 and len(trace) == max_iter
+    converged = tol > 0 and not (cut_short or stopped)
     fitted = model.unflattened(anchor + found.x)
-    return Run(fitted, np.array(trace or [-found.fun]), not cut_short and tol > 0, cut_short)
+    return Run(fitted, np.array(trace or [-found.fun]), converged, cut_short)
 
 
 def _roughly_generative(problem: GenerativeEM, n_factors: int, seed: int) -> Discriminant:

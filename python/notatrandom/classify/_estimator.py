@@ -13,7 +13,7 @@ from .._base.checks import Seed, draw_seed
 from .._base.columns import Columns
 from .._base.model import Model
 from ._features import learn_features
-from ._search import Predictor, Sample
+from ._paths import Predictor, Sample
 
 # With this many blank training rows, being blank is evidence like any other pattern.
 _BLANK_ROWS_TO_LEARN_FROM = 10

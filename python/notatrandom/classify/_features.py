@@ -1,4 +1,4 @@
-"""From coded columns to a learner's inputs: numbers for categories, and a common scale."""
+"""From coded columns to a learner's inputs, in which categories have become numbers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ import numpy as np
 
 from .._base.codec import savable
 from .._base.columns import EMPTY, TEXT, Columns
+from ._scaling import filled
 
 _MAX_INDICATORS = 32
 _SHARE_FOLDS = 5
 _SHARE_PRIOR_ROWS = 10
-_KNOTS = 33
 
 
-@savable("Features")
+@savable("ClassifierFeatures")
 @dataclass(frozen=True, eq=False)
 class Features:
     """Feature j copies column `sources[j]`, or looks its code up in `tables[j]` if there is one.
@@ -80,77 +80,3 @@ def _class_shares(codes: np.ndarray, n_levels: int, y: np.ndarray, rows: np.ndar
     expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=0) / max(used.sum(), 1)
     excess = (counts - expected) / (counts.sum(axis=0) + _SHARE_PRIOR_ROWS)
     return excess[1:] if len(excess) == 2 else excess
-
-
-def column_means(X: np.ndarray) -> np.ndarray:
-    """The mean of each column's known cells, or 0 if it has none."""
-    known = ~np.isnan(X)
-    return X.sum(axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
-
-
-def filled(X: np.ndarray, fills: np.ndarray | float = 0.0) -> np.ndarray:
-    return np.where(np.isnan(X), fills, X)
-
-
-@savable("Scaling")
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """Centres and scales each column, after an optional warp that reins in skew and outliers.
-
-    The warp goes half way from a value to its rank among the column's distinct values, so it
-    leaves evenly spaced levels (counts, scores, pixels) as they are. It is flat beyond their ends.
-    """
-
-    knots: np.ndarray | None
-    centres: np.ndarray
-    scales: np.ndarray
-
-    @classmethod
-    def of(cls, X: np.ndarray, *, warp: bool) -> "Scaling":
-        knots = np.array([_knots(column) for column in X.T]) if warp else None
-        warped = _warped(X, knots)
-        return cls(knots, column_means(warped), np.array([_spread(column) for column in warped.T]))
-
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        return (_warped(X, self.knots) - self.centres) / self.scales
-
-    def inverse(self, scaled: np.ndarray) -> np.ndarray:
-        warped = self.centres + scaled * np.nan_to_num(self.scales, posinf=0.0)
-        if self.knots is None:
-            return warped
-        return _interpolated(warped, _heights(self.knots), self.knots)
-
-
-def _knots(column: np.ndarray) -> np.ndarray:
-    distinct = np.unique(column[~np.isnan(column)])
-    if len(distinct) == 0:
-        return np.zeros(_KNOTS)
-    return np.interp(np.linspace(0, len(distinct) - 1, _KNOTS), np.arange(len(distinct)), distinct)
-
-
-def _heights(knots: np.ndarray) -> np.ndarray:
-    rises = knots - knots[:, :1]
-    return rises + rises[:, -1:] * np.linspace(0, 1, knots.shape[1])
-
-
-def _warped(X: np.ndarray, knots: np.ndarray | None) -> np.ndarray:
-    return X if knots is None else _interpolated(X, knots, _heights(knots))
-
-
-def _interpolated(X: np.ndarray, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.interp(*parts) for parts in zip(X.T, inputs, outputs, strict=True)])
-
-
-def _spread(column: np.ndarray) -> float:
-    """The standard deviation, or half the typical step away from the median if that is more.
-
-    The floor keeps a column that is nearly always the same from being blown up. A constant
-    column gets an infinite spread, which turns it into zeros.
-    """
-    known = np.sort(column[~np.isnan(column)])
-    if len(known) == 0 or known[0] == known[-1]:
-        return np.inf
-    steps = known - known[len(known) // 2]
-    unit = known[-1] - known[0]  # squares of the steps themselves could overflow
-    steps /= unit
-    return unit * max(steps.std(), np.abs(steps).sum() / np.count_nonzero(steps) / 2)

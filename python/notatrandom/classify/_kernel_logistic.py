@@ -11,7 +11,8 @@ from .._base.codec import savable
 from ._estimator import Classifier, is_auto
 from ._kernel_path import RESPONSE_WEIGHTS, WIDTHS, kernel_path, require_room
 from ._kernels import REPAIRS, Kernel
-from ._search import Grid, Predictor, Sample, searching
+from ._paths import Predictor, Sample
+from ._search import Grid, searching
 from ._strategies import scaled
 
 _ROWS_FOR_TUNING = 6000
@@ -44,7 +45,7 @@ class KernelLogisticRegression(Classifier):
         The kernel is expanded on this many random training rows (Nystroem's method), and is exact
         if there are no more. "auto" takes 40 for each column, from 400 to 2,000, and fewer if the
         matrix would pass 800 MB. The fitted model, and its file, hold these rows.
-    scale : bool, default=True
+    standardize : bool, default=True
         Whether to centre and scale the columns first. The Gaussian kernel's are also warped
         against skew. `gamma`, `sigma` and `kappa` refer to the scaled columns.
     categorical : list of names or positions, or a mask, optional
@@ -80,7 +81,7 @@ class KernelLogisticRegression(Classifier):
         regularization: float | str = "auto",
         repair: str = "auto",
         n_landmarks: int | str = "auto",
-        scale: bool = True,
+        standardize: bool = True,
         categorical: Any = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
@@ -94,7 +95,7 @@ class KernelLogisticRegression(Classifier):
         self.regularization = regularization
         self.repair = repair
         self.n_landmarks = n_landmarks
-        self.scale = scale
+        self.standardize = standardize
         self.categorical = categorical
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -113,7 +114,7 @@ class KernelLogisticRegression(Classifier):
                 else:
                     fitted = search.fit_once(path)
             self._predictor = fitted
-            expansion = fitted.inner if self.scale else fitted
+            expansion = fitted.inner if self.standardize else fitted
             self.gamma_, self.sigma_ = expansion.kernel.gamma, expansion.kernel.sigma
             self.regularization_, self.repair_ = expansion.penalty, expansion.repair
             self.n_landmarks_ = len(expansion.landmarks)
@@ -121,7 +122,9 @@ class KernelLogisticRegression(Classifier):
 
     def _path(self, sample: Sample, **settings: Any) -> Iterator[Predictor]:
         path: Any = partial(kernel_path, **settings)
-        return scaled(path, self.kernel == "gaussian", sample) if self.scale else path(sample)
+        if not self.standardize:
+            return path(sample)
+        return scaled(path, self.kernel == "gaussian", sample)
 
     def _settings(self, sample: Sample) -> tuple[dict[str, Any], Grid]:
         """The arguments of `kernel_path` that the user has fixed, and the ranges of the others."""

@@ -9,9 +9,9 @@ from scipy.special import log_softmax
 
 from .._base.checks import require_memory
 from .._base.codec import savable
-from ._features import column_means, filled
 from ._kernels import Kernel, repaired_spectrum, squared_distances
-from ._search import Sample
+from ._paths import Sample
+from ._scaling import column_means, filled
 
 # sigma^2 over the mean squared distance, and gamma over the mean variance of a column.
 WIDTHS = (0.125, 0.25, 0.35, 0.5, 1.0, 2.0, 4.0)
@@ -22,7 +22,7 @@ _ROWS_PER_BLOCK = 2048
 _MANY_LANDMARKS = 2000
 
 
-@savable("KernelExpansion")
+@savable("ClassifierKernelExpansion")
 @dataclass(frozen=True, eq=False)
 class KernelExpansion:
     """`fills` holds the mean of each column that had no gap in training, and NaN for the rest.

@@ -8,13 +8,14 @@ import numpy as np
 from .._base.checks import check_choice, check_integer, check_number, require_memory
 from .._base.codec import savable
 from .._base.columns import EMPTY, NUMBER, Columns
-from ._features import Features, column_means, filled
+from ._features import Features
+from ._scaling import column_means, filled
 
 KERNELS = ("linear", "polynomial", "gaussian")
 REPAIRS = ("clip", "flip")
 
 
-@savable("Kernel")
+@savable("ClassifierKernel")
 @dataclass(frozen=True)
 class Kernel:
     name: str

@@ -12,14 +12,14 @@ from sklearn.neural_network import MLPClassifier
 
 from .._base.codec import savable
 from ._calibration import LOG_FLOOR
-from ._search import Predictor, Sample
+from ._paths import Predictor, Sample
 
 _LOGISTIC_C = [10 ** (power / 2) for power in range(-6, 9)]
 _NEURAL_PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _ROWS_FOR_MINIBATCHES = 10_000
 
 
-@savable("Network")
+@savable("ClassifierNetwork")
 @dataclass(frozen=True, eq=False)
 class Network:
     """Sigmoid layers under a softmax. With no hidden layer it is logistic regression."""

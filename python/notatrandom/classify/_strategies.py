@@ -8,8 +8,9 @@ import numpy as np
 
 from .._base.codec import savable
 from ._completion import multiply_imputed
-from ._features import Scaling, filled
-from ._search import Grid, Path, Predictor, Sample, together, walk
+from ._paths import Path, Predictor, Sample, together, walk
+from ._scaling import Scaling, filled
+from ._search import Grid
 
 _MAX_PATTERNS = 24
 _MIN_PATTERN_ROWS = 20
@@ -29,7 +30,7 @@ class Learner:
     built_in: Mapping[str, Grid] = field(default_factory=dict)
 
 
-@savable("Scaled")
+@savable("ClassifierScaledInput")
 @dataclass(frozen=True, eq=False)
 class Scaled:
     scaling: Scaling
@@ -48,7 +49,7 @@ def scaled(path: Path, warp: bool, sample: Sample) -> Iterator[Predictor]:
         yield Scaled(scaling, step)
 
 
-@savable("ZeroFilled")
+@savable("ClassifierZeroFilledInput")
 @dataclass(frozen=True, eq=False)
 class ZeroFilled:
     """Gaps become zeros, and the columns in `flagged` each add a response indicator."""
@@ -77,7 +78,7 @@ def _distinct_gappy_columns(X: np.ndarray) -> np.ndarray:
     return np.array(list({gaps[:, d].tobytes(): d for d in varying}.values()), dtype=np.int64)
 
 
-@savable("ByPattern")
+@savable("ClassifierByPattern")
 @dataclass(frozen=True, eq=False)
 class ByPattern:
     """A model for each of the `patterns` of known columns, and a `shared` one for all others."""

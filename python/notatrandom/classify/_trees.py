@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from .._base.codec import savable
 from .._base.native import core
-from ._search import Sample
+from ._paths import Sample
 
 # Links (column, child if at most, child if above, child if missing), thresholds and values.
 Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -25,7 +25,7 @@ _FOREST_SHRINKAGES = (16.0, 4.0, 1.0, 0.25)
 _BOOSTING_ROUNDS = (20, 30, 45, 70, 100, 150, 220, 330, 500, 750)
 
 
-@savable("Trees")
+@savable("ClassifierTrees")
 @dataclass(frozen=True, eq=False)
 class Trees:
     """The leaves add up to probabilities, or if `log_odds` is given, to changes in those."""

@@ -75,7 +75,7 @@ def regularization_path(model: Any, *, ax: Any = None) -> Any:
     Parameters
     ----------
     model : Maxent
-        Fitted with `regularization="cv"` or a list.
+        Fitted with `regularization="auto"` or a list.
     ax : Axes, optional
 
     Returns
@@ -84,7 +84,7 @@ def regularization_path(model: Any, *, ax: Any = None) -> Any:
     """
     check_is_fitted(model)
     if (path := model.cv_results_) is None:
-        raise ValueError("This model had one regularization. Fit it with regularization='cv'.")
+        raise ValueError("This model had one regularization. Fit it with regularization='auto'.")
     ax = given_or_new(ax, figsize=(5, 3))
     ax.errorbar(path["regularization"], path["score"], path["std_error"], marker="o")
     ax.axvline(model.regularization_, color="grey", linestyle=":")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.columns import Columns
+from .._base.loop import progress_bar
 from ._features import HINGE, KINDS, LEVEL, PRODUCT, Features
 
 
@@ -67,6 +68,7 @@ def importance(
     labels: list[Hashable],
     n_repeats: int,
     seed: int,
+    verbose: bool,
 ) -> pd.DataFrame:
     """The fall in AUC from shuffling each column of `values`. Its holes stay where they are."""
     if present.all():
@@ -74,13 +76,15 @@ def importance(
     rng = np.random.default_rng(seed)
     baseline = _auc(log_p(values), present)
     falls = np.zeros((len(labels), n_repeats))
-    for layer, column in enumerate(values.T):
-        known = ~np.isnan(column)
-        original = column[known]
-        for repeat in range(n_repeats):
-            column[known] = rng.permutation(original)
-            falls[layer, repeat] = baseline - _auc(log_p(values), present)
-        column[known] = original
+    with progress_bar(falls.size, "Maxent: importance", verbose) as bar:
+        for layer, column in enumerate(values.T):
+            known = ~np.isnan(column)
+            original = column[known]
+            for repeat in range(n_repeats):
+                column[known] = rng.permutation(original)
+                falls[layer, repeat] = baseline - _auc(log_p(values), present)
+                bar.update()
+            column[known] = original
     means = falls.mean(axis=1)
     positive = np.maximum(means, 0)
     return pd.DataFrame(

@@ -39,7 +39,7 @@ def layer_names(stack: RasterStack, columns: Columns) -> list[Hashable]:
 
 
 def write_map(
-    stack: RasterStack, names: list[Hashable], predict: Predict, path: PathLike, verbose: bool | int
+    stack: RasterStack, names: list[Hashable], predict: Predict, path: PathLike, verbose: bool
 ) -> None:
     """Write `predict(cells x layers)` for every cell in which a layer is known."""
     target = Path(path).expanduser().resolve()
@@ -63,13 +63,13 @@ def write_map(
 
 
 def _write_geotiff(
-    stack: RasterStack, names: list[Hashable], predict: Predict, path: Path, verbose: bool | int
+    stack: RasterStack, names: list[Hashable], predict: Predict, path: Path, verbose: bool
 ) -> None:
     windows = stack._windows()
     layout = {"tiled": True, "blockxsize": TILE} if stack._tiled else {}
     with (
         stack._reading(names) as read,
-        progress_bar(len(windows), "Map", verbose) as bar,
+        progress_bar(len(windows), "Maxent: map", verbose) as bar,
         import_extra("rasterio", "geo").open(
             path,
             "w",

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.atomic import PathLike
 from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
 from .._base.codec import savable
-from .._base.loop import Run, run_steps
+from .._base.loop import Callback, Run, run_steps
 from .._base.model import Model
 from .._base.warnings import ConvergenceWarning, DataWarning, warn
 from . import _explain
@@ -41,10 +41,10 @@ class Maxent(Model):
         Any of "linear", "quadratic", "product", "hinge" and "threshold". "auto" is linear, with
         quadratic from 10 presences and hinge from 15. A category always gets an indicator for
         each level; ["categorical"] asks for those alone.
-    regularization : float, list of float or "cv", default 1.0
+    regularization : float, list of float or "auto", default 1.0
         An expectation may stray by `regularization * sd / sqrt(m)`, where `sd` is the feature's
         spread and `m` counts the presences at which it is known. Given a list, cross-validation
-        picks one. "cv" is a list from 8 down to 1/8.
+        picks one. "auto" is a list from 8 down to 1/8.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that are codes. Text, booleans and pandas categoricals need no mention.
     n_knots : int or "auto", default "auto"
@@ -52,7 +52,7 @@ class Maxent(Model):
         root of the number of presences, from 10 to 50.
     clamp : bool, default True
         Treat a value beyond a layer's training range as the end of that range.
-    cv : int, default 5
+    n_folds : int, default 5
         The number of folds of presences, if there is a `regularization` to choose.
     max_iter : int, default 200
         The most Newton steps in one fit.
@@ -60,10 +60,13 @@ class Maxent(Model):
         Stop once log Z is proven to be within this of its minimum.
     random_state : int, Generator, RandomState or None
         Seeds the folds. A fit at one `regularization` draws nothing.
-    verbose : bool, default False
-        Show a progress bar.
     n_jobs : int, optional
-        Threads; by default all that are allowed. They do not change the result.
+        The number of threads, by default all that are allowed. It does not change the result.
+    verbose : bool, default False
+        Whether to show progress bars, also for maps and permutation importance.
+    callback : callable, optional
+        Called as ``callback(iteration, objective)`` after each step of the fit that is kept, which
+        follows any cross-validation. A true result ends that fit.
 
     Attributes
     ----------
@@ -108,24 +111,26 @@ class Maxent(Model):
         categorical: Any = None,
         n_knots: int | str = "auto",
         clamp: bool = True,
-        cv: int = 5,
+        n_folds: int = 5,
         max_iter: int = 200,
         tol: float = 1e-8,
         random_state: Seed = None,
-        verbose: bool | int = False,
         n_jobs: int | None = None,
+        verbose: bool = False,
+        callback: Callback | None = None,
     ) -> None:
         self.features = features
         self.regularization = regularization
         self.categorical = categorical
         self.n_knots = n_knots
         self.clamp = clamp
-        self.cv = cv
+        self.n_folds = n_folds
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
-        self.verbose = verbose
         self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.callback = callback
 
     def fit(self, X: Any, y: Any, *, background_weight: Any = None) -> Self:
         """Fit a distribution over the rows of `X`, presences included.
@@ -161,7 +166,7 @@ class Maxent(Model):
             domain = Domain(values, features, prior, self._threads)
             self._choose_regularization(domain, presences, candidates)
             dual = Dual(domain, presences)
-            run = self._solve(dual, self.regularization_, verbose=self.verbose)
+            run = self._solve(dual, self.regularization_, is_final=True)
             run.report_to(self)
             self.gap_ = run.state.gap
             self.converged_ = self.gap_ <= self.tol
@@ -257,7 +262,7 @@ class Maxent(Model):
         return curves.assign(response=self._as_output(self._log_p(sites), output))
 
     def permutation_importance(
-        self, X: Any, y: Any, *, n_repeats: int = 5, random_state: Seed = None
+        self, X: Any, y: Any, *, n_repeats: int = 5, random_state: Seed = 0
     ) -> pd.DataFrame:
         """How far AUC falls when a layer's known values are shuffled among the sites.
 
@@ -284,6 +289,7 @@ class Maxent(Model):
             self._columns.labels,
             check_integer("n_repeats", n_repeats),
             draw_seed(random_state),
+            self.verbose,
         )
 
     def __sklearn_tags__(self) -> Tags:
@@ -309,7 +315,7 @@ class Maxent(Model):
         self, domain: Domain, presences: np.ndarray, candidates: list[float]
     ) -> None:
         self.regularization_, self.cv_results_ = candidates[0], None
-        n_folds = min(check_integer("cv", self.cv, minimum=2), len(presences))
+        n_folds = min(check_integer("n_folds", self.n_folds, minimum=2), len(presences))
         if len(candidates) == 1:
             return
         if n_folds < 2:
@@ -329,12 +335,23 @@ class Maxent(Model):
         dual: Dual,
         regularization: float,
         start: np.ndarray | None = None,
-        verbose: bool | int = False,
+        *,
+        is_final: bool = False,
     ) -> Run[Iterate]:
         tol = check_number("tol", self.tol)
         steps = dual.descend(regularization, tol, start)
-        run = run_steps(steps, max_iter=self.max_iter, label="Maxent", verbose=verbose)
-        if 0 < tol < run.state.gap:
+        stopped = False
+
+        def callback(iteration: int, objective: float) -> bool:
+            nonlocal stopped
+            stopped = bool(is_final and self.callback and self.callback(iteration, objective))
+            return stopped
+
+        verbose = is_final and self.verbose
+        run = run_steps(
+            steps, max_iter=self.max_iter, label="Maxent", verbose=verbose, callback=callback
+        )
+        if 0 < tol < run.state.gap and not stopped:
             warn(
                 f"Maxent stopped after {len(run.trace)} steps with an optimality gap of "
                 f"{run.state.gap:.1e}. Raise max_iter, tol, or regularization "

@@ -16,9 +16,9 @@ Solve = Callable[[Dual, float, np.ndarray | None], Iterate]
 def candidates_of(regularization: Any) -> list[float]:
     """The values that a `regularization` setting offers, strongest first."""
     if isinstance(regularization, str):
-        if regularization != "cv":
+        if regularization != "auto":
             raise ValueError(
-                f"regularization must be a number, a list of them or 'cv', not {regularization!r}."
+                f"regularization must be a number, a list or 'auto', not {regularization!r}."
             )
         return (2.0 ** np.arange(3, -3.5, -0.5)).tolist()
     many = isinstance(regularization, Iterable)
@@ -26,7 +26,7 @@ def candidates_of(regularization: Any) -> list[float]:
         check_number("regularization", v) for v in (regularization if many else [regularization])
     }
     if not values:
-        raise ValueError("regularization is an empty list. Give at least one number, or 'cv'.")
+        raise ValueError("regularization is an empty list. Give at least one number, or 'auto'.")
     return sorted(values, reverse=True)
 
 
@@ -35,12 +35,12 @@ def cross_validate(
     folds: list[np.ndarray],
     candidates: list[float],
     solve: Solve,
-    verbose: bool | int,
+    verbose: bool,
 ) -> pd.DataFrame:
     """The mean log p of held-out presences at each candidate. They stay in the domain."""
     held_out: list[list[np.ndarray]] = [[] for _ in candidates]
     n_used = np.zeros((len(candidates), len(folds)))
-    with progress_bar(n_used.size, "Maxent path", verbose) as bar:
+    with progress_bar(n_used.size, "Maxent: search", verbose) as bar:
         for k, fold in enumerate(folds):
             dual = Dual(domain, np.concatenate(folds[:k] + folds[k + 1 :]))
             weights = None
