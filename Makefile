@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 CPP_FILES := $(wildcard cpp/*/*.cpp cpp/*/*.hpp bench/*.cpp bench/*.hpp)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filter cpp/%,$(CPP_FILES))
 
-.PHONY: demo test bench lint format executables clean
+.PHONY: demo test sanitize bench lint format executables clean
 
 demo: $(VENV)/.built
 	$(BIN)/notatrandom compare
@@ -18,6 +18,9 @@ demo: $(VENV)/.built
 # Two workers with one thread each. Tests of threading ask for more through n_jobs.
 test: $(VENV)/.built $(VENV)/.test
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 -q
+
+sanitize: $(VENV)/.built $(VENV)/.test
+	.ci/sanitize
 
 lint: $(VENV)/.built $(VENV)/.lint executables
 	$(BIN)/ruff check .
