@@ -1,6 +1,7 @@
 """Choosing a build of the compiled core, and the number of threads to run it on."""
 
 import os
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from numbers import Integral
@@ -8,7 +9,7 @@ from typing import Any
 
 import joblib
 
-_MAX_THREADS = 1024
+from .warnings import NotAtRandomWarning, warn
 
 
 def available_builds() -> list[str]:
@@ -28,6 +29,8 @@ def load_build(name: str) -> Any:
 
 _active = load_build(os.environ.get("NOTATRANDOM_CORE") or available_builds()[-1])
 _cores = joblib.cpu_count()  # honours cgroup limits, and is too slow to ask on every call
+# More would gain nothing, and OpenMP ends the process if it cannot start a thread.
+_most_threads = max(16, 4 * _cores)
 
 
 def core() -> Any:
@@ -36,11 +39,18 @@ def core() -> Any:
 
 
 def build_info() -> dict[str, Any]:
-    """The build of the core in use, whether it has OpenMP, and the default number of threads."""
+    """How the compiled core was built.
+
+    Returns
+    -------
+    dict
+        `build` is "avx2" or "portable", `openmp` says whether the core can use threads, and
+        `threads` is how many it uses by default.
+    """
     return {
         "build": core().__name__.rpartition("_")[2],
         "openmp": core().has_openmp,
-        "threads": thread_count(None),
+        "threads": _allowed_threads() if core().has_openmp else 1,
     }
 
 
@@ -48,11 +58,23 @@ def thread_count(n_jobs: int | None) -> int:
     """Threads for an `n_jobs` setting: None is all that are allowed, -1 too, -2 one fewer."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
-    if not core().has_openmp:
-        return 1
     if n_jobs is not None and n_jobs > 0:
-        return min(int(n_jobs), _MAX_THREADS)
-    return max(1, _allowed_threads() + 1 + int(n_jobs or -1))
+        wanted = min(int(n_jobs), _most_threads)
+    else:
+        wanted = max(1, _allowed_threads() + 1 + int(n_jobs or -1))
+    if wanted > 1 and not core().has_openmp:
+        _say_that_openmp_is_missing()
+        return 1
+    return wanted
+
+
+@cache
+def _say_that_openmp_is_missing() -> None:
+    warn(
+        "notatrandom was built without OpenMP, so it runs on one thread. For more, install OpenMP "
+        "(on macOS: brew install libomp) and build it again. n_jobs=1 silences this.",
+        NotAtRandomWarning,
+    )
 
 
 def _allowed_threads() -> int:
