@@ -1,6 +1,9 @@
+import datetime
 import io
 import json
+import pickle
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -8,6 +11,7 @@ import pytest
 from numpy.lib import format as npy
 
 import notatrandom as nar
+from notatrandom._base import checks
 from notatrandom._base.model_file import save_model
 from tests.ratings.cases import CASES, fitted
 
@@ -60,6 +64,23 @@ def test_values_survive_a_round_trip(tmp_path):
     pd.testing.assert_series_equal(back[3], table["n"])
     assert back[4].random() == np.random.default_rng(1).random()
     assert back[5].rand() == np.random.RandomState(1).rand()
+
+
+def test_levels_of_every_kind_are_saved(tmp_path):
+    pairs = {
+        "date": [datetime.date(2020, 1, day) for day in (1, 2)],
+        "time": [datetime.time(hour) for hour in (9, 17)],
+        "moment": pd.date_range("2020", periods=2, tz="Europe/Oslo"),
+        "duration": pd.to_timedelta([1, 2], unit="ns"),
+        "band": pd.cut([1, 9], 2),
+        "month": pd.period_range("2020-01", periods=2, freq="M"),
+        "price": [Decimal("0.10"), Decimal("2")],
+        "bytes": [b"\xff", b"no"],
+    }
+    whole = pd.concat([pd.DataFrame(pairs)] * 10, ignore_index=True)
+    table = whole.mask(np.eye(*whole.shape, dtype=bool))
+    nar.LatentClass(2, random_state=0).fit(table).save(tmp_path / "x")
+    pd.testing.assert_frame_equal(nar.load(tmp_path / "x").impute(table), whole)
 
 
 def test_what_is_not_data_is_refused_and_pointed_to_pickle(tmp_path):
@@ -120,3 +141,32 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch, failure):
         fitted(CASES[1]).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_write_that_the_system_cuts_short_leaves_the_old_file_whole(path):
+    resource = pytest.importorskip("resource")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    model = fitted(CASES[1])
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            model.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_model_larger_than_memory_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    save_model([np.zeros(2**24)], tmp_path / "x")
+    monkeypatch.setattr(checks, "memory_limit", lambda: 1e8)
+    monkeypatch.delattr(npy, "read_array")
+    with pytest.raises(MemoryError, match=r"0\.1 GB.*larger machine"):
+        nar.load(tmp_path / "x")
+
+
+@pytest.mark.parametrize("content", [b"", b"user,item\n", pickle.dumps(print)])
+def test_another_kind_of_file_is_refused(tmp_path, content):
+    (tmp_path / "x").write_bytes(content)
+    with pytest.raises(nar.ModelFileError, match="not a notatrandom model"):
+        nar.load(tmp_path / "x")

@@ -1,7 +1,9 @@
 """Models as trees of JSON values and plain arrays. Decoding builds only registered classes."""
 
+import datetime
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,7 +14,7 @@ _T = TypeVar("_T", bound=type)
 _CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 _GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
-ARRAY_KINDS = "biufUMm"
+ARRAY_KINDS = "biufSUMm"
 
 
 def savable(name: str) -> Callable[[_T], _T]:
@@ -80,15 +82,36 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"random_state": each(value.get_state(legacy=False))}
         case np.random.Generator():
             return {"generator": each(value.bit_generator.state)}
-    tag, parts = _pandas_parts(value)
+    tag, parts = _level_parts(value) or _pandas_parts(value)
     return {tag: each(*parts)}
 
 
+def _level_parts(value: Any) -> tuple[str, list[Any]] | None:
+    """What else a category's level, a class or a column's name can be."""
+    match value:
+        case _ if value is pd.NA or value is pd.NaT:
+            return "missing", [value is pd.NaT]
+        case datetime.datetime():
+            zone = getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
+            return "timestamp", [value.isoformat(), zone]
+        case datetime.date():
+            return "date", [value.isoformat()]
+        case datetime.time():
+            return "time", [value.isoformat()]
+        case datetime.timedelta():
+            return "timedelta", [np.array([pd.Timedelta(value).to_timedelta64()])]
+        case pd.Interval():
+            return "interval", [value.left, value.right, value.closed]
+        case pd.Period():
+            return "period", [value.ordinal, value.freqstr]
+        case Decimal():
+            return "decimal", [str(value)]
+        case bytes():
+            return "bytes", [value.hex()]
+    return None
+
+
 def _pandas_parts(value: Any) -> tuple[str, list[Any]]:
-    if value is pd.NA or value is pd.NaT:
-        return "missing", [value is pd.NaT]
-    if isinstance(value, pd.Timestamp):
-        return "timestamp", [value.isoformat()]
     if isinstance(value, pd.CategoricalDtype):
         return "categories", [value.categories, value.ordered]
     if isinstance(value, pd.api.extensions.ExtensionDtype):
@@ -138,6 +161,15 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return random_state
 
 
+def _scalar(dtype: str, item: Any) -> np.generic:
+    # Text takes its width from the value, so that a file cannot claim one.
+    return np.array(item, str if np.dtype(dtype).kind in "SUV" else dtype)[()]
+
+
+def _index(values: np.ndarray, dtype: Any, name: Any) -> pd.Index:
+    return pd.Index(values.ravel(), dtype, name=name, tupleize_cols=False)
+
+
 def _frame(columns: list[pd.Index], index: pd.Index, labels: pd.Index) -> pd.DataFrame:
     series = {i: pd.Series(column, dtype=column.dtype) for i, column in enumerate(columns)}
     return pd.DataFrame(series, index=range(len(index))).set_axis(index).set_axis(labels, axis=1)
@@ -145,7 +177,7 @@ def _frame(columns: list[pd.Index], index: pd.Index, labels: pd.Index) -> pd.Dat
 
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "objects": lambda shape, items: np.fromiter(items, object, len(items)).reshape(shape),
-    "scalar": lambda dtype, item: np.array(item, dtype)[()],
+    "scalar": _scalar,
     "float": float,
     "instance": _instance,
     "tuple": lambda *items: items,
@@ -156,10 +188,17 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "random_state": _random_state,
     "generator": lambda state: np.random.Generator(_bit_generator(state)),
     "missing": lambda is_time: pd.NaT if is_time else pd.NA,
-    "timestamp": pd.Timestamp,
+    "timestamp": lambda text, zone: pd.Timestamp(text, tz=zone),
+    "date": datetime.date.fromisoformat,
+    "time": datetime.time.fromisoformat,
+    "timedelta": lambda array: pd.Timedelta(array[0]),
+    "interval": pd.Interval,
+    "period": lambda ordinal, frequency: pd.Period(ordinal=ordinal, freq=frequency),
+    "decimal": Decimal,
+    "bytes": bytes.fromhex,
     "categories": pd.CategoricalDtype,
     "multi_index": pd.MultiIndex.from_arrays,
-    "index": lambda values, dtype, name: pd.Index(values, dtype, name=name, tupleize_cols=False),
+    "index": _index,
     "series": lambda values, index: pd.Series(values, dtype=values.dtype).set_axis(index),
     "frame": _frame,
 }

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ def save_model(model: Any, path: PathLike) -> None:
     manifest = {
         "format": "notatrandom",
         "version": FORMAT_VERSION,
+        "release": version("notatrandom"),
         "arrays": len(arrays),
         "sha256": _digest(tree, arrays),
         "model": tree,
@@ -40,7 +42,23 @@ def save_model(model: Any, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Read a model that `model.save` wrote. No code from the file is run."""
+    """Read a model that `model.save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, from this release or an earlier one.
+
+    Returns
+    -------
+    estimator
+        The fitted model, of the class that was saved.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is not a model, is damaged, or has a newer format.
+    """
     source = Path(path).expanduser()
     size = source.stat().st_size
     with source.open("rb") as file:
