@@ -53,6 +53,9 @@ class Candidate:
     learner: Learner
     strategy: str
 
+    def __str__(self) -> str:
+        return f"{self.name}, {self.strategy}"
+
     @property
     def path(self) -> Any:
         return partial(combined_path, self.learner, self.strategy)
@@ -103,7 +106,7 @@ class Blend:
 
 
 def blend(tried: list[Candidate], search: Search, sample: Sample) -> tuple[Blend, pd.DataFrame]:
-    trials = [search.climb(each.path, each.grid, temper=True) for each in tried]
+    trials = [search.climb(each.path, each.grid, str(each), temper=True) for each in tried]
     held_out = np.array([trial.log_proba for trial in trials])
     weights, _ = pooling_weights(held_out, search.held_out_y)
     kept = np.flatnonzero(weights >= _LEAST_WEIGHT * weights.sum())
@@ -120,7 +123,7 @@ def alone(only: Candidate, search: Search, *, tune: bool) -> tuple[Predictor, pd
     """One combination as it is, with no correction of its confidence."""
     if not tune:
         return search.fit_once(only.path), _summary([only], [np.nan], [1.0])
-    trial = search.climb(only.path, only.grid)
+    trial = search.climb(only.path, only.grid, str(only))
     return search.refit([trial])[0], _summary([only], [trial.loss], [1.0])
 
 

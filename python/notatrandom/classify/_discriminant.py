@@ -8,8 +8,8 @@ import numpy as np
 from .._base.checks import Seed, check_choice, check_integer, check_number
 from .._base.codec import savable
 from .._base.loop import Callback, Run, best_of_restarts, progress_bar, run_steps
+from .._base.process import serial_blas
 from ..tables._factor_em import require_room
-from ..tables._factor_start import serial_blas
 from ._discriminant_training import (
     PENALTIES,
     Discriminant,
@@ -178,9 +178,9 @@ class FactorDiscriminant(Classifier):
             return 1.0, float(self.regularization)
         with searching(sample, "FactorDiscriminant: search", self.verbose) as search:
             path = partial(scaled, partial(generative_path, counts=[n_factors]), False)
-            confidence = search.climb(path, {}, temper=True).confidence
+            confidence = search.climb(path, {}, "the confidence", temper=True).confidence
             path = partial(scaled, partial(discriminative_path, n_factors, confidence), False)
-            return confidence, PENALTIES[search.climb(path, {}).step]
+            return confidence, PENALTIES[search.climb(path, {}, "the penalty").step]
 
     def _discriminative(self, start: Discriminant, sample: Sample) -> Run[Discriminant]:
         def after_step(iteration: int, objective: float) -> bool | None:

@@ -110,7 +110,7 @@ class KernelLogisticRegression(Classifier):
             label = type(self).__name__
             with searching(sample, label, self.verbose, max_rows=_ROWS_FOR_TUNING) as search:
                 if grid or "penalty" not in fixed:
-                    (fitted,) = search.refit([search.climb(path, grid)])
+                    (fitted,) = search.refit([search.climb(path, grid, "the kernel")])
                 else:
                     fitted = search.fit_once(path)
             self._predictor = fitted

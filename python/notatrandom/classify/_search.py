@@ -4,9 +4,8 @@ Folds walk their paths in step, and stop when the held-out log loss no longer fa
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -14,11 +13,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
 from .._base.loop import progress_bar
+from .._base.process import SharedSetting, serial_blas
 from ._calibration import best_confidence, log_loss, tempered
 from ._paths import Path, Predictor, Sample, walk
+from ._workers import Workers
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -26,6 +26,11 @@ _ENOUGH_HELD_OUT = 8000
 _WORTH_ANOTHER_STEP = 0.002
 _WORTH_ANOTHER_SETTING = 0.01
 _CELLS_WORTH_THREADS = 5000
+
+# Inner fits are stopped early on purpose, and are judged on held-out rows.
+_early_stops_ignored = SharedSetting(
+    lambda: warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+)
 
 
 def _improves(loss: float, before: float, share: float) -> bool:
@@ -46,12 +51,10 @@ class Trial:
 class Search:
     """Stratified folds of at most `max_rows` rows. A large table needs only its first few folds."""
 
-    def __init__(
-        self, sample: Sample, each: Callable[..., Iterable[Any]], bar: Any, max_rows: int
-    ) -> None:
+    def __init__(self, sample: Sample, workers: Workers, bar: Any, max_rows: int) -> None:
         self._bar = bar
         self._sample = sample
-        self._each = each
+        self._workers = workers
         rows = np.random.default_rng(sample.seed).permutation(len(sample.y))[:max_rows]
         rows = rows[np.argsort(sample.y[rows], kind="stable")]
         n_folds = min(6 if len(rows) < 1000 else 4, len(rows))
@@ -63,23 +66,30 @@ class Search:
         self.held_out_y = np.concatenate([sample.y[rows[fold == k]] for k in used])
 
     def climb(
-        self, path: Callable[..., Iterator[Predictor]], grid: Grid, *, temper: bool = False
+        self,
+        path: Callable[..., Iterator[Predictor]],
+        grid: Grid,
+        name: str,
+        *,
+        temper: bool = False,
     ) -> Trial:
         """Tune the keyword settings of `path` in turn, from the middle of their ranges outward.
 
-        With `temper`, a fit is judged after its confidence has been corrected.
+        With `temper`, a fit is judged after its confidence has been corrected. The progress bar
+        shows `name`.
         """
-        settings = {name: values[len(values) // 2] for name, values in grid.items()}
+        self._bar.set_postfix_str(f"tuning {name}")
+        settings = {key: values[len(values) // 2] for key, values in grid.items()}
         best = self._best_step(partial(path, **settings), temper)
-        for name, values in grid.items():
+        for key, values in grid.items():
             middle = len(values) // 2
             for onward in (values[middle + 1 :], values[:middle][::-1]):
                 for value in onward:
-                    trial = self._best_step(partial(path, **{**settings, name: value}), temper)
+                    trial = self._best_step(partial(path, **{**settings, key: value}), temper)
                     if not _improves(trial.loss, best.loss, _WORTH_ANOTHER_SETTING):
                         break
-                    best, settings[name] = trial, value
-                if settings[name] != values[middle]:
+                    best, settings[key] = trial, value
+                if settings[key] != values[middle]:
                     break
         self._bar.update()
         return best
@@ -94,7 +104,7 @@ class Search:
         best = Trial(path)
         least_raw_loss = np.inf
         for step in count():
-            parts = list(self._each(predict_next, walks, self._held_out))
+            parts = self._workers.map(predict_next, walks, self._held_out)
             if any(part is None for part in parts):
                 break
             raw = np.concatenate(parts)
@@ -109,7 +119,7 @@ class Search:
             least_raw_loss = min(least_raw_loss, raw_loss)
             if loss < best.loss:
                 best = Trial(path, step, loss, confidence, log_proba)
-            self._bar.set_postfix_str(f"held-out log loss={loss:.4f}")
+            self._bar.refresh()  # keeps its clock going
             if not goes_on:
                 break
         return best
@@ -125,7 +135,8 @@ class Search:
         def reach(trial: Trial) -> Predictor:
             return next(trial.path(replace(self._sample, final_step=trial.step)))
 
-        predictors = list(self._each(reach, trials) if len(trials) > 1 else map(reach, trials))
+        self._bar.set_postfix_str("fitting to all rows")
+        predictors = self._workers.map(reach, trials)
         self._bar.update()
         return predictors
 
@@ -138,16 +149,11 @@ def searching(
 
     The progress bar moves on with each climb and refit, which are its `n_stages`.
     """
-    pool = ThreadPoolExecutor(sample.n_threads)
-    threaded = sample.n_threads > 1 and sample.X.size >= _CELLS_WORTH_THREADS
-    try:
-        with (
-            progress_bar(n_stages, label, verbose) as bar,
-            threadpool_limits(1, user_api="blas"),
-            warnings.catch_warnings(),
-        ):
-            # Inner fits are stopped early on purpose, and are judged on held-out rows.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            yield Search(sample, pool.map if threaded else map, bar, max_rows)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    n_threads = sample.n_threads if sample.X.size >= _CELLS_WORTH_THREADS else 1
+    with (
+        progress_bar(n_stages, label, verbose) as bar,
+        serial_blas(),
+        _early_stops_ignored(),
+        closing(Workers(n_threads, bar.refresh)) as workers,
+    ):
+        yield Search(sample, workers, bar, max_rows)

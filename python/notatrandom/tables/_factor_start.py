@@ -1,28 +1,15 @@
 """Where EM starts: k-means clusters that share the principal axes of their residuals."""
 
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from .._base.process import serial_blas
 from ._mixture import Mixture
 
 _SAMPLE_ROWS = 2000
 _ROWS_PER_CLUSTER = 40
 _LLOYD_STEPS = 6
 _POWER_STEPS = 4
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-def serial_blas() -> AbstractContextManager[Any]:
-    """Threads of BLAS would compete with the core's, and their number can change the last bits."""
-    return _thread_pools().limit(limits=1)
 
 
 def sample_size(n_components: int) -> int:
