@@ -33,6 +33,10 @@ else()
 endif()
 find_package(Eigen3 REQUIRED NO_MODULE HINTS ${eigen_hints})
 find_package(Threads REQUIRED)
+if(APPLE)
+  # Homebrew keeps libomp off the search path.
+  list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libomp /usr/local/opt/libomp)
+endif()
 find_package(OpenMP COMPONENTS CXX)
 
 add_library(common INTERFACE)

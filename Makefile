@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV := .venv
 PEERS := .venv-peers
-FAMILIES := mixture dirichlet rbm ordinal latency latent_class factors classify maxent files dask_fit
+FAMILIES := mixture dirichlet rbm ordinal latency latent_class factors classify maxent files \
+	interrupts dask_fit
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -10,7 +11,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 CPP_FILES := $(wildcard cpp/*/*.cpp cpp/*/*.hpp bench/*.cpp bench/*.hpp)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filter cpp/%,$(CPP_FILES))
 
-.PHONY: demo test sanitize bench lint format executables clean
+.PHONY: demo test sanitize dist bench lint format executables clean
 
 demo: $(VENV)/.built
 	$(BIN)/notatrandom compare
@@ -21,6 +22,14 @@ test: $(VENV)/.built $(VENV)/.test
 
 sanitize: $(VENV)/.built $(VENV)/.test
 	.ci/sanitize
+
+# The wheel reuses the objects of the development build. auditwheel adds OpenMP's runtime to it.
+dist: $(VENV)/.built $(VENV)/.dist
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --quiet --no-isolation --sdist --outdir dist
+	$(BIN)/python -m build --quiet --no-isolation --wheel --outdir build/wheel -C build-dir=build/python
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+	$(BIN)/twine check --strict dist/*
 
 lint: $(VENV)/.built $(VENV)/.lint executables
 	$(BIN)/ruff check .
@@ -45,7 +54,7 @@ executables: $(VENV)/.tools
 	$(BIN)/cmake --build build/native
 
 clean:
-	rm -rf $(VENV) $(PEERS) build
+	rm -rf $(VENV) $(PEERS) build dist
 
 $(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -69,6 +78,6 @@ $(PEERS)/.built: $(BUILD_INPUTS) $(shell find python -name '*.py')
 	$(PEERS)/bin/python -m pip install --quiet --group peers ".[files,geo,dask]"
 	touch $@
 
-$(VENV)/.lint: $(VENV)/.tools
-	$(PIP) --group lint
+$(VENV)/.lint $(VENV)/.dist: $(VENV)/.%: $(VENV)/.tools
+	$(PIP) --group $*
 	touch $@
