@@ -32,7 +32,7 @@ def files(ratings, tmp_path_factory):
 def outcome(files, tmp_path_factory):
     path = tmp_path_factory.mktemp("results") / "table.csv"
     with redirect_stdout(io.StringIO()) as printed:
-        assert main([*files, "--sizes", "4,1", "--folds", "2", "-o", str(path)]) == 0
+        assert main([*files, "--sizes", "4,1", "--n-folds", "2", "-o", str(path)]) == 0
     return printed.getvalue(), pd.read_csv(path)
 
 
@@ -67,7 +67,7 @@ def test_anchored_models_win_on_random_ratings(outcome):
     [
         (["--anchor-size", "0"], "no random ratings to anchor on"),
         (["--validation-size", "1e-9"], "ratings to validate on"),
-        (["--folds", "1"], "n_folds"),
+        (["--n-folds", "999"], "--n-folds"),
         (["--bins", "5"], "same bins"),
         (["-o", "nowhere/table.csv"], "create the folder"),
     ],

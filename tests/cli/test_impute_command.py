@@ -1,16 +1,37 @@
+from pathlib import Path
 
+import pytest
 
 import notatrandom as nar
-from notatrandom.cli import main
+
+pytestmark = pytest.mark.filterwarnings("always::notatrandom.NotAtRandomWarning")
 
 
-def test_the_command_keeps_known_cells_as_written(tmp_path, capsys):
-    lines = ["n;x;w", *(f"{i};{i},50;{'ab'[i > 9]}" for i in range(20))]
-    (tmp_path / "in.csv").write_text("\n".join([*lines, "?;17,50;"]))
-    command = ["impute", str(tmp_path / "in.csv"), "-o", str(tmp_path / "out.csv")]
-    assert main(command) == 0
-    assert (tmp_path / "out.csv").read_text().splitlines() == [*lines, "17;17,50;b"]
-    assert "filled 2 of 2 gaps" in capsys.readouterr().out
-    assert main([*command, "--multiple", "2"]) == 0
-    assert not nar.read_table(tmp_path / "out-2.csv").isna().any(axis=None)
-    assert main([*command, "--categorical", "absent"]) == 2
+def test_known_cells_are_kept_as_written(command):
+    assert command("impute table.csv -o out.csv") == (0, "out.csv: filled 2 of 2 gaps\n", "")
+    filled = Path("table.csv").read_text().replace("?;17,50;", "17;17,50;b")
+    assert Path("out.csv").read_text() == filled
+    assert command("impute table.csv -o -")[:2] == (0, filled)
+
+
+def test_draws_are_numbered_and_older_ones_pointed_out(command):
+    assert command("impute table.csv -o draw.csv.gz --multiple 3").err == ""
+    assert not nar.read_table("draw-3.csv.gz").isna().any(axis=None)
+    again = command("impute table.csv -o draw.csv.gz --multiple 2")
+    assert again.out == "draw-1.csv.gz to draw-2.csv.gz: filled 2 of 2 gaps\n"
+    assert "draw-3.csv.gz is not from this run" in again.err
+
+
+def test_a_table_with_no_gaps_is_copied_with_a_hint(command):
+    Path("coded.csv").write_text("a,b\n1,2\n2,-99\n3,6\n")
+    outcome = command("impute coded.csv -o out.csv")
+    assert outcome.status == 0
+    assert "name it in --missing." in outcome.err
+    assert Path("out.csv").read_text() == Path("coded.csv").read_text()
+    assert "filled 1 of 1" in command("impute coded.csv -o out.csv --missing -99").out
+
+
+def test_progress_goes_to_standard_error(command):
+    outcome = command("impute table.csv -o out.csv --verbose")
+    assert all(step in outcome.err for step in ("reading table.csv", "Imputer", "writing out.csv"))
+    assert outcome.out == "out.csv: filled 2 of 2 gaps\n"

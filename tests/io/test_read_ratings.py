@@ -1,11 +1,8 @@
-import argparse
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import notatrandom as nar
-from notatrandom.cli._options import add_ratings_arguments, ratings_options
 
 TRIPLES = [(1, 10, 5), (1, 20, 3), (2, 10, 1), (3, 30, 4)]
 
@@ -82,7 +79,7 @@ def test_words_need_their_scale(file_of):
     ("text", "message", "cure", "count"),
     [
         ("ana,hat,2\n\nana,hat,5\n", "line 1 and 5 in line 3", {"duplicates": "last"}, 1),
-        ("a,b,c,d\n1,x,y,2\n1,z,y,3\n", "--user", {"user": "a", "item": 1, "rating": "D"}, 2),
+        ("a,b,c,d\n1,x,y,2\n1,z,y,3\n", "user=", {"user": "a", "item": 1, "rating": "D"}, 2),
         ("1 2 3 4\n4 3 2 1\n", "layout='matrix'", {"layout": "matrix"}, 8),
         ("a,b,c\n1,2,3\n2,3,4\n", "layout='matrix'", {"layout": "long"}, 2),
         (",a,b,c\n0,1,2,3\n1,1,3,4\n", "layout='matrix'", {"layout": "matrix"}, 6),
@@ -94,6 +91,8 @@ def test_words_need_their_scale(file_of):
         ("user,a,b,c\nx,2,3,4\ny,oops,2,5\nz,1,1,1\n", "'oops' in line 3", {"unrated": "oops"}, 8),
         ("1,1,2\n1,2,inf\n", "line 2 is infinite", {"skip_lines": [2]}, 1),
         ("1,1,2\n,2,3\n", "user id in line 2 is missing", {"skip_lines": [2]}, 1),
+        ("user,item,r\na,x,2\nb,x,3\nTotal,,5\n", "line 4, .* totals", {"skip_lines": [4]}, 2),
+        ("user,x,y,z\na,1,2,3\nb,2,,1\nSum,3,2,4\n", "line 4, .* totals", {"skip_lines": [4]}, 5),
         ("1,1,0.013\n1,2,7.9\n1,3,3.14159\n", "bins=5", {"bins": 5}, 3),
     ],
 )
@@ -133,17 +132,6 @@ def test_a_leading_count_is_no_item_and_bins_hold_their_lower_edge(file_of):
     expected = np.minimum((values[rated] + 10) // 4 + 1, 5)
     assert ratings.n_items == 14
     assert ratings.to_frame()["rating"].tolist() == expected.tolist()
-
-
-def test_the_flags_reach_the_reader(file_of):
-    parser = argparse.ArgumentParser()
-    add_ratings_arguments(parser)
-    flags = (
-        "--no-header --separator ; --skip-lines 1-2 --user 2 --item 1 --rating 0 --scale 1,3,4,5"
-    )
-    options = ratings_options(parser.parse_args(flags.split()))
-    ratings = nar.read_ratings(file_of(lines("{r};{i};{u}", "a\nb;c\n")), **options)
-    assert (triples(ratings), ratings.scale.tolist()) == (TRIPLES, [1, 3, 4, 5])
 
 
 @pytest.mark.parametrize(

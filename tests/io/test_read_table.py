@@ -132,14 +132,14 @@ def test_marks_for_gaps_can_be_replaced(file_of):
 CITY = "Москва"
 AMBIGUOUS = [
     ("a;b\n1,234;5\n2,500;6\n", r"line 2: '1,234'.*decimal=','", {"decimal": ","}, 1.234),
-    ("a;b\n1.234;5\n2.500;6\n", r"line 2: '1.234'.*--decimal", {"decimal": ","}, 1234),
+    ("a;b\n1.234;5\n2.500;6\n", r"line 2: '1.234'.*decimal=", {"decimal": ","}, 1234),
     ("a,b\n1,2\n\n3,4,5\n6,7\n", r"line 4, has 3 .*skip_lines=\[4\]", {"skip_lines": [4]}, 1),
     ("a,b\n1,2\n3\n6,7\n", r"line 3, has 1 field ", {"skip_lines": [3]}, 1),
     ('a,b\n1,"x\ny"\n3,4,5\n', r"line 4, has 3 fields", {"skip_lines": [4]}, 1),
     ("a,b\n1,2,3\n4,5,6\n", r"line 2, has 3 fields", {"skip_lines": [1]}, 1),
     ('a,b\n1,x\n2,"y\n3,z\n', r"line 3: a quoted field", {"skip_lines": [3]}, 1),
     ("a,b\nkg,cm\n1,2\n3,4\n5,6\n7,8\n", r"lines 1 and 2 both", {"skip_lines": [2]}, 1),
-    ("x,10,25\n1,2,3\n2,5,6\n", r"line 1, could be .*--no-header", {"header": True}, 1),
+    ("x,10,25\n1,2,3\n2,5,6\n", r"line 1, could be .*header=False", {"header": True}, 1),
     ("a\n1,5\n2,5\n", r"line 2, has 2 fields", {"separator": ";"}, 1.5),
     (f"a,b\n{CITY},1\n".encode("cp1251"), r"line 2.*encoding=", {"encoding": "cp1251"}, CITY),
 ]
@@ -166,9 +166,21 @@ def test_a_word_among_numbers_is_pointed_out(file_of):
     assert nar.read_table(path, missing="about 3")["a"].sum() == 12
 
 
+def test_the_cure_for_a_word_keeps_the_other_marks_for_gaps(file_of):
+    path = file_of("a,b\n1,?\n2,x\nlost,x\n4,y\n5,y\n")
+    with pytest.warns(nar.DataWarning, match=r"missing=\['\?', 'lost'\]"):
+        nar.read_table(path)
+    assert nar.read_table(path, missing=["?", "lost"]).isna().sum().tolist() == [1, 1]
+
+
+def test_spellings_that_look_the_same_are_shown_apart(file_of):
+    with pytest.warns(nar.DataWarning, match=r"xe9' and 'cafe.u0301'"):
+        nar.read_table(file_of("a,b\n1,caf\u00e9\n2,caf\u00e9\n3,cafe\u0301\n"))
+
+
 def test_levels_spelled_in_two_ways_are_pointed_out(file_of):
     path = file_of("a,b\n1,yes\n2,YES\n3,no\n4,YES\n")
-    with pytest.warns(nar.DataWarning, match="'YES' and 'yes'.*--merge-spellings"):
+    with pytest.warns(nar.DataWarning, match="'YES' and 'yes'.*merge_spellings="):
         assert nar.read_table(path)["b"][0] == "yes"
     assert nar.read_table(path, merge_spellings=False)["b"][0] == "yes"
     assert nar.read_table(path, merge_spellings=True)["b"][0] == "YES"
@@ -265,6 +277,16 @@ def test_parquet_integers_with_gaps_stay_exact(tmp_path):
         table = nar.read_table(path)
         assert table["n"][0] == 2**53 + 1
         assert table["b"].dtype == "boolean"
+
+
+def test_parquet_takes_the_arguments_about_values(tmp_path):
+    path = tmp_path / "t.parquet"
+    columns = {"n": [1, -99, 3], "x": [-99.0, 1, 2], "w": ["a", "A", "a"], "zip": [1, 2, 3]}
+    pd.DataFrame(columns).to_parquet(path)
+    table = nar.read_table(path, missing="-99", text_columns=["zip"], merge_spellings=True)
+    assert table.isna().sum().tolist() == [1, 1, 0, 0]
+    assert table["n"].dtype == "Int64"
+    assert (table["w"].tolist(), table["zip"].tolist()) == (["a"] * 3, ["1", "2", "3"])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import notatrandom as nar
-from notatrandom.io import read_table_file, write_table
+from notatrandom.io._table import read_table_file
+from notatrandom.io._writing import write_tables
 
 quick = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 pytestmark = pytest.mark.filterwarnings("ignore::notatrandom.DataWarning")
@@ -64,7 +65,7 @@ def test_any_table_is_read_exactly(path, rows, separator, line_end, encoding):
 def test_writing_changes_no_known_cell(path, rows, separator):
     path.write_bytes(delimited([("a", "b"), *rows], separator).encode())
     source = read_table_file(path, separator=separator, header=True, decimal=".")
-    write_table(source.frame, path.with_suffix(".tsv"), like=source)
+    write_tables({path.with_suffix(".tsv"): source.frame}, like=source)
     with path.with_suffix(".tsv").open(encoding="utf-8", newline="") as file:
         written = np.array(list(csv.reader(file, delimiter="\t"))[1:], dtype=object)
     known = source.frame.notna().to_numpy()

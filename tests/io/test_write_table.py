@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from notatrandom.io import read_table, read_table_file, write_table
+from notatrandom.io import read_table
+from notatrandom.io._table import read_table_file
+from notatrandom.io._writing import write_tables
 
 TEXT = """\
 id;price;big; note
@@ -22,14 +24,14 @@ def filled(source):
 
 def test_known_cells_keep_their_spelling(file_of, tmp_path):
     source = read_table_file(file_of(TEXT))
-    write_table(filled(source), tmp_path / "out.csv.gz", like=source)
+    write_tables({tmp_path / "out.csv.gz": filled(source)}, like=source)
     written = gzip.decompress((tmp_path / "out.csv.gz").read_bytes()).decode()
     assert written == TEXT.replace("NA;;", "1,75;5;")
 
 
 def test_a_file_without_a_header_gains_none(file_of, tmp_path):
     source = read_table_file(file_of("1 2.50 ?\n3 ? ?\n", "in.data"))
-    write_table(source.frame.fillna({1: 0.5}), tmp_path / "out.data", like=source)
+    write_tables({tmp_path / "out.data": source.frame.fillna({1: 0.5})}, like=source)
     assert (tmp_path / "out.data").read_text() == "1 2.50 NA\n3 0.5 NA\n"
 
 
@@ -37,15 +39,15 @@ def test_a_file_without_a_header_gains_none(file_of, tmp_path):
 def test_every_format_reads_back_the_same(file_of, tmp_path, name):
     source = read_table_file(file_of(TEXT))
     frame = filled(source).assign(third=[1 / 3, 0.1 + 0.2, 1e-300])
-    write_table(frame, tmp_path / name, like=source)
+    write_tables({tmp_path / name: frame}, like=source)
     assert_frame_equal(read_table(tmp_path / name), frame, check_dtype=False, check_exact=True)
 
 
 def test_a_workbook_gets_no_formulas_and_keeps_its_cell_types(tmp_path):
     cells = ["=1+1", "12", 12, datetime.datetime(2024, 1, 31), True]
-    write_table(pd.DataFrame([cells], columns=["=A1", *"bcde"]), tmp_path / "in.xlsx")
+    write_tables({tmp_path / "in.xlsx": pd.DataFrame([cells], columns=["=A1", *"bcde"])})
     source = read_table_file(tmp_path / "in.xlsx")
-    write_table(source.frame, tmp_path / "out.xlsx", like=source)
+    write_tables({tmp_path / "out.xlsx": source.frame}, like=source)
     header, row = openpyxl.load_workbook(tmp_path / "out.xlsx").active.rows
     assert [cell.value for cell in row] == cells
     assert header[0].data_type == row[0].data_type == "s"
@@ -54,11 +56,27 @@ def test_a_workbook_gets_no_formulas_and_keeps_its_cell_types(tmp_path):
 def test_a_failure_leaves_the_old_file_whole(file_of, tmp_path):
     path = file_of("old", "out.xlsx")
     with pytest.raises(ValueError, match="control character"):
-        write_table(pd.DataFrame({"a": ["bell\a"]}), path)
+        write_tables({path: pd.DataFrame({"a": ["bell\a"]})})
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
 
 
 def test_a_format_that_cannot_be_written_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"End the name in \.csv"):
-        write_table(pd.DataFrame({"a": [1]}), tmp_path / "out.arff")
+        write_tables({tmp_path / "out.arff": pd.DataFrame({"a": [1]})})
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet"])
+def test_the_index_of_a_parquet_file_is_not_lost(tmp_path, name):
+    pd.DataFrame({"x": [1.5, 2.5]}, pd.Index(["a", "b"], name="who")).to_parquet(tmp_path / "in")
+    source = read_table_file(tmp_path / "in")
+    write_tables({tmp_path / name: source.frame}, like=source)
+    assert read_table(tmp_path / name).reset_index()["who"].tolist() == ["a", "b"]
+
+
+def test_rows_stay_in_step_across_blocks(file_of, tmp_path, monkeypatch):
+    monkeypatch.setattr("notatrandom.io._rows._CELLS_AT_ONCE", 1)
+    text = "a,b\n" + "".join(f"{n}.50,{n if n % 7 else '?'}\n" for n in range(2500))
+    source = read_table_file(file_of(text))
+    write_tables({tmp_path / "out.csv": source.frame.fillna(0)}, like=source)
+    assert (tmp_path / "out.csv").read_text() == text.replace("?", "0")

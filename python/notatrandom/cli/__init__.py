@@ -1,61 +1,47 @@
 """The `notatrandom` command.
 
-Each module of this package is a subcommand. Its docstring is the help, `add_arguments(parser)`
-declares its arguments and `run(arguments)` does its work.
+`_parser` declares the flags, and imports nothing heavy, so that `--help` is quick. The module named
+after a command does its work in `run(arguments)`.
 """
 
-import argparse
-import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn
 
-from .. import __version__
+from ._console import discard_output, prepare_streams, say
+from ._parser import parse
+from ._signals import Stopped, stopping_cleanly
 
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"notatrandom: error: {message} (see '{self.prog} --help')\n")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="notatrandom", description="Learn from incomplete data.")
-    parser.add_argument("--version", action="version", version=f"notatrandom {__version__}")
-    subcommands = parser.add_subparsers(dest="command", required=True)
-    for found in pkgutil.iter_modules(__path__):
-        if not found.name.startswith("_"):
-            command = import_module(f"{__name__}.{found.name}")
-            subparser = subcommands.add_parser(
-                found.name, help=command.__doc__, description=command.__doc__
-            )
-            command.add_arguments(subparser)
-            subparser.set_defaults(run=command.run)
-    return parser
-
-
-def _say(kind: str, message: object) -> None:
-    print(f"notatrandom: {kind}:", *str(message).splitlines(), file=sys.stderr)
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _say("warning", message)
+_MISTAKE = 2
+# As a shell reports a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a subcommand. A user's mistake gets one line and exit status 2."""
-    arguments = _parser().parse_args(argv)
+    """Run a command and return its exit status. A user's mistake gets one line and status 2."""
+    prepare_streams()
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    reword = arguments.wording.reword
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            arguments.run(arguments)
-    except OSError as error:
-        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
-        return 2
-    except (ValueError, TypeError, ImportError, MemoryError) as error:
-        _say("error", error)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+        with stopping_cleanly(), warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: say(f"warning: {reword(str(text))}")
+            import_module(f"._{arguments.command}", __name__).run(arguments)
+    except BrokenPipeError:
+        discard_output()
+        return _CLOSED_PIPE
+    except (OSError, ValueError, TypeError, ImportError, MemoryError) as error:
+        say(f"error: {reword(_describe(error))}")
+        return _MISTAKE
+    except KeyboardInterrupt as stop:
+        say("interrupted; no file was left half written")
+        return stop.status if isinstance(stop, Stopped) else _INTERRUPTED
     return 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError) and not str(error).endswith("."):
+        return "The memory ran out. Use part of the data, or a larger machine."
+    return str(error)

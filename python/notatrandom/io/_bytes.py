@@ -1,7 +1,6 @@
-"""From a path to a file's content: unpacked, and for text, in UTF-8 with plain line ends."""
+"""From a path to a file's content, unpacked, if there is room for it."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -9,32 +8,17 @@ import os
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from .._base.atomic import PathLike
 from .._base.checks import require_memory
-from ._options import argument
 
 # Text takes several times its size while it is split into cells.
 _WORKING_COPIES = 4
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
-    b"%PDF": "a PDF document",
-    b"\x93NUMPY": "a NumPy array",
-    b"\x89HDF": "an HDF5 file",
-    b"ARROW1": "an Arrow file",
-    b"SQLite format 3": "an SQLite database",
-    b"$FL2": "an SPSS file",
-    b"<stata_dta>": "a Stata file",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
-}
+_SMALLER = "Use part of the file, or a larger machine."
 FORMATS = "Save it as CSV, xlsx, Parquet or ARFF."
 
 
@@ -48,7 +32,7 @@ def local_path(path: PathLike) -> Path:
 
 def read_content(path: Path) -> bytes:
     """The file's bytes. Compression is recognised by content, since names are often wrong."""
-    _require_room(path.stat().st_size, path)
+    require_room(_WORKING_COPIES * path.stat().st_size, path)
     if path.is_file():
         content = path.read_bytes()
     else:  # a pipe has no size to ask for
@@ -71,12 +55,23 @@ def _read_all(file: IO[bytes], path: Path) -> bytes:
     while piece := file.read(2**26):
         pieces.append(piece)
         size += len(piece)
-        _require_room(size, path)
+        require_room(_WORKING_COPIES * size, path)
     return b"".join(pieces)
 
 
-def _require_room(size: int, path: Path) -> None:
-    require_memory(_WORKING_COPIES * size, f"Reading {path}", "Split the file.")
+def require_room(n_bytes: float, path: Path) -> None:
+    require_memory(n_bytes, f"Reading {path}", _SMALLER)
+
+
+@contextmanager
+def naming_memory_errors(path: PathLike) -> Iterator[None]:
+    """What a file needs is only estimated, so memory can still run out while it is read."""
+    try:
+        yield
+    except MemoryError as error:
+        if str(error).endswith(_SMALLER):
+            raise
+        raise MemoryError(f"The memory ran out while {path} was read. {_SMALLER}") from None
 
 
 def _open_packed(content: bytes, path: Path) -> Any:
@@ -96,57 +91,9 @@ def _open_packed(content: bytes, path: Path) -> Any:
         raise ValueError(f"{path} is an OpenDocument file. {FORMATS}")
     if len(names) != 1:
         raise ValueError(f"{path} is an archive of {len(names)} files. Unpack it and name one.")
+    require_room(_WORKING_COPIES * archive.getinfo(names[0]).file_size, path)
     return archive.open(names[0])
 
 
 def is_zip(content: bytes) -> bool:
     return content.startswith(b"PK\x03\x04")
-
-
-def as_utf8(content: bytes, path: Path, encoding: str | None) -> bytes:
-    """Text in UTF-8, with no byte-order mark or padding, every line ending in a line feed."""
-    for magic, kind in _OTHER_FORMATS.items():
-        if content.startswith(magic):
-            raise ValueError(f"{path} is {kind}. {FORMATS}")
-    encoding = encoding or _wide_encoding(content)
-    if encoding or not content.isascii():
-        content = _decode(content, path, encoding).removeprefix("\ufeff").encode()
-    start = content[:4096]
-    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > len(start) / 100 or start[:1] == b"\0":
-        raise ValueError(f"{path} is not text, nor a kind of table that can be read. {FORMATS}")
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    # Fixed-width exports pad with NULs, and DOS ended a file with Ctrl-Z.
-    content = content.replace(b"\0", b"").removesuffix(b"\x1a")
-    return content if content.endswith(b"\n") else content + b"\n"
-
-
-def _wide_encoding(content: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if content.startswith(mark):
-            return encoding
-    even, odd = content[0:400:2], content[1:400:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if high.count(0) > len(high) / 2 and low.count(0) < len(low) / 10:
-            return encoding
-    return None
-
-
-def _decode(content: bytes, path: Path, encoding: str | None) -> str:
-    try:
-        return content.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding is None and _looks_western(content):
-            return content.decode("cp1252", errors="replace")
-        if encoding is None and b"\0" in content[:4096]:
-            raise ValueError(f"{path} is not text. {FORMATS}") from None
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(
-            f"{path}, line {line}, is not valid {encoding or 'UTF-8'}. Save the file as UTF-8, "
-            f"or name its encoding, as in {argument('encoding', 'cp1251')}."
-        ) from None
-
-
-def _looks_western(content: bytes) -> bool:
-    """Windows-1252 has accents here and there. Other scripts, and damaged UTF-8, have runs."""
-    return not re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]|\xc3[\x80-\xbf]", content)

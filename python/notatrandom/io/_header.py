@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ._grid import Row
 from ._numbers import MISSING, is_number, is_word, parse
-from ._options import Options, argument
+from ._options import Options
 
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 50
@@ -29,14 +29,14 @@ def find_start(
     if header is None:
         raise ValueError(
             f"{path}, line {lines[start]}, could be column names or data. "
-            f"Pass {argument('header', True)} or {argument('header', False)}."
+            f"Pass header=True or header=False."
         )
     if header and len(body) > 2 and _is_second_header(body[0], body[1:]):
         upper, lower = lines[start], lines[start + 1]
         raise ValueError(
             f"{path}: lines {upper} and {lower} both look like headings, such as names and units. "
             f"Leave one out with {options.skipping(upper)} or {options.skipping(lower)}, "
-            f"or keep line {lower} as data with {argument('header', True)}."
+            f"or keep line {lower} as data with header=True."
         )
     return start, header
 

@@ -6,7 +6,6 @@ import pandas as pd
 from .._base.warnings import DataWarning, warn
 from ._grid import Column, Grid
 from ._numbers import is_word
-from ._options import argument
 from ._roles import names_users
 
 _FAR_MARKS = (99, -99, 999, -999, 9999, -9999, -9)
@@ -35,7 +34,7 @@ def check_labels(ids: np.ndarray, rated: np.ndarray, grid: Grid) -> np.ndarray:
         raise ValueError(
             f"{grid.place(int(wrong.argmax()))}: the user id is missing or repeated, so this is no "
             "users x items matrix. Mend it, or if each line holds one rating, name the columns "
-            "with user=, item= and rating= (--user, --item, --rating)."
+            "with user=, item= and rating=."
         )
     return labelled
 
@@ -62,13 +61,11 @@ def unrated_marks(values: np.ndarray, scale: list | None, grid: Grid) -> list[fl
     lowest = counts.index.min()
     if counts.sum() < values.size or lowest not in (0, -1):
         return []
-    cure = (
-        f"Pass {argument('unrated', int(lowest))}, or {argument('unrated', 'NA')} if it is a rating"
-    )
+    cure = f"Pass unrated={int(lowest)!r}, or unrated='NA' if it is a rating"
     if counts.idxmax() != lowest or len(counts) < 3:
         raise ValueError(
             f"{grid.path} looks like a users x items matrix, in which {lowest:g} could mean "
-            f"unrated. {cure}. For one rating on each line, pass {argument('layout', 'long')}."
+            f"unrated. {cure}. For one rating on each line, pass layout='long'."
         )
     if 2 * counts.max() < values.size:
         warn(f"In {grid.path}, {lowest:g} was taken to mean unrated. {cure}.", DataWarning)

@@ -19,16 +19,6 @@ _SEPARATOR_NAMES = {
 }
 
 
-def argument(name: str, value: object) -> str:
-    """How to pass a setting, in Python and on the command line."""
-    flag = "--" + name.replace("_", "-")
-    if isinstance(value, bool):
-        return f"{name}={value} ({flag if value else f'--no-{flag[2:]}'})"
-    typed = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    plain = typed.replace(",", "").replace("-", "").isalnum()
-    return f"{name}={value!r} ({flag} {typed if plain else repr(typed)})"
-
-
 def as_marks(marks: Any) -> frozenset[str]:
     """One mark for a gap, or several, as text."""
     return frozenset(
@@ -62,7 +52,7 @@ class Options:
         if not isinstance(self.header, bool) and self.header != "auto":
             raise ValueError(
                 f"header must be True, False or 'auto', not {self.header!r}. "
-                "Use skip_lines for lines above the column names."
+                "Use skip_lines= for lines above the column names."
             )
         if self.decimal is not None:
             check_choice("decimal", self.decimal, (".", ","))
@@ -84,4 +74,4 @@ class Options:
 
     def skipping(self, *lines: int) -> str:
         """The argument that leaves out these lines too."""
-        return argument("skip_lines", sorted({*self.skip_lines, *map(int, lines)}))
+        return f"skip_lines={sorted({*self.skip_lines, *map(int, lines)})}"

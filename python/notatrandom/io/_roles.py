@@ -3,10 +3,9 @@
 import re
 from collections.abc import Hashable
 
+from ._columns import column_names, listing, position_of
 from ._grid import Grid, Row
 from ._numbers import is_number, is_word
-from ._options import argument
-from ._table import column_names, position_of
 
 ROLES = ("user", "item", "rating")
 # Earlier names win, so that `movieId` is preferred to `title`.
@@ -31,6 +30,14 @@ def names_users(cell: str) -> bool:
     return len(cell) > 1 and _rank(cell, "user") is not None
 
 
+def names_ratings(names: list[Hashable]) -> bool:
+    """Whether the names are those of a long table of ratings, with at most a time besides."""
+    roles = [*ROLES, "time"][: max(len(names), 3)]
+    return len(roles) == len(names) and all(
+        any(_rank(name, role) is not None for name in names) for role in roles
+    )
+
+
 def judge_header(words: set[str], first: Row) -> bool | None:
     """What the first row of ratings says by itself: a rating in third place makes it data."""
     if names_users(first[0]):
@@ -48,7 +55,7 @@ def long_columns(
     names = column_names(grid, grid.width)
     found = {role: position_of(c, names, grid.path) for role, c in chosen.items() if c is not None}
     if len(set(found.values())) < len(found):
-        raise ValueError(f"user, item and rating must be three different columns, not {chosen}.")
+        raise ValueError("Give three different columns to user=, item= and rating=.")
     told_long = layout == "long" or bool(found.keys() - {"user"})
     candidates = _candidates(grid, words)
     found = _with_named_roles(grid, candidates, found)
@@ -64,11 +71,10 @@ def long_columns(
     # Without names the order decides. With them, only a column that nothing else could be.
     if guess == "long" and (n_open in (0, len(rest)) or (not grid.header and len(rest) > n_open)):
         return [found[role] if role in found else rest.pop(0) for role in ROLES]
-    shown = ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
     raise ValueError(
-        f"Cannot tell the user, item and rating among the columns of {grid.path}: {shown}. Name "
-        "them with user=, item= and rating= (--user, --item, --rating). If each row is a user "
-        f"and each column an item, pass {argument('layout', 'matrix')}."
+        f"Cannot tell the user, item and rating among the columns of {grid.path}: "
+        f"{listing(names)}. Name them with user=, item= and rating=. If each row is a user and "
+        "each column an item, remove any column of other data, and pass layout='matrix'."
     )
 
 

@@ -1,24 +1,25 @@
 """Reading a table from a user's file."""
 
-import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .._base.atomic import PathLike
-from .._base.warnings import DataWarning, warn
+from ._bytes import naming_memory_errors
+from ._columns import column_names, position_of
 from ._formats import open_table
 from ._grid import Column, Grid
 from ._options import Options
+from ._parquet import as_asked
+from ._totals import warn_of_totals
 from ._typing import typed_frame
 
 
 @dataclass
 class TableFile:
-    """A table with the way its file spelled it, for `write_table(..., like=)` to keep."""
+    """A table with the way its file spelled it, for `write_tables(..., like=)` to keep."""
 
     frame: pd.DataFrame
     grid: Grid | None = None  # Parquet has none
@@ -49,7 +50,8 @@ def read_table(
     ----------
     path : str or path
         Delimited text or ARFF, plain or compressed (gzip, bzip2, xz, zip); or, with the `files`
-        extra, xlsx or Parquet. Parquet has types of its own and needs no other argument.
+        extra, xlsx or Parquet. Parquet keeps its own types, and takes only `missing`,
+        `text_columns` and `merge_spellings`.
     separator : str, optional
         What stands between fields. `","`, `";"`, `"tab"`, `"|"`, `"::"` and `"space"` (any run
         of spaces and tabs) are recognised unaided.
@@ -82,6 +84,8 @@ def read_table(
     ------
     ValueError
         If the file is ambiguous or damaged, or a row has too many or too few fields.
+    MemoryError
+        If the file, once unpacked, is too large for this process.
 
     Warns
     -----
@@ -115,56 +119,15 @@ def read_table_file(
 ) -> TableFile:
     """As `read_table`, keeping the spelling of every cell."""
     options = Options(**settings)
-    grid = open_table(path, options)
-    if isinstance(grid, pd.DataFrame):
-        return TableFile(grid)
-    columns = grid.load_all()
-    names = column_names(grid, len(columns))
     wanted = [text_columns] if isinstance(text_columns, str | int) else text_columns
-    as_text = {position_of(name, names, grid.path) for name in wanted}
-    frame, decimal = typed_frame(grid, columns, names, options, as_text, merge_spellings)
-    warn_of_totals(grid, columns, options)
+    with naming_memory_errors(path):
+        grid = open_table(path, options)
+        if isinstance(grid, pd.DataFrame):
+            as_text = {position_of(name, list(grid.columns), path) for name in wanted}
+            return TableFile(as_asked(grid, options.missing, as_text, merge_spellings))
+        columns = grid.load_all()
+        names = column_names(grid, len(columns))
+        as_text = {position_of(name, names, grid.path) for name in wanted}
+        warn_of_totals(grid, columns, options)
+        frame, decimal = typed_frame(grid, columns, names, options, as_text, merge_spellings)
     return TableFile(frame, grid, columns, decimal)
-
-
-def column_names(grid: Grid, width: int) -> list[Hashable]:
-    """Distinct names: an empty one becomes `column_3`, and a second `age` becomes `age_2`."""
-    if grid.header is None:
-        return list(range(width))
-    titles = [grid.title(j) for j in range(width)]
-    written = set(titles)
-    names: dict[Hashable, None] = {}
-    for j, title in enumerate(titles):
-        name = stem = title or f"column_{j}"
-        copy = 1
-        while name in names or (name != title and name in written):
-            copy += 1
-            name = f"{stem}_{copy}"
-        names[name] = None
-    return list(names)
-
-
-def position_of(column: Hashable, names: list[Hashable], path: PathLike) -> int:
-    """Find a column by its name, in any letter case, or by its position from 0."""
-    if column in names:
-        return names.index(column)
-    folded = [str(name).casefold() for name in names]
-    if (text := str(column).strip().casefold()) in folded:
-        return folded.index(text)
-    if text.isdecimal() and int(text) < len(names):
-        return int(text)
-    shown = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
-    raise ValueError(f"{path} has no column {column!r}. Its columns are {shown}.")
-
-
-def warn_of_totals(grid: Grid, columns: list[Column], options: Options) -> None:
-    for column in columns:
-        last = column.codes[-1]
-        label = re.fullmatch(r"(?i)((grand )?totals?|sum):?", column.texts[last])
-        if label and np.count_nonzero(column.codes == last) == 1:
-            warn(
-                f"{grid.place(-1)}, looks like a row of totals, and was read as data. "
-                f"Leave it out with {options.skipping(grid.lines[-1])}.",
-                DataWarning,
-            )
-            return

@@ -1,7 +1,6 @@
 """From cells of text to columns of numbers, booleans, dates and text."""
 
 import re
-import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,8 @@ import pandas as pd
 from .._base.warnings import DataWarning, warn
 from . import _numbers
 from ._grid import Column, Grid
-from ._options import Options, argument
+from ._options import Options
+from ._spellings import usual_spellings, warn_of_spellings
 
 _AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]* ?[%$€£¥]?[-)]?")
 
@@ -73,8 +73,8 @@ def find_decimal(readings: Sequence[Reading], grid: Grid, options: Options) -> s
             )
             raise ValueError(
                 f"{grid.place(row)}: {column.texts[column.codes[row]]!r} could have a decimal mark "
-                f"or a thousands mark. Pass {argument('decimal', ',')} or "
-                f"{argument('decimal', '.')}."
+                f"or a thousands mark. Pass decimal=',' or "
+                f"decimal='.'."
             )
     return "."
 
@@ -93,7 +93,7 @@ def typed_frame(
     declared = grid.declared | dict.fromkeys(as_text, "text")
     decimal = find_decimal([r for j, r in enumerate(readings) if j not in declared], grid, options)
     typed = {}
-    respelled: list[tuple[Hashable, str, str]] = []
+    respelled: dict[Hashable, tuple[str, str]] = {}
     for j, (name, reading) in enumerate(zip(names, readings, strict=True)):
         if j in declared:
             typed[name] = _as_declared(reading, declared[j])
@@ -103,33 +103,15 @@ def typed_frame(
             truths = [text.lower() == "true" for text in reading.texts]
             typed[name] = _plain_if_complete(reading.spread(pd.array(truths, "boolean")))
         else:
-            _warn_if_nearly_numbers(reading, name, decimal, grid)
+            _warn_if_nearly_numbers(reading, name, decimal, grid, readings)
             texts = reading.texts
-            usual = texts if merge_spellings is False else _usual_spellings(reading)
+            usual = texts if merge_spellings is False else usual_spellings(texts, reading.counts)
             if (rare := np.flatnonzero(usual != texts)).size:
-                respelled.append((name, usual[rare[0]], texts[rare[0]]))
+                respelled[name] = usual[rare[0]], texts[rare[0]]
             typed[name] = pd.Series(reading.spread(usual if merge_spellings else texts))
     if respelled and merge_spellings is None:
-        warn(
-            f"{grid.path}: the columns {[name for name, _, _ in respelled]} spell a level in more "
-            f"than one way, such as {respelled[0][1]!r} and {respelled[0][2]!r}. They were kept "
-            f"apart. Pass {argument('merge_spellings', True)} to make them one, or False if "
-            "they differ.",
-            DataWarning,
-        )
+        warn_of_spellings(grid.path, respelled)
     return pd.DataFrame(typed), decimal
-
-
-def _usual_spellings(reading: Reading) -> np.ndarray:
-    """Each text's commonest form, among those that differ in letter case or Unicode form alone."""
-    texts, counts = reading.texts, reading.counts
-    if len(texts) > max(20, 0.9 * counts.sum()):  # names or ids, not levels
-        return texts
-    keys = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
-    usual: dict[str, str] = {}
-    for position in np.argsort(-counts, kind="stable"):
-        usual.setdefault(keys[position], texts[position])
-    return np.array([usual[key] for key in keys], dtype=object)
 
 
 def _as_text(reading: Reading) -> pd.Series:
@@ -169,7 +151,9 @@ def _plain_if_complete(values: Any) -> Any:
     return values if values.isna().any() else values.to_numpy(values.dtype.numpy_dtype)
 
 
-def _warn_if_nearly_numbers(reading: Reading, name: Hashable, decimal: str, grid: Grid) -> None:
+def _warn_if_nearly_numbers(
+    reading: Reading, name: Hashable, decimal: str, grid: Grid, readings: list[Reading]
+) -> None:
     column = reading.column
     some = column.codes[reading.known[column.codes]][:1000]
     amounts = [text for text in column.texts[some] if _AMOUNT.fullmatch(text)]
@@ -179,9 +163,12 @@ def _warn_if_nearly_numbers(reading: Reading, name: Hashable, decimal: str, grid
     numbers = [_numbers.is_number(text, decimal) for text in column.texts]
     row = column.first_row(reading.known & ~np.array(numbers))
     text = column.texts[column.codes[row]]
+    # `missing` replaces the usual marks, so the cure keeps those that the file uses.
+    in_use = {mark for other in readings for mark in other.column.texts[~other.known]}
+    marks = [*sorted(in_use - {""}), text]
     warn(
         f"{grid.place(row)}: {text!r} is not a number, so column {name!r} was read as text. Mend "
-        f"it, or if it marks a gap, pass {argument('missing', text)}. If the column is text, "
-        f"pass {argument('text_columns', [name])}.",
+        f"it, or if it marks a gap, pass missing={marks}. If the column is text, "
+        f"pass text_columns={[name]}.",
         DataWarning,
     )

@@ -14,7 +14,7 @@ from .._base.warnings import DataWarning, warn
 from ._bytes import FORMATS
 from ._grid import Grid, loader, no_rows
 from ._header import SAMPLE_ROWS, find_start
-from ._options import Options, argument
+from ._options import Options
 
 Sheet = list[list[Any]]
 
@@ -79,7 +79,7 @@ def _chosen_sheet(content: bytes, path: Path, sheet: str | int | None) -> Sheet:
         if len(used) > 1:
             warn(
                 f"{path} has the sheets {used}, and {name!r} was read. "
-                f"Choose one as in {argument('sheet', name)}.",
+                f"Choose one as in sheet={name!r}.",
                 DataWarning,
             )
     elif sheet in names:

@@ -1,0 +1,38 @@
+"""`notatrandom diagnose`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from .._base.checks import import_extra
+from ..io._output import writing
+from ..missingness import diagnose
+from ..plots import missing_patterns
+from ._console import announce, show
+from ._inputs import check_apart, settings_for, table_of
+
+_IMAGE_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.plot is not None:
+        check_apart(arguments.plot, arguments.table)
+        image_format = _image_format(arguments.plot)
+    source, categorical = table_of(arguments)
+    announce("testing what the gaps depend on", arguments)
+    settings = settings_for(diagnose, arguments) | {"categorical": categorical}
+    report = diagnose(source.frame, **settings)
+    try:
+        if arguments.plot is not None:
+            figure = missing_patterns(source.frame).figure
+            with writing(arguments.plot) as draft:
+                figure.savefig(draft, format=image_format, dpi=150)
+    finally:
+        show(report)
+
+
+def _image_format(name: str) -> str:
+    suffix = Path(name).suffix[1:].lower()
+    if suffix not in _IMAGE_FORMATS:
+        raise ValueError(f"Cannot write {name}. End the name in .png, .svg or .pdf.")
+    import_extra("matplotlib", "plot")
+    return suffix

@@ -1,0 +1,94 @@
+"""`notatrandom impute`."""
+
+import io
+from argparse import Namespace
+from collections.abc import Hashable
+from pathlib import Path
+
+import pandas as pd
+
+from .._base.warnings import DataWarning, warn
+from ..io._table import TableFile
+from ..io._text_writer import write_text
+from ..io._writing import PACKED, check_fits, format_of, write_tables
+from ..tables import Imputer
+from ._console import STREAM, announce, say, show, standard_output
+from ._inputs import check_apart, settings_for, table_of
+
+_MOST_TABLES = 10_000
+
+
+def run(arguments: Namespace) -> None:
+    paths = _output_paths(arguments)
+    source, categorical = table_of(arguments)
+    if paths:
+        check_fits(source.frame, paths[0], like=source)
+    tables = _filled(source.frame, categorical, arguments)
+    n_gaps = _count_gaps(source.frame)
+    summary = f"filled {n_gaps - _count_gaps(tables[0]):,} of {n_gaps:,} gaps"
+    if not paths:
+        _print_table(tables[0], source)
+        say(summary)
+        return
+    names = f"{paths[0]} to {paths[-1]}" if len(paths) > 1 else paths[0]
+    announce(f"writing {names}", arguments)
+    write_tables(dict(zip(paths, tables, strict=True)), like=source)
+    show(f"{names}: {summary}")
+    if arguments.multiple and (older := _numbered(arguments.output, len(paths) + 1)).exists():
+        warn(f"{older} is not from this run. Do not pool it with the new tables.", DataWarning)
+
+
+def _output_paths(arguments: Namespace) -> list[Path]:
+    """The files to write, checked. There are none if the table is printed."""
+    count = arguments.multiple
+    if arguments.output == STREAM:
+        if count is not None:
+            raise ValueError("--multiple writes several files, so give -o a name such as draw.csv.")
+        return []
+    if count is None:
+        check_apart(arguments.output, arguments.table)
+        format_of(arguments.output)
+        return [Path(arguments.output)]
+    if count > _MOST_TABLES:
+        raise ValueError(f"--multiple must be at most {_MOST_TABLES:,}. 20 to 100 are usual.")
+    format_of(arguments.output)
+    paths = [_numbered(arguments.output, number) for number in range(1, count + 1)]
+    for path in paths:
+        check_apart(path, arguments.table)
+    return paths
+
+
+def _numbered(name: str, number: int) -> Path:
+    path = Path(name).expanduser()
+    ending = "".join(path.suffixes[-2:]) if path.suffix.lower() in PACKED else path.suffix
+    return path.with_name(f"{path.name.removesuffix(ending)}-{number}{ending}")
+
+
+def _filled(
+    table: pd.DataFrame, categorical: list[Hashable], arguments: Namespace
+) -> list[pd.DataFrame]:
+    if not _count_gaps(table):
+        warn(
+            f"{arguments.table} has no gaps, and is written as it is. If a value such as 0 or -99 "
+            "marks them, name it in missing=.",
+            DataWarning,
+        )
+        return [table] * (arguments.multiple or 1)
+    settings = settings_for(Imputer, arguments)
+    settings["categorical"] = categorical
+    imputer = Imputer(**settings).fit(table)
+    if arguments.multiple is not None:
+        return imputer.sample_imputations(table, arguments.multiple)
+    announce("filling the gaps", arguments)
+    return [imputer.transform(table)]
+
+
+def _count_gaps(table: pd.DataFrame) -> int:
+    return int(table.isna().to_numpy().sum())
+
+
+def _print_table(table: pd.DataFrame, source: TableFile) -> None:
+    with standard_output() as stream:
+        if isinstance(stream, io.TextIOWrapper):  # this is data, whatever the terminal can show
+            stream.reconfigure(encoding="utf-8", newline="")
+        write_text(table, stream, "", source)

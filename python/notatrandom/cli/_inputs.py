@@ -1,0 +1,79 @@
+"""From a command's arguments to its data and settings."""
+
+import inspect
+import os
+from argparse import Namespace
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from .._base.atomic import PathLike
+from ..io import read_ratings, read_table
+from ..io._bytes import local_path
+from ..io._columns import position_of
+from ..io._output import check_writable
+from ..io._roles import names_ratings
+from ..io._table import TableFile, read_table_file
+from ..ratings import Ratings
+from ._console import STREAM, announce
+
+
+def settings_for(function: Callable[..., Any], arguments: Namespace) -> dict[str, Any]:
+    """The flags that set keyword-only arguments of `function`."""
+    return {
+        name: getattr(arguments, name)
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind is parameter.KEYWORD_ONLY and name in arguments
+    }
+
+
+def check_apart(output: PathLike, *inputs: str | None) -> None:
+    """Refuse, before any long work, an output that cannot be written or that is an input."""
+    check_writable(output)
+    target = local_path(output)
+    for source in (local_path(_path(name)) for name in inputs if name):
+        if target.exists() and source.exists() and os.path.samefile(source, target):
+            raise ValueError(f"{output} is also the input, and would be lost. Give another name.")
+
+
+def table_of(arguments: Namespace) -> tuple[TableFile, list[Hashable]]:
+    """The table, and the columns that are said to be categories."""
+    name = _path(arguments.table)
+    announce(f"reading {name}", arguments)
+    source = read_table_file(name, **settings_for(read_table, arguments))
+    names = list(source.frame.columns)
+    if names_ratings(names) and not source.frame.isna().any(axis=None):
+        raise ValueError(
+            f"{name} has a rating on each line, so what was not rated is no gap in it. "
+            "'notatrandom compare' takes such a file."
+        )
+    for column, values in source.frame.select_dtypes("floating").items():
+        if (infinite := np.isinf(values.to_numpy(float, na_value=np.nan))).any():
+            row = int(infinite.argmax())
+            place = source.grid.place(row) if source.grid else f"{name}, row {row}"
+            raise ValueError(
+                f"{place}: column {column!r} holds an infinity. Mend it, or if it marks a gap, "
+                f"add {str(values.iloc[row])!r} to missing=."
+            )
+    return source, [names[position_of(code, names, name)] for code in arguments.categorical]
+
+
+def ratings_of(arguments: Namespace) -> tuple[Ratings, Ratings | None]:
+    """The chosen ratings and any random ones, read alike."""
+    settings = settings_for(read_ratings, arguments)
+
+    def read(name: str, like: Ratings | None) -> Ratings:
+        announce(f"reading {_path(name)}", arguments)
+        return read_ratings(_path(name), like=like, **settings)
+
+    if arguments.random_ratings is None:
+        return read(arguments.ratings, None), None
+    if isinstance(settings.get("bins"), int):
+        raise ValueError("Both files need the same bins, so give their edges: bins=[-10, 0, 10].")
+    chosen = read(arguments.ratings, None)
+    return chosen, read(arguments.random_ratings, chosen)
+
+
+def _path(name: str) -> str:
+    return "/dev/stdin" if name == STREAM else name

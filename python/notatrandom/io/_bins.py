@@ -1,0 +1,34 @@
+"""Continuous ratings as a few levels."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.checks import check_integer
+from ..ratings._data._scale import MAX_LEVELS
+
+
+def binned(ratings: pd.Series, bins: Any) -> tuple[pd.Series, list[int]]:
+    """The levels 1, 2, ... of continuous ratings, and their scale."""
+    values = pd.to_numeric(ratings, errors="coerce").to_numpy(float)
+    finite = values[np.isfinite(values)]
+    if isinstance(bins, Integral):
+        if (count := check_integer("bins", bins, minimum=2)) > MAX_LEVELS:
+            raise ValueError(f"bins must be at most {MAX_LEVELS}, not {count}.")
+        edges = np.linspace(finite.min(), finite.max(), count + 1) if len(finite) else np.empty(0)
+    else:
+        edges = np.asarray(
+            pd.to_numeric(list(bins), errors="coerce") if np.iterable(bins) else [], float
+        )
+    if edges.ndim != 1 or len(edges) < 3 or not (np.diff(edges) > 0).all():
+        raise ValueError("bins must be three or more rising edges, or a count if ratings differ.")
+    inside = np.isfinite(values) & (values >= edges[0]) & (values <= edges[-1])
+    if (outside := ratings[~inside].dropna()).size:
+        raise ValueError(
+            f"The rating {outside.iloc[0]} in {outside.index.name} {outside.index[0]} is in no bin "
+            f"from {edges[0]:g} to {edges[-1]:g}. Widen the bins, or name it in unrated=."
+        )
+    levels = np.where(inside, np.digitize(values, edges[1:-1]) + 1, np.nan)
+    return pd.Series(levels, index=ratings.index), list(range(1, len(edges)))

@@ -1,0 +1,39 @@
+"""The row of totals that often ends a spreadsheet."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from .._base.warnings import DataWarning, warn
+from ._grid import Column, Grid
+from ._options import Options
+
+
+def warn_of_totals(grid: Grid, columns: list[Column], options: Options) -> None:
+    if _ends_in_totals(columns):
+        warn(_complaint(grid, options, "and was read as data"), DataWarning)
+
+
+def refuse_totals(grid: Grid, columns: list[Column], values: Any, options: Options) -> None:
+    """Sums would stretch the scale. Within it, the row may be that of a user named Total."""
+    if values.dtype.kind == "f" and _ends_in_totals(columns):
+        highest = np.fmax.reduce(values[:-1], axis=None, initial=-np.inf)
+        if np.any(values[-1] > highest):
+            raise ValueError(_complaint(grid, options, "not of ratings"))
+    warn_of_totals(grid, columns, options)
+
+
+def _ends_in_totals(columns: list[Column]) -> bool:
+    return any(
+        re.fullmatch(r"(?i)((grand )?totals?|sum):?", column.texts[column.codes[-1]])
+        and np.count_nonzero(column.codes == column.codes[-1]) == 1
+        for column in columns
+    )
+
+
+def _complaint(grid: Grid, options: Options, outcome: str) -> str:
+    return (
+        f"{grid.place(-1)}, looks like a row of totals, {outcome}. "
+        f"Leave it out with {options.skipping(grid.lines[-1])}."
+    )
