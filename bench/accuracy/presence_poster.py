@@ -29,7 +29,7 @@ SETTINGS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray | float]] = {
 def gaussian_fill(X: np.ndarray) -> np.ndarray:
     """Conditional means under one normal. With this many factors its covariance is unrestricted."""
     model = nar.FactorMixture(n_factors=X.shape[1] - 1, noise="isotropic", tol=1e-5, random_state=0)
-    return model.fit(X).impute(X)
+    return model.fit(X).impute(X, clip=False)
 
 
 def compare(

@@ -23,6 +23,7 @@ factors::Mixture view(const MixtureArrays& arrays) {
     require(loadings.ndim() == 3, "the loadings must have three dimensions");
     const factors::Shape shape{loadings.shape(0), loadings.shape(1), loadings.shape(2)};
     require(shape.components > 0 && shape.columns > 0, "the mixture is empty");
+    require(shape.factors <= shape.columns, "the mixture has more factors than columns");
     return {shape, span(log_weights, shape.components).data(),
             matrix(means, shape.components, shape.columns).data, loadings.data(),
             matrix(log_noise, shape.components, shape.columns).data};
@@ -43,7 +44,7 @@ py::tuple expect(const MixtureArrays& arrays, const Doubles& table, const Double
 
 MixtureArrays maximise(const Doubles& moments, Index n_columns, Index n_factors,
                        const PriorArrays& prior_arrays, int n_threads) {
-    require(moments.ndim() == 3 && n_factors >= 0 && n_factors < moments.shape(1) && n_columns > 0,
+    require(moments.ndim() == 3 && n_factors >= 0 && n_factors <= n_columns && n_columns > 0,
             "the moments do not fit the mixture");
     const factors::Shape shape{moments.shape(0), n_columns, n_factors};
     const auto prior = view(prior_arrays, n_columns);
@@ -98,6 +99,7 @@ Doubles sample(const MixtureArrays& arrays, const Doubles& table, const Keys& ro
     const auto mixture = view(arrays);
     const auto rows = matrix(table, any_size, mixture.shape.columns);
     const auto keys = span(row_keys, rows.rows);
+    require(n_draws >= 0, "the number of draws is negative");
     auto draws = empty<double>(n_draws, rows.rows, rows.cols);
     const Matrix<double> out{draws.mutable_data(), n_draws * rows.rows, rows.cols};
     without_gil([&] { factors::sample(mixture, rows, keys, seed, out, threads(n_threads)); });
@@ -109,7 +111,7 @@ Doubles level_probabilities(const MixtureArrays& arrays, const Doubles& table, I
     const auto mixture = view(arrays);
     const auto rows = matrix(table, any_size, mixture.shape.columns);
     const auto points = matrix(codes);
-    require(points.rows > 0 && first >= 0 && first <= rows.cols - points.cols,
+    require(points.rows > 0 && points.cols > 0 && first >= 0 && first <= rows.cols - points.cols,
             "the category lies outside the table");
     const factors::Category category{first, points,
                                      matrix(log_shares, mixture.shape.components, points.rows)};
@@ -122,6 +124,7 @@ Doubles level_probabilities(const MixtureArrays& arrays, const Doubles& table, I
 
 Array<Index> draw_levels(const Doubles& chances, const Keys& keys, std::uint64_t seed) {
     const auto rows = matrix(chances);
+    require(rows.cols > 0, "there is no level to draw");
     auto levels = empty<Index>(rows.rows);
     factors::draw_levels(rows, span(keys, rows.rows), seed, writable_span(levels));
     return levels;

@@ -1,77 +1,12 @@
-#include <Eigen/Cholesky>
+#include <array>
 #include <bit>
 #include <cmath>
 
-#include "core/parallel.hpp"
 #include "core/random.hpp"
-#include "core/softmax.hpp"
-#include "factors/tile.hpp"
+#include "factors/posterior.hpp"
 
 namespace nar::factors {
 namespace {
-
-using Eigen::MatrixXd;
-using Eigen::VectorXd;
-
-// A tile with the moments of its factors under one component.
-struct Posterior {
-    explicit Posterior(const Terms& terms)
-        : mixture(terms.mixture),
-          tile(terms),
-          means(mixture.shape.factors),
-          covariances(packed(mixture.shape.factors, 0)) {}
-
-    void select(Index k) {
-        first_cell = k * mixture.shape.columns;
-        tile.factor_means(k, means.data());
-        tile.factor_covariances(k, covariances.data());
-    }
-
-    const double* loading(Index d) const {
-        return mixture.loadings + (first_cell + d) * mixture.shape.factors;
-    }
-
-    // The conditional moments of missing cells in columns d and e, for every row.
-    Lanes mean(Index d) const {
-        Lanes sum = Lanes::Constant(mixture.means[first_cell + d]);
-        for (Index i = 0; i < length(means); ++i) sum += loading(d)[i] * means[i];
-        return sum;
-    }
-
-    Lanes covariance(Index d, Index e) const {
-        const double* left = loading(d);
-        const double* right = loading(e);
-        Lanes sum = Lanes::Constant(d == e ? std::exp(mixture.log_noise[first_cell + d]) : 0.0);
-        for (Index i = 0; i < length(means); ++i) {
-            for (Index j = 0; j < i; ++j) {
-                sum += (left[i] * right[j] + left[j] * right[i]) * covariances[packed(i, j)];
-            }
-            sum += left[i] * right[i] * covariances[packed(i, i)];
-        }
-        return sum;
-    }
-
-    const Mixture& mixture;
-    Tile tile;
-    LaneVector means;
-    LaneVector covariances;
-    Index first_cell = 0;
-};
-
-// Calls body(posterior, first row) for each tile.
-template <class Body>
-void for_each_tile(const Mixture& mixture, Rows rows, int n_threads, const Body& body) {
-    const Terms terms(mixture);
-    PerThread<Posterior> posteriors(terms, n_threads);
-    parallel_for(Blocks::of_size(rows.rows, Index{8} * tile_rows), n_threads,
-                 [&](Block block, int thread) {
-                     Posterior& posterior = posteriors[thread];
-                     for (Index begin = block.begin; begin < block.end; begin += tile_rows) {
-                         posterior.tile.load(rows, begin, block.end);
-                         body(posterior, begin);
-                     }
-                 });
-}
 
 // A draw of one row's factors, less their mean: U'^-1 diag(p)^-1/2 z has covariance M^-1.
 void draw_deviations(const Lanes* triangle, Index row, Stream& stream, Span<double> deviations) {
@@ -81,39 +16,6 @@ void draw_deviations(const Lanes* triangle, Index row, Stream& stream, Span<doub
             deviations[j] -= triangle[packed(i, j)][row] * deviations[i];
         }
     }
-}
-
-// Minus half the squared Mahalanobis distance of each row of `points`. `points` is overwritten.
-void closeness(MatrixXd& points, const MatrixXd& covariance, VectorXd& result) {
-    const MatrixXd root = covariance.llt().matrixL();
-    result.setZero();
-    for (Index i = 0; i < points.cols(); ++i) {
-        for (Index j = 0; j < i; ++j) points.col(i) -= root(i, j) * points.col(j);
-        points.col(i) *= 1 / root(i, i);
-        result -= 0.5 * points.col(i).cwiseAbs2();
-    }
-}
-
-// Levels x K: log share of the level, less the log density of its code with nothing known.
-MatrixXd level_offsets(const Mixture& mixture, const Category& category) {
-    const auto [n_components, n_columns, n_factors] = mixture.shape;
-    const Index width = category.codes.cols;
-    MatrixXd offsets = as_matrix(category.log_shares).transpose();
-    VectorXd marginal(category.codes.rows);
-    for (Index k = 0; k < n_components; ++k) {
-        const Index cell = k * n_columns + category.first;
-        const MatrixXd loadings =
-            as_matrix(Rows{mixture.loadings + cell * n_factors, width, n_factors});
-        MatrixXd covariance = loadings * loadings.transpose();
-        MatrixXd points = as_matrix(category.codes);
-        for (Index i = 0; i < width; ++i) {
-            covariance(i, i) += std::exp(mixture.log_noise[cell + i]);
-            points.col(i).array() -= mixture.means[cell + i];
-        }
-        closeness(points, covariance, marginal);
-        offsets.col(k) -= marginal;
-    }
-    return offsets;
 }
 
 }  // namespace
@@ -222,59 +124,6 @@ void sample(const Mixture& mixture, Rows rows, Span<const std::uint64_t> keys, s
             }
         }
     });
-}
-
-// Within a component, P(level | known) is in proportion to share(level) p(known | code), and by
-// Bayes' rule p(known | code) is in proportion to p(code | known) / p(code), both Gaussian. With
-// one component this is linear discriminant analysis on whichever cells are known.
-void level_probabilities(const Mixture& mixture, Rows rows, const Category& category,
-                         Matrix<double> probabilities, int n_threads) {
-    constexpr double negligible = 1e-6;
-    const Index n_levels = category.codes.rows;
-    const Index width = category.codes.cols;
-    const MatrixXd codes = as_matrix(category.codes);
-    const MatrixXd offsets = level_offsets(mixture, category);
-    as_matrix(probabilities).setZero();
-    for_each_tile(mixture, rows, n_threads, [&](Posterior& posterior, Index begin) {
-        LaneVector means(width);
-        LaneVector covariances(packed(width, 0));
-        MatrixXd points(n_levels, width);
-        MatrixXd covariance(width, width);
-        VectorXd chances(n_levels);
-        for (Index k = 0; k < mixture.shape.components; ++k) {
-            posterior.select(k);
-            for (Index i = 0; i < width; ++i) {
-                means[i] = posterior.mean(category.first + i);
-                for (Index j = 0; j <= i; ++j) {
-                    covariances[packed(i, j)] =
-                        posterior.covariance(category.first + i, category.first + j);
-                }
-            }
-            for (Index row = 0; row < posterior.tile.size(); ++row) {
-                const double weight = posterior.tile.responsibilities(row)[k];
-                if (weight < negligible) continue;
-                for (Index i = 0; i < width; ++i) {
-                    points.col(i) = codes.col(i).array() - means[i][row];
-                    for (Index j = 0; j < width; ++j) {
-                        covariance(i, j) = covariances[symmetric(i, j)][row];
-                    }
-                }
-                closeness(points, covariance, chances);
-                chances += offsets.col(k);
-                softmax(chances.data(), n_levels);
-                double* sums = probabilities.row(begin + row);
-                for (Index level = 0; level < n_levels; ++level)
-                    sums[level] += weight * chances[level];
-            }
-        }
-    });
-}
-
-void draw_levels(Rows chances, Span<const std::uint64_t> keys, std::uint64_t seed,
-                 Span<Index> levels) {
-    for (Index row = 0; row < chances.rows; ++row) {
-        levels[row] = Stream(seed, keys[row]).categorical(chances.row(row), chances.cols);
-    }
 }
 
 }  // namespace nar::factors

@@ -153,7 +153,7 @@ def test_frames_are_matched_by_name():
     pd.testing.assert_frame_equal(filled[frame.columns], model.impute(frame))
     assert filled["flag"].dtype == "boolean"
     assert_array_equal(variances > 0, frame.iloc[:, ::-1].isna())
-    with pytest.raises(ValueError, match="column 'word' holds categories"):
+    with pytest.raises(ValueError, match=r"columns \['word'\] hold categories"):
         model.fit(frame.assign(word="a"))
 
 
@@ -165,7 +165,7 @@ def test_awkward_columns(settings):
     X[:, 0], X[:, 1], X[:, 2], X[0] = 0.1, np.nan, X[:, 3], np.nan
     with pytest.warns(nar.DataWarning, match="Nothing is known"):
         model = fitted(X, **settings)
-    assert np.isfinite(model.impute(X)).all()
+    assert np.isfinite(np.delete(model.impute(X), 1, axis=1)).all()
     assert model.impute(X)[0, 0] == 0.1
     assert_allclose(model.predict_proba(X)[0], model.weights_)
     assert_allclose(model.predict_proba(X * 1e200).sum(axis=1), 1)
@@ -201,3 +201,40 @@ def test_only_columns_with_an_integer_dtype_are_rounded():
     assert filled.loc[0, "n"] == round(exact.loc[0, "n"]) != exact.loc[0, "n"]
     assert filled.loc[1, "x"] == exact.loc[1, "x"]
     assert model.impute([[1, 5], [None, 2]])[1, 0] == model.impute([[None, 2]])[0, 0]
+
+
+def test_clip_changes_only_impossible_fills():
+    X = clustered(n_components=1)[0]
+    X[:, 0] = np.maximum(X[:, 0] - np.nanmean(X[:, 0]), 0)
+    model = fitted(X, 1)
+    exact = np.array([twin.conditional(model, row)[2] for row in X])
+    assert exact[:, 0].min() < 0
+    assert_allclose(model.impute(X, clip=False), exact, atol=1e-8)
+    assert model.sample_imputations(X, 1, clip=False)[0][:, 0].min() < 0
+    exact[:, 0] = exact[:, 0].clip(0)
+    assert_allclose(model.impute(X), exact, atol=1e-8)
+
+
+def test_an_empty_column_has_no_variance_and_no_parameters():
+    X = clustered()[0]
+    wider = np.column_stack([X, np.full(len(X), np.nan)])
+    with pytest.warns(nar.DataWarning, match="Nothing is known"):
+        model = fitted(wider)
+    assert model.n_parameters_ == 3 * (7 + 13 + 7) + 2
+    assert model.aic(wider) == pytest.approx(2 * 83 - 600 * model.score(wider))
+    wider[0, 7] = 1
+    assert_array_equal(model.impute(wider[:2], return_variance=True)[1][:, 7], [0, np.nan])
+
+
+def test_a_callback_sees_the_trace_and_can_end_the_fit():
+    seen = []
+    model = fitted(clustered()[0], callback=lambda step, value: seen.append(value) or step == 3)
+    assert model.n_iter_ == 3
+    assert_array_equal(seen, model.objective_trace_)
+
+
+@pytest.mark.parametrize("size", [(10**6, 1), (1, 10**6)])
+def test_an_absurd_size_is_refused(size):
+    X = np.zeros((10**6, 1) if size[0] > 1 else (2, 10**4))
+    with pytest.raises(MemoryError, match=r"GB.*Lower n_components"):
+        nar.FactorMixture(*size).fit(X)

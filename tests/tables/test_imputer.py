@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal
 from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
-from notatrandom.tables._levels import contrasts
+from notatrandom.tables._imputer._levels import contrasts
 from notatrandom.tables._mixture import Mixture
 
 

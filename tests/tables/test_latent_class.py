@@ -182,3 +182,17 @@ def test_threads_saving_and_pickling_change_no_bit(core, tmp_path):
 @pytest.mark.filterwarnings("ignore::notatrandom.DataWarning")
 def test_scikit_learns_checks():
     check_estimator(nar.LatentClass(n_init=1), on_skip=None)
+
+
+@pytest.mark.filterwarnings("ignore::notatrandom.SelectionWarning")
+@pytest.mark.parametrize("selection", ["ignore", "cpt-v"])
+def test_draws_follow_the_joint_distribution_of_the_gaps(selection):
+    table, _ = survey(300, (3, 3, 3), reported=[0.4, 0.6, 0.8])
+    model, row = fit(table, 2, selection=selection), pd.Series({"q0": 1, "q1": None, "q2": None})
+    expected = {full: joint.sum() for full, joint in completions(model, row)}
+    first, second = model.sample_imputations(pd.DataFrame([row] * 5000), 2)
+    shares = first.value_counts(normalize=True)
+    for full, chance in expected.items():
+        assert shares.get(full, 0) == pytest.approx(chance / sum(expected.values()), abs=0.02)
+    assert not first.equals(second)
+    assert model.sample_imputations(row.to_frame().T, 1)[0].equals(first[:1])

@@ -41,9 +41,15 @@ def test_statsmodels_results_are_matched_by_name():
         (([1, 2], [1, 1, 1]), "shape"),
         (([1, 2], [1, -1]), "Table 1"),
         (([1, np.nan], [1, 1]), "finite"),
-        (([1, 2],), "Pass variances"),
+        (([1, 2],), "their variances"),
     ],
 )
 def test_refusals(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         nar.pool(*arguments)
+
+
+def test_covariance_frames_and_dicts_are_matched_by_name():
+    covariance = pd.DataFrame([[4.0, 1], [1, 9]], ["b", "a"], ["b", "a"])
+    pooled = nar.pool([{"a": 1, "b": 2}, {"b": 2, "a": 1}], [covariance] * 2)
+    assert pooled["std_error"].to_dict() == {"a": 3, "b": 2}

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Number
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from .checks import require_memory
 from .codec import savable
-from .frames import as_table, has_names
+from .frames import as_table, has_names, listed
 from .warnings import DataWarning, warn
 
 NUMBER = "number"
@@ -25,6 +27,7 @@ _INFERRED_KINDS = {
     **dict.fromkeys(["datetime64", "datetime", "date"], TIME),
     **dict.fromkeys(["timedelta64", "timedelta"], DURATION),
 }
+_GAP_MARKS = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
 _SECOND = pd.Timedelta(seconds=1)
 
 
@@ -43,34 +46,57 @@ class Columns:
 
     @classmethod
     def of(cls, table: Any, categorical: Any = None, *, all_categorical: bool = False) -> "Columns":
-        """Read the columns off a training table.
+        """Read the columns off a training table, and warn of text that is not what it seems.
 
         Text, booleans and pandas categoricals are categories. So are the columns in `categorical`
         (names, positions or a mask), and with `all_categorical` every column of numbers.
         """
+        columns, doubts = cls.with_doubts(table, categorical, all_categorical=all_categorical)
+        if text := columns.labels_of(TEXT):
+            cure = "Use .astype('category')" if all_categorical else "Name a column in categorical="
+            doubts.append(
+                f"The text in columns {listed(text)} is nearly unique, so it is left as it is and "
+                f"not used. {cure} to treat it as a category."
+            )
+        for doubt in doubts:
+            warn(doubt, DataWarning)
+        return columns
+
+    @classmethod
+    def with_doubts(
+        cls, table: Any, categorical: Any = None, *, all_categorical: bool = False
+    ) -> tuple["Columns", list[str]]:
+        """As `of`, but silent. The doubts are sentences about numbers that were read as text."""
         data = as_table(table)
         names = list(data.columns) if has_names(table) else None  # type: ignore[union-attr]
-        declared = _selected(categorical, names, data.shape[1])
+        labels = list(range(data.shape[1])) if names is None else names
+        declared = column_mask("categorical", [] if categorical is None else categorical, labels)
         kinds = np.where(np.asarray(pd.notna(data)).any(axis=0), NUMBER, EMPTY).tolist()
         levels: list[list[Any]] = [[] for _ in kinds]
+        misread = {}
         for d in np.flatnonzero(declared | all_categorical | ~_plain_numbers(data)).tolist():
-            if kinds[d] != EMPTY:
-                label = d if names is None else names[d]
-                known = _column(data, d).dropna()
-                kinds[d], levels[d] = _describe(known, label, declared[d], all_categorical)
-        columns = cls(names, kinds, levels)
-        if text := columns.labels_of(TEXT):
-            warn(
-                f"The text in columns {text} is nearly unique, so it is left as it is and not "
-                "used. Name a column in categorical= to treat it as a category.",
-                DataWarning,
-            )
-        return columns
+            if kinds[d] == EMPTY:
+                continue
+            known = _column(data, d).dropna()
+            kinds[d], levels[d] = _describe(known, labels[d], declared[d] or all_categorical)
+            if declared[d] or isinstance(known.dtype, pd.CategoricalDtype):
+                continue
+            if marks := _marks_among_numbers(levels[d]):
+                misread[labels[d]] = marks[0]
+            if len(levels[d]) > max(9, 0.9 * len(known)) and _inferred_kind(known) == CATEGORY:
+                kinds[d], levels[d] = TEXT, []
+        doubts = [
+            f"The numbers in columns {listed(list(misread))} count as text, because of cells such "
+            f"as {mark!r}. If those are gaps, read the file with notatrandom.read_table, or with "
+            "na_values= in pandas."
+            for mark in list(misread.values())[:1]
+        ]
+        return cls(names, kinds, levels), doubts
 
     def __len__(self) -> int:
         return len(self.kinds)
 
-    @property
+    @cached_property
     def labels(self) -> list[Hashable]:
         """The names, or the positions if there are none."""
         return list(range(len(self))) if self.names is None else self.names
@@ -85,8 +111,7 @@ class Columns:
         return np.flatnonzero([kind in kinds for kind in self.kinds])
 
     def labels_of(self, *kinds: str) -> list[Hashable]:
-        labels = self.labels
-        return [labels[d] for d in self.where(*kinds)]
+        return [self.labels[d] for d in self.where(*kinds)]
 
     def report_to(self, model: Any) -> None:
         """Set `n_features_in_`, and `feature_names_in_` if all names are text."""
@@ -106,12 +131,9 @@ class Columns:
             extra = [name for name in given if name not in fitted]
             if not absent and not extra:
                 return np.array([places[name] for name in self.names])
-            if numbered not in (given, self.names):
-                raise ValueError(
-                    "The feature names should match those that were passed during fit. "
-                    + (f"Add the columns {absent}, all missing if need be. " if absent else "")
-                    + (f"Drop the columns {extra}, which {owner} has not seen." if extra else "")
-                )
+            # Numbered columns are as good as unnamed, unless the other side has some of them.
+            if numbered not in (given, self.names) or len(absent) < len(self):
+                raise _other_names(absent, extra, owner)
         if data.shape[1] != len(self):
             raise ValueError(
                 f"X has {data.shape[1]} features, but {owner} is expecting {len(self)} features "
@@ -123,6 +145,11 @@ class Columns:
         """The fitted position of each of the table's columns."""
         return np.argsort(self.positions_in(as_table(table), has_names(table)))
 
+    def gaps(self, table: Any) -> np.ndarray:
+        """Which cells are missing, in fitted order. Unlike in `encode`, an unseen level is not."""
+        data = as_table(table)
+        return np.asarray(pd.isna(data))[:, self.positions_in(data, has_names(table))]
+
     def encode(self, table: Any, model: Any = None) -> np.ndarray:
         """A new C-ordered float64 matrix with the columns in fitted order.
 
@@ -131,6 +158,7 @@ class Columns:
         data = as_table(table)
         owner = "the model" if model is None else type(model).__name__
         places = self.positions_in(data, has_names(table), owner)
+        require_room_for(data.shape, 9)
         labels = self.labels
         plain = _plain_numbers(data)[places]
         if plain.all() and (places == np.arange(len(places))).all():
@@ -156,9 +184,21 @@ class Columns:
 
     def warn_of_empty_count(self, n_rows: int) -> None:
         if empty := self.labels_of(EMPTY):
-            warn(f"Nothing is known in the columns {empty}, so they are not used.", DataWarning)
+            warn(
+                f"Nothing is known in the columns {listed(empty)}, so they are not used.",
+                DataWarning,
+            )
         if n_rows:
             warn(f"Nothing is known in {n_rows} row(s), so they get the prior.", DataWarning)
+
+
+def require_room_for(shape: tuple[int, ...], bytes_per_cell: float) -> None:
+    """Refuse a table whose working copies cannot fit."""
+    require_memory(
+        bytes_per_cell * shape[0] * shape[1],
+        f"A table of {shape[0]:,} rows and {shape[1]:,} columns",
+        "Pass fewer rows or columns at a time.",
+    )
 
 
 def count_empty_rows(values: np.ndarray) -> int:
@@ -176,47 +216,54 @@ def _plain_numbers(data: np.ndarray | pd.DataFrame) -> np.ndarray:
     return np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in data.dtypes])
 
 
-def _selected(categorical: Any, names: list[Hashable] | None, width: int) -> np.ndarray:
-    chosen = np.zeros(width, dtype=bool)
-    if categorical is None:
-        return chosen
-    many = isinstance(categorical, Iterable) and not isinstance(categorical, str)
-    keys = list(categorical) if many else [categorical]
+def column_mask(setting: str, keys: Any, labels: list[Any]) -> np.ndarray:
+    """The columns that a setting picks, by name, by position or with a mask."""
+    width = len(labels)
+    keys = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
     if keys and all(isinstance(key, bool | np.bool_) for key in keys):
         if len(keys) != width:
-            raise ValueError(f"A categorical= mask needs one entry for each of {width} columns.")
+            raise ValueError(f"A {setting}= mask needs one entry for each of {width} columns.")
         return np.array(keys)
+    chosen = np.zeros(width, dtype=bool)
+    places = {label: place for place, label in enumerate(labels)}
     for key in keys:
-        if names is not None and key in names:
-            chosen[names.index(key)] = True
+        if isinstance(key, Hashable) and key in places:
+            chosen[places[key]] = True
         elif isinstance(key, Integral) and -width <= int(key) < width:
             chosen[int(key)] = True
         else:
             raise ValueError(
-                f"categorical= holds {key!r}, which is neither the name of a column nor a "
+                f"{setting}= holds {key!r}, which is neither the name of a column nor a "
                 f"position below {width}."
             )
     return chosen
 
 
-def _describe(
-    known: pd.Series, label: Hashable, declared: bool, all_categorical: bool
-) -> tuple[str, list[Any]]:
+def _inferred_kind(known: pd.Series) -> str:
+    return _INFERRED_KINDS.get(infer_dtype(known), CATEGORY)
+
+
+def _describe(known: pd.Series, label: Hashable, as_category: bool) -> tuple[str, list[Any]]:
     """The kind and levels of a column, from its known cells."""
     if isinstance(known.dtype, pd.CategoricalDtype):
         return CATEGORY, known.cat.remove_unused_categories().cat.categories.tolist()
-    inferred = infer_dtype(known)
-    if inferred == "complex":
+    if infer_dtype(known) == "complex":
         raise ValueError(f"Complex data not supported: split column {label!r} into two real ones.")
-    kind = _INFERRED_KINDS.get(inferred, CATEGORY)
-    if kind != CATEGORY and not (declared or all_categorical):
+    if not as_category and (kind := _inferred_kind(known)) != CATEGORY:
         return kind, []
     levels = _distinct(known, label)[1]
     if any(isinstance(level, float) and np.isinf(level) for level in levels):
         raise _infinite(f"Column {label!r}")
-    if kind == CATEGORY and not declared and len(levels) > max(9, 0.9 * len(known)):
-        return TEXT, []
     return CATEGORY, sorted(levels, key=_numbers_then_text)
+
+
+def _marks_among_numbers(levels: list[Any]) -> list[str]:
+    """Levels such as "?", if all the others are numbers and too many to be codes."""
+    marks = [v for v in levels if isinstance(v, str) and v.strip().lower() in _GAP_MARKS]
+    if not marks or len(levels) - len(marks) < 10:
+        return []
+    numbers = pd.to_numeric(pd.Series(levels).astype(str), errors="coerce")
+    return marks if numbers.count() == len(levels) - len(marks) else []
 
 
 def _numbers_then_text(level: Any) -> tuple[bool, Any]:
@@ -261,6 +308,14 @@ def _numbers(column: pd.Series, kind: str, label: Hashable) -> np.ndarray:
             f"Column {label!r} must hold a {kind} or a missing value in each cell ({error})."
         ) from None
     return values
+
+
+def _other_names(absent: list[Hashable], extra: list[Hashable], owner: str) -> ValueError:
+    return ValueError(
+        "The feature names should match those that were passed during fit. "
+        + (f"Add the columns {listed(absent)}, all missing if need be. " if absent else "")
+        + (f"Drop the columns {listed(extra)}, which {owner} has not seen." if extra else "")
+    )
 
 
 def _infinite(place: str) -> ValueError:

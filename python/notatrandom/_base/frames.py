@@ -1,10 +1,20 @@
 """Whatever a user calls a table, as a NumPy array of numbers or a pandas frame."""
 
+from collections.abc import Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+_MOST_LISTED = 10
+
+
+def listed(labels: Sequence[Any]) -> str:
+    """Column names for a message, cut short if they are many."""
+    more = len(labels) - _MOST_LISTED
+    return f"{list(labels[:_MOST_LISTED])}" + (f" and {more:,} more" if more > 0 else "")
 
 
 def is_polars(table: Any) -> bool:
@@ -29,6 +39,7 @@ def has_names(table: Any) -> bool:
     """Whether the table labels its columns, and so is matched by name."""
     return (
         isinstance(table, pd.DataFrame | dict)
+        or (isinstance(table, list) and bool(table) and isinstance(table[0], dict))
         or is_polars(table)
         or hasattr(table, "column_names")
         or (isinstance(table, np.ndarray) and table.dtype.names is not None)
@@ -41,11 +52,7 @@ def as_table(table: Any) -> np.ndarray | pd.DataFrame:
     The result may share memory with `table`.
     """
     refuse_dask(table)
-    if sparse.issparse(table):
-        raise TypeError(
-            "Sparse input is not supported: a cell that is not stored could be 0 or missing. "
-            "Pass a dense table with NaN in the missing cells."
-        )
+    _refuse_other_containers(table)
     result = _labelled(table) if has_names(table) else _unlabelled(table)
     for count, what in zip(result.shape, ("sample", "feature"), strict=True):
         if count == 0:
@@ -62,15 +69,36 @@ def as_frame(table: Any) -> pd.DataFrame:
     return result if isinstance(result, pd.DataFrame) else pd.DataFrame(result)
 
 
+def _refuse_other_containers(table: Any) -> None:
+    if sparse.issparse(table):
+        raise TypeError(
+            "Sparse input is not supported: a cell that is not stored could be 0 or missing. "
+            "Pass a dense table with NaN in the missing cells."
+        )
+    if isinstance(table, str | PathLike):
+        raise TypeError("Expected a table, not a file name. Read it with notatrandom.read_table.")
+    if type(table).__name__ == "LazyFrame":
+        raise TypeError("Expected a table in memory, not a LazyFrame. Call .collect() on it.")
+    if type(table).__name__ == "Series":
+        raise ValueError(
+            "Expected a 2D table, not a Series. Reshape your data: .to_frame() gives one column, "
+            "and frame[i : i + 1] one row."
+        )
+
+
 def _labelled(table: Any) -> pd.DataFrame:
     if is_polars(table):
         return pd.DataFrame({column.name: _from_polars(column) for column in table.get_columns()})
-    if isinstance(table, dict | np.ndarray):
+    if isinstance(table, dict) and all(map(pd.api.types.is_scalar, table.values())):
+        table = [table]  # one row
+    if isinstance(table, dict | list | np.ndarray):
         return pd.DataFrame(table)
     frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique().tolist()
-        raise ValueError(f"The column names {repeated} are duplicated. Rename or drop the copies.")
+        raise ValueError(
+            f"The column names {listed(repeated)} are duplicated. Rename or drop the copies."
+        )
     return frame
 
 
@@ -91,6 +119,8 @@ def _from_polars(column: Any) -> pd.Series:
 def _unlabelled(table: Any) -> np.ndarray | pd.DataFrame:
     # Lists become objects first, or NumPy would turn the numbers beside a word into text.
     array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
+    if array.ndim == 0:
+        raise ValueError(f"Expected a 2D table, such as a DataFrame, not {type(table).__name__}.")
     if array.ndim != 2:
         raise ValueError(
             f"Expected a 2D table with rows of equal length, got {array.ndim} dimension(s). "

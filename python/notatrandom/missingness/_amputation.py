@@ -1,7 +1,6 @@
 """Hiding cells by a known mechanism, to see how a method copes."""
 
 from collections.abc import Hashable, Iterable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ import pandas as pd
 from scipy import special, stats
 
 from .._base.checks import Seed, check_choice, check_number, draw_seed
-from .._base.frames import as_frame, has_names, is_polars
+from .._base.columns import column_mask, require_room_for
+from .._base.frames import as_frame, has_names, is_polars, listed
 
 
 def ampute(
@@ -31,17 +31,17 @@ def ampute(
     Parameters
     ----------
     table : DataFrame or array
-    mechanism : {"mcar", "mar", "nmar"}, default "mcar"
+    mechanism : {"mcar", "mar", "nmar"}, default="mcar"
         The score is 0, that of the row's `depends_on` columns, or that of the cell itself.
         "mnar" is another name for "nmar".
-    share : float, default 0.2
+    share : float, default=0.2
         The share of the known cells of `columns` to hide, met to the nearest cell.
     columns : list, optional
         Where to hide cells, by name or position. By default the whole table.
     depends_on : list, optional
         For "mar": the columns whose summed scores decide. They lose no cells, so the others lose
         more. By default it is one of the most complete columns, outside `columns` if possible.
-    strength : float, default 2.0
+    strength : float, default=2.0
         A negative strength hides low values, and 0 is "mcar".
     random_state : int, Generator or RandomState, optional
 
@@ -63,6 +63,7 @@ def ampute(
     if depends_on is not None and name != "mar":
         raise ValueError(f"depends_on is for mechanism='mar', not {mechanism!r}.")
     frame = as_frame(table)
+    require_room_for(frame.shape, 36)
     chosen = np.ones(frame.shape[1], bool) if columns is None else _mask(frame, columns, "columns")
     eligible = frame.notna().to_numpy(bool) & chosen
     count = round(share * np.count_nonzero(eligible))
@@ -78,7 +79,8 @@ def ampute(
         if count > np.count_nonzero(eligible):
             raise ValueError(
                 f"share={share} is too much: under 'mar' the gaps depend on the columns "
-                f"{frame.columns[causes].tolist()}, which stay whole. Lower it, or add columns."
+                f"{listed(frame.columns[causes].tolist())}, which stay whole. Lower it, or add "
+                "columns."
             )
         total = _scores(frame.loc[:, causes]).sum(axis=1, keepdims=True)
         urge += strength * total / (total.std() or 1.0)
@@ -90,14 +92,7 @@ def ampute(
 
 
 def _mask(frame: pd.DataFrame, keys: Any, setting: str) -> np.ndarray:
-    mask = np.zeros(frame.shape[1], bool)
-    for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
-        if key in frame.columns:
-            mask[frame.columns.get_loc(key)] = True
-        elif isinstance(key, Integral) and -len(mask) <= int(key) < len(mask):
-            mask[int(key)] = True
-        else:
-            raise ValueError(f"{setting} holds {key!r}, which is no column's name or position.")
+    mask = column_mask(setting, keys, list(frame.columns))
     if not mask.any():
         raise ValueError(f"{setting} must name at least one column.")
     return mask
@@ -117,8 +112,11 @@ def _cause(frame: pd.DataFrame, chosen: np.ndarray) -> np.ndarray:
 def _scores(frame: pd.DataFrame) -> np.ndarray:
     """Normal scores with mean 0 and variance 1 in each column, and 0 in the gaps."""
     scores = np.zeros(frame.shape)
-    for target, (_, column) in zip(scores.T, frame.items(), strict=True):
-        codes = pd.factorize(column, sort=True)[0]
+    for target, (label, column) in zip(scores.T, frame.items(), strict=True):
+        try:
+            codes = pd.factorize(column, sort=True)[0]
+        except TypeError as error:
+            raise TypeError(f"Column {label!r} cannot be ranked ({error}). Leave it out.") from None
         if codes.max() > 0:
             known = codes >= 0
             ranks = stats.rankdata(codes[known])

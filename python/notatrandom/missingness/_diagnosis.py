@@ -1,16 +1,14 @@
 """A first look at a table's gaps."""
 
 import textwrap
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._base.columns import EMPTY, TEXT, Columns
-from .._base.frames import as_frame
-from .._base.warnings import DataWarning
+from .._base.columns import EMPTY, TEXT, Columns, require_room_for
+from .._base.frames import as_frame, listed
 from ._little import LittlesTest, PatternComparison
 from ._patterns import pattern_table
 from ._predictors import SIGNIFICANCE, VALUE, find_predictors
@@ -18,6 +16,7 @@ from ._predictors import SIGNIFICANCE, VALUE, find_predictors
 # Each is some seconds of arithmetic.
 _PREDICTOR_WORK = 1e10
 _LITTLE_WORK = 3e10
+_RANKING_WORK = 100  # for each cell
 _MOST_COLUMNS = 500
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 50, 250
 
@@ -49,6 +48,9 @@ class Diagnosis:
         None if it was skipped or is impossible.
     notes : list of str
         What was skipped or left out, and why.
+    n_rows, n_complete_rows : int
+    share : float
+        The share of all cells that are missing.
     """
 
     columns: pd.DataFrame
@@ -67,20 +69,19 @@ class Diagnosis:
 
     @property
     def share(self) -> float:
-        """The share of all cells that are missing."""
         return float(self.columns["share"].mean())
 
     def __repr__(self) -> str:
         size = f"{self.n_rows:,} rows and {len(self.columns):,} columns"
         if not self.share:
-            return f"{size}. No value is missing."
+            return "\n\n".join([f"{size}. No value is missing.", *_wrapped(self.notes)])
         sections = [
             f"{size}. {self.columns['missing'].sum():,} cells are missing ({self.share:.1%}), "
             f"and {self.n_complete_rows:,} rows are complete.",
             _section("Gaps by column", self._column_lines(), 4 * _SHOWN),
             _section("Patterns", self._pattern_lines(), _SHOWN, len(self.patterns)),
             _section("What predicts the gaps", self._predictor_lines(), 2 * _SHOWN),
-            *(textwrap.fill(text, 100) for text in [*self.notes, self._conclusion(), _CAVEAT]),
+            *_wrapped([*self.notes, self._conclusion(), _CAVEAT]),
         ]
         return "\n\n".join(filter(None, sections))
 
@@ -96,7 +97,8 @@ class Diagnosis:
 
     def _pattern_lines(self) -> list[str]:
         lines = []
-        for count, *missing in self.patterns.head(_SHOWN).itertuples():
+        shown = self.patterns.head(_SHOWN)
+        for count, missing in zip(shown.index, shown.to_numpy(), strict=True):
             names = ", ".join(map(str, self.patterns.columns[missing]))
             lacks = textwrap.shorten(f"missing {names}", 75, placeholder=" ...")
             lines.append(
@@ -138,6 +140,10 @@ class Diagnosis:
         )
 
 
+def _wrapped(paragraphs: list[str]) -> list[str]:
+    return [textwrap.fill(text, 100) for text in paragraphs]
+
+
 def _name(label: object) -> str:
     return label if isinstance(label, str) else f"column {label}"
 
@@ -152,7 +158,7 @@ def _section(title: str, lines: list[str], limit: int, total: int = 0) -> str:
     return "\n  ".join([title, *shown]) if lines else ""
 
 
-def diagnose(table: Any, *, categorical: Any = None) -> Diagnosis:
+def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> Diagnosis:
     """Describe a table's gaps, and look for what they depend on.
 
     Finds each column's share of gaps, the patterns of gaps, the columns that predict each
@@ -165,6 +171,8 @@ def diagnose(table: Any, *, categorical: Any = None) -> Diagnosis:
         Columns of any type. A step that would take more than some seconds is skipped, with a note.
     categorical : list, optional
         Columns of numbers that are codes of categories.
+    verbose : bool, default=False
+        Show progress bars.
 
     Returns
     -------
@@ -177,34 +185,38 @@ def diagnose(table: Any, *, categorical: Any = None) -> Diagnosis:
     0.25
     """
     frame = as_frame(table)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)  # the notes say it
-        columns = Columns.of(frame, categorical)
+    require_room_for(frame.shape, 24)
+    columns, notes = Columns.with_doubts(frame, categorical)
     coded, missing = columns.encode(frame), frame.isna().to_numpy(bool)
     summary = pd.DataFrame(
         {"kind": columns.kinds, "missing": missing.sum(axis=0), "share": missing.mean(axis=0)},
         index=frame.columns,
     )
-    notes = []
     if empty := columns.labels_of(EMPTY):
-        notes.append(f"Nothing is known in the columns {empty}.")
+        notes.append(f"Nothing is known in the columns {listed(empty)}.")
     if text := columns.labels_of(TEXT):
-        notes.append(f"The text in {text} is nearly unique, so only its gaps are used.")
+        notes.append(f"The text in {listed(text)} is nearly unique, so only its gaps are used.")
 
     predictors = None
     n_gappy = np.count_nonzero(missing.any(axis=0))
-    if missing.size * n_gappy > _PREDICTOR_WORK or len(columns) * n_gappy > 4 * _MOST_COLUMNS**2:
+    work = missing.size * (n_gappy + _RANKING_WORK)
+    if n_gappy and (work > _PREDICTOR_WORK or len(columns) * n_gappy > 4 * _MOST_COLUMNS**2):
         notes.append(
             "The search for predictors was skipped, as too costly for a table of this size. "
             "Diagnose fewer columns or a sample of the rows."
         )
     else:
-        predictors = find_predictors(columns, coded, missing)
-    test = _affordable_test(columns, coded, notes)
+        predictors = find_predictors(columns, coded, missing, verbose)
+    if n_gappy:
+        test = _affordable_test(columns, coded, notes, verbose)
+    else:
+        test = LittlesTest(statistic=0.0, df=0, pvalue=1.0, n_patterns=1)
     return Diagnosis(summary, pattern_table(frame), predictors, test, notes)
 
 
-def _affordable_test(columns: Columns, coded: np.ndarray, notes: list[str]) -> LittlesTest | None:
+def _affordable_test(
+    columns: Columns, coded: np.ndarray, notes: list[str], verbose: bool
+) -> LittlesTest | None:
     if len(columns) <= _MOST_COLUMNS and coded.size * len(columns) <= _PREDICTOR_WORK:
         try:
             comparison = PatternComparison(columns, coded)
@@ -213,7 +225,7 @@ def _affordable_test(columns: Columns, coded: np.ndarray, notes: list[str]) -> L
             return None
         iterations = int(_LITTLE_WORK / comparison.work_per_step)
         if iterations >= _FEWEST_ITERATIONS:
-            test = comparison.run(max_iter=min(iterations, _MOST_ITERATIONS))
+            test = comparison.run(max_iter=min(iterations, _MOST_ITERATIONS), verbose=verbose)
             notes += [remark for remark, _ in comparison.remarks]
             return test
     notes.append(

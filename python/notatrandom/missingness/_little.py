@@ -8,8 +8,9 @@ import numpy as np
 from scipy import stats
 
 from .._base.checks import require_memory
-from .._base.columns import CATEGORY, EMPTY, TEXT, Columns
+from .._base.columns import CATEGORY, EMPTY, TEXT, Columns, require_room_for
 from .._base.em import em_steps
+from .._base.frames import listed
 from .._base.loop import run_steps
 from .._base.warnings import ConvergenceWarning, DataWarning, warn
 from ._gaussian import IncompleteGaussian, work_per_step
@@ -18,6 +19,7 @@ from ._patterns import Patterns
 # The indicator of a rarer level is too skewed for the chi-squared approximation.
 _RAREST_LEVEL = 0.05
 _ROUNDING = 1e-9
+_SLOW_STEP = 1e10  # the work of some seconds
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,13 @@ class LittlesTest:
     Attributes
     ----------
     statistic : float
+        About chi-squared if the data are missing completely at random.
     df : int
         The degrees of freedom: the known columns of every pattern, less the number of columns.
     pvalue : float
         Small if the data are not missing completely at random.
     n_patterns : int
+        The number of distinct patterns of gaps.
     """
 
     statistic: float
@@ -56,9 +60,9 @@ def littles_test(
         Constant and empty columns carry no evidence, and are left out.
     categorical : list, optional
         Columns of numbers that are codes of categories.
-    max_iter : int, default 1000
+    max_iter : int, default=1000
         The most iterations of EM.
-    verbose : bool, default False
+    verbose : bool, default=False
         Show a progress bar.
 
     Returns
@@ -74,10 +78,16 @@ def littles_test(
     Warns
     -----
     DataWarning
-        If a column is left out because it is a linear function of others.
+        If a column is left out because it is a linear function of others, or the test will be slow.
     """
     columns = Columns.of(table, categorical)
     comparison = PatternComparison(columns, columns.encode(table))
+    if comparison.work_per_step > _SLOW_STEP and not verbose:
+        warn(
+            f"Little's test may take many minutes on {len(comparison.patterns.counts):,} patterns "
+            f"of {comparison.values.shape[1]:,} columns. Test fewer, or pass verbose=True.",
+            DataWarning,
+        )
     result = comparison.run(max_iter=max_iter, verbose=verbose)
     for remark, category in comparison.remarks:
         warn(remark, category)
@@ -88,6 +98,7 @@ class PatternComparison:
     """Little's test, in two stages so that its cost is known before it runs."""
 
     def __init__(self, columns: Columns, coded: np.ndarray) -> None:
+        require_room_for(coded.shape, 56)
         values, labels = _standardised(columns, coded)
         values = values[~np.isnan(values).all(axis=1)]
         if len(values) <= len(labels):
@@ -102,7 +113,10 @@ class PatternComparison:
         self.remarks: list[tuple[str, Any]] = []
         if redundant.any():
             names = list(dict.fromkeys(labels[d] for d in np.flatnonzero(redundant)))
-            remark = f"Little's test leaves out {names}: duplicates or linear functions of others."
+            remark = (
+                f"Little's test leaves out {listed(names)}: duplicates or linear functions of "
+                "others."
+            )
             self.remarks.append((remark, DataWarning))
             values = values[:, ~redundant]
             values = values[~np.isnan(values).all(axis=1)]
@@ -122,7 +136,10 @@ class PatternComparison:
         steps = em_steps(problem, problem.start(), accelerate=True)
         run = run_steps(steps, max_iter=max_iter, tol=1e-10, label="Little's test", verbose=verbose)
         if run.cut_short:
-            remark = f"Little's test is approximate: EM had not settled in {max_iter} iterations."
+            remark = (
+                f"Little's test is approximate: EM had not settled in {max_iter} iterations. "
+                "Test fewer columns, or give littles_test a higher max_iter."
+            )
             self.remarks.append((remark, ConvergenceWarning))
         # A completed row's distance under the full precision is that of its known part alone.
         completed, precision, _, _ = problem.complete(run.state)

@@ -45,7 +45,7 @@ def classify_mechanism(
         A row of NaN is an x that never occurs.
     levels : sequence of int, optional
         The number of values of each column of x, for a flat array in which they differ.
-    tol : float, default 1e-7
+    tol : float, default=1e-7
         Probabilities this close count as equal.
 
     Returns
@@ -71,13 +71,22 @@ def classify_mechanism(
     chances, xs = chances[possible], xs[possible]
     if np.ptp(chances, axis=0).max() <= tol:
         return "mcar"
-    for chance, revealed in zip(chances.T, patterns, strict=True):
-        alike = pd.Series(chance).groupby(
-            np.unique(xs * revealed, axis=0, return_inverse=True)[1].ravel()
-        )
-        if (alike.max() - alike.min()).max() > tol:
-            return "nmar"
-    return "mar"
+    xs = xs.T.astype(np.min_scalar_type(xs.max()))  # narrow keys sort fastest
+    spreads = (
+        _widest_spread(chance, xs[revealed])
+        for chance, revealed in zip(chances.T, patterns, strict=True)
+    )
+    return "nmar" if any(spread > tol for spread in spreads) else "mar"
+
+
+def _widest_spread(chance: np.ndarray, keys: np.ndarray) -> float:
+    """The largest difference between two chances whose columns of `keys` are equal."""
+    if not len(keys):
+        return np.ptp(chance)
+    order = np.lexsort(keys)
+    keys, chance = keys[:, order], chance[order]
+    firsts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)))
+    return (np.maximum.reduceat(chance, firsts) - np.minimum.reduceat(chance, firsts)).max()
 
 
 def selection_factorization(joint: Any) -> SelectionFactors:
@@ -145,7 +154,7 @@ def _labelled(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The table with two axes, the codes of each row's x, and each column's pattern."""
     if chances.ndim > 2:
-        levels = levels or _leading_axes(chances.shape)
+        levels = _leading_axes(chances.shape) if levels is None else levels
         chances = chances.reshape(-1, 2 ** len(levels))
     row_labels, column_labels = (
         map(_parts, table.axes) if isinstance(table, pd.DataFrame) else (None, None)
@@ -165,10 +174,9 @@ def _labelled(
     width = patterns.shape[1]
 
     if row_labels is None:
-        sizes = [round(len(chances) ** (1 / width))] * width if levels is None else levels
-        if len(sizes) != width or math.prod(check_integer("levels", n) for n in sizes) != len(
-            chances
-        ):
+        levels = [round(len(chances) ** (1 / width))] * width if levels is None else levels
+        sizes = [check_integer("levels", size) for size in np.ravel(levels).tolist()]
+        if len(sizes) != width or math.prod(sizes) != len(chances):
             raise ValueError(
                 f"Cannot match {len(chances)} rows to the values of {width} columns. Give the "
                 "number of values of each column in levels=, or label the rows in a frame."

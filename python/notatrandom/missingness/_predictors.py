@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 from .._base.columns import CATEGORY, EMPTY, TEXT, Columns
+from .._base.loop import progress_bar
 
 _MOST_LEVELS = 10
 SIGNIFICANCE = 0.05
@@ -21,20 +22,26 @@ class _Tests(NamedTuple):
     conditions: np.ndarray  # when the gaps are commonest, in words
 
 
-def find_predictors(columns: Columns, coded: np.ndarray, missing: np.ndarray) -> pd.DataFrame:
+def find_predictors(
+    columns: Columns, coded: np.ndarray, missing: np.ndarray, verbose: bool
+) -> pd.DataFrame:
     """The pairs that stay significant after Bonferroni's correction, strongest first."""
     targets = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
     gaps = missing[:, targets].astype(np.float32 if len(missing) < 2**24 else float)
     results = []
-    for d, kind in enumerate(columns.kinds):
-        known = ~missing[:, d]
-        if kind == CATEGORY:
-            names = [repr(level) for level in columns.levels[d]]
-            results.append((d, VALUE, known.sum(), _by_level(coded[:, d], names, gaps)))
-        elif kind not in (EMPTY, TEXT):
-            results.append((d, VALUE, known.sum(), _by_rank(coded[:, d], gaps)))
-        if d in targets:
-            results.append((d, GAP, len(known), _by_level(1.0 * known, ["missing", "known"], gaps)))
+    kinds = columns.kinds if len(targets) else []
+    with progress_bar(len(kinds), "Predictors", verbose) as bar:
+        for d, kind in enumerate(kinds):
+            known = ~missing[:, d]
+            if kind == CATEGORY:
+                names = [repr(level) for level in columns.levels[d]]
+                results.append((d, VALUE, known.sum(), _by_level(coded[:, d], names, gaps)))
+            elif kind not in (EMPTY, TEXT):
+                results.append((d, VALUE, known.sum(), _by_rank(coded[:, d], gaps)))
+            if d in targets:
+                tests = _by_level(1.0 * known, ["missing", "known"], gaps)
+                results.append((d, GAP, len(known), tests))
+            bar.update()
 
     labels = columns.labels
     n_tests = sum(np.count_nonzero(targets != d) for d, _, _, tests in results if tests.df)

@@ -20,8 +20,8 @@ def missing_patterns(
     Parameters
     ----------
     table : DataFrame, array or Diagnosis
-    max_patterns : int, default 20
-    max_columns : int, default 40
+    max_patterns : int, default=20
+    max_columns : int, default=40
         The columns with most gaps come first. Complete ones are left out.
     ax : matplotlib Axes, optional
 

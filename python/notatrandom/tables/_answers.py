@@ -9,7 +9,7 @@ import pandas as pd
 from .._base.cells import WITHHELD, Cells
 from .._base.columns import CATEGORY, Columns
 from .._base.em import Parameters
-from .._base.frames import as_table, has_names
+from .._base.frames import listed
 from .._base.mixture import LocalCells, Mixture, Prior, Statistics
 from .._base.tally import Tally
 from .._base.warnings import DataWarning, warn
@@ -23,13 +23,13 @@ def category_columns(table: Any, *, shared_scale: bool) -> Columns:
     used = columns.where(CATEGORY)
     if not len(used):
         raise ValueError("LatentClass needs a column of categories in which something is known.")
-    n_known = np.asarray(pd.notna(as_table(table))).sum(axis=0)
+    n_known = (~columns.gaps(table)).sum(axis=0)
     if many := [
         columns.labels[d] for d in np.flatnonzero(columns.n_levels > np.maximum(n_known / 2, 20))
     ]:
         warn(
-            f"Most values in the columns {many} are distinct, and each counts as a level. Drop "
-            "ids, and bin measurements or model them with FactorMixture.",
+            f"Most values in the columns {listed(many)} are distinct, and each counts as a level. "
+            "Drop ids, and bin measurements or model them with FactorMixture.",
             DataWarning,
         )
     if not shared_scale:
@@ -42,8 +42,9 @@ def category_columns(table: Any, *, shared_scale: bool) -> Columns:
         if len(columns.levels[d]) > 1 and set(scale).isdisjoint(columns.levels[d])
     ]:
         raise ValueError(
-            f"selection='cpt-v' needs columns that share one scale, but {apart} have no level in "
-            f"common with {columns.labels[widest]!r}. Recode or drop them, or use 'ignore'."
+            f"selection='cpt-v' needs columns that share one scale, but {listed(apart)} have no "
+            f"level in common with {columns.labels[widest]!r}. Recode or drop them, or use "
+            "'ignore'."
         )
     if others := {level for levels in columns.levels for level in levels}.difference(scale):
         scale = pd.factorize(pd.Series([*scale, *others], dtype=object), sort=True)[1].tolist()
@@ -91,12 +92,6 @@ class Slots:
         items = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         levels = (np.arange(len(items)) - self.item_offsets[items]).astype(np.uint8)
         return Cells(row_offsets, items[slots], levels[slots], len(sizes), int(sizes.max()))
-
-
-def answered_cells(columns: Columns, table: Any) -> np.ndarray:
-    """Which cells are not missing, with the columns in fitted order."""
-    data = as_table(table)
-    return np.asarray(pd.notna(data))[:, columns.positions_in(data, has_names(table))]
 
 
 class Answers:

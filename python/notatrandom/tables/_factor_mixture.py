@@ -1,11 +1,12 @@
 """Factor analysis, probabilistic PCA and their mixtures, fitted to the known cells of a table."""
 
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import (
@@ -14,14 +15,14 @@ from .._base.checks import (
     check_integer,
     check_number,
     draw_seed,
-    require_memory,
 )
 from .._base.codec import savable
-from .._base.columns import CATEGORY, EMPTY, TEXT, Columns
+from .._base.columns import CATEGORY, EMPTY, TEXT, TIME, Columns, require_room_for
 from .._base.filling import fill_table
-from .._base.frames import as_table, is_dask
-from .._base.loop import Callback, Run, best_of_restarts, run_steps
-from .._base.model import Model
+from .._base.frames import as_table, is_dask, listed
+from .._base.loop import Callback
+from ._density import TableDensity
+from ._draws import check_table_count
 from ._factor_em import LOWEST_NOISE, FactorEM, Prior, Table, pattern_order, require_room
 from ._factor_start import sample_size, start_from
 from ._mixture import Mixture, row_keys
@@ -30,7 +31,7 @@ from ._scaling import ColumnMoments
 
 
 @savable("FactorMixture")
-class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixin, Model):
+class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDensity):
     """A mixture of factor analysers for a numeric table with missing cells.
 
     Under component k a row is normal with mean ``means_[k]`` and covariance
@@ -76,10 +77,14 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
     Attributes
     ----------
     weights_ : ndarray of shape (K,)
+        The share of rows in each component.
     means_ : ndarray of shape (K, D)
+        Dates and durations are in seconds. A column with nothing known has 0.
     loadings_ : ndarray of shape (K, D, Q)
         Rotated so that the factors are in order of strength.
     noise_variance_ : ndarray of shape (K, D)
+    n_parameters_ : int
+        The number of free parameters, as `bic` and `aic` count them.
     objective_trace_ : ndarray of shape (n_iter_,)
         The log-likelihood plus the log prior after each iteration.
     n_iter_ : int
@@ -146,14 +151,15 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
                 columns.warn_of_empty_count(table.n_empty_rows)
             else:
                 columns = _numeric_columns(X) if known is None else known
+                require_room_for(as_table(X).shape, 28)
                 rows = columns.encode(X, self)
                 columns.warn_of_empty(rows)
                 moments = ColumnMoments.of(rows)
                 table = Table(rows, *moments.standardisation(common=self._isotropic))
                 del rows
+            self._columns = columns
+            self._bounds = _possible_values(columns, moments)
             self._fit_standardised(table, moments)
-            self._columns: Columns = columns
-            columns.report_to(self)
         return self
 
     def _fit_standardised(self, table: Table | RemoteTable, moments: ColumnMoments) -> None:
@@ -165,100 +171,78 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         count = check_number("prior_count", self.prior_count)
         prior = Prior(count, np.full(len(scales), floor), self._isotropic)
         problem = FactorEM(table.statistics, prior, self._threads)
-        log_jacobian = float(moments.counts @ np.log(scales))
 
-        def report(iteration: int, objective: float) -> bool | None:
-            return self.callback is not None and self.callback(iteration, objective - log_jacobian)
-
-        def draw_start(rng: np.random.Generator) -> Mixture:
+        def start(rng: np.random.Generator) -> Mixture:
             n_rows, size = moments.n_rows, sample_size(n_components)
             drawn = rng.choice(n_rows, size, replace=False) if n_rows > size else np.arange(n_rows)
             sample = table.take(drawn)
             return start_from(sample[pattern_order(sample)], n_components, n_factors, rng)
 
-        def run_from(start: Mixture) -> Run[Mixture]:
-            return run_steps(
-                problem.steps(start, accelerate=self.accelerate),
-                max_iter=self.max_iter,
-                tol=self.tol,
-                label=type(self).__name__,
-                verbose=self.verbose,
-                callback=report,
-            )
-
-        self._seed = draw_seed(self.random_state)
-        if not self._continues:
-            run = best_of_restarts(
-                lambda rng: run_from(draw_start(rng)),
-                n_init=self.n_init,
-                seed=self._seed,
-            )
-        elif self.loadings_.shape == (n_components, len(scales), n_factors):
-            run = run_from(self._mixture.rescaled(-centres / scales, 1 / scales))
-        else:
-            raise ValueError("The size of the model has changed. Set warm_start=False.")
+        last = None
+        if self._continues:
+            if self.loadings_.shape != (n_components, len(scales), n_factors):
+                raise ValueError("n_components or n_factors has changed. Set warm_start=False.")
+            last = self._mixture.rescaled(-centres / scales, 1 / scales)
+        run = self._best_run(
+            lambda state: problem.steps(state, accelerate=self.accelerate),
+            start,
+            last,
+            offset=-float(moments.counts @ np.log(scales)),  # the Jacobian of standardising
+        )
         fitted = run.state.rescaled(centres, scales)
         self.weights_ = np.exp(fitted.log_weights)
         self.means_ = fitted.means
         self.noise_variance_ = np.exp(fitted.log_noise)
         self.loadings_: np.ndarray = _in_order_of_strength(fitted.loadings, self.noise_variance_)
-        run.report_to(self)
-        self.objective_trace_ = run.trace - log_jacobian
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The log density of each row's known cells, of shape (N,). An empty row scores 0."""
-        return self._score(X)[0]
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean())
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each component given a row's known cells, of shape (N, K)."""
-        return self._score(X)[1]
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable component of each row."""
-        return self.predict_proba(X).argmax(axis=1)
 
     def transform(self, X: Any) -> np.ndarray:
-        """The posterior mean of the factors under each row's most probable component: (N, Q)."""
-        return self._score(X)[2]
+        """The posterior mean of the factors, under each row's most probable component.
 
-    def bic(self, X: Any) -> float:
-        """The Bayesian information criterion on `X`. Lower is better."""
-        scores = self.score_samples(X)
-        n_components, n_columns, n_factors = self.loadings_.shape
-        n_columns -= len(self._columns.where(EMPTY))
-        n_noises = 1 if self._isotropic else n_columns
-        n_loadings = n_columns * n_factors - math.comb(n_factors, 2)  # less the rotations
-        n_covariances = min(n_loadings + n_noises, math.comb(n_columns + 1, 2))
-        n_parameters = n_components * (n_columns + n_covariances + 1) - 1
-        return float(n_parameters * math.log(len(scores)) - 2 * scores.sum())
+        Parameters
+        ----------
+        X : frame or array of shape (N, D)
 
-    def impute(self, X: Any, *, return_variance: bool = False) -> Any:
+        Returns
+        -------
+        ndarray of shape (N, Q)
+        """
+        return self._posteriors(X)[2]
+
+    def impute(self, X: Any, *, clip: bool = True, return_variance: bool = False) -> Any:
         """Fill each missing cell with its mean given the row's known cells.
 
         Parameters
         ----------
         X : frame or array of shape (N, D)
+        clip : bool, default=True
+            Keep fills possible: not below 0 in a column that was never negative at `fit`, equal to
+            the value of a constant column, and within an integer dtype. False gives the means of
+            the normal model as they are.
         return_variance : bool, default=False
             Also return each cell's conditional variance, which is 0 for a known cell.
 
         Returns
         -------
         table : frame or array, as `X` is
-            Columns with an integer or boolean dtype are rounded, and one in which nothing was
-            known at `fit` gets 0. Fills can leave a column's range: `Imputer` keeps to it.
+            Fills are rounded in columns with an integer or boolean dtype. A column in which nothing
+            was known at `fit` stays empty.
         variance : ndarray of shape (N, D)
-            Only with `return_variance`. Its columns are in the order of `table`.
+            Only with `return_variance`, and before any clipping. Its columns are in the order of
+            `table`, and it is NaN where a cell stays empty.
         """
         rows = self._encode(X)
+        require_room_for(rows.shape, 42)
         means, variances = self._mixture.impute(rows, self._threads)
-        table = self._filled(X, means)
-        return (table, variances[:, self._columns.order_of(X)]) if return_variance else table
+        table = self._filled(X, means, clip)
+        if not return_variance:
+            return table
+        empty = self._columns.where(EMPTY)
+        variances[:, empty] = np.where(self._columns.gaps(X)[:, empty], np.nan, 0.0)
+        return table, variances[:, self._columns.order_of(X)]
 
-    def sample_imputations(self, X: Any, n: int = 20, *, random_state: Seed = None) -> list[Any]:
+    def sample_imputations(
+        self, X: Any, n: int = 20, *, clip: bool = True, random_state: Seed = None
+    ) -> list[Any]:
         """Draw the missing cells from their distribution given each row's known cells.
 
         The parameters stay at their estimates, so for standard errors use
@@ -270,27 +254,35 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
         X : frame or array of shape (N, D)
         n : int, default=20
             The number of completed tables.
+        clip : bool, default=True
+            Keep draws possible, as in `impute`. False gives those of the normal model.
         random_state : int, Generator or RandomState, optional
             Replaces the seed that was drawn at `fit`.
 
         Returns
         -------
-        list of frames or arrays, as `X` is
+        list of frames or arrays, as `impute` returns them
         """
         rows = self._encode(X)
-        n = check_integer("n", n)
-        require_memory(2 * n * rows.nbytes, f"{n:,} copies of this table", "Lower n.")
+        n = check_table_count(n, *rows.shape, copies=2)
         seed = self._seed if random_state is None else draw_seed(random_state)
         draws = self._mixture.sample(rows, row_keys(rows), seed, n, self._threads)
-        return [self._filled(X, draw) for draw in draws]
+        return [self._filled(X, draw, clip) for draw in draws]
+
+    @property
+    def n_parameters_(self) -> int:
+        check_is_fitted(self)
+        n_components, n_columns, n_factors = self.loadings_.shape
+        n_columns -= len(self._columns.where(EMPTY))
+        n_factors = min(n_factors, n_columns)
+        n_noises = 1 if self._isotropic else n_columns
+        n_loadings = n_columns * n_factors - math.comb(n_factors, 2)  # less the rotations
+        n_covariances = min(n_loadings + n_noises, math.comb(n_columns + 1, 2))
+        return n_components * (n_columns + n_covariances + 1) - 1
 
     @property
     def _isotropic(self) -> bool:
         return check_choice("noise", self.noise, ("diagonal", "isotropic")) == "isotropic"
-
-    @property
-    def _continues(self) -> bool:
-        return self.warm_start and hasattr(self, "_columns")
 
     @property
     def _mixture(self) -> Mixture:
@@ -301,39 +293,53 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMi
     def _n_features_out(self) -> int:
         return self.loadings_.shape[2]
 
-    def _encode(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self._columns.encode(X, self)
-
-    def _score(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _posteriors(self, X: Any) -> tuple[np.ndarray, ...]:
         rows = self._encode(X)
-        return self._mixture.score(rows, self._threads)
+        log_densities, chances, factors = self._mixture.score(rows, self._threads)
+        return chances, log_densities, factors
 
-    def _filled(self, X: Any, values: np.ndarray) -> Any:
+    def _filled(self, X: Any, values: np.ndarray, clip: bool) -> Any:
+        if clip:
+            np.clip(values, *self._bounds, out=values)
+        values[:, self._columns.where(EMPTY)] = np.nan
         flags = self._columns.where(CATEGORY)
         values[:, flags] = np.clip(np.rint(values[:, flags]), 0, 1)
         if isinstance(data := as_table(X), pd.DataFrame):
-            whole = self._columns.order_of(X)[[dtype.kind in "iu" for dtype in data.dtypes]]
-            values[:, whole] = np.rint(values[:, whole])
+            for d, dtype in zip(self._columns.order_of(X), data.dtypes, strict=True):
+                if dtype.kind in "iu":
+                    whole = np.rint(values[:, d])
+                    values[:, d] = whole.clip(*_limits(dtype)) if clip else whole
         return fill_table(self._columns, X, values)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _numeric_columns(X: Any) -> Columns:
     """The table's columns, with booleans coded as 0 and 1. Other categories are refused."""
-    columns = Columns.of(X)
-    for d in columns.where(CATEGORY, TEXT):
-        if {type(level) for level in columns.levels[d]} != {bool}:
-            raise ValueError(
-                f"FactorMixture needs numbers, but column {columns.labels[d]!r} holds categories "
-                "or text. Drop it, or use Imputer or LatentClass."
-            )
-        columns.levels[d] = [False, True]
-    return columns
+    columns, doubts = Columns.with_doubts(X)
+    if others := [
+        columns.labels[d]
+        for d in columns.where(CATEGORY, TEXT)
+        if {type(level) for level in columns.levels[d]} != {bool}
+    ]:
+        cure = doubts[0] if doubts else "Drop them, or use Imputer or LatentClass."
+        raise ValueError(
+            f"FactorMixture needs numbers, but the columns {listed(others)} hold categories or "
+            f"text. {cure}"
+        )
+    return replace(columns, levels=[[False, True] if levels else [] for levels in columns.levels])
+
+
+def _possible_values(columns: Columns, moments: ColumnMoments) -> np.ndarray:
+    """The lowest and the highest fill of each column, as two rows."""
+    never_negative = moments.lowest >= 0
+    never_negative[columns.where(TIME)] = False  # 1970 is no bound
+    bounds = np.array([np.where(never_negative, 0.0, -np.inf), np.full(len(columns), np.inf)])
+    return np.where(moments.lowest == moments.highest, moments.lowest, bounds)
+
+
+def _limits(integers: Any) -> tuple[float, float]:
+    """The range of an integer dtype, in floats that do not round beyond it."""
+    limits = np.iinfo(f"{integers.kind}{integers.itemsize}")
+    return limits.min, np.floor(np.nextafter(limits.max + 1.0, 0))
 
 
 def _in_order_of_strength(loadings: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Where EM starts: k-means clusters that share the principal axes of their residuals."""
 
-
 import numpy as np
 
+from .._base.checks import require_memory
 from .._base.process import serial_blas
 from ._mixture import Mixture
 
@@ -23,6 +23,11 @@ def start_from(
     """A mixture near standardised `rows`, which may be just a random sample of the table."""
     if len(rows) > (size := sample_size(n_components)):
         rows = rows[rng.choice(len(rows), size, replace=False)]
+    require_memory(
+        32 * len(rows) * n_components,
+        f"Starting {n_components:,} components",
+        "Lower n_components.",
+    )
     known = ~np.isnan(rows)
     values = np.where(known, rows, 0.0)
     with serial_blas():

@@ -1,31 +1,34 @@
 """Latent class analysis: a mixture of multinomials for surveys and other tables of categories."""
 
-import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
 from .._base.codec import savable
-from .._base.columns import CATEGORY, Columns
+from .._base.columns import CATEGORY, require_room_for
 from .._base.em import Parameters, em_steps
 from .._base.filling import fill_table
+from .._base.frames import as_table
 from .._base.identification import doubt_about_selection
-from .._base.loop import Callback, Run, best_of_restarts, run_steps
+from .._base.loop import Callback, Run
 from .._base.mixture import Mixture, MixtureEM, Prior
-from .._base.model import Model
+from .._base.native import core
 from .._base.selection import ByValue, Selection
 from .._base.warnings import SelectionWarning, warn
-from ._answers import Answers, Slots, answered_cells, category_columns, reordered
+from ._answers import Answers, Slots, category_columns, reordered
+from ._density import TableDensity
+from ._draws import check_table_count, distinct_keys
+
+_CHANCES_AT_ONCE = 2**22
 
 
 @savable("LatentClass")
-class LatentClass(DensityMixin, Model):
+class LatentClass(TableDensity):
     """Classes of rows within which the columns are independent, fitted by EM despite gaps.
 
     Every column is a category with the levels that occur in it, whether numbers or words. Columns
@@ -38,7 +41,8 @@ class LatentClass(DensityMixin, Model):
         The number of classes, K. Compare `bic` to choose it.
     selection : {"ignore", "cpt-v"}, default="ignore"
         "ignore" takes the gaps to be missing at random. "cpt-v" learns a chance of being reported
-        for each level, and needs columns that share one scale.
+        for each level, and needs columns that share one scale. Its likelihood covers the gaps too,
+        so scores under the two cannot be compared.
     prior_count : float, default=1.0
         Imagined rows in each class, and with each level of each column in each class. 0 is
         maximum likelihood.
@@ -54,11 +58,12 @@ class LatentClass(DensityMixin, Model):
         Go on from the last fit, with its columns and levels.
     callback : callable, optional
         Called as ``callback(iteration, objective)`` after each pass. A true result ends that start.
-    random_state : int, Generator or RandomState, optional
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the starts and `sample_imputations`.
     verbose : bool, default=False
         Show a progress bar.
-    n_jobs : int, optional
-        Threads. By default all that the process may use; the result is the same for any number.
+    n_jobs : int or None, default=None
+        The number of threads; by default all that are allowed. It does not change the result.
 
     Attributes
     ----------
@@ -66,11 +71,14 @@ class LatentClass(DensityMixin, Model):
         The share of rows in each class, largest first.
     profiles_ : dict of DataFrame
         For each column, the probability of each level (columns) in each class (rows).
-    response_probabilities_, scale_ : ndarray
-        With "cpt-v": the chance that each level is reported, and those levels.
+    scale_ : ndarray of shape (V,)
+        With "cpt-v": the levels that the columns share.
+    response_probabilities_ : ndarray of shape (V,)
+        With "cpt-v": the chance that each level of `scale_` is reported.
     n_parameters_ : int
         The number of free parameters, as `bic` and `aic` count them.
     selection_ : str
+        The `selection` of the fit.
     objective_trace_ : ndarray
         The log likelihood plus the log prior after each pass of the best start.
     n_iter_ : int
@@ -130,13 +138,14 @@ class LatentClass(DensityMixin, Model):
         """
         n_components = check_integer("n_components", self.n_components)
         selects = check_choice("selection", self.selection, ("ignore", "cpt-v")) == "cpt-v"
-        resume = self.warm_start and hasattr(self, "_parameters")
+        resume = self._continues
         if resume and (n_components, self.selection) != (len(self.weights_), self.selection_):
             raise ValueError("n_components or selection has changed. Set warm_start=False.")
         with self._fitting():
             self.selection_: str = self.selection
+            require_room_for(as_table(X).shape, 48)
             if not resume:
-                self._columns: Columns = category_columns(X, shared_scale=selects)
+                self._columns = category_columns(X, shared_scale=selects)
             codes, slots = self._columns.encode(X, self), Slots(self._columns)
             self._columns.warn_of_empty(codes)
             answers = Answers(slots, slots.cells(codes), n_components, selects, self._threads)
@@ -147,8 +156,6 @@ class LatentClass(DensityMixin, Model):
             self._parameters: Parameters = reordered(run.state, named_order)
             for name in ("weights", "profiles"):
                 self._parameters[name] = self._parameters[name].take(largest_first, axis=-1)
-            self._columns.report_to(self)
-            run.report_to(self)
             if selects:
                 tally = replace(answers.tally, chosen=answers.tally.chosen[named_order])
                 fitted = map(self._fitted, ("response", "weights", "profiles"))
@@ -160,50 +167,12 @@ class LatentClass(DensityMixin, Model):
         tally, count = answers.tally, check_number("prior_count", self.prior_count)
         prior = Prior.even(tally.level_offsets, self.n_components, count)
         problem = MixtureEM(answers, tally, self._selection, prior, self._threads)
-
-        def run_from(start: Parameters) -> Run[Parameters]:
-            return run_steps(
-                em_steps(problem, start, accelerate=self.accelerate),
-                max_iter=self.max_iter,
-                tol=self.tol,
-                label="LatentClass",
-                verbose=self.verbose,
-                callback=self.callback,
-            )
-
-        if resume:
-            return run_from(reordered(self._parameters, answers.order))
         response = self._selection.start(tally)
-        return best_of_restarts(
-            lambda rng: run_from(answers.start(self.n_components, rng) | response),
-            n_init=self.n_init,
-            seed=draw_seed(self.random_state),
+        return self._best_run(
+            lambda state: em_steps(problem, state, accelerate=self.accelerate),
+            lambda rng: answers.start(self.n_components, rng) | response,
+            reordered(self._parameters, answers.order) if resume else None,
         )
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each class given a row's answers, of shape (N, K)."""
-        return self._posteriors(X)[0]
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row."""
-        return self.predict_proba(X).argmax(axis=1)
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The log probability of each row's known cells, and with "cpt-v" of its gaps too."""
-        return self._posteriors(X)[1]
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean())
-
-    def bic(self, X: Any) -> float:
-        """The Bayesian information criterion on `X`. Lower is better, for one `selection`."""
-        scores = self.score_samples(X)
-        return float(self.n_parameters_ * math.log(len(scores)) - 2 * scores.sum())
-
-    def aic(self, X: Any) -> float:
-        """Akaike's information criterion on `X`. Lower is better, for one `selection`."""
-        return float(2 * self.n_parameters_ - 2 * self.score_samples(X).sum())
 
     def impute(self, X: Any) -> Any:
         """Fill each gap with its most probable level, given the rest of its row.
@@ -218,16 +187,54 @@ class LatentClass(DensityMixin, Model):
             Known cells are untouched, and so is a column in which nothing was known at `fit`.
         """
         classes = self.predict_proba(X)
-        gaps, slots = ~answered_cells(self._columns, X), Slots(self._columns)
+        gaps = self._columns.gaps(X)
         fills = np.full(gaps.shape, np.nan)
+        for rows, d, hidden in self._hidden_levels(gaps):
+            fills[rows, d] = np.einsum("nk,vk->nv", classes[rows], hidden).argmax(axis=1)
+        return fill_table(self._columns, X, fills)
+
+    def sample_imputations(self, X: Any, n: int = 20, *, random_state: Seed = None) -> list[Any]:
+        """Draw each row's class given its answers, and then its gaps given that class.
+
+        The parameters stay at their estimates, so for standard errors use
+        `Imputer.sample_imputations`, which varies them. A row's draws depend on the seed and the
+        row's contents, and repeats of a row get draws of their own.
+
+        Parameters
+        ----------
+        X : frame or array of shape (N, D)
+        n : int, default=20
+            The number of completed tables.
+        random_state : int, Generator or RandomState, optional
+            Replaces the seed that was drawn at `fit`.
+
+        Returns
+        -------
+        list of frames or arrays, as `impute` returns them
+        """
+        chances, gaps = self.predict_proba(X), self._columns.gaps(X)
+        n = check_table_count(n, *gaps.shape)
+        seed = self._seed if random_state is None else draw_seed(random_state)
+        keys, draw = distinct_keys(self._encode(X)), core().factors.draw_levels
+        tables = []
+        for index in range(n):
+            key = int(np.random.default_rng([seed, index]).integers(2**62))
+            classes, fills = draw(chances, keys, key), np.full(gaps.shape, np.nan)
+            for rows, d, hidden in self._hidden_levels(gaps):
+                fills[rows, d] = draw(hidden.T[classes[rows]], keys[rows], key + 1 + d)
+            tables.append(fill_table(self._columns, X, fills))
+        return tables
+
+    def _hidden_levels(self, gaps: np.ndarray) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
+        """Runs of rows that lack a column, that column, and P(level | class, not reported)."""
+        slots = Slots(self._columns)
         unreported = 1 - self._parameters.get("response", np.zeros(1))[:, None]
-        for position, d in enumerate(slots.used):
+        for position, d in enumerate(slots.used.tolist()):
             hidden = self._parameters["profiles"][slots.of_column(position)] * unreported
             hidden /= hidden.sum(axis=0)
             rows = np.flatnonzero(gaps[:, d])
-            for block in np.array_split(rows, len(rows) * len(hidden) // 2**22 + 1):
-                fills[block, d] = np.einsum("nk,vk->nv", classes[block], hidden).argmax(axis=1)
-        return fill_table(self._columns, X, fills)
+            for run in np.array_split(rows, len(rows) * len(hidden) // _CHANCES_AT_ONCE + 1):
+                yield run, d, hidden
 
     @property
     def weights_(self) -> np.ndarray:
@@ -271,17 +278,17 @@ class LatentClass(DensityMixin, Model):
     def _selection(self) -> Selection:
         return ByValue() if self.selection_ == "cpt-v" else Selection()
 
-    def _posteriors(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _posteriors(self, X: Any) -> tuple[np.ndarray, ...]:
         profiles, slots = self._fitted("profiles"), Slots(self._columns)
-        codes = self._columns.encode(X, self)
+        codes = self._encode(X)
+        require_room_for(codes.shape, 48)
         # An unseen level was still an answer, which matters where gaps are evidence.
-        answered = answered_cells(self._columns, X) if self.selection_ == "cpt-v" else None
+        answered = ~self._columns.gaps(X) if self.selection_ == "cpt-v" else None
         response = self._selection.response(self._parameters, len(slots.used))
         predictor = Mixture(slots.item_offsets, self.weights_, profiles, response).predictor(1)
         return predictor.posteriors(slots.cells(codes, answered).native(), True, self._threads)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
         tags.input_tags.categorical = True
         return tags

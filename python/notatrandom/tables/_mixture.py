@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._base.checks import require_memory
 from .._base.codec import savable
 from .._base.native import core
 
@@ -20,6 +21,10 @@ class Mixture:
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
+        """For the core, which makes a Q x Q triangle for each column and each row of a tile."""
+        n_components, n_columns, n_factors = self.loadings.shape
+        size = 4 * n_components * (n_columns + 32) * n_factors**2
+        require_memory(size, f"A model of {n_factors:,} factors", "Fit a smaller one.")
         return self.log_weights, self.means, self.loadings, self.log_noise
 
     def rescaled(self, offsets: np.ndarray, scales: np.ndarray) -> "Mixture":

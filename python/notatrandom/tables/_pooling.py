@@ -18,8 +18,8 @@ def pool(
     Parameters
     ----------
     estimates : array of shape (n, p) or (n,), or a list of n statsmodels results
-        A row of estimates for each table. Frames and lists of series name the parameters, and are
-        matched by those names. Pool on a scale where estimates are about normal, such as log odds.
+        A row of estimates for each table. Frames, and lists of series or dicts, name the parameters
+        and are matched by name. Pool on a scale where estimates are about normal, such as log odds.
     variances : array of the same shape, or (n, p, p) covariance matrices
         The squares of the standard errors. Not needed with statsmodels results.
     df_complete : float, optional
@@ -74,7 +74,10 @@ def pool(
 
 def _from_results(results: list[Any]) -> tuple[list[Any], list[Any], float | None]:
     if not all(hasattr(result, "params") and hasattr(result, "bse") for result in results):
-        raise TypeError("Pass variances beside the estimates, or a list of statsmodels results.")
+        raise TypeError(
+            "Analyse each imputed table, and pass the estimates and their variances, or a list of "
+            "statsmodels results."
+        )
     dfs = [result.df_resid for result in results if getattr(result, "use_t", False)]
     return (
         [result.params for result in results],
@@ -105,11 +108,21 @@ def _aligned(estimates: Any, variances: Any) -> tuple[np.ndarray, np.ndarray, pd
     return points, spreads, names
 
 
+def _is_covariance(row: Any) -> bool:
+    return isinstance(row, pd.DataFrame) and row.index.equals(row.columns)
+
+
 def _matrix(rows: Any, names: pd.Index | None) -> tuple[np.ndarray, pd.Index | None]:
-    if isinstance(rows, list | tuple) and rows and isinstance(rows[0], pd.Series):
-        rows = pd.DataFrame(list(rows))
+    if isinstance(rows, list | tuple) and rows:
+        if names is not None and all(_is_covariance(row) for row in rows):
+            rows = [pd.Series(np.diagonal(row), row.columns) for row in rows]
+        if isinstance(rows[0], pd.Series | dict):
+            rows = pd.DataFrame(list(rows))
     if isinstance(rows, pd.DataFrame):
         rows = rows if names is None else rows.reindex(columns=names)
         return rows.to_numpy(float), rows.columns
-    matrix = np.asarray(rows, dtype=float)
+    try:
+        matrix = np.asarray(rows, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError("Give a list with equally many numbers for each imputed table.") from None
     return matrix[:, None] if matrix.ndim == 1 else matrix, None

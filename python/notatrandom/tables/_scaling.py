@@ -9,10 +9,12 @@ _LARGEST = 1e150  # its square is still finite
 
 @dataclass(frozen=True)
 class ColumnMoments:
-    """The count, mean and sum of squared deviations of each column's known cells."""
+    """The count, range, mean and sum of squared deviations of each column's known cells."""
 
     n_rows: int
     counts: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
     means: np.ndarray
     squares: np.ndarray
 
@@ -20,23 +22,31 @@ class ColumnMoments:
     def of(cls, rows: np.ndarray) -> "ColumnMoments":
         known = ~np.isnan(rows)
         counts = known.sum(axis=0)
+        lowest = np.fmin.reduce(rows, axis=0, initial=np.inf)
         highest = np.fmax.reduce(rows, axis=0, initial=-np.inf)
-        if max(highest.max(), -np.fmin.reduce(rows, axis=None, initial=0)) > _LARGEST:
+        if max(highest.max(), -lowest.min()) > _LARGEST:
             raise ValueError(f"The table holds numbers beyond {_LARGEST:g}. Rescale them.")
         # Measured from a known value, a constant column has no variance at all.
         origins = np.where(counts > 0, highest, 0.0)
-        deviations = np.where(known, rows - origins, 0.0)
+        deviations = rows - origins
+        deviations[~known] = 0.0
         shifts = deviations.sum(axis=0) / np.maximum(counts, 1)
         deviations -= shifts
         deviations *= known
-        return cls(len(rows), counts, origins + shifts, np.einsum("nd,nd->d", *[deviations] * 2))
+        squares = np.einsum("nd,nd->d", deviations, deviations)
+        return cls(len(rows), counts, lowest, highest, origins + shifts, squares)
 
     def __add__(self, other: "ColumnMoments") -> "ColumnMoments":
         counts = self.counts + other.counts
         steps, shares = other.means - self.means, other.counts / np.maximum(counts, 1)
         squares = self.squares + other.squares + steps**2 * self.counts * shares
         return ColumnMoments(
-            self.n_rows + other.n_rows, counts, self.means + steps * shares, squares
+            self.n_rows + other.n_rows,
+            counts,
+            np.minimum(self.lowest, other.lowest),
+            np.maximum(self.highest, other.highest),
+            self.means + steps * shares,
+            squares,
         )
 
     def standardisation(self, *, common: bool = False) -> tuple[np.ndarray, np.ndarray]:

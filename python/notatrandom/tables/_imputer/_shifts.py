@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.columns import Columns
+from ..._base.columns import Columns
+from ..._base.frames import listed
 from ._layout import CategoryColumn, Layout
 
 
@@ -27,7 +28,10 @@ class Shifts:
         shifts = cls({}, {})
         for label, amount in shift.items():
             if label not in part_of:
-                raise ValueError(f"shift names {label!r}. The columns that vary: {list(part_of)}.")
+                raise ValueError(
+                    f"shift names {label!r}, which is not among the columns that vary: "
+                    f"{listed(list(part_of))}."
+                )
             j = part_of[label]
             part = layout.parts[j]
             if isinstance(part, CategoryColumn):

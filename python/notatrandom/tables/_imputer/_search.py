@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ._member import Member, Recipe, Rows
+from ._member import Member, Recipe
+from ._rows import Rows
 from ._stacking import Quiz, Stack, mean_square
 
 _FACTORS = (2, 5, 12, 24, 48)

@@ -7,9 +7,10 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from .._base.codec import savable
+from ..._base.codec import savable
 from ._layout import CategoryColumn
-from ._member import Forecast, Member, Recipe, Rows
+from ._member import Forecast, Member, Recipe
+from ._rows import Rows
 from ._search import Search
 
 _REPORT = ["n_components", "n_factors", "warped", "prior_count", "error", "weight"]

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._base.codec import savable
-from .._base.columns import CATEGORY, EMPTY, NUMBER, TEXT, Columns
+from ..._base.codec import savable
+from ..._base.columns import CATEGORY, EMPTY, NUMBER, TEXT, Columns
 from ._levels import MOST_CONTRASTS, contrasts, look_up, summaries
 from ._numbers import NumberColumn
 from ._outliers import trusted_range
@@ -18,7 +18,7 @@ _SUMMARY_FLOOR = 0.05
 _DAY = 86_400.0
 
 
-@savable("CategoryColumn")
+@savable("ImputerCategory")
 @dataclass(frozen=True, eq=False)
 class CategoryColumn:
     """The share and code of each level. A cell holds `origin` plus its level."""
@@ -42,7 +42,7 @@ class CategoryColumn:
 Part = NumberColumn | CategoryColumn
 
 
-@savable("Layout")
+@savable("ImputerLayout")
 @dataclass(frozen=True, eq=False)
 class Layout:
     """`parts[j]` models column `places[j]`. `constants` has the one value of others, or NaN.

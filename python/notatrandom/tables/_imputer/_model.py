@@ -5,22 +5,22 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.atomic import PathLike
-from .._base.checks import Seed, check_choice, check_integer, draw_seed, require_memory
-from .._base.codec import savable
-from .._base.columns import EMPTY, Columns
-from .._base.filling import fill_table
-from .._base.loop import progress_bar
-from .._base.model import Model
+from ..._base.atomic import PathLike
+from ..._base.checks import Seed, check_choice, draw_seed
+from ..._base.codec import savable
+from ..._base.columns import EMPTY, Columns, require_room_for
+from ..._base.filling import fill_table
+from ..._base.frames import as_table, listed
+from ..._base.loop import progress_bar
+from ..._base.model import Model
+from ..._base.process import serial_blas
+from .._draws import check_table_count, distinct_keys
 from ._ensemble import Ensemble
-from ._factor_start import serial_blas
 from ._layout import Layout
-from ._member import Rows
-from ._mixture import row_keys
+from ._rows import Rows
 from ._shifts import Shifts
 from ._stacking import Quiz, mean_square
 
@@ -78,15 +78,28 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn how the columns of `X`, a frame or an array, predict each other."""
+        """Learn how the columns predict each other.
+
+        Parameters
+        ----------
+        X : frame or array of shape (N, D)
+            Columns of any type, with NaN, None or another missing value in the gaps. Of a longer
+            table, a random 200,000 rows are fitted.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
         with self._fitting(), serial_blas():
             policy = check_choice("empty_columns", self.empty_columns, ("keep", "drop", "error"))
             columns = Columns.of(X, self.categorical)
             if policy == "error" and (empty := columns.labels_of(EMPTY)):
                 raise ValueError(
-                    f"Nothing is known in the columns {empty}. Remove them, or set empty_columns "
-                    'to "keep" or "drop".'
+                    f"Nothing is known in the columns {listed(empty)}. Remove them, or set "
+                    'empty_columns to "keep" or "drop".'
                 )
+            require_room_for(as_table(X).shape, 32)
             values = columns.encode(X, self)
             columns.warn_of_empty(values)
             self._columns = columns
@@ -99,7 +112,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             rows = rows.take(useful[:_MOST_TRAINING_ROWS]).in_pattern_order()
             with progress_bar(0, "Imputer: models", self.verbose) as bar:
                 self._ensemble, self.models_ = Ensemble.fit(rows, rng, self._threads, bar.update)
-            self._rows: Rows | None = rows.take(slice(None))  # without its cached coordinates
+            self._training: tuple[Any, ...] | None = rows.cells, rows.own_codes
             columns.report_to(self)
         return self
 
@@ -156,9 +169,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         list of frames or arrays, as `transform` returns them
         """
         cells = self._cells(X)
-        n = check_integer("n", n)
-        require_memory(8 * n * len(cells) * len(self._columns), f"{n:,} tables", "Lower n.")
-        if self._rows is None:
+        n = check_table_count(n, len(cells), len(self._columns))
+        if self._training is None:
             raise ValueError(
                 "This Imputer was saved with keep_rows=False, and multiple imputation needs the "
                 "training rows. Fit it again."
@@ -169,9 +181,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         incomplete = np.flatnonzero(gaps.any(axis=1))
         if not len(incomplete):
             return [self._table(X, cells) for _ in range(n)]
-        keys = _distinct_keys(cells)
+        keys = distinct_keys(cells)
         pieces = [(part, Rows(self._layout, cells[part], {})) for part in self._pieces(incomplete)]
-        refits = self._ensemble.refits(self._rows.take(slice(None)), seed, self._threads)
+        refits = self._ensemble.refits(Rows(self._layout, *self._training), seed, self._threads)
         tables = []
         with progress_bar(n, "Imputer: tables", self.verbose) as bar, serial_blas():
             for _, (member, key) in zip(range(n), refits, strict=False):
@@ -185,7 +197,17 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         """How well known cells of `X` are predicted when a fifth of them are hidden at a time.
 
         1 is perfect, and 0 is as good as the columns' means and shares. Numbers are scored by
-        squared error and categories by the Brier score. Use rows that were not fitted.
+        squared error and categories by the Brier score.
+
+        Parameters
+        ----------
+        X : frame or array
+            Rows that were not fitted, for a fair score.
+        y : ignored
+
+        Returns
+        -------
+        float
         """
         cells = self._cells(X)
         total, rng = np.zeros(2), np.random.default_rng(self._seed)
@@ -196,23 +218,39 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         return float(1 - total[0] / total[1]) if total[1] else 0.0
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that `transform` returns."""
+        """The names of the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            Names for the fitted columns, if they had none.
+
+        Returns
+        -------
+        ndarray of str
+        """
         return super().get_feature_names_out(input_features)[self._kept]
 
     def save(self, path: PathLike, *, keep_rows: bool = True) -> None:
         """Write the fitted imputer to one file, which `notatrandom.load` reads.
 
-        The file holds the training rows, which `sample_imputations` refits. With
-        ``keep_rows=False`` it does not, and can only `transform` and `score`.
+        Parameters
+        ----------
+        path : str or Path
+        keep_rows : bool, default=True
+            Keep the training rows, which `sample_imputations` refits. Without them the saved
+            imputer can only `transform` and `score`.
         """
         check_is_fitted(self)
         saved = copy.copy(self)
-        saved._rows = self._rows if keep_rows else None
+        saved._training = self._training if keep_rows else None
         Model.save(saved, path)
 
     def _cells(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self._layout.cells(self._columns.encode(X, self))
+        values = self._columns.encode(X, self)
+        require_room_for(values.shape, 42)
+        return self._layout.cells(values)
 
     def _pieces(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Runs of rows few enough to hold the probability of every level for each."""
@@ -227,9 +265,3 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _distinct_keys(cells: np.ndarray) -> np.ndarray:
-    """Keys by contents. Repeats of a row are numbered, as they need independent draws."""
-    keys = row_keys(cells)
-    return keys + pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.uint64)

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from ._layout import CategoryColumn
-from ._member import Forecast, Rows
+from ._member import Forecast
+from ._rows import Rows
 
 _COPIES = 5
 _POOLED_CELLS = 100  # a column's weights lean on those of the table as if on this many cells
