@@ -27,7 +27,8 @@ def trial(settings: dict, n_random: int, seed: int) -> dict[str, float]:
         **settings, random_per_user=settings["n_items"], random_state=seed
     )
     truth = pd.concat([chosen.to_frame(), others.to_frame()]).groupby("item")["rating"].mean()
-    table = nar.item_averages(chosen, others.to_frame().sample(n_random, random_state=seed))
+    asked = others.to_frame().sample(n_random, random_state=seed)
+    table = nar.item_averages(chosen, asked, level=0.9)
     return {
         "coverage": truth.between(table["lower"], table["upper"]).mean(),
         "width": (table["upper"] - table["lower"]).mean(),

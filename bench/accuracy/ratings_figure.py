@@ -16,7 +16,7 @@ def main() -> None:
     _, anchor = random.split(0.1, random_state=0)
     figure, axes = pyplot.subplots(1, 3, figsize=(14, 4), layout="constrained")
     nar.plots.selection_effect(nar.selection_effect(chosen, anchor), ax=axes[0])
-    nar.plots.item_averages(nar.item_averages(chosen, anchor), n=12, ax=axes[1])
+    nar.plots.item_averages(nar.item_averages(chosen, anchor, level=0.9), n=12, ax=axes[1])
     nar.plots.selection_sensitivity(nar.selection_sensitivity(chosen), n=8, ax=axes[2])
     figure.savefig(output, dpi=80)
 

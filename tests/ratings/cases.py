@@ -62,11 +62,11 @@ CASES = [
     Case("dirichlet-cpt-v", dirichlet("cpt-v"), **SELECTS),
     Case("dirichlet-cpt-v+", dirichlet("auto"), anchored=True, **SELECTS),
     Case("rbm", rbm("ignore")),
-    Case("rbm-e-v", rbm("auto"), anchored=True, corrects=True),
+    Case("rbm-e-v", rbm("auto"), anchored=True, **SELECTS),
     Case("ordinal", ordinal("ignore")),
-    Case("ordinal-pattern", ordinal("auto")),
-    Case("ordinal-tilted", ordinal("auto"), anchored=True, corrects=True),
-    Case("ensemble", ensemble, anchored=True, corrects=True),
+    Case("ordinal-pattern", ordinal("auto"), models_response=True),
+    Case("ordinal-tilted", ordinal("auto"), anchored=True, **SELECTS),
+    Case("ensemble", ensemble, anchored=True, **SELECTS),
 ]
 
 

@@ -50,7 +50,7 @@ def test_item_averages_remove_the_bias_and_their_intervals_cover():
     covered = []
     for seed in range(3):
         chosen, random, truth = world(seed)
-        table = nar.item_averages(chosen, random)
+        table = nar.item_averages(chosen, random, level=0.9)
         errors = table[["average", "observed"]].sub(truth, axis=0).abs().mean()
         assert errors["average"] < errors["observed"] / 4
         covered += truth.between(table["lower"], table["upper"]).tolist()

@@ -1,10 +1,9 @@
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import notatrandom as nar
-from notatrandom.ratings import _experiment
+from notatrandom.ratings._reports import _experiment
 from notatrandom.ratings._reports._folds import separate, user_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::notatrandom.NotAtRandomWarning")

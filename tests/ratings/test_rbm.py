@@ -29,7 +29,7 @@ def test_the_tilt_is_the_log_odds_against_being_rated():
     model = fit()
     assert (model.selection_, model.anchored_) == ("e-v", True)
     response = np.array([0.1, 0.15, 0.3, 0.5, 0.7])
-    assert np.ptp(model.tilt_ - np.log((1 - response) / response)) < 0.7  # of a range of 3
+    assert np.ptp(model.value_effects_ + np.log((1 - response) / response)) < 0.7  # of a range of 3
 
 
 def test_ignoring_selection_takes_random_ratings_as_ordinary_values():
@@ -38,7 +38,7 @@ def test_ignoring_selection_takes_random_ratings_as_ordinary_values():
     model = fit(selection="ignore")
     expected = nar.ConditionalRBM(4, selection="ignore", random_state=0).fit(pooled)
     assert_array_equal(model.components_, expected.components_)
-    assert not model.tilt_.any()
+    assert not model.value_effects_.any()
 
 
 @pytest.mark.parametrize("n_hidden", [4, 40])
@@ -47,7 +47,7 @@ def test_the_attributes_give_the_predictions_by_free_energy(core, n_hidden):
     history = pd.DataFrame({"user": -1, "item": [0, 5, 9], "rating": [1, 5, 4]})
     inputs = model.intercept_hidden_ + model.components_[:, [0, 5, 9], [0, 4, 3]].sum(axis=1)
     logits = np.logaddexp(0, inputs[:, None, None] + model.components_).sum(axis=0)
-    for given, tilt in (("rated", 0), ("unrated", model.tilt_)):
+    for given, tilt in (("rated", 0), ("unrated", -model.value_effects_)):
         assert_allclose(
             model.predict_proba(-1, range(40), given=given, history=history),
             softmax(logits + model.intercept_visible_ + tilt, axis=1),

@@ -1,6 +1,6 @@
 """The stored cells of a users x items table, as the core reads them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,8 +40,11 @@ class Cells:
 
     def hiding(self, hidden: np.ndarray) -> "Cells":
         """These cells, with those that the mask `hidden` marks withheld."""
-        codes = np.where(hidden, np.uint8(WITHHELD), self.codes)
-        return Cells(self.offsets, self.items, codes, self.n_items, self.n_levels)
+        return replace(self, codes=np.where(hidden, np.uint8(WITHHELD), self.codes))
+
+    def as_chosen(self) -> "Cells":
+        """These cells, with the random ratings as ordinary ones."""
+        return replace(self, codes=self.codes % RANDOM) if self.code_counts[RANDOM:].any() else self
 
     def where(self, keep: np.ndarray) -> "Cells":
         """The cells that the mask `keep` marks, in the same rows."""

@@ -6,8 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from .cells import RANDOM, Cells
+from .checks import require_memory
 from .native import core
 
+_MAX_SLOTS = 2**31 - 2  # the core numbers them in 32 bits
 _LEAN = 0.5  # the spread of the groups' prior means, in standard deviations of a rating
 
 
@@ -43,6 +45,7 @@ class Tally:
     @classmethod
     def of(cls, cells: Cells, level_offsets: np.ndarray | None = None) -> "Tally":
         if level_offsets is None:
+            _check_catalogue(cells.n_items, cells.n_levels)
             level_offsets = even_levels(cells.n_items, cells.n_levels)
         chosen, random, withheld = core().mixture.tally(cells.native(), level_offsets)
         asked = np.flatnonzero(cells.codes >= RANDOM) if random.any() else np.empty(0, int)
@@ -102,6 +105,15 @@ class Tally:
     def anchored_response(self) -> np.ndarray:
         """CPT-v+: P(r = 1 | v) by Bayes' rule."""
         return self.response_rate() * self.chosen_shares() / self.overall_shares()
+
+
+def _check_catalogue(n_items: int, n_levels: int) -> None:
+    task, cure = f"{n_items:,} items on {n_levels} levels", "Drop rare items, or bin the ratings."
+    if n_items * (n_levels + 1) > _MAX_SLOTS:
+        raise ValueError(
+            f"{task} are too many: items x (levels + 1) is at most {_MAX_SLOTS:,}. {cure}"
+        )
+    require_memory(64 * n_items * n_levels, task, cure)
 
 
 def _smoothed(counts: np.ndarray) -> np.ndarray:

@@ -10,7 +10,20 @@ from ._axes import given_or_new
 
 
 def selection_effect(table: pd.DataFrame, *, ax: Any = None) -> Any:
-    """The histograms of chosen and random ratings, with the difference of their means."""
+    """Plot the histograms of chosen and random ratings, with the difference of their means.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `notatrandom.selection_effect`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    _check_table(table, "selection_effect", "difference")
     ax = given_or_new(ax)
     mean, shares = table.iloc[0], table.iloc[1:]
     places = np.arange(len(shares))
@@ -28,7 +41,22 @@ def selection_effect(table: pd.DataFrame, *, ax: Any = None) -> Any:
 
 
 def item_averages(table: pd.DataFrame, *, n: int = 25, ax: Any = None) -> Any:
-    """The `n` best items' averages with their intervals, beside the averages that were observed."""
+    """Plot the best items' averages with their intervals, beside the observed averages.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `notatrandom.item_averages`.
+    n : int
+        How many items.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    _check_table(table, "item_averages", "observed")
     best = table.nlargest(check_integer("n", n), "average")
     ax = given_or_new(ax, figsize=(6.4, 1.5 + 0.2 * len(best)))
     places = -np.arange(len(best))
@@ -44,7 +72,23 @@ def item_averages(table: pd.DataFrame, *, n: int = 25, ax: Any = None) -> Any:
 def selection_sensitivity(
     table: pd.DataFrame, *, show: str = "average", n: int = 10, ax: Any = None
 ) -> Any:
-    """The "average" or "rank" of the `n` items that rank best at some assumed effect."""
+    """Plot how the leading items move as the assumed selection effect grows.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `notatrandom.selection_sensitivity`.
+    show : {"average", "rank"}
+    n : int
+        How many items: those that rank best at some assumed effect.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    _check_table(table, "selection_sensitivity", "odds_ratio")
     check_choice("show", show, ("average", "rank"))
     ax = given_or_new(ax)
     leaders = table.groupby("item")["rank"].min().nsmallest(check_integer("n", n)).index
@@ -58,3 +102,8 @@ def selection_sensitivity(
     ax.yaxis.set_inverted(show == "rank")
     ax.legend(title="item", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
+
+
+def _check_table(table: Any, source: str, column: str) -> None:
+    if not isinstance(table, pd.DataFrame) or column not in table:
+        raise TypeError(f"This plots the frame that notatrandom.{source} returns. Call that first.")

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from .._base.checks import check_integer
+from .._base.loop import Run
 from .._base.warnings import ConvergenceWarning, warn
 
 LARGEST_R_HAT = 1.2
@@ -33,6 +34,12 @@ def check_sweeps(n_sweeps: Any, burn_in: Any, burn_in_share: float = 0.5) -> tup
             "Raise n_sweeps, which counts the burn-in too."
         )
     return total, discarded
+
+
+def sweeps_run(run: Run[Any], burn_in: int) -> tuple[int, int]:
+    """The sweeps that ran and their burn-in, which is half if a callback ended them within it."""
+    n_sweeps = len(run.trace)
+    return n_sweeps, burn_in if burn_in < n_sweeps else n_sweeps // 2
 
 
 def r_hat(draws: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ _LEAST_WEIGHT = 0.05
 
 @savable("RatingEnsemble")
 class RatingEnsemble(FeaturesModel):
-    """Fits several rating models, and averages their predictions with weights that it learns.
+    """A blend of several rating models, with weights that it learns.
 
     The weights maximise the log score of cross-fitted predictions: of the random ratings if there
     are some, and otherwise of held-out chosen ratings, with a warning that those cannot judge
@@ -81,7 +82,17 @@ class RatingEnsemble(FeaturesModel):
         self.n_jobs = n_jobs
 
     def set_params(self, **settings: Any) -> Self:
-        """Change settings. A new `n_jobs` also reaches the models that are already fitted."""
+        """Change settings. A new `n_jobs` also reaches the models that are already fitted.
+
+        Parameters
+        ----------
+        **settings
+            Arguments of the constructor.
+
+        Returns
+        -------
+        self
+        """
         super().set_params(**settings)
         if "n_jobs" in settings:
             for model in getattr(self, "models_", {}).values():
@@ -119,7 +130,8 @@ class RatingEnsemble(FeaturesModel):
             self.weights_ = pd.Series(
                 stacking_weights(likelihoods), list(candidates), name="weight"
             )
-            self.log_scores_ = pd.DataFrame(np.log(likelihoods), list(candidates)).mean(axis=1)
+            logs = pd.DataFrame(np.log(likelihoods), list(candidates))
+            self.log_scores_ = logs.mean(axis=1).rename("log_score")
             self.models_ = {}
             for name, model in candidates.items():
                 bar.set_postfix_str(name)
@@ -149,11 +161,14 @@ class RatingEnsemble(FeaturesModel):
             blend += weight * model._probabilities(own, rows, items, given)
         return blend
 
+    @property
+    def _models_response(self) -> bool:
+        return any(model._models_response for model in self.models_.values())
+
     def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        raise ValueError(
-            "A RatingEnsemble blends ratings, and does not model which pairs get rated. Ask a "
-            "mixture in its models_, or fit a MultinomialMixture with random_ratings."
-        )
+        members = [member for member in self._members(audience) if member[1]._models_response]
+        responses = [model._responses(own, rows, items) for _, model, own in members]
+        return np.average(responses, axis=0, weights=[weight for weight, _, _ in members])
 
     def _for_file(self) -> Self:
         ensemble = super()._for_file()
@@ -224,7 +239,9 @@ def _held_out(model: RatingModel, training: Training, test: Cells) -> np.ndarray
         warnings.simplefilter("ignore", NotAtRandomWarning)
         model = _fitted(model, training)
     given = "unrated" if training.has_random else "rated"
-    probabilities = model._probabilities(model._trained, test.users(), test.items, given)
+    compute = partial(model._probabilities, given=given)
+    pairs = test.users(), test.items
+    probabilities = model._in_blocks(compute, model._trained, *pairs, (test.n_levels,))
     return np.maximum(probabilities[np.arange(len(test.codes)), test.codes % RANDOM], 1e-300)
 
 

@@ -24,10 +24,14 @@ class FeaturesModel(RatingModel):
         Parameters
         ----------
         train, y, random_ratings, withheld
-            As for every rating model, such as `MultinomialMixture`.
+            As in `MultinomialMixture.fit`.
         user_features, item_features : frame or array, optional
             Numbers and categories, which may have gaps. A frame is matched by its column "user"
             or "item", or else by its index. An array has a row for each id, in sorted order.
+
+        Returns
+        -------
+        self
         """
         refuse_y(y)
         with self._fitting():

@@ -1,111 +1,30 @@
-"""What every rating model shares: the public methods, on a few that each family supplies."""
+"""The public methods of every rating model."""
 
-import copy
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 
 from .._base.atomic import PathLike
-from .._base.cells import Cells
 from .._base.checks import check_choice, check_integer, require_memory
 from .._base.model import Model
-from .._base.native import core
-from .._base.warnings import SelectionWarning, warn
 from ._data import Ratings
-from ._data._column import Column
-from ._data._ids import Ids, checked_ids
-from ._data._scale import Scale
-from ._data._training import Training, as_pairs, as_ratings, known_only
+from ._data._column import Column, read_only
+from ._data._ids import checked_ids
+from ._data._training import as_pairs, as_ratings, known_only
 from ._eligible import barring, candidate_items
-from ._request import Audience, Request
-from ._scores import STATISTICS, summarise
+from ._family import Family, PairFunction
+from ._request import Request
+from ._scores import STATISTICS, log_score
 
 GIVEN = ("unrated", "rated", "any")
-_PAIRS_PER_BLOCK = 2**18  # bounds the memory of a call, and the wait for Ctrl-C
 
 
-class RatingModel(Model, ABC):
-    """A family supplies `_learn`, `_fold_in` and `_probabilities`.
-
-    Rows and items reach it as int32 positions, and an item of -1 is one that it has never seen.
-    """
-
-    selection_: str
-    _users: Ids
-    _items: Ids
-    _scale: Scale
-    _cells: Cells
-    _user_states: Any
-
-    @abstractmethod
-    def _learn(self, training: Training) -> Any:
-        """Set the fitted attributes, `selection_` too, and return the training users' states."""
-
-    @abstractmethod
-    def _fold_in(self, cells: Cells, complete: bool) -> Any:
-        """The states of users with these cells. Each depends on that user's own cells alone."""
-
-    @abstractmethod
-    def _probabilities(
-        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
-    ) -> np.ndarray:
-        """P(level) for each pair, as (pairs, levels)."""
-
-    def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """P(rated) for each pair, in a family that models it."""
-        raise ValueError(
-            f"This {type(self).__name__} does not model which pairs get rated "
-            f"(selection_={self.selection_!r}). Fit one that does, such as a MultinomialMixture "
-            "with random_ratings."
-        )
-
-    def _top_items(
-        self, audience: Audience, rows: np.ndarray, candidates: np.ndarray, barred: Cells, n: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The best n of the ascending `candidates` for each row, and their mean ratings.
-
-        `barred` has a row for each of `rows`. A short list ends in items of -1.
-        """
-        size = max(1, _PAIRS_PER_BLOCK // len(candidates))
-        lists = []
-        for first in range(0, len(rows), size):
-            block = np.arange(first, min(first + size, len(rows)))
-            means = self._means(audience, rows[block], np.tile(candidates, (len(block), 1)))
-            lists.append(
-                core().ratings.rank_scores(
-                    means, barred.native(), block, candidates, n, self._threads
-                )
-            )
-        return np.concatenate([top for top, _ in lists]), np.concatenate(
-            [mean for _, mean in lists]
-        )
-
-    def _means(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Predicted means for a table of unrated items, with one line for each of `rows`."""
-        pairs = np.repeat(rows, items.shape[1]), items.ravel()
-        probabilities = self._probabilities(audience, *pairs, "unrated")
-        return summarise(probabilities, self.scale_, "mean").reshape(items.shape)
-
-    def _rescored(
-        self, audience: Audience, rows: np.ndarray, top: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Short lists that were ranked in single precision, scored and sorted as by `predict`."""
-        means = np.where(top < 0, -np.inf, self._means(audience, rows, np.maximum(top, 0)))
-        order = np.argsort(-means, axis=1, kind="stable")
-        return np.take_along_axis(top, order, axis=1), np.take_along_axis(means, order, axis=1)
-
-    def _forget_users(self) -> None:
-        """Drop all data on users from this shallow copy. Extend it if a family keeps more."""
-        self._users = Ids(self._users.values[:0].copy(), "user")
-        self._cells = Cells.none(0, len(self._items), len(self._scale))
-        self._user_states = self._fold_in(self._cells, True)
+class RatingModel(Family):
+    """Takes the user's own ids and frames, and hands a family rows and positions."""
 
     def fit(
         self, train: Any, y: None = None, *, random_ratings: Any = None, withheld: Any = None
@@ -124,72 +43,39 @@ class RatingModel(Model, ABC):
             A pair that the user also chose counts as chosen.
         withheld : Ratings, or a frame with the columns user and item, optional
             Pairs that were rated, whose values are hidden. `Ratings.split` marks its own.
+
+        Returns
+        -------
+        self
         """
         refuse_y(y)
         with self._fitting():
             self._fit(train, random_ratings, withheld)
         return self
 
-    def _fit(self, train: Any, random_ratings: Any, withheld: Any) -> None:
-        self._fit_training(Training.gather(train, random_ratings, withheld))
-
-    def _fit_training(self, training: Training) -> None:
-        self._user_states = self._learn(training)
-        self._users, self._items, self._scale = training.users, training.items, training.scale
-        self._cells = training.cells
-
-    def _seeded_copy(self, seed: int, n_jobs: int | None) -> Self:
-        """An unfitted copy, with these in place of its own settings where those are None."""
-        model = clone(self)
-        for setting, value in (("random_state", seed), ("n_jobs", n_jobs)):
-            if getattr(model, setting) is None:
-                setattr(model, setting, value)
-        return model
-
-    def _choose_selection(self, setting: str, models: Collection[str], anchored: bool) -> str:
-        """Resolve "auto" to the first of `models` if there are random ratings, or else warn."""
-        if check_choice("selection", setting, ["auto", "ignore", *models]) != "auto":
-            return setting
-        if anchored:
-            return next(iter(models))
-        warn(
-            "With no random_ratings to anchor a model of selection, it was ignored: predictions "
-            "for unrated items will be as favourable as the ratings that users chose to give. "
-            'Pass random_ratings, or selection="ignore" to accept this.',
-            SelectionWarning,
-        )
-        return "ignore"
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_cells" in vars(self)
-
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
     @property
     def users_(self) -> np.ndarray:
         """The training users' ids, sorted."""
         self._require_fit()
-        return self._users.values
+        return read_only(self._users.values)
 
     @property
     def items_(self) -> np.ndarray:
         """The training items' ids, sorted."""
         self._require_fit()
-        return self._items.values
+        return read_only(self._items.values)
 
     @property
     def scale_(self) -> np.ndarray:
         """The rating that each column of `predict_proba` stands for. Words count as 1..V."""
         self._require_fit()
-        return self._scale.values
+        return read_only(self._scale.values)
 
     @property
     def scale_labels_(self) -> np.ndarray:
         """The scale as it was given: the words, or the same numbers as `scale_`."""
         self._require_fit()
-        return self._scale.labels
+        return read_only(self._scale.labels)
 
     def predict_proba(
         self,
@@ -200,7 +86,7 @@ class RatingModel(Model, ABC):
         history: Any = None,
         history_complete: bool = False,
     ) -> np.ndarray:
-        """The distribution of each pair's rating, as (pairs, levels) in the order of `scale_`.
+        """Predict the distribution of each pair's rating.
 
         Parameters
         ----------
@@ -214,15 +100,15 @@ class RatingModel(Model, ABC):
         history_complete : bool
             Whether `history` lists all that its users chose to rate, so that the unlisted items
             are evidence too.
+
+        Returns
+        -------
+        ndarray (pairs, levels)
+            The columns are in the order of `scale_`.
         """
-        check_choice("given", given, GIVEN)
-        return self._for_pairs(
-            lambda group, rows, columns: self._probabilities(group, rows, columns, given),
-            (len(self.scale_),),
-            users,
-            items,
-            self._request(history, history_complete),
-        )
+        compute = partial(self._probabilities, given=check_choice("given", given, GIVEN))
+        request = self._request(history, history_complete)
+        return self._for_pairs(compute, users, items, request, (len(self._scale),))
 
     def predict(
         self,
@@ -234,31 +120,77 @@ class RatingModel(Model, ABC):
         history: Any = None,
         history_complete: bool = False,
     ) -> np.ndarray:
-        """The "mean", "median" or "mode" of each pair's rating. See `predict_proba`."""
-        check_choice("given", given, GIVEN)
-        check_choice("statistic", statistic, STATISTICS)
-        return self._for_pairs(
-            lambda group, rows, columns: summarise(
-                self._probabilities(group, rows, columns, given), self.scale_, statistic
-            ),
-            (),
-            users,
-            items,
-            self._request(history, history_complete),
+        """Predict each pair's rating.
+
+        Parameters
+        ----------
+        users, items, given, history, history_complete
+            As in `predict_proba`.
+        statistic : {"mean", "median", "mode"}
+            The mean has the least squared error, and the median the least absolute error.
+
+        Returns
+        -------
+        ndarray (pairs,)
+            On the numbers of `scale_`.
+        """
+        compute = partial(
+            self._statistic,
+            statistic=check_choice("statistic", statistic, STATISTICS),
+            given=check_choice("given", given, GIVEN),
         )
+        return self._for_pairs(compute, users, items, self._request(history, history_complete))
 
     def predict_response(
         self, users: Any, items: Any, *, history: Any = None, history_complete: bool = False
     ) -> np.ndarray:
-        """The chance that each pair gets rated, where that is modelled. See `predict_proba`."""
-        request = self._request(history, history_complete)
-        return self._for_pairs(self._responses, (), users, items, request)
+        """Predict the chance that each pair gets rated. A model that ignores selection cannot.
 
-    def score(self, test: Any, y: None = None, *, given: str = "unrated") -> float:
-        """The mean log probability of the ratings in `test`. Higher is better."""
+        Parameters
+        ----------
+        users, items, history, history_complete
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray (pairs,)
+        """
+        request = self._request(history, history_complete)
+        if not self._models_response:
+            raise ValueError(
+                f"This {type(self).__name__} ignores selection, so it does not model which pairs "
+                'get rated. Fit it with random_ratings, and with no selection="ignore".'
+            )
+        return self._for_pairs(self._responses, users, items, request)
+
+    def score(
+        self,
+        test: Any,
+        y: None = None,
+        *,
+        given: str = "unrated",
+        history: Any = None,
+        history_complete: bool = False,
+    ) -> float:
+        """Score the model by the mean log probability of some ratings. Higher is better.
+
+        Parameters
+        ----------
+        test : Ratings, or a frame with the columns user, item and rating
+        y : None
+            The ratings are in `test`, so a `y` is refused.
+        given, history, history_complete
+            As in `predict_proba`. Pass `given="rated"` for held-out ratings that users chose.
+
+        Returns
+        -------
+        float
+        """
         refuse_y(y)
-        ratings, probabilities = self._predict_ratings(test, given=given)
-        return float(np.log(probabilities[np.arange(len(ratings)), ratings._cells.codes]).mean())
+        ratings, probabilities = self._predict_ratings(
+            test, given=given, history=history, history_complete=history_complete
+        )
+        return log_score(probabilities, ratings._cells.codes)
 
     def _predict_ratings(self, test: Any, **options: Any) -> tuple[Ratings, np.ndarray]:
         """`test` on this model's scale, and the probabilities for its cells."""
@@ -279,7 +211,7 @@ class RatingModel(Model, ABC):
         history: Any = None,
         history_complete: bool = False,
     ) -> pd.DataFrame:
-        """Each user's best items among those that they have not rated.
+        """List each user's best items among those that they have not rated.
 
         Parameters
         ----------
@@ -304,7 +236,7 @@ class RatingModel(Model, ABC):
         column = Column.of(users)
         ids = checked_ids(column, "user")
         column = Column(ids, np.arange(len(ids)))  # each user once
-        by_pair = isinstance(exclude, Ratings | dict) or hasattr(exclude, "columns")
+        by_pair = isinstance(exclude, Ratings | dict) or hasattr(type(exclude), "columns")
         candidates = candidate_items(self._items, request, items, None if by_pair else exclude)
         n = min(n, len(candidates))
         require_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} users", "Ask for fewer.")
@@ -335,20 +267,15 @@ class RatingModel(Model, ABC):
     def save(self, path: PathLike, *, keep_users: bool = True) -> None:
         """Write the fitted model to one file, which `notatrandom.load` reads.
 
-        With `keep_users=False` the file holds no user's id, ratings or tastes, and the loaded
-        model predicts through `history=`. A `callback` is not saved.
+        Parameters
+        ----------
+        path : str or path
+        keep_users : bool
+            If false the file holds no user's id, ratings or tastes, and the loaded model predicts
+            through `history=`. A `callback` is never saved.
         """
         self._require_fit()
         Model.save(self if keep_users else self._without_users(), path)
-
-    def _without_users(self) -> Self:
-        anonymous = copy.copy(self)
-        anonymous._forget_users()
-        return anonymous
-
-    @cached_property
-    def _trained(self) -> Audience:
-        return Audience(self._cells, self._user_states, complete=True)
 
     def _request(self, history: Any, complete: bool) -> Request:
         self._require_fit()
@@ -357,23 +284,20 @@ class RatingModel(Model, ABC):
 
     def _for_pairs(
         self,
-        compute: Callable[[Audience, np.ndarray, np.ndarray], np.ndarray],
-        shape: tuple[int, ...],
+        compute: PairFunction,
         users: Any,
         items: Any,
         request: Request,
+        shape: tuple[int, ...] = (),
     ) -> np.ndarray:
-        user_column, item_column = _paired(Column.of(users), Column.of(items))
+        user_column, item_column = _paired(users, items)
         n_pairs = len(user_column.numbers)
-        require_memory(8 * n_pairs * math.prod(shape), f"{n_pairs:,} pairs", "Predict in batches.")
+        n_bytes = n_pairs * (16 * math.prod(shape) + 32)
+        require_memory(n_bytes, f"{n_pairs:,} pairs", "Predict in batches.")
         columns = request.find_items(item_column, "were treated as typical items")
         results = np.empty((n_pairs, *shape))
         for audience, positions, rows in request.audiences(user_column):
-            for first in range(0, len(rows), _PAIRS_PER_BLOCK):
-                block = slice(first, first + _PAIRS_PER_BLOCK)
-                results[positions[block]] = compute(
-                    audience, rows[block], columns[positions[block]]
-                )
+            results[positions] = self._in_blocks(compute, audience, rows, columns[positions], shape)
         request.warn()
         return results
 
@@ -402,7 +326,10 @@ def refuse_y(y: Any) -> None:
         )
 
 
-def _paired(users: Column, items: Column) -> tuple[Column, Column]:
+def _paired(user_ids: Any, item_ids: Any) -> tuple[Column, Column]:
+    if isinstance(user_ids, set | frozenset) or isinstance(item_ids, set | frozenset):
+        raise TypeError("A set has no order to match the predictions with. Pass a list of ids.")
+    users, items = Column.of(user_ids), Column.of(item_ids)
     sizes = len(users.numbers), len(items.numbers)
     if sizes[0] == sizes[1]:
         return users, items

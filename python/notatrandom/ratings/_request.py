@@ -1,6 +1,6 @@
 """From the ids in a call to rows of a model: training users, folded-in users and strangers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,18 +13,40 @@ from ._data._column import Column
 from ._data._ids import Ids, checked_ids
 from ._data._training import cells_on
 
+_USER_COST = 100  # of inferring a new user, in pairs, beside one for each of their ratings
+
 
 @dataclass(frozen=True)
 class Audience:
     """Users whose predictions are made together.
 
     `states` is what the model inferred about them from `cells`. If `complete`, an item with no
-    cell is one that the user chose not to rate; otherwise it is no evidence.
+    cell is one that the user chose not to rate; otherwise it is no evidence. Users who are
+    not those of the fit, `is_new`, may be inferred again in each call that names them.
     """
 
     cells: Cells
     states: Any
     complete: bool
+    is_new: bool = True
+
+    def blocks(self, rows: np.ndarray, size: int) -> Sequence[slice | np.ndarray]:
+        """The places in `rows`, in blocks that each cost about as much as `size` pairs."""
+        if not self.is_new or is_one_user(rows):
+            return [slice(first, first + size) for first in range(0, len(rows), size)]
+        # A new user's pairs go together, and the first of them pays for the history.
+        order = np.argsort(rows, kind="stable")
+        users, offsets = rows[order], self.cells.offsets
+        first_pairs = np.flatnonzero(np.diff(users, prepend=-1))
+        costs = np.ones(len(rows), np.int64)
+        costs[first_pairs] += (
+            _USER_COST + offsets[users[first_pairs] + 1] - offsets[users[first_pairs]]
+        )
+        return np.split(order, 1 + np.flatnonzero(np.diff(costs.cumsum() // size)))
+
+
+def is_one_user(rows: np.ndarray) -> bool:
+    return bool((rows == rows[:1]).all())
 
 
 class Request:

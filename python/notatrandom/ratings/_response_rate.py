@@ -1,12 +1,14 @@
 """A pair's chance of being rated, from how active its user is and how popular its item."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from .._base.cells import RANDOM
 from .._base.codec import savable
 from .._base.tally import Tally
+from ._model import RatingModel
 from ._request import Audience
 
 
@@ -37,18 +39,19 @@ class ResponseRate:
             odds *= _odds(n_chosen, cells.n_items, self.overall)[places] / self.item_odds[-1]
         return odds / (1 + odds)
 
-    def mix(
-        self,
-        audience: Audience,
-        rows: np.ndarray,
-        items: np.ndarray,
-        *,
-        rated: np.ndarray,
-        unrated: np.ndarray,
-    ) -> np.ndarray:
-        """P(level) for pairs that may or may not be rated, from the two (pairs, levels) tables."""
-        rate = self.of_pairs(audience, rows, items)[:, None]
-        return rate * rated + (1 - rate) * unrated
+
+class RateModel(RatingModel):
+    """A model of ratings given that they are rated or not, with a `ResponseRate` for which."""
+
+    _response_rate: ResponseRate | None  # None if selection is ignored
+
+    def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return cast(ResponseRate, self._response_rate).of_pairs(audience, rows, items)
+
+
+def mixed(responses: np.ndarray, *, rated: np.ndarray, unrated: np.ndarray) -> np.ndarray:
+    """P(level) for pairs that may or may not be rated, from the two (pairs, levels) tables."""
+    return responses[:, None] * rated + (1 - responses[:, None]) * unrated
 
 
 def _odds(n_rated: np.ndarray, n_cells: int, overall: float) -> np.ndarray:

@@ -23,15 +23,18 @@ def score_pairs(
     truth = scale[levels]
     means = summarise(probabilities, scale, "mean")
     mae = np.abs(summarise(probabilities, scale, "median") - truth).mean()
-    with np.errstate(divide="ignore"):
-        log_score = np.log(probabilities[np.arange(len(levels)), levels]).mean()
     return {
         "mae": float(mae),
         "mse": float(np.mean((means - truth) ** 2)),
         "nmae": float(mae / np.abs(np.subtract.outer(scale, scale)).mean()),
         "ndcg": ndcg(means, 2.0 ** (levels + 1.0) - 1, users),
-        "log_score": float(log_score),
+        "log_score": log_score(probabilities, levels),
     }
+
+
+def log_score(probabilities: np.ndarray, levels: np.ndarray) -> float:
+    with np.errstate(divide="ignore"):
+        return float(np.log(probabilities[np.arange(len(levels)), levels]).mean())
 
 
 def ndcg(scores: np.ndarray, gains: np.ndarray, users: np.ndarray) -> float:

@@ -9,6 +9,7 @@ from .._base.checks import Seed, check_integer, check_number, draw_seed, require
 from ._data import Ratings
 
 _CELLS_PER_BLOCK = 2**20
+_MOST_CELLS = 10**10
 
 
 def simulate_ratings(
@@ -22,7 +23,7 @@ def simulate_ratings(
     random_per_user: int = 10,
     random_state: Seed = None,
 ) -> tuple[Ratings, Ratings]:
-    """Simulate users who rate what they like: `(chosen, random)` ratings.
+    """Simulate users who rate what they like.
 
     Users fall into groups with tastes of their own. Each has an opinion of every item, from 1 to V,
     and all V are about equally common.
@@ -42,6 +43,11 @@ def simulate_ratings(
     random_per_user : int
         Each user is also asked about this many of the items that they did not choose.
     random_state : int, Generator, RandomState or None
+
+    Returns
+    -------
+    chosen, random : Ratings
+        The ratings that users chose to give, and those that they were asked for.
     """
     n_users, n_items = check_integer("n_users", n_users), check_integer("n_items", n_items)
     n_asked = min(check_integer("random_per_user", random_per_user, minimum=0), n_items)
@@ -51,11 +57,20 @@ def simulate_ratings(
         raise ValueError(
             "response_probabilities must give a chance from 0 to 1 for each of two or more values."
         )
+    n_groups = check_integer("n_components", n_components)
+    if n_users * n_items > _MOST_CELLS:
+        raise ValueError(
+            f"Every opinion is drawn, rated or not, so n_users x n_items is at most "
+            f"{_MOST_CELLS:,}, not {n_users * n_items:,}. Lower one of them."
+        )
     n_ratings = n_users * (n_items * mu.mean() + n_asked)
-    require_memory(64 * n_ratings, f"{n_ratings:,.0f} ratings", "Lower n_users or n_items.")
+    require_memory(
+        96 * (n_ratings + n_users + n_items) + 16 * n_groups * (n_items + 1),
+        f"{n_ratings:,.0f} ratings by {n_groups:,} groups",
+        "Lower n_users, n_items or n_components.",
+    )
 
     rng = np.random.default_rng(draw_seed(random_state))
-    n_groups = check_integer("n_components", n_components)
     quality, generosity = rng.normal(0, 0.6, n_items), rng.normal(0, 0.3, (n_groups, 1))
     tastes = quality + generosity + rng.normal(0, 0.75, (n_groups, n_items))
     cuts = ndtri(np.arange(1, len(mu)) / len(mu)) * np.hypot(1, noise) + tastes.mean()

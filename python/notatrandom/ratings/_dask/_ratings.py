@@ -10,9 +10,10 @@ import numpy as np
 from ..._base.checks import check_choice, check_integer
 from ..._base.cluster import current_workers, partitions_of
 from ..._base.frames import is_dask
-from .._data._column import Column
+from .._data._column import Column, read_only
+from .._data._frame import check_columns
 from .._data._ids import Ids
-from .._data._ratings import POLICIES, check_columns, warn_of_missing
+from .._data._ratings import POLICIES, warn_of_missing
 from .._data._scale import Scale
 from .._data._training import no_ratings
 from ._shuffle import RatingSample, Shard, join, pooled_ids, scale_of, split
@@ -44,6 +45,8 @@ class DaskRatings:
         The ids, sorted.
     scale : ndarray
         The levels, as numbers.
+    scale_labels : ndarray
+        The scale as it was given: the words, or the same numbers.
     n_users, n_items : int
         `len(ratings)` is the number of ratings.
     """
@@ -109,11 +112,15 @@ class DaskRatings:
 
     @property
     def items(self) -> np.ndarray:
-        return self._items.values
+        return read_only(self._items.values)
 
     @property
     def scale(self) -> np.ndarray:
-        return self._scale.values
+        return read_only(self._scale.values)
+
+    @property
+    def scale_labels(self) -> np.ndarray:
+        return read_only(self._scale.labels)
 
     @property
     def n_items(self) -> int:

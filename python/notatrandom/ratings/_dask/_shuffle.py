@@ -9,7 +9,7 @@ import pandas as pd
 from ..._base.cluster import Held
 from .._data._column import Column, plain
 from .._data._ids import Ids, uniform_ids
-from .._data._ratings import Ratings, assemble, code_axis
+from .._data._ratings import Ratings, assemble, code_axis, conflict_error
 from .._data._scale import Scale
 
 _MOST_VALUES = 10_000  # far more than any scale has
@@ -111,12 +111,9 @@ def join(pieces: list[Piece], scale: Scale, duplicates: str) -> Shard:
     cells, conflict = assemble(rows, columns, levels, shape, duplicates)
     if conflict:
         given = pd.unique(levels[(rows == conflict[0]) & (columns == conflict[1]) & (levels >= 0)])
-        first, second = scale.labels[given[:2]].tolist()
-        raise ValueError(
-            f"User {plain(users.values[conflict[0]])!r} rated item "
-            f"{plain(items.values[conflict[1]])!r} twice: {first!r} and {second!r}. "
-            'Pass duplicates="first" or duplicates="last" to DaskRatings to keep one.'
-        )
+        shown = [repr(label) for label in scale.labels[given[:2]].tolist()]
+        user, item = users.values[conflict[0]], items.values[conflict[1]]
+        raise conflict_error(user, item, shown, "DaskRatings")
     return Shard(Ratings._of(users, items, scale, cells))
 
 

@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._base.checks import require_memory
 from ..._base.native import core, thread_count
+
+MAX_IDS = 2**31 - 2  # positions are 32-bit, and an unknown id takes one more
+_BYTES_PER_ID = 80  # while a population is being coded
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,31 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view to hand out: sorting or shuffling ids in place would silently scramble a model."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def check_id_count(count: int, what: str) -> None:
+    """For ids that take no memory yet, as in a range or the shape of a sparse matrix."""
+    if count > MAX_IDS:
+        raise ValueError(f"{count:,} {what} are more than the limit of {MAX_IDS:,}. List fewer.")
+    require_memory(_BYTES_PER_ID * count, f"{count:,} {what}", "List fewer.")
+
+
 def _one_dimensional(values: Any) -> Any:
+    if isinstance(values, range | pd.RangeIndex):
+        check_id_count((values.stop - values.start) // values.step, "ids")
     if isinstance(values, pd.Series | pd.Index):
         return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return values
     if isinstance(values, range):
-        return np.arange(values.start, values.stop, values.step)
+        if max(abs(values.start), abs(values.stop)) < 2**62:
+            return np.arange(values.start, values.stop, values.step)
+        return np.array(values, object)  # arange could turn to floats
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     elif hasattr(values, "null_count") and hasattr(values, "to_list") and values.null_count():

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ..._base.cells import WITHHELD, Cells
 from ..._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
-from ..._base.frames import refuse_dask
 from ..._base.native import core, thread_count
 from ..._base.warnings import DataWarning, warn
 from .._errors import ConflictError
-from ._column import Column, plain
+from ._column import Column, plain, read_only
+from ._frame import frame_columns, ordered_levels
 from ._ids import Ids, checked_ids
+from ._matrix import matrix_columns
 from ._scale import Scale
 
 POLICIES = ("error", "first", "last")
@@ -44,6 +44,8 @@ class Ratings:
         The ids, sorted.
     scale : ndarray
         The levels, as numbers.
+    scale_labels : ndarray
+        The scale as it was given: the words, or the same numbers.
     n_users, n_items, n_withheld : int
         `len(ratings)` is the number of ratings.
     """
@@ -55,16 +57,20 @@ class Ratings:
         user: Hashable = "user",
         item: Hashable = "item",
         rating: Hashable = "rating",
-        scale: Iterable[Any] | Scale | None = None,
+        scale: Iterable[Any] | None = None,
         users: Iterable[Any] | None = None,
         items: Iterable[Any] | None = None,
         duplicates: str = "error",
     ) -> None:
         check_choice("duplicates", duplicates, POLICIES)
+        if isinstance(frame, Ratings):
+            raise TypeError(
+                "These are Ratings already. To build them anew, pass their .to_frame()."
+            )
         user_ids, item_ids, values = frame_columns(frame, user=user, item=item, rating=rating)
         column = Column.of(values)
         if scale is None:
-            scale = _ordered_levels(getattr(values, "dtype", None))
+            scale = ordered_levels(getattr(values, "dtype", None))
         self._scale = Scale.inferred(column) if scale is None else Scale.declared(scale)
         table = self._scale.levels_of(column)
         levels = column.take(table)
@@ -80,11 +86,7 @@ class Ratings:
                 f"{plain(self._scale.labels[levels[row]])!r} in {column.row_name(row)}"
                 for row in (first, second)
             ]
-            raise ConflictError(
-                f"User {plain(self.users[conflict[0]])!r} rated item "
-                f"{plain(self.items[conflict[1]])!r} twice: {shown[0]} and {shown[1]}. "
-                'Pass duplicates="first" or duplicates="last" to Ratings to keep one.'
-            )
+            raise conflict_error(self.users[conflict[0]], self.items[conflict[1]], shown, "Ratings")
 
     @classmethod
     def from_matrix(
@@ -96,25 +98,27 @@ class Ratings:
         items: Iterable[Any] | None = None,
         duplicates: str = "error",
     ) -> "Ratings":
-        """Ratings from a users x items array, frame or SciPy sparse matrix.
+        """Make ratings from a users x items array, frame or SciPy sparse matrix.
 
-        A cell that is NaN, masked or not stored is unrated; a stored 0 is a rating. `users` and
-        `items` name the rows and columns, by default with a frame's labels or from 0.
+        Parameters
+        ----------
+        matrix : array, DataFrame or sparse matrix
+            A cell that is NaN, masked or not stored is unrated; a stored 0 is a rating. The DIA and
+            BSR formats pad with zeros, so theirs are ratings only if `scale` has a 0.
+        scale, duplicates
+            As in `Ratings`.
+        users, items : sequences, optional
+            The ids of the rows and of the columns. By default a frame's labels, or 0, 1, 2, ...
+
+        Returns
+        -------
+        Ratings
         """
         if scale is None and isinstance(matrix, pd.DataFrame) and len(set(matrix.dtypes)) == 1:
-            scale = _ordered_levels(matrix.dtypes.iloc[0])
-        rows, columns, values, (row_ids, column_ids) = _matrix_cells(matrix)
-        row_ids = _axis_labels(row_ids, users, "user")
-        column_ids = _axis_labels(column_ids, items, "item")
-        where = pd.MultiIndex(
-            [range(len(row_ids)), range(len(column_ids))], [rows, columns], verify_integrity=False
-        )
-        frame = {
-            "user": row_ids[rows],
-            "item": column_ids[columns],
-            "rating": pd.Series(values, index=where, copy=False),
-        }
-        return cls(frame, scale=scale, users=row_ids, items=column_ids, duplicates=duplicates)
+            scale = ordered_levels(matrix.dtypes.iloc[0])
+        declared = None if scale is None else Scale.declared(scale)
+        frame, users, items = matrix_columns(matrix, declared, users, items)
+        return cls(frame, scale=declared, users=users, items=items, duplicates=duplicates)
 
     @classmethod
     def _of(cls, users: Ids, items: Ids, scale: Scale, cells: Cells) -> "Ratings":
@@ -136,15 +140,19 @@ class Ratings:
 
     @property
     def users(self) -> np.ndarray:
-        return self._users.values
+        return read_only(self._users.values)
 
     @property
     def items(self) -> np.ndarray:
-        return self._items.values
+        return read_only(self._items.values)
 
     @property
     def scale(self) -> np.ndarray:
-        return self._scale.values
+        return read_only(self._scale.values)
+
+    @property
+    def scale_labels(self) -> np.ndarray:
+        return read_only(self._scale.labels)
 
     @property
     def n_users(self) -> int:
@@ -161,6 +169,13 @@ class Ratings:
     def __len__(self) -> int:
         return len(self._cells.codes) - self.n_withheld
 
+    def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
+        # Or NumPy would wrap this in an array of one object, and scikit-learn fail obscurely.
+        raise TypeError(
+            "Ratings are not an array. Where rows are needed, as in scikit-learn's "
+            "cross-validation, pass their .to_frame()."
+        )
+
     def __repr__(self) -> str:
         withheld = f" and {self.n_withheld:,} withheld" if self.n_withheld else ""
         return (
@@ -169,7 +184,13 @@ class Ratings:
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """The columns user, item and rating, sorted by user and item."""
+        """List the ratings, without the withheld ones.
+
+        Returns
+        -------
+        DataFrame
+            The columns user, item and rating, sorted by user and item.
+        """
         cells = self._cells.where(self._cells.codes != WITHHELD)
         ratings = self.scale[cells.codes]
         if self._scale.words is not None:
@@ -181,7 +202,7 @@ class Ratings:
     def split(
         self, test_size: float = 0.2, *, per_user: int | None = None, random_state: Seed = None
     ) -> tuple["Ratings", "Ratings"]:
-        """Hold out random ratings: `(train, test)`, both with this scale and population.
+        """Hold out some of the ratings, picked at random.
 
         The training part remembers the held-out cells as withheld: rated, with the value hidden.
 
@@ -191,6 +212,12 @@ class Ratings:
             The share of the ratings to hold out.
         per_user : int, optional
             Hold out this many from each user instead, but leave every user one.
+        random_state : int, Generator, RandomState or None
+
+        Returns
+        -------
+        train, test : Ratings
+            Both have this scale and population.
         """
         known = np.flatnonzero(self._cells.codes != WITHHELD)
         shuffled = np.random.default_rng(draw_seed(random_state)).permutation(known)
@@ -207,6 +234,13 @@ class Ratings:
 
     def _withholding(self, hidden: np.ndarray) -> "Ratings":
         return self._with(self._cells.hiding(hidden))
+
+
+def conflict_error(user: Any, item: Any, ratings: list[str], reader: str) -> ConflictError:
+    return ConflictError(
+        f"User {plain(user)!r} rated item {plain(item)!r} twice: {' and '.join(ratings)}. "
+        f'Pass duplicates="first" or duplicates="last" to {reader} to keep one.'
+    )
 
 
 def warn_of_missing(n_missing: int, n_rows: int) -> None:
@@ -233,43 +267,9 @@ def assemble(
     return Cells(offsets, items[: offsets[-1]], codes[: offsets[-1]], *shape[1:]), conflict
 
 
-def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
-    """The columns that play the roles named in `labels`."""
-    refuse_dask(frame)
-    if isinstance(frame, Ratings):
-        raise TypeError("These are Ratings already. To build them anew, pass their .to_frame().")
-    if not hasattr(frame, "columns") and not isinstance(frame, dict):
-        raise TypeError(
-            f"Expected Ratings, or a frame with the columns {', '.join(labels)}, not "
-            f"{type(frame).__name__}. For a users x items matrix use Ratings.from_matrix, and for "
-            "a file read_ratings."
-        )
-    check_columns(frame, labels)
-    columns = [frame[label] for label in labels.values()]
-    if len({len(column) for column in columns}) > 1:
-        raise ValueError(f"The columns {list(labels.values())} differ in length.")
-    return columns
-
-
-def _column_names(frame: Any) -> list[Hashable]:
-    if hasattr(type(frame), "column_names"):  # an Arrow table's `columns` are the data
-        return list(frame.column_names)
-    return list(getattr(frame, "columns", frame))
-
-
-def check_columns(frame: Any, labels: dict[str, Hashable], reader: str = "Ratings") -> None:
-    present = _column_names(frame)
-    for role, label in labels.items():
-        if present.count(label) != 1:
-            raise ValueError(
-                f"The frame needs exactly one column {label!r}, and has {present[:20]}. "
-                f"Rename it, or name the right one with {reader}(frame, {role}=...)."
-            )
-    if len(set(labels.values())) < len(labels):
-        raise ValueError(f"One column cannot play two roles: {labels}.")
-
-
 def code_axis(values: Any, axis: str, population: Any) -> tuple[Ids, np.ndarray]:
+    if population is not None and not np.iterable(population):
+        raise TypeError(f"{axis}s must list the ids, such as range(100), not {population!r}.")
     column = Column.of(values)
     ids = Ids.of(column if population is None else Column.of(population), axis)
     distinct = checked_ids(column, axis)
@@ -281,50 +281,3 @@ def code_axis(values: Any, axis: str, population: Any) -> tuple[Ids, np.ndarray]
             f"population. Add it or drop its rows.{ids.mismatch_hint(distinct[outside])}"
         )
     return ids, column.take(positions)
-
-
-def _ordered_levels(dtype: Any) -> Any:
-    """The categories of an ordered categorical or a Polars enum, and None for other types."""
-    is_ordered = getattr(dtype, "ordered", type(dtype).__name__ == "Enum")
-    return getattr(dtype, "categories", None) if is_ordered else None
-
-
-def _matrix_cells(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Any]]:
-    """The rows, columns and values of the known cells, and the labels of both axes."""
-    refuse_dask(matrix)
-    labels = matrix.axes if isinstance(matrix, pd.DataFrame) else None
-    if labels and {type(dtype) for dtype in matrix.dtypes} == {pd.SparseDtype}:
-        matrix = _stored_cells(matrix)
-    elif labels is None and hasattr(matrix, "columns"):
-        labels = [range(len(matrix)), _column_names(matrix)]
-    if not sparse.issparse(matrix) and not isinstance(matrix, np.ma.MaskedArray):
-        matrix = np.asarray(matrix)
-    if matrix.ndim != 2:
-        raise ValueError(f"A matrix of ratings must be users x items, not shape {matrix.shape}.")
-    labels = labels or [range(size) for size in matrix.shape]
-    if sparse.issparse(matrix):
-        stored = matrix.tocoo()
-        known = ~pd.isna(stored.data)
-        return stored.row[known], stored.col[known], stored.data[known], labels
-    values = np.ma.getdata(matrix, subok=False)
-    rows, columns = np.nonzero(~(np.ma.getmaskarray(matrix) | pd.isna(values)))
-    return rows, columns, values[rows, columns], labels
-
-
-def _stored_cells(frame: pd.DataFrame) -> Any:
-    """A sparse frame as a COO matrix. Its own `to_coo` can refuse a fill value other than 0."""
-    arrays = [column.array for _, column in frame.items()]
-    rows = np.concatenate([array.sp_index.to_int_index().indices for array in arrays])
-    columns = np.repeat(np.arange(len(arrays)), [array.npoints for array in arrays])
-    values = np.concatenate([array.sp_values for array in arrays])
-    return sparse.coo_array((values, (rows, columns)), shape=frame.shape)
-
-
-def _axis_labels(default: Any, given: Any, axis: str) -> np.ndarray:
-    column = Column.of(default if given is None else given)
-    if not len(default) == len(column.numbers) == len(column.distinct):
-        raise ValueError(
-            f"The matrix has {len(default)} {axis}s, but {len(column.distinct)} distinct ids for "
-            f"them among {len(column.numbers)}. Give each its own id in {axis}s=."
-        )
-    return checked_ids(column, axis)[column.numbers]

@@ -1,5 +1,6 @@
 """The rating scale: which values there are, and the level of each rating."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +69,9 @@ class Scale:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.labels.tolist())
+
     @property
     def labels(self) -> np.ndarray:
         return self.values if self.words is None else self.words
@@ -94,7 +98,7 @@ class Scale:
             row, value = column.first_marked(off_scale)
             raise ValueError(
                 f"The rating {value!r} in {row} is not on the scale {self}. Correct it, or list "
-                "every level in Ratings(..., scale=) for the training data."
+                "every level, not only the ends, in Ratings(..., scale=) for the training data."
             )
         return levels.astype(np.int32)
 

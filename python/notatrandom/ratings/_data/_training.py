@@ -8,8 +8,9 @@ import numpy as np
 from ..._base.cells import RANDOM, WITHHELD, Cells
 from ..._base.warnings import DataWarning, warn
 from ._column import Column
+from ._frame import frame_columns
 from ._ids import Ids
-from ._ratings import Ratings, assemble, frame_columns
+from ._ratings import Ratings, assemble
 from ._scale import Scale
 from ._side_features import side_features
 

@@ -1,6 +1,5 @@
 """`DirichletProcessMixture`: groups of users whose number is learned, by Gibbs sampling."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -16,25 +15,24 @@ from ..._base.checks import (
     require_memory,
 )
 from ..._base.codec import savable
-from ..._base.identification import doubt_about_selection
 from ..._base.loop import Callback, run_steps
 from ..._base.native import core
 from ..._base.tally import Tally, level_leans
-from ..._base.warnings import SelectionWarning, warn
-from .._chains import check_sweeps, summarise_chains, warn_if_chains_disagree
+from .._chains import check_sweeps, summarise_chains, sweeps_run, warn_if_chains_disagree
 from .._data._training import Training
-from .._model import RatingModel
+from .._groups_model import GroupsModel, UnratedMoments, warn_if_unsupported
 from .._request import Audience
-from ._samples import Atoms, Keeper, Sample
+from ._samples import Atoms, Keeper
+from ._sampling import TRACED, Sampling
 
-_TRACED = ("n_clusters", "log_probability", "log_likelihood", "concentration")
 _BYTES_PER_SLOT = 24  # of one cluster in one chain, while its table is being widened
-_WEIGHTS_PER_BLOCK = 2**22
+_BYTES_PER_CLUSTER = 400  # beside its slots
+_MOST_PROPOSALS = 10_000  # in a sweep, which Ctrl-C cannot break into
 _DEFAULT_WORK = 2e8  # ratings visited by one chain
 
 
 @savable("DirichletProcessMixture")
-class DirichletProcessMixture(RatingModel):
+class DirichletProcessMixture(GroupsModel):
     """A mixture of multinomials over ratings with no set number of groups (Marlin 2008).
 
     Predictions average over sweeps of an exact Gibbs sampler with split-merge moves.
@@ -109,7 +107,8 @@ class DirichletProcessMixture(RatingModel):
 
     _atoms: Atoms
     traces_: dict[str, np.ndarray]
-    _shown: int  # the sample that labels_ and profiles_ describe
+    _shown_sample: int  # the one that labels_, weights_ and profiles_ describe
+    _cluster_sizes: np.ndarray  # in that sample
 
     def __init__(
         self,
@@ -157,18 +156,27 @@ class DirichletProcessMixture(RatingModel):
             1e6 * check_number("max_megabytes", self.max_megabytes, strict=True),
             check_integer("n_leans", self.n_leans),
         )
+        self._require_room(training.cells)
         tally = Tally.of(training.cells)
         prior = self._prior(tally)
-        self._sample(self._start_chains(training.cells, tally, prior), n_sweeps, keeper)
-        self.burn_in_ = burn_in if burn_in < self.n_sweeps_ else self.n_sweeps_ // 2  # if cut short
+        sampling = Sampling(self._start_chains(training.cells, tally, prior), keeper, self._threads)
+        run = run_steps(
+            sampling.sweeps(n_sweeps),
+            max_iter=n_sweeps,
+            label="DirichletProcessMixture",
+            verbose=self.verbose,
+            callback=self.callback,
+        )
+        self.n_sweeps_, self.burn_in_ = sweeps_run(run, burn_in)
+        self.traces_, sweeps = sampling.traces(), sampling.kept()
+        del sampling  # the chains' memory is free before the atoms take theirs
 
-        sweeps = keeper.sweeps()
         self._atoms, members = Atoms.of(sweeps, prior)
         self.n_samples_ = members.shape[1]
-        self._shown = int(self.traces_["log_probability"][:, -1].argmax())
-        self._sizes = np.bincount(sweeps[-1][self._shown].labels)
-        self._items, self._scale = training.items, training.scale
-        self._diagnose(tally, len(training.cells.codes))
+        self.concentration_ = float(self._settled("concentration").mean())
+        self._shown_sample = int(self.traces_["log_probability"][:, -1].argmax())
+        self._cluster_sizes = np.bincount(sweeps[-1][self._shown_sample].labels)
+        self._diagnose(tally, training)
         return members
 
     def _sweeps_for(self, cells: Cells) -> int:
@@ -189,18 +197,29 @@ class DirichletProcessMixture(RatingModel):
         leaning *= count * shares.shape[1] / leaning.sum(axis=2, keepdims=True)
         return np.maximum(leaning, 1e-4).reshape(self.n_leans, -1)
 
-    def _start_chains(self, cells: Cells, tally: Tally, prior: np.ndarray) -> list[Any]:
-        n_clusters = min(
-            check_integer("n_initial_clusters", self.n_initial_clusters), cells.n_users
-        )
-        cluster_bytes = _BYTES_PER_SLOT * self.n_chains * (prior.shape[1] + cells.n_items)
+    def _first_clusters(self, cells: Cells) -> int:
+        return min(check_integer("n_initial_clusters", self.n_initial_clusters), cells.n_users)
+
+    def _cluster_bytes(self, cells: Cells) -> int:
+        """Of one cluster in every chain."""
+        return _BYTES_PER_SLOT * int(self.n_chains) * cells.n_items * (cells.n_levels + 1)
+
+    def _require_room(self, cells: Cells) -> None:
+        n_clusters, n_chains = self._first_clusters(cells), int(self.n_chains)
+        n_columns = n_clusters + int(self.n_leans) + 8
         require_memory(
-            cluster_bytes * (n_clusters + self.n_leans + 8)
-            + 8 * len(cells.codes)
-            + 8 * self.n_chains * cells.n_users,
-            f"{self.n_chains:,} chains of {n_clusters:,} clusters on {cells.n_items:,} items",
-            "Lower n_initial_clusters or n_chains.",
+            self._cluster_bytes(cells) * n_columns
+            + n_chains * (_BYTES_PER_CLUSTER * n_columns + 32 * cells.n_users)
+            + 8 * len(cells.codes),
+            f"{n_chains:,} chains of {n_clusters:,} clusters and {self.n_leans:,} leans on "
+            f"{cells.n_items:,} items",
+            "Lower n_initial_clusters, n_leans or n_chains.",
         )
+
+    def _start_chains(self, cells: Cells, tally: Tally, prior: np.ndarray) -> list[Any]:
+        n_clusters = self._first_clusters(cells)
+        n_split_merge = check_integer("n_split_merge", self.n_split_merge, minimum=0)
+        check_number("n_split_merge", n_split_merge, high=_MOST_PROPOSALS)
         concentration = 1.0
         if self.concentration is not None:
             concentration = check_number("concentration", self.concentration, low=1e-9, high=1e9)
@@ -217,10 +236,10 @@ class DirichletProcessMixture(RatingModel):
             rng = np.random.default_rng([seed, chain])
             settings = family.Settings(
                 seed=draw_seed(rng),
-                n_split_merge=check_integer("n_split_merge", self.n_split_merge, minimum=0),
+                n_split_merge=n_split_merge,
                 learn_concentration=self.concentration is None,
                 learn_response=not self.anchored_,
-                room=int(min(memory_limit() / cluster_bytes, 2**31)),
+                room=int(min(memory_limit() / self._cluster_bytes(cells), 2**31)),
             )
             labels = rng.permutation(cells.n_users) % n_clusters
             chains.append(
@@ -228,60 +247,21 @@ class DirichletProcessMixture(RatingModel):
             )
         return chains
 
-    def _sample(self, chains: list[Any], n_sweeps: int, keeper: Keeper) -> None:
-        """Run the chains, and set `traces_`."""
-        n_threads, rows = self._threads, []
-
-        def keep(sweeps_left: int, summaries: list[Any]) -> None:
-            samples = [
-                Sample(chain.labels(), chain.describe(), summary.concentration, summary.response)
-                for chain, summary in zip(chains, summaries, strict=True)
-            ]
-            keeper.keep(sweeps_left, samples)
-
-        def sweeps() -> Iterator[tuple[float, list[Any]]]:
-            for left in reversed(range(n_sweeps)):
-                summaries = _sweep(chains, n_threads)
-                rows.append(
-                    np.array([[getattr(s, x) for x in _TRACED] + s.response for s in summaries])
-                )
-                if left > 0 and keeper.wants(left):
-                    keep(left, summaries)
-                yield sum(s.log_probability for s in summaries) / len(chains), summaries
-
-        run = run_steps(
-            sweeps(),
-            max_iter=n_sweeps,
-            label="DirichletProcessMixture",
-            verbose=self.verbose,
-            callback=self.callback,
-        )
-        keep(0, run.state)
-        table = np.stack(rows, axis=1)
-        self.traces_ = {name: table[:, :, i].copy() for i, name in enumerate(_TRACED)}
-        self.traces_["n_clusters"] = self.traces_["n_clusters"].astype(np.int64)
-        if self.selection_ != "ignore":
-            self.traces_["response_probabilities"] = table[:, :, len(_TRACED) :].copy()
-
-    def _diagnose(self, tally: Tally, n_cells: int) -> None:
-        traces = {name: self._settled(name) for name in _TRACED}
+    def _diagnose(self, tally: Tally, training: Training) -> None:
+        traces = {name: self._settled(name) for name in TRACED}
         if self.concentration is not None:
             del traces["concentration"]
-        # Overlapping clusters trade users slowly, which R-hat shows and predictions do not. So a
-        # quantity is warned of only if its standard deviation is above these.
-        harmless = {
-            "n_clusters": 0.3 * traces["n_clusters"].mean(),
-            "log_likelihood": 0.003 * n_cells,
-        }
+        # Clusters of a few users come and go slowly, and overlapping ones trade users slowly. R-hat
+        # shows both and predictions neither, so only a standard deviation above these is warned of.
+        harmless = {"log_likelihood": 0.003 * len(training.cells.codes)}
         if self.selection_ != "ignore" and not self.anchored_:
             by_level = np.moveaxis(self._settled("response_probabilities"), 2, 0)
-            for label, draws in zip(self._scale.labels, by_level, strict=True):
+            for label, draws in zip(training.scale, by_level, strict=True):
                 name = f"P(rated | {label})"
                 traces[name], harmless[name] = draws, 0.1 * draws.mean()
-            profiles = self.profiles_.reshape(self.n_clusters_, -1).T
-            mu = self.response_probabilities_
-            if doubt := doubt_about_selection(tally, mu, self.weights_, profiles):
-                warn(f'{doubt} Pass random_ratings, or use selection="ignore".', SelectionWarning)
+            weights, profiles = self._shown_clusters(len(training.scale))
+            by_slot = profiles.reshape(len(weights), -1).T
+            warn_if_unsupported(tally, self.response_probabilities_, weights, by_slot)
         self.diagnostics_ = table = summarise_chains(traces)
         wide = [name for name, spread in harmless.items() if table.loc[name, "std"] > spread]
         warn_if_chains_disagree(table.loc[wide], type(self).__name__)
@@ -290,43 +270,42 @@ class DirichletProcessMixture(RatingModel):
         return self.traces_[name][:, self.burn_in_ :]
 
     @property
-    def concentration_(self) -> float:
-        return float(self._settled("concentration").mean())
-
-    @property
     def response_probabilities_(self) -> np.ndarray:
         if getattr(self, "selection_", "ignore") == "ignore":
             raise AttributeError("response_probabilities_ needs a fit with a model of selection.")
         return self._settled("response_probabilities").mean(axis=(0, 1))
 
     @property
-    def n_sweeps_(self) -> int:
-        return self.traces_["n_clusters"].shape[1]
+    def _largest_first(self) -> np.ndarray:
+        return np.argsort(-self._cluster_sizes, kind="stable")
+
+    def _shown_clusters(self, n_levels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Their weights and profiles."""
+        order = self._largest_first
+        counts = self._atoms.counts[:, self._atoms.offsets[self._shown_sample] + order]
+        counts = counts.T.astype(float).reshape(len(order), -1, n_levels)
+        weights = self._cluster_sizes[order] / self._cluster_sizes.sum()
+        return weights, counts / counts.sum(axis=2, keepdims=True)
 
     @property
     def n_clusters_(self) -> int:
-        return len(self._sizes)
-
-    @property
-    def _largest_first(self) -> np.ndarray:
-        return np.argsort(-self._sizes, kind="stable")
+        self._require_fit()
+        return len(self._cluster_sizes)
 
     @property
     def labels_(self) -> np.ndarray:
         if not len(self.users_):
             return np.empty(0, np.int64)
-        clusters = self._user_states[:, self._shown] - self._atoms.offsets[self._shown]
-        return np.argsort(self._largest_first)[clusters]
+        atoms = self._user_states[:, self._shown_sample]
+        return np.argsort(self._largest_first)[atoms - self._atoms.offsets[self._shown_sample]]
 
     @property
     def weights_(self) -> np.ndarray:
-        return self._sizes[self._largest_first] / self._sizes.sum()
+        return self._shown_clusters(len(self.scale_))[0]
 
     @property
     def profiles_(self) -> np.ndarray:
-        counts = self._atoms.counts[:, self._atoms.offsets[self._shown] + self._largest_first]
-        counts = counts.T.astype(float).reshape(-1, len(self._items), len(self._scale))
-        return counts / counts.sum(axis=2, keepdims=True)
+        return self._shown_clusters(len(self.scale_))[1]
 
     def _forget_users(self) -> None:
         super()._forget_users()
@@ -343,57 +322,16 @@ class DirichletProcessMixture(RatingModel):
     def _predict(
         self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
     ) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(rows, kind="stable")
-        probabilities, responses = self._predictor.predict(
-            *_users_of(audience), rows[order], items[order], given, self._threads
-        )
-        back = np.empty_like(order)
-        back[order] = np.arange(len(order))
-        return probabilities[back], responses[back]
+        threads = self._threads_for(rows)
+        return self._predictor.predict(*_users_of(audience), rows, items, given, threads)
 
-    def _probabilities(
-        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
-    ) -> np.ndarray:
-        return self._predict(audience, rows, items, given)[0]
-
-    def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        if self.selection_ == "ignore":
-            return super()._responses(audience, rows, items)
-        return self._predict(audience, rows, items, "any")[1]
+    def _group_weights(self, audience: Audience, rows: np.ndarray) -> np.ndarray:
+        return self._predictor.weigh(*_users_of(audience), rows, self._threads)
 
     @cached_property
-    def _unrated_moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _unrated_moments(self) -> UnratedMoments:
         return self._atoms.unrated_moments(self.scale_ - self.scale_[0])
-
-    def _top_items(
-        self, audience: Audience, rows: np.ndarray, candidates: np.ndarray, barred: Cells, n: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        n_atoms = None if audience.states.shape[1] else len(self._atoms.masses)
-        mean, moment, mass = (table[:n_atoms] for table in self._unrated_moments)
-        columns = candidates if len(candidates) < len(self._items) else slice(None)
-        # A complete history's weights already hold the factor P(unrated).
-        linear = audience.complete or self.selection_ == "ignore"
-        tables = (mean[:, columns], None) if linear else (moment[:, columns], mass[:, columns])
-        top = np.empty((len(rows), n), np.int32)
-        size = max(1, _WEIGHTS_PER_BLOCK // len(mean))
-        for first in range(0, len(rows), size):
-            block = np.arange(first, min(first + size, len(rows)))
-            weights = self._predictor.weigh(*_users_of(audience), rows[block], self._threads)
-            top[block], _ = core().ratings.rank_products(
-                weights, *tables, barred.native(), block, candidates, n, self._threads
-            )
-        return self._rescored(audience, rows, top)
 
 
 def _users_of(audience: Audience) -> tuple[Any, np.ndarray, bool]:
     return audience.cells.native(), audience.states, audience.complete
-
-
-def _sweep(chains: list[Any], n_threads: int) -> list[Any]:
-    try:
-        return core().dirichlet.sweep(chains, n_threads)
-    except MemoryError as error:
-        raise MemoryError(
-            "The sampler opened more clusters than fit in memory. "
-            "Set a lower concentration or n_chains."
-        ) from error

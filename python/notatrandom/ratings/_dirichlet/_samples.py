@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._base.codec import savable
 from ..._base.native import core
+from .._groups_model import UnratedMoments
 
 _MIXED_ATOMS = 4096
 
@@ -120,14 +121,10 @@ class Atoms:
             n_levels,
         )
 
-    def unrated_moments(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each atom and item: E[x | unrated], E[x; unrated] and P(unrated)."""
+    def unrated_moments(self, values: np.ndarray) -> UnratedMoments:
         counts = self.counts.reshape(-1, len(values), self.counts.shape[1])
         unrated = 1 - self.response if len(self.response) else np.ones_like(counts[0])
         totals = counts.sum(axis=1)
         moment = np.einsum("dva,va->da", counts, unrated * values.astype(np.float32)[:, None])
         mass = np.einsum("dva,va->da", counts, unrated)
-        mean, moment, mass = (
-            np.ascontiguousarray(x.T) for x in (moment / mass, moment / totals, mass / totals)
-        )
-        return mean, moment, mass
+        return UnratedMoments.of((moment / totals).T, (mass / totals).T)

@@ -10,26 +10,24 @@ from ..._base.checks import Seed, check_integer, check_number, draw_seed
 from ..._base.codec import savable
 from ..._base.em import Parameters, em_steps
 from ..._base.frames import is_dask
-from ..._base.identification import doubt_about_selection
 from ..._base.loop import Callback, Run, best_of_restarts, run_steps
 from ..._base.mixture import LocalCells, Mixture, MixtureEM, Prior, Source
-from ..._base.native import core
 from ..._base.selection import ByValue, ByValueAndItem, Selection
 from ..._base.tally import Tally, even_levels, level_leans
-from ..._base.warnings import SelectionWarning, warn
 from .._dask._ratings import DaskRatings
 from .._dask._source import RemoteCells
+from .._data._column import read_only
 from .._data._ids import Ids
 from .._data._scale import Scale
 from .._data._training import Training
-from .._model import RatingModel
+from .._groups_model import GroupsModel, UnratedMoments, warn_if_unsupported
 from .._request import Audience
 
 _MAX_ANCHORINGS = 10
 
 
 @savable("MultinomialMixture")
-class MultinomialMixture(RatingModel):
+class MultinomialMixture(GroupsModel):
     """A finite mixture of multinomials over ratings, fitted by MAP EM (Marlin 2008).
 
     Parameters
@@ -153,11 +151,8 @@ class MultinomialMixture(RatingModel):
         self._parameters = run.state
         run.report_to(self)
         if selection != "ignore" and not self.anchored_:
-            doubt = doubt_about_selection(
-                tally, self.response_probabilities_, self.weights_, run.state["profiles"]
-            )
-            if doubt:
-                warn(f'{doubt} Pass random_ratings, or use selection="ignore".', SelectionWarning)
+            mu = self.response_probabilities_
+            warn_if_unsupported(tally, mu, self.weights_, run.state["profiles"])
 
     def _check_resumable(self, selection: str, items: Ids, scale: Scale) -> None:
         if not (
@@ -212,7 +207,7 @@ class MultinomialMixture(RatingModel):
     def _fitted(self, name: str) -> np.ndarray:
         if name not in vars(self).get("_parameters", ()):
             raise AttributeError(f"{name}_ needs a fit, and a model of selection that has it.")
-        return self._parameters[name]
+        return read_only(self._parameters[name])
 
     @property
     def weights_(self) -> np.ndarray:
@@ -234,7 +229,9 @@ class MultinomialMixture(RatingModel):
     def response_probabilities_(self) -> np.ndarray:
         if getattr(self, "selection_", "ignore") == "ignore":
             raise AttributeError("response_probabilities_ needs a fit with a model of selection.")
-        return self._response if self.selection_ == "logit-vd" else self._fitted("response")
+        return (
+            read_only(self._response) if self.selection_ == "logit-vd" else self._fitted("response")
+        )
 
     @cached_property
     def _response(self) -> np.ndarray:
@@ -270,7 +267,7 @@ class MultinomialMixture(RatingModel):
             rows,
             np.maximum(items, 0),
             given,
-            self._threads,
+            self._threads_for(rows),
         )
         if (unknown := items < 0).any():
             profiles, mu = self._typical_item
@@ -281,41 +278,13 @@ class MultinomialMixture(RatingModel):
             probabilities[unknown] = joint / joint.sum(axis=1, keepdims=True)
         return probabilities, responses
 
-    def _probabilities(
-        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
-    ) -> np.ndarray:
-        return self._predict(audience, rows, items, given)[0]
-
-    def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        if self.selection_ == "ignore":
-            return super()._responses(audience, rows, items)
-        return self._predict(audience, rows, items, "any")[1]
-
-    @cached_property
-    def _unrated_moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each component and item: E[x | unrated], E[x; unrated] and P(unrated).
-
-        The scale is shifted to start at 0, which keeps its steps in single precision.
-        """
-        joint = self.profiles_ * (1 - self._response)
-        moment = np.einsum("kdv,v->kd", joint, self.scale_ - self.scale_[0])
-        mass = joint.sum(axis=2)
-        mean, moment, mass = (
-            np.ascontiguousarray(x, np.float32) for x in (moment / mass, moment, mass)
-        )
-        return mean, moment, mass
-
-    def _top_items(
-        self, audience: Audience, rows: np.ndarray, candidates: np.ndarray, barred: Cells, n: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        # A complete history's responsibilities already hold the factor P(unrated).
-        mean, moment, mass = self._unrated_moments
-        columns = candidates if len(candidates) < len(self._items) else slice(None)
-        linear = audience.complete or self.selection_ == "ignore"
-        tables = (mean[:, columns], None) if linear else (moment[:, columns], mass[:, columns])
+    def _group_weights(self, audience: Audience, rows: np.ndarray) -> np.ndarray:
         weights = audience.states[rows]
         weights[weights < 1e-20] = 0  # products with subnormals are very slow
-        top, _ = core().ratings.rank_products(
-            weights, *tables, barred.native(), np.arange(len(rows)), candidates, n, self._threads
-        )
-        return self._rescored(audience, rows, top)
+        return weights
+
+    @cached_property
+    def _unrated_moments(self) -> UnratedMoments:
+        joint = self.profiles_ * (1 - self._response)
+        moment = np.einsum("kdv,v->kd", joint, self.scale_ - self.scale_[0])
+        return UnratedMoments.of(moment, joint.sum(axis=2))

@@ -1,11 +1,10 @@
 """`OrdinalFactors`: ordered-probit factors, with priors from what each user chose to rate."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from ..._base.cells import RANDOM, Cells
+from ..._base.cells import Cells
 from ..._base.checks import (
     Seed,
     check_choice,
@@ -18,22 +17,24 @@ from ..._base.codec import savable
 from ..._base.loop import Callback, run_steps
 from ..._base.tally import Tally
 from ..._base.warnings import ConvergenceWarning, warn
-from .._chains import check_sweeps, summarise_chains
+from .._chains import check_sweeps, summarise_chains, sweeps_run
 from .._data._training import Training
 from .._features_model import FeaturesModel
 from .._request import Audience
-from .._response_rate import ResponseRate
+from .._response_rate import RateModel, ResponseRate, mixed
 from .._tilt import tilted
 from ._chain import Design
 from ._features import Features, ResponsePattern
 from ._sampling import Sampling
 
 _ENOUGH_SAMPLES = 20
+_BYTES_PER_CHAIN = 4096  # beside its users and items
+_PATTERN_BYTES = 500  # of a user or an item, while the response pattern is found
 _FOLDED_BYTES = 2**25  # of new users' samples at one time
 
 
 @savable("OrdinalFactors")
-class OrdinalFactors(FeaturesModel):
+class OrdinalFactors(FeaturesModel, RateModel):
     """Bayesian ordered-probit factors, fitted by Gibbs sampling, with nothing to tune.
 
     A rating is the interval between learned cut points in which a user's bias, an item's bias,
@@ -42,7 +43,8 @@ class OrdinalFactors(FeaturesModel):
     Parameters
     ----------
     n_factors : int
-        Each has a learned precision, so spare ones do little harm.
+        Each has a learned precision, so spare ones do little harm. There are never more than
+        users or items.
     selection : {"auto", "pattern", "ignore"}
         "pattern", which "auto" always is, makes the priors of users and items depend on who rated
         what. Given random ratings it also tilts its predictions for unrated pairs to match them.
@@ -76,8 +78,8 @@ class OrdinalFactors(FeaturesModel):
         The tilt: how much each value adds to the log odds of being rated. Zeros if not anchored.
     cut_points_ : ndarray (levels - 1,)
         Their posterior mean.
-    n_samples_ : int
-        How many samples were kept.
+    n_sweeps_, burn_in_, n_samples_ : int
+        The sweeps that each chain ran, those left out, and the states kept from all the chains.
     traces_ : dict of ndarray (chains, sweeps)
         The "log_likelihood" of the ratings at each sweep, with the burn-in.
     diagnostics_ : DataFrame
@@ -119,46 +121,51 @@ class OrdinalFactors(FeaturesModel):
         self.selection_ = "ignore" if ignore else "pattern"
         self.anchored_ = training.has_random and not ignore
         self._seed = draw_seed(self.random_state)
-        self._response_rate = ResponseRate.of(Tally.of(training.cells))
+        self._response_rate = None if ignore else ResponseRate.of(Tally.of(training.cells))
         n_sweeps = self.n_sweeps
         if n_sweeps is None:
             warm_up = 100 if self.burn_in is None else self.burn_in
             n_sweeps = check_integer("burn_in", warm_up, minimum=0) + 400
         n_sweeps, burn_in = check_sweeps(n_sweeps, self.burn_in, burn_in_share=0.2)
-        design = self._design(training)
         n_chains = check_integer("n_chains", self.n_chains)
+        design = self._design(training, n_chains)
         per_chain = self._samples_per_chain(design, n_sweeps - burn_in)
         sampling = Sampling(design, self._seed, n_chains, n_sweeps, burn_in, per_chain)
-        run_steps(
+        run = run_steps(
             sampling.sweeps(),
             max_iter=n_sweeps,
             label="OrdinalFactors",
             verbose=self.verbose,
             callback=self.callback,
         )
+        self.n_sweeps_, self.burn_in_ = sweeps_run(run, burn_in)
         self._samples, users = sampling.kept()
         self.n_samples_ = users.shape[2]
         self.value_effects_ = sampling.tilt()
         self.cut_points_ = self._samples.cuts.mean(axis=1, dtype=float)
         trace = np.transpose(sampling.trace)
         self.traces_ = {"log_likelihood": trace}
-        settled = trace[:, min(burn_in, trace.shape[1] - 1) :]
-        self.diagnostics_ = summarise_chains({"log_likelihood": settled})
+        self.diagnostics_ = summarise_chains({"log_likelihood": trace[:, self.burn_in_ :]})
         return users
 
-    def _design(self, training: Training) -> Design:
+    def _design(self, training: Training, n_chains: int) -> Design:
         cells = training.cells
         n_factors = min(check_integer("n_factors", self.n_factors), cells.n_users, cells.n_items)
+        # Each chain's state and one sample of it, and the features that all chains share.
+        n_rows, row_bytes = cells.n_users + cells.n_items, 12 * (n_factors + 2)
         require_memory(
-            32 * n_factors * (cells.n_users + cells.n_items + n_factors) + 24 * len(cells.codes),
-            f"{n_factors:,} factors on {len(cells.codes):,} ratings",
-            "Lower n_factors.",
+            n_chains * (row_bytes * n_rows + _BYTES_PER_CHAIN)
+            + n_rows * (2 * row_bytes + (0 if self.selection_ == "ignore" else _PATTERN_BYTES))
+            + 32 * n_factors**2
+            + 24 * len(cells.codes),
+            f"{n_chains:,} chain(s) of {n_factors:,} factors for {cells.n_users:,} users and "
+            f"{cells.n_items:,} items",
+            "Lower n_factors or n_chains, or use a MultinomialMixture.",
         )
         self._pattern: ResponsePattern | None = None
         if self.selection_ == "ignore":
             item_pattern = np.empty((cells.n_items + 1, 0))
-            if training.has_random:
-                cells = replace(cells, codes=cells.codes % RANDOM)
+            cells = cells.as_chosen()
         else:
             self._pattern, item_pattern = ResponsePattern.fit(cells, self._seed)
         user_side, item_side = training.side_features()
@@ -177,7 +184,9 @@ class OrdinalFactors(FeaturesModel):
         size = 4 * (design.n_factors + 2) * (design.cells.n_users + design.cells.n_items + 1)
         per_chain = max(1, min(wanted, int(budget // size)) // self.n_chains)
         count = per_chain * self.n_chains
-        require_memory((count + 2 * self.n_chains) * size, f"{count} samples", "Keep fewer.")
+        require_memory(
+            (count + 2 * self.n_chains) * size, f"{count:,} samples", "Lower max_megabytes."
+        )
         if budget // size < min(wanted, _ENOUGH_SAMPLES):
             warn(
                 f"max_megabytes={self.max_megabytes:g} holds only {count} samples, which makes "
@@ -211,7 +220,7 @@ class OrdinalFactors(FeaturesModel):
         self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
         rated = np.empty((len(rows), len(self._scale)))
-        n_threads = self._threads if np.ptp(rows) else 1  # one user starts no threads
+        n_threads = self._threads_for(rows)
         for samples, covered, members in self._user_samples(audience, rows):
             rated[covered] = self._samples.predict(samples, members, items[covered], n_threads)
         if given == "rated" or not self.anchored_:
@@ -219,4 +228,4 @@ class OrdinalFactors(FeaturesModel):
         unrated = tilted(rated, self.value_effects_)
         if given == "unrated":
             return unrated
-        return self._response_rate.mix(audience, rows, items, rated=rated, unrated=unrated)
+        return mixed(self._responses(audience, rows, items), rated=rated, unrated=unrated)

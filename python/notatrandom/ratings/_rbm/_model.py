@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.cells import RANDOM, Cells
+from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
 from ..._base.codec import savable
 from ..._base.loop import Callback, Run, progress_bar, run_steps
 from ..._base.native import core
 from ..._base.tally import Tally
 from .._data._training import Training
-from .._model import RatingModel
 from .._request import Audience
-from .._response_rate import ResponseRate
+from .._response_rate import RateModel, ResponseRate, mixed
 from ._training import Parameters, Watch, epochs, start
 
 _ROUGHNESS = 0.07  # the prior variance of weights that bend over the levels, against a slope's
 _DAMPING = 5.0  # imagined ratings, which shorten the steps of an item that is rare in the batch
+_MOST_STEPS = 10_000  # of a chain, since Ctrl-C cannot break into an epoch
 _LEAST_GAIN = 1e-4  # in the held-out log score, for an epoch to count as better
 
 
 @savable("ConditionalRBM")
-class ConditionalRBM(RatingModel):
+class ConditionalRBM(RateModel):
     """A restricted Boltzmann machine over each user's known ratings (Marlin 2008).
 
     It is trained by contrastive divergence on minibatches of users, and predicts with the hidden
@@ -46,6 +46,7 @@ class ConditionalRBM(RatingModel):
         The step along a gradient that is averaged over the batch's ratings of each item. It must
         be below 2, where weight decay would diverge.
     momentum : float
+        The share of each step that is carried into the next.
     weight_decay : float
         The precision of the Gaussian prior that ties an item's weights to those of all items. It
         counts once for each item, so it matters most for items with few ratings.
@@ -80,8 +81,9 @@ class ConditionalRBM(RatingModel):
     intercept_hidden_ : ndarray (hidden,)
     intercept_visible_ : ndarray (items, levels)
         The biases of chosen cells.
-    tilt_ : ndarray (levels,)
-        What a cell that was not chosen adds to those biases. Zeros if selection was ignored.
+    value_effects_ : ndarray (levels,)
+        How much each value adds to the log odds of being rated. A cell that was not chosen has the
+        biases less these. Zeros if selection was ignored.
     n_iter_, objective_trace_, converged_
         The epochs before the settling ones, the mean log score of the held-out ratings after each,
         and whether it stopped rising. Without early stopping the trace scores training ratings.
@@ -141,9 +143,8 @@ class ConditionalRBM(RatingModel):
             f"{n_hidden:,} hidden units for {cells.n_items:,} items and {cells.n_users:,} users",
             "Lower n_hidden.",
         )
-        if training.has_random and not self.anchored_:  # they count as ordinary values
-            codes = cells.codes % RANDOM
-            cells = Cells(cells.offsets, cells.items, codes, cells.n_items, cells.n_levels)
+        if not self.anchored_:
+            cells = cells.as_chosen()
         tally = Tally.of(cells)
         rng = np.random.default_rng(draw_seed(self.random_state))
         self._parameters = self._train(cells, start(tally, n_hidden, rng), rng)._asdict()
@@ -184,9 +185,11 @@ class ConditionalRBM(RatingModel):
             batch_size = min(max(cells.n_users // 30, 16), 4096)
         else:
             batch_size = min(check_integer("batch_size", self.batch_size), cells.n_users)
+        cd_steps = check_integer("cd_steps", self.cd_steps)
+        check_number("cd_steps", cd_steps, low=1, high=_MOST_STEPS)
         return core().rbm.Settings(
             batch_size=batch_size,
-            cd_steps=check_integer("cd_steps", self.cd_steps),
+            cd_steps=cd_steps,
             momentum=check_number("momentum", self.momentum, high=0.999),
             weight_decay=check_number("weight_decay", self.weight_decay, high=1e9),
             roughness=_ROUGHNESS,
@@ -238,8 +241,9 @@ class ConditionalRBM(RatingModel):
         return weights[:, :, -1] - weights[:, :, :-1].sum(axis=2) / 2  # the core centres its units
 
     @property
-    def tilt_(self) -> np.ndarray:
-        return self._fitted("tilt")
+    def value_effects_(self) -> np.ndarray:
+        tilt = self._fitted("tilt")
+        return tilt.mean() - tilt
 
     @cached_property
     def _predictor(self) -> Any:
@@ -252,12 +256,12 @@ class ConditionalRBM(RatingModel):
         self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
         def predict(chosen: bool) -> np.ndarray:
-            return self._predictor.predict(audience.states, rows, items, chosen, self._threads)
+            threads = self._threads_for(rows)
+            return self._predictor.predict(audience.states, rows, items, chosen, threads)
 
-        if self._response_rate is None or given == "rated":
+        if given == "rated" or not self.anchored_:
             return predict(True)
         if given == "unrated":
             return predict(False)
-        return self._response_rate.mix(
-            audience, rows, items, rated=predict(True), unrated=predict(False)
-        )
+        responses = self._responses(audience, rows, items)
+        return mixed(responses, rated=predict(True), unrated=predict(False))

@@ -1,7 +1,6 @@
 """An analyst's questions: is there selection, what would the averages be, and how sure is that?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..._base.cells import WITHHELD
-from ..._base.checks import Seed, check_number, draw_seed
-from ..._base.native import core
-from ..._base.tally import Tally
+from ..._base.checks import Seed, check_number
 from ..._base.warnings import SelectionWarning, warn
 from .._data import Ratings
-from .._ordinal import OrdinalFactors
-from .._tilt import fit_tilt, tilt_covariance, tilted
 from ._folds import separate
-
-_MOST_PAIRS = 1_000_000  # that are predicted, unless that leaves fewer than _FEWEST_USERS
-_FEWEST_USERS = 200
+from ._gaps import Gaps, anchored_moments, counts_and_totals
 
 
 def selection_effect(ratings: Any, random_ratings: Any, *, level: float = 0.95) -> pd.DataFrame:
@@ -68,7 +61,7 @@ def item_averages(
     ratings: Any,
     random_ratings: Any = None,
     *,
-    level: float = 0.9,
+    level: float = 0.95,
     random_state: Seed = 0,
     verbose: bool = False,
     n_jobs: int | None = None,
@@ -97,7 +90,7 @@ def item_averages(
     """
     check_number("level", level, high=1.0, strict=True)
     chosen, asked = separate(ratings, random_ratings)
-    gaps = _Gaps.fit(chosen, random_state, verbose, n_jobs)
+    gaps = Gaps.fit(chosen, random_state, verbose, n_jobs)
     n_asked, asked_total = np.zeros((2, chosen.n_items))
     if asked is None:
         warn(
@@ -107,10 +100,10 @@ def item_averages(
         )
         mean, variance, spread = gaps.moments(np.zeros(len(chosen.scale)))
     else:
-        n_asked, asked_total = _counts_and_totals(asked)
-        mean, variance, spread = _anchored_moments(gaps, asked)
+        n_asked, asked_total = counts_and_totals(asked)
+        mean, variance, spread = anchored_moments(gaps, asked)
 
-    n_rated, rated_total = _counts_and_totals(chosen)
+    n_rated, rated_total = counts_and_totals(chosen)
     n_unknown = gaps.n_unrated - n_asked
     average = (gaps.rated_total + asked_total + n_unknown * mean) / chosen.n_users
     n_hidden = chosen.n_users - n_rated - n_asked
@@ -157,7 +150,7 @@ def selection_sensitivity(
     if not ratios:
         raise ValueError("odds_ratios is empty. Give at least one, such as [1, 4].")
     chosen, _ = separate(ratings, None)
-    gaps = _Gaps.fit(chosen, random_state, verbose, n_jobs)
+    gaps = Gaps.fit(chosen, random_state, verbose, n_jobs)
     position = (chosen.scale - chosen.scale[0]) / np.ptp(chosen.scale)
     tables = []
     for ratio in ratios:
@@ -170,102 +163,6 @@ def selection_sensitivity(
             )
         )
     return pd.concat(tables, ignore_index=True)
-
-
-@dataclass(frozen=True)
-class _Gaps:
-    """What a model of the chosen ratings says of each item's other cells, on a sample of users."""
-
-    model: OrdinalFactors
-    rated: np.ndarray  # P(level | rated), as users x items x levels
-    weights: np.ndarray  # users x items: an item's unrated cells in the sample share a weight of 1
-    n_unrated: np.ndarray
-    rated_total: np.ndarray  # of the chosen cells, with the withheld ones predicted
-    posterior_variance: np.ndarray
-
-    @classmethod
-    def fit(cls, chosen: Ratings, seed: Seed, verbose: bool, n_jobs: int | None) -> "_Gaps":
-        seed, cells = draw_seed(seed), chosen._cells
-        model = OrdinalFactors(random_state=seed, verbose=verbose, n_jobs=n_jobs).fit(chosen)
-        size = max(_FEWEST_USERS, _MOST_PAIRS // cells.n_items)
-        rows = np.sort(np.random.default_rng(seed).permutation(cells.n_users)[:size])
-        rated = model.predict_proba(
-            np.repeat(chosen.users[rows], cells.n_items), np.tile(chosen.items, len(rows))
-        ).reshape(len(rows), cells.n_items, -1)
-        weights, sampled = np.ones(rated.shape[:2]), cells.take_users(rows)
-        weights[sampled.users(), sampled.items] = 1e-9  # counts only if the sample has no other
-
-        hidden = cells.where(cells.codes == WITHHELD)
-        guesses = model.predict(chosen.users[hidden.users()], chosen.items[hidden.items])
-        rated_total = _counts_and_totals(chosen)[1] + np.bincount(
-            hidden.items, guesses, cells.n_items
-        )
-        n_unrated = cells.n_users - np.bincount(cells.items, minlength=cells.n_items)
-        samples = model._samples
-        draws = core().ordinal.item_means(
-            samples.items, samples.cuts, model._user_states, rows, chosen.scale, model._threads
-        )
-        weights /= weights.sum(axis=0)
-        return cls(model, rated, weights, n_unrated, rated_total, draws[:-1].var(axis=1))
-
-    def moments(self, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each item's mean unrated value, its variance, and the variance of a single rating."""
-        scale = self.model.scale_
-        unrated = tilted(self.rated, sigma)
-        means = unrated @ scale
-        mean = np.sum(self.weights * means, axis=0)
-        spread = np.sum(self.weights * (unrated @ scale**2 - means**2), axis=0)
-        unsampled = 1 - len(means) / len(self.model.users_)
-        sampling = unsampled * np.sum((self.weights * (means - mean)) ** 2, axis=0)
-        return mean, self.posterior_variance + sampling, spread
-
-    def slopes(self, sigma: np.ndarray) -> np.ndarray:
-        """The derivatives of those means by sigma, as items x levels."""
-        unrated, scale = tilted(self.rated, sigma), self.model.scale_
-        return np.einsum(
-            "nd,ndv->dv", self.weights, unrated * ((unrated @ scale)[..., None] - scale)
-        )
-
-
-def _anchored_moments(gaps: _Gaps, asked: Ratings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`_Gaps.moments` after tilting, and after a small-area correction (Fay and Herriot 1979).
-
-    An item's mean residual on its random ratings is its model error plus sampling noise. The error
-    has the posterior's variance and an extra one for the model's misfit, which is integrated out.
-    """
-    _, rated = gaps.model._predict_ratings(asked, given="rated")
-    levels, users, items = asked._cells.codes, asked._cells.users(), asked._cells.items
-    sigma = fit_tilt(rated, levels)
-    mean, variance, spread = gaps.moments(sigma)
-
-    unrated = tilted(rated, sigma)
-    residuals = asked.scale[levels] - unrated @ asked.scale
-    counts = np.bincount(items, minlength=asked.n_items)
-    seen = counts > 0
-    error = np.bincount(items, residuals, asked.n_items) / np.maximum(counts, 1)
-    calibration = (np.sum(residuals**2) + spread.mean()) / (np.sum(spread[items]) + spread.mean())
-    spread = calibration * spread + 1e-12
-    noise = spread / np.maximum(counts, 1)
-
-    # The misfit's standard deviation has an exponential prior with a mean of 2.5% of the scale.
-    misfits = -0.025 * np.ptp(asked.scale) * np.log(np.linspace(0.0025, 0.9975, 200))
-    prior = variance + misfits[:, None] ** 2
-    log_fit = -0.5 * np.sum(seen * (np.log(prior + noise) + error**2 / (prior + noise)), axis=1)
-    posterior = np.exp(log_fit - log_fit.max())
-    posterior /= posterior.sum()
-    gain = seen * prior / (prior + noise)
-    correction = posterior @ gain * error
-    variance = posterior @ ((1 - gain) * prior + (gain * error - correction) ** 2)
-
-    slopes = gaps.slopes(sigma) * (1 - posterior @ gain)[:, None]
-    variance += np.einsum("dv,vw,dw->d", slopes, tilt_covariance(unrated, levels, users), slopes)
-    return mean + correction, variance, spread
-
-
-def _counts_and_totals(ratings: Ratings) -> tuple[np.ndarray, np.ndarray]:
-    tally = Tally.of(ratings._cells)
-    counts = tally.by_item(tally.chosen)
-    return counts.sum(axis=1).astype(int), counts @ ratings.scale
 
 
 def _clustered_means(ratings: Ratings, summaries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

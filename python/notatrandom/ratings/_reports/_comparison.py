@@ -44,11 +44,13 @@ def compare(
         Your own models in place of the standard ones. Each is copied, and given the anchor.
         The standard ones leave out the slow DP with CPT-v beyond 20,000 items times levels.
     anchor_size, test_size : float
+        The shares that `random_ratings` describes.
     random_state : int, Generator, RandomState or None
         Decides the split, and seeds each model that has no seed of its own.
     verbose : bool
         Show a progress bar.
     n_jobs : int, optional
+        The number of threads of each model that sets none of its own.
 
     Returns
     -------
@@ -81,7 +83,7 @@ def compare(
         field = [Contender(name, model, True) for name, model in models.items()]
     rows = {"best constant": _row(test, best_constant(test), kind, "")}
     with progress_bar(len(field), "compare", verbose) as bar:
-        for name, model, anchored in field:
+        for name, model, anchored, _ in field:
             bar.set_postfix_str(name)
             model = model._seeded_copy(seed, n_jobs)
             with warnings.catch_warnings(record=True) as caught:

@@ -1,5 +1,6 @@
 """The models that `compare` tries."""
 
+import math
 from typing import NamedTuple
 
 from .._dirichlet import DirichletProcessMixture
@@ -19,6 +20,7 @@ class Contender(NamedTuple):
     name: str
     model: RatingModel
     anchored: bool
+    most_slots: float = math.inf
 
 
 def contenders(has_anchor: bool, n_slots: int) -> list[Contender]:
@@ -32,8 +34,12 @@ def contenders(has_anchor: bool, n_slots: int) -> list[Contender]:
         Contender(
             "DP mixture, selection ignored", DirichletProcessMixture(selection="ignore"), False
         ),
-        Contender("DP mixture, CPT-v", DirichletProcessMixture(selection="cpt-v"), False),
-        Contender("DP mixture, CPT-v+", DirichletProcessMixture(selection="cpt-v"), True),
+        Contender(
+            "DP mixture, CPT-v", DirichletProcessMixture(selection="cpt-v"), False, _WIDE_CATALOGUE
+        ),
+        Contender(
+            "DP mixture, CPT-v+", DirichletProcessMixture(selection="cpt-v"), True, _WIDE_CATALOGUE
+        ),
         Contender("RBM, selection ignored", ConditionalRBM(selection="ignore"), False),
         Contender("RBM, E-v", ConditionalRBM(selection="e-v"), True),
         Contender("ordinal factors", OrdinalFactors(), False),
@@ -43,6 +49,5 @@ def contenders(has_anchor: bool, n_slots: int) -> list[Contender]:
     return [
         entry
         for entry in field
-        if (has_anchor or not entry.anchored)
-        and not (n_slots > _WIDE_CATALOGUE and entry.name.startswith("DP mixture, CPT-v"))
+        if (has_anchor or not entry.anchored) and n_slots <= entry.most_slots
     ]

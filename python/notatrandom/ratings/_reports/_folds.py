@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.cells import RANDOM, WITHHELD, Cells
+from ..._base.cells import RANDOM, WITHHELD
 from ..._base.checks import check_integer, check_number
 from .._data import Ratings
 from .._data._training import Training
@@ -23,8 +23,7 @@ def separate(ratings: Any, random_ratings: Any) -> tuple[Ratings, Ratings | None
     chosen = Ratings._of(training.users, training.items, training.scale, cells)
     if not training.has_random:
         return chosen, None
-    asked = cells.where(cells.codes >= RANDOM)
-    asked = Cells(asked.offsets, asked.items, asked.codes - RANDOM, asked.n_items, asked.n_levels)
+    asked = cells.where(cells.codes >= RANDOM).as_chosen()
     return chosen._with(cells.where(cells.codes < RANDOM)), chosen._with(asked)
 
 

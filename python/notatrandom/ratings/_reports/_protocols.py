@@ -14,13 +14,14 @@ from ._folds import separate, user_folds
 def cross_validate_users(
     model: RatingModel,
     ratings: Any,
-    *,
     random_ratings: Any = None,
+    *,
     n_folds: int = 5,
     test_size: float = 0.2,
     anchor_size: float = 0.1,
-    random_state: Seed = None,
+    random_state: Seed = 0,
     verbose: bool = False,
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Score a model under the weak and strong protocols, with standard errors.
 
@@ -36,6 +37,7 @@ def cross_validate_users(
     random_ratings : Ratings or frame, optional
         Without them only chosen ratings are tested, which cannot judge a model of selection.
     n_folds : int
+        The number of folds of users.
     test_size : float
         The share of the chosen ratings that is withheld and tested.
     anchor_size : float
@@ -45,6 +47,8 @@ def cross_validate_users(
         Decides the splits, and seeds the model if it has no seed of its own.
     verbose : bool
         Show a progress bar.
+    n_jobs : int, optional
+        The number of threads, if the model sets none of its own.
 
     Returns
     -------
@@ -64,7 +68,7 @@ def cross_validate_users(
     rows = []
     with progress_bar(n_folds, "folds", verbose) as bar:
         for fold in folds:
-            fitted = model._seeded_copy(seed, None).fit(fold.train, random_ratings=fold.anchor)
+            fitted = model._seeded_copy(seed, n_jobs).fit(fold.train, random_ratings=fold.anchor)
             for (protocol, kind), scores in fold.scores(fitted).items():
                 rows.append({"protocol": protocol, "tested_on": kind, **scores})
             bar.update()

@@ -1,0 +1,59 @@
+"""The columns of a frame of ratings, from whatever library it comes."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from ..._base.frames import refuse_dask
+
+ROLES = ("user", "item", "rating")
+
+
+def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
+    """The columns that play the roles named in `labels`."""
+    refuse_unread(frame)
+    if not hasattr(frame, "columns") and not isinstance(frame, dict):
+        raise TypeError(
+            f"Expected Ratings, or a frame with the columns {', '.join(labels)}, not "
+            f"{type(frame).__name__}. For rows use pandas.DataFrame(rows, columns={list(labels)}), "
+            "for a users x items matrix Ratings.from_matrix, and for a file read_ratings."
+        )
+    check_columns(frame, labels)
+    columns = [frame[label] for label in labels.values()]
+    if any(isinstance(column, str) or not hasattr(column, "__len__") for column in columns):
+        raise TypeError(
+            "Each column must list a value for every row. To repeat a single one, such as a "
+            "user's id, wrap the mapping in pandas.DataFrame."
+        )
+    if len({len(column) for column in columns}) > 1:
+        raise ValueError(f"The columns {list(labels.values())} differ in length.")
+    return columns
+
+
+def refuse_unread(data: Any) -> None:
+    refuse_dask(data)
+    if type(data).__name__ == "LazyFrame":
+        raise TypeError("A Polars LazyFrame has not been read yet. Call .collect() on it first.")
+
+
+def column_names(frame: Any) -> list[Hashable]:
+    if hasattr(type(frame), "column_names"):  # an Arrow table's `columns` are the data
+        return list(frame.column_names)
+    return list(getattr(frame, "columns", frame))
+
+
+def check_columns(frame: Any, labels: dict[str, Hashable], reader: str = "Ratings") -> None:
+    present = column_names(frame)
+    if wrong := {role: label for role, label in labels.items() if present.count(label) != 1}:
+        raise ValueError(
+            f"The frame needs exactly one column {' and one '.join(map(repr, wrong.values()))}, "
+            f"and has {present[:20]}. Rename its columns, or name the right ones with "
+            f"{reader}(frame, {', '.join(f'{role}=...' for role in wrong)})."
+        )
+    if len(set(labels.values())) < len(labels):
+        raise ValueError(f"One column cannot play two roles: {labels}.")
+
+
+def ordered_levels(dtype: Any) -> Any:
+    """The categories of an ordered categorical or a Polars enum, and None for other types."""
+    is_ordered = getattr(dtype, "ordered", type(dtype).__name__ == "Enum")
+    return getattr(dtype, "categories", None) if is_ordered else None

@@ -1,0 +1,59 @@
+"""Running the chains of a Dirichlet process mixture."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._base.native import core
+from ._samples import Keeper, Sample
+
+TRACED = ("n_clusters", "log_probability", "log_likelihood", "concentration")
+
+
+class Sampling:
+    """Sweeps the core's chains, records their paths, and hands the keeper what it wants."""
+
+    def __init__(self, chains: list[Any], keeper: Keeper, n_threads: int) -> None:
+        self._chains, self._keeper, self._n_threads = chains, keeper, n_threads
+        self._summaries: list[Any] = []
+        self._rows: list[np.ndarray] = []
+
+    def sweeps(self, n_sweeps: int) -> Iterator[tuple[float, None]]:
+        for left in reversed(range(n_sweeps)):
+            self._summaries = summaries = self._sweep()
+            self._rows.append(
+                np.array([[getattr(s, name) for name in TRACED] + s.response for s in summaries])
+            )
+            if left > 0 and self._keeper.wants(left):
+                self._keep(left)
+            yield sum(s.log_probability for s in summaries) / len(summaries), None
+
+    def kept(self) -> list[list[Sample]]:
+        """The kept sweeps. The last to have run is among them, even if the run was ended early."""
+        self._keep(0)
+        return self._keeper.sweeps()
+
+    def traces(self) -> dict[str, np.ndarray]:
+        table = np.stack(self._rows, axis=1)
+        traces = {name: table[:, :, i].copy() for i, name in enumerate(TRACED)}
+        traces["n_clusters"] = traces["n_clusters"].astype(np.int64)
+        if table.shape[2] > len(TRACED):
+            traces["response_probabilities"] = table[:, :, len(TRACED) :].copy()
+        return traces
+
+    def _sweep(self) -> list[Any]:
+        try:
+            return core().dirichlet.sweep(self._chains, self._n_threads)
+        except MemoryError as error:
+            raise MemoryError(
+                "The sampler opened more clusters than fit in memory. "
+                "Set a lower concentration or n_chains."
+            ) from error
+
+    def _keep(self, sweeps_left: int) -> None:
+        samples = [
+            Sample(chain.labels(), chain.describe(), summary.concentration, summary.response)
+            for chain, summary in zip(self._chains, self._summaries, strict=True)
+        ]
+        self._keeper.keep(sweeps_left, samples)
