@@ -16,6 +16,8 @@ factors::Discriminant view(const DiscriminantArrays& arrays) {
     const auto centres = matrix(means);
     const auto axes = matrix(loadings, centres.cols);
     require(centres.size() > 0, "the discriminant is empty");
+    // Scratch grows with the square of the factors, so a small file could ask for any amount.
+    require(axes.cols <= axes.rows, "the discriminant has more factors than columns");
     return {{{centres.rows, centres.cols, axes.cols},
              span(log_weights, centres.rows).data(),
              centres.data,

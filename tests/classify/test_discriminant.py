@@ -50,6 +50,8 @@ def test_core_refuses_wrong_shapes_and_labels(core):
     for i in range(4):
         with pytest.raises(ValueError, match="shape"):
             core.discriminant.classify((*arrays[:i], arrays[i][:-1], *arrays[i + 1 :]), X, 1)
+    with pytest.raises(ValueError, match="more factors"):
+        core.discriminant.classify((*arrays[:2], np.zeros((5, 10**5)), arrays[3]), X, 1)
     with pytest.raises(ValueError, match="label"):
         core.discriminant.conditional_likelihood(arrays, X, y + 1, 1)
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -14,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
+from notatrandom._base import checks
 from notatrandom.classify import _search
 from tests.classify.samples import gaussian_classes
 
@@ -121,6 +123,11 @@ def test_bad_input_is_refused_and_the_fit_is_kept(fitted):
         (X, np.ma.masked_equal([0, 1, 2], 2), "Drop those rows"),
         (X, [0, 1], "one label per row"),
         (X, [1, 1, 1], "one class"),
+        (X, ["a", np.nan, "b"], "first in row 1"),
+        (X, "code", r"X.pop\('code'\)"),
+        (X, [0.5, 1, 2], "Cut y into groups"),
+        (X, [1, "a", 1], "mixes text and numbers"),
+        (pd.concat([X] * 10), np.arange(30), "30 different labels in 30 rows"),
         (X * np.nan, [0, 1, 1], "Every column"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -144,6 +151,88 @@ def test_a_category_with_many_levels_is_used_without_leaking_labels(n_classes):
     model = nar.MissingDataClassifier("logistic", "mean", categorical=[0], random_state=0)
     assert model.fit(X[:2000, :1], y[:2000]).score(X[2000:, :1], y[2000:]) > 0.8
     assert model.fit(X[:600, 1:], y[:600]).blend_.log_loss[0] > np.log(n_classes) - 0.02
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [
+        (pd.array([False, True], "boolean"), "b"),
+        (pd.array([3, 9007199254740993], "Int64"), "i"),
+        (np.array([3, 7], object), "i"),
+        (pd.Categorical(["007", "7"], ["unused", "7", "007"]), "O"),
+    ],
+)
+def test_labels_come_back_as_they_were_given(labels, kind):
+    X, y = gaussian_classes(40, missing=0, apart=9)
+    model = nar.FactorDiscriminant("generative", n_factors=0).fit(X, pd.Series(labels[y]))
+    assert model.predict(X).dtype.kind == kind
+    assert model.predict(X).tolist() == list(labels[y])
+    assert model.score(X, pd.Series(labels[y])) == 1
+    with pytest.raises(ValueError, match="Drop those rows"):
+        model.score(X, [None, *labels[y][1:]])
+
+
+def test_labels_left_in_the_table_and_codes_for_missing_are_pointed_out():
+    X, y = gaussian_classes(40)
+    frame, labels = pd.DataFrame(X, columns=list("abcd")), np.array(["no", "yes"])[y]
+    model = nar.FactorDiscriminant("generative", n_factors=0)
+    with pytest.warns(nar.DataWarning, match=r"\['outcome'\] are the same as y"):
+        model.fit(frame.assign(outcome=labels), labels)
+    with pytest.warns(nar.DataWarning, match=r"\['b'\] hold -9999"):
+        model.fit(frame.fillna({"b": -9999}).assign(depth=np.linspace(-9999, 0, 40)), labels)
+
+
+def test_every_mark_of_a_gap_gives_the_same_prediction(fitted):
+    X = awkward_table()[0][:8]
+    as_objects = X.astype(object).where(X.notna(), None)
+    for table in (
+        X.convert_dtypes(),
+        as_objects,
+        as_objects.where(X.notna(), pd.NaT),
+        np.ma.array(as_objects.where(X.notna(), 0).to_numpy(), mask=X.isna()),
+        polars.DataFrame(as_objects.to_dict("list"), strict=False),
+    ):
+        assert np.array_equal(fitted.predict_proba(table), fitted.predict_proba(X))
+
+
+def test_the_word_none_is_a_level_and_features_are_named():
+    y = np.arange(120) % 2
+    X = pd.DataFrame(
+        {
+            "drug": np.where(y, "None", np.tile(["a", "a", "b", "b"], 30)),
+            "sex": np.tile(["f", "m", "m"], 40),
+            "town": [f"t{i // 3}" for i in range(120)],
+            "age": np.arange(120.0),
+        }
+    )
+    model = nar.FactorDiscriminant("generative", n_factors=0).fit(X, y)
+    names = ["drug=None", "drug=a", "drug=b", "sex=m", "town: share of 1", "age"]
+    assert model.encoded_features_ == names
+    np.testing.assert_allclose(model.means_[:, 0], [0, 1], atol=0.02)
+
+
+def test_a_column_near_a_billion_loses_no_precision(fitted):
+    X, y = awkward_table()
+    moved = X.assign(large=X["large"] - 1e9)
+    with pytest.warns(nar.DataWarning):
+        again = clone(fitted).fit(moved, y)
+    np.testing.assert_allclose(again.predict_proba(moved), fitted.predict_proba(X), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes", "cure"),
+    [
+        (nar.MissingDataClassifier(), 200, 'learner="logistic"'),
+        (nar.MissingDataClassifier("logistic"), 9000, "fewer columns or classes"),
+        (nar.KernelLogisticRegression(n_landmarks=10**6), 2, "Lower n_landmarks"),
+        (nar.FactorDiscriminant(n_factors=199), 200, "Lower n_factors"),
+    ],
+)
+def test_a_fit_that_cannot_fit_in_memory_is_refused(model, n_classes, cure, monkeypatch):
+    monkeypatch.setattr(checks, "memory_limit", lambda: 2e9)
+    X = np.random.default_rng(0).random((10_000, 200))
+    with pytest.raises(MemoryError, match=f"{n_classes:,} classes would need.*{cure}"):
+        model.fit(X, np.arange(len(X)) % n_classes)
 
 
 def test_many_blank_rows_are_learned_from():
@@ -193,7 +282,9 @@ def test_pipeline_and_grid_search():
 
 def test_progress_bar_reaches_its_end(capsys):
     nar.MissingDataClassifier("logistic", "mean", verbose=True).fit(*gaussian_classes())
-    assert "100%" in capsys.readouterr().err
+    shown = capsys.readouterr().err
+    assert "tuning logistic, mean" in shown
+    assert "100%" in shown
 
 
 # The checks fit some eighty times each, so the settings here leave little to cross-validate.

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -135,7 +136,11 @@ def test_idle_layers_change_nothing(sites):
     expected = Maxent().fit(X, y).predict(X)
     constant = X.assign(flat=7.0, word="same")
     assert_allclose(Maxent().fit(constant, y).predict(constant.assign(flat=8.0)), expected)
-    for layer, message in [(np.where(y, np.nan, X["rain"]), "every presence"), (np.nan, "Nothing")]:
+    for layer, message in [
+        (np.where(y, np.nan, X["rain"]), "every presence"),
+        (np.nan, "Nothing"),
+        (-9999, "every presence"),
+    ]:
         with pytest.warns(nar.DataWarning, match=f"'idle'.*{message}|{message}.*'idle'"):
             model = Maxent().fit(X.assign(idle=layer), y)
         assert_allclose(model.predict(X.assign(idle=5.0)), expected)
@@ -166,6 +171,7 @@ def test_every_mark_of_a_hole_gives_the_same_fit(sites):
         X.convert_dtypes(),
         X.astype(object).where(X.notna(), None),
         masked,
+        polars.DataFrame(X.to_dict("list")).fill_nan(None),
     ):
         assert_array_equal(model.fit(table, y).predict(table), expected)
 
@@ -189,18 +195,20 @@ def test_an_unfinished_fit_warns(sites):
     [
         ({}, {"y": [0, 0, 0]}, "no presences"),
         ({}, {"y": [1, 2, 0]}, "row 1 holds 2"),
-        ({}, {"y": [1, None, 0]}, "row 1 holds None"),
-        ({}, {"y": [1, 0]}, "each of 3 rows"),
+        ({}, {"y": [1, None, 0]}, "gap in 1 row.*first in row 1"),
+        ({}, {"y": [1, 0]}, "one label per row"),
+        ({}, {"y": np.ma.masked_equal([1, 0, 2], 2)}, "Drop those rows"),
         ({}, {"X": [[1], [np.inf], [2]]}, "infinity"),
         ({}, {"background_weight": [1]}, "2 background rows"),
         ({}, {"background_weight": [1, -1, 1]}, "never negative"),
         ({}, {"background_weight": [0, 1, 1]}, "0 at a presence"),
         ({"features": ["cubic"]}, {}, "'hinge'.*'cubic'"),
-        ({"features": []}, {}, "empty"),
+        ({"features": []}, {}, "one or more"),
         ({"regularization": -1}, {}, "at least 0"),
         ({"regularization": "high"}, {}, "'auto'"),
         ({"regularization": "auto"}, {}, "two presences"),
         ({"n_knots": 0}, {}, "n_knots"),
+        ({"n_knots": 65_001}, {}, "at most 65,000"),
     ],
 )
 def test_mistakes_are_named_and_leave_the_model_unfitted(settings, arguments, message):
@@ -252,3 +260,21 @@ def test_a_callback_follows_the_kept_fit_and_can_end_it(sites):
     ).fit(*sites)
     assert_array_equal(seen, model.objective_trace_)
     assert (model.n_iter_, model.converged_) == (3, False)
+
+
+def test_labels_left_in_the_table_are_pointed_out(sites):
+    X, y = sites
+    with pytest.warns(nar.DataWarning, match=r"\['occ'\] are the same as y"):
+        Maxent().fit(X.assign(occ=y), y)
+
+
+def test_more_layers_than_sites():
+    X = np.random.default_rng(0).normal(size=(30, 100))
+    assert Maxent().fit(X, np.arange(30) < 10).predict(X, output="raw").sum() == pytest.approx(1)
+
+
+def test_sizes_beyond_the_limits_are_refused():
+    with pytest.raises(ValueError, match="'plot' has 65,001 levels"):
+        Maxent(categorical=["plot"]).fit({"plot": np.arange(65_001)}, np.arange(65_001) < 9)
+    with pytest.raises(MemoryError, match="sample of the background"):
+        Maxent().fit(np.broadcast_to(0.0, (10**10, 100)), [1, 0])

@@ -148,15 +148,50 @@ def test_a_damaged_layer_is_named_and_the_old_map_kept(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files")
 def test_a_full_disk_leaves_the_old_map(tmp_path):
     write(tmp_path / "rain.tif", np.random.default_rng(0).random((100, 100)))
-    (tmp_path / "map.tif").write_text("old")
     script = """
-import resource, notatrandom as nar
+import os, pathlib, pytest, resource, notatrandom as nar
 model = nar.Maxent(regularization=0.5).fit({"rain": [0, 0.5, 1]}, [1, 0, 0])
-resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
-model.predict_raster("rain.tif", "map.tif")
+unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
+for path in map(pathlib.Path, ["map.tif", "map.asc"]):
+    model.predict_raster("rain.tif", path)
+    old = path.read_bytes()
+    for room in (0, len(old) // 2, len(old) - 3):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, unlimited[1]))
+        with pytest.raises(OSError, match="Is the disk full"):
+            model.predict_raster("rain.tif", path)
+        resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+        assert path.read_bytes() == old
+assert sorted(os.listdir()) == ["map.asc", "map.prj", "map.tif", "rain.tif"]
 """
     run = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
-    assert "Is the disk full?" in run.stderr.splitlines()[-1]
-    assert (tmp_path / "map.tif").read_text() == "old"
+    assert run.returncode == 0, run.stderr
+
+
+def test_ctrl_c_leaves_the_old_map(landscape, tmp_path, monkeypatch):
+    stack, _, model, _ = landscape
+    (tmp_path / "map.tif").write_text("old")
+    windows = []
+
+    def interrupted(cells, output):
+        if windows:
+            raise KeyboardInterrupt
+        windows.append(cells)
+        return np.zeros(len(cells))
+
+    monkeypatch.setattr(model, "predict", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.predict_raster(stack, tmp_path / "map.tif")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_background_that_cannot_fit_is_refused(tmp_path):
+    size = 500_000
+    options = {"tiled": True, "blockxsize": 4096, "blockysize": 4096, "sparse_ok": True}
+    with rasterio.open(
+        tmp_path / "vast.tif", "w", "GTiff", size, size, 1, None, GRID, "uint8", **options
+    ):
+        pass
+    with pytest.raises(MemoryError, match="Lower n"):
+        nar.RasterStack(tmp_path).draw_background(10**12)

@@ -49,3 +49,8 @@ def test_the_maxent_tutorial(data_folder):
     assert X.shape == (10_000 + y.sum(), 14)
     assert X["pre6190_l1"].iloc[[0, y.sum()]].tolist() == [84, 92]
     assert nar.Maxent(categorical=["ecoreg"]).fit(X, y).score(X, y) > 1 - np.log(len(X))
+
+
+def test_swapped_files_are_refused(read):
+    with pytest.raises(ValueError, match="samples file first"):
+        read(BACKGROUND, SAMPLES)

@@ -12,13 +12,13 @@ from .._base.codec import savable
 from ._calibration import pooling_weights, tempered
 from ._densities import NOISE_FLOORS, quadratic_path
 from ._discriminant_training import generative_path
-from ._kernel_path import WIDTHS, kernel_path
+from ._kernel_path import WIDTHS, kernel_bytes, kernel_path
 from ._kernels import REPAIRS
 from ._learners import logistic_path, neural_path, own_path
 from ._paths import Predictor, Sample
 from ._search import Grid, Search
 from ._strategies import Learner, combined_path
-from ._trees import boosting_path, forest_path
+from ._trees import boosting_path, forest_bytes, forest_path
 
 STRATEGIES = ("zero", "mean", "multiple", "reduced", "augmented")
 
@@ -33,9 +33,10 @@ _LEARNERS = {
             "reduced": {"repair": REPAIRS},
             "augmented": {"repair": REPAIRS, "response_weight": [0.25]},
         },
+        n_bytes=kernel_bytes,
     ),
     # The forest works in single precision, where one outlier could squeeze the rest together.
-    "forest": Learner(forest_path, warp=True, built_in={"augmented": {}}),
+    "forest": Learner(forest_path, warp=True, built_in={"augmented": {}}, n_bytes=forest_bytes),
     "boosting": Learner(boosting_path, warp=False, built_in={"augmented": {}}),
     "discriminant": Learner(generative_path, warp=True, built_in={"marginal": {}}),
     "quadratic": Learner(

@@ -8,6 +8,7 @@ from .._base.atomic import PathLike
 from .._base.checks import Seed, check_choice
 from .._base.codec import savable
 from ._blend import STRATEGIES, alone, blend, candidates
+from ._checks import require_room
 from ._completion import ready_for_first_gaps
 from ._estimator import Classifier
 from ._search import searching
@@ -45,7 +46,7 @@ class MissingDataClassifier(Classifier):
     random_state : int, Generator or RandomState, optional
         Seeds the folds, the learners and the draws.
     n_jobs : int, optional
-        The number of threads, by default all that are allowed. It does not change the result.
+        The threads of `fit`, by default all that are allowed. They do not change the result.
     verbose : bool, default=False
         Whether to show a progress bar.
 
@@ -57,6 +58,7 @@ class MissingDataClassifier(Classifier):
     classes_, class_prior_ : ndarray of shape (n_classes,)
         The labels, and their shares of the training rows.
     n_features_in_ : int
+        The number of columns of `X`.
     feature_names_in_ : ndarray of str
         Set if the columns of `X` are named with text.
 
@@ -86,12 +88,26 @@ class MissingDataClassifier(Classifier):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from a table `X` with missing cells, and one label in `y` for each of its rows."""
+        """Learn from labelled rows with missing cells.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            Numbers, text, booleans, categories or dates. Any cell may be missing.
+        y : array of shape (n_rows,)
+            The class of each row.
+
+        Returns
+        -------
+        self
+        """
         with self._fitting():
             check_choice("strategy", self.strategy, ("auto", *STRATEGIES))
             built_in = _is_built_in(self.learner)
             sample = self._read(X, y)
             tried = candidates(self.learner, self.strategy, sample)
+            needed = max(each.learner.n_bytes(sample) for each in tried)
+            require_room(*sample.size, needed, 'Use learner="logistic", or a sample of the rows.')
             gives_probabilities = built_in or hasattr(self.learner, "predict_proba")
             label = type(self).__name__
             with searching(sample, label, self.verbose, n_stages=len(tried) + 1) as search:
@@ -107,6 +123,10 @@ class MissingDataClassifier(Classifier):
         """Write the fitted model to one file, which `notatrandom.load` reads.
 
         The file holds only arrays, so a model with a learner of your own is refused.
+
+        Parameters
+        ----------
+        path : str or path
         """
         if not isinstance(self.learner, str):
             raise TypeError(
@@ -117,8 +137,7 @@ class MissingDataClassifier(Classifier):
 
 
 def _is_built_in(learner: Any) -> bool:
-    if isinstance(learner, str):
-        check_choice("learner", learner, _LEARNER_NAMES)
+    if isinstance(learner, str) and learner in _LEARNER_NAMES:
         return True
     is_estimator = hasattr(learner, "__sklearn_tags__") and not isinstance(learner, type)
     if not (is_estimator and is_classifier(learner)):

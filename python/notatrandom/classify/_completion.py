@@ -13,7 +13,7 @@ from ._densities import rough_mixture
 from ._paths import Path, Predictor, Sample, together
 from ._scaling import Scaling
 
-_DRAWS = 24
+N_DRAWS = 24
 
 
 @savable("ClassifierCompleter")
@@ -90,7 +90,7 @@ def multiply_imputed(path: Path, sample: Sample) -> Iterator[Predictor]:
     n_fits = 1 if not gaps.any() else 6 if sample.is_final else 3
     walks = (path(sample.with_features(X)) for X in completer.draws(sample.X, gaps, range(n_fits)))
     everywhere = np.ones(gaps.shape[1], dtype=bool)
-    each = _DRAWS // n_fits
+    each = N_DRAWS // n_fits
     numbers = [range(i * each, (i + 1) * each) for i in range(n_fits)]
     for steps in together(walks, sample):
         pairs = zip(numbers, steps, strict=True)
@@ -102,4 +102,4 @@ def ready_for_first_gaps(predictor: Predictor, sample: Sample) -> Predictor:
     unpractised = np.isnan(sample.X).sum(axis=0) < min(10, 0.03 * len(sample.X))
     if not unpractised.any():
         return predictor
-    return Completed(Completer.of(sample), unpractised, range(_DRAWS), predictor)
+    return Completed(Completer.of(sample), unpractised, range(N_DRAWS), predictor)

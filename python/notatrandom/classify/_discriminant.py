@@ -4,12 +4,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
 from .._base.codec import savable
 from .._base.loop import Callback, Run, best_of_restarts, progress_bar, run_steps
 from .._base.process import serial_blas
-from ..tables._factor_em import require_room
+from ._checks import require_room
 from ._discriminant_training import (
     PENALTIES,
     Discriminant,
@@ -58,7 +59,7 @@ class FactorDiscriminant(Classifier):
     random_state : int, Generator or RandomState, optional
         Seeds the starts and the folds.
     n_jobs : int, optional
-        The number of threads, by default all that are allowed. It does not change the result.
+        The threads of `fit`, by default all that are allowed. They do not change the result.
     verbose : bool, default=False
         Whether to show progress bars.
     callback : callable, optional
@@ -72,17 +73,24 @@ class FactorDiscriminant(Classifier):
     weights_ : ndarray of shape (C,)
         The fitted class probabilities, which discriminative training moves away from the shares.
     means_ : ndarray of shape (C, D)
-        In the original units. A category with over two levels becomes several features, and a
-        column with nothing known becomes none.
+        The mean of each class, in the original units.
     loadings_ : ndarray of shape (D, Q)
+        ``L``, in the original units.
     noise_variance_ : ndarray of shape (D,)
+        The variance of each feature that the factors leave.
+    encoded_features_ : list of str
+        The names of the D features. A category with over two levels becomes several, such as
+        "ward=east", and a column with nothing known becomes none.
     regularization_ : float
         The penalty in use; infinite for generative training.
     objective_trace_ : ndarray of shape (n_iter_,)
         The objective of the last stage of training, after each iteration.
     n_iter_ : int
+        The number of those iterations.
     converged_ : bool
+        Whether that stage met `tol`.
     n_features_in_ : int
+        The number of columns of `X`.
     feature_names_in_ : ndarray of str
         Set if the columns of `X` are named with text.
     """
@@ -117,7 +125,19 @@ class FactorDiscriminant(Classifier):
         self.callback = callback
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from a table `X` with missing cells, and one label in `y` for each of its rows."""
+        """Learn from labelled rows with missing cells.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            Numbers, text, booleans, categories or dates. Any cell may be missing.
+        y : array of shape (n_rows,)
+            The class of each row.
+
+        Returns
+        -------
+        self
+        """
         with self._fitting(), serial_blas():
             check_choice("training", self.training, ("discriminative", "generative"))
             if not is_auto(self.regularization):
@@ -125,7 +145,9 @@ class FactorDiscriminant(Classifier):
             sample = self._read(X, y)
             n_features = sample.X.shape[1]
             n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), n_features - 1)
-            require_room(sample.n_classes, n_features, n_factors)
+            # An M-step holds a few copies of each class's sums over pairs of factors.
+            needed = 8.0 * (sample.n_classes + 2) * n_features * (n_factors + 2) ** 2
+            require_room(*sample.size, needed, "Lower n_factors, or use a sample of the rows.")
             scaling = Scaling.of(sample.X, warp=False)
             standard = sample.with_features(scaling(sample.X))
             # A constant column is scaled to zeros, and so says nothing whatever its unit.
@@ -144,6 +166,11 @@ class FactorDiscriminant(Classifier):
             self.noise_variance_: np.ndarray = units**2 * np.exp(fitted.log_noise)
             run.report_to(self)
         return self
+
+    @property
+    def encoded_features_(self) -> list[str]:
+        check_is_fitted(self)
+        return self._features.names(self._columns, self.classes_)
 
     def _generative(
         self, sample: Sample, n_factors: int, centres: np.ndarray, units: np.ndarray

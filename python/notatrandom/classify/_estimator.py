@@ -3,15 +3,18 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._base.checks import Seed, draw_seed
 from .._base.columns import Columns
+from .._base.frames import as_table
+from .._base.labels import as_labels, warn_of_copies
 from .._base.model import Model
+from ._checks import coded_classes, require_room, warn_of_codes
+from ._completion import N_DRAWS
 from ._features import learn_features
 from ._paths import Predictor, Sample
 
@@ -28,10 +31,14 @@ class Classifier(ClassifierMixin, Model):
     _predictor: Predictor
 
     def _read(self, X: Any, y: Any) -> Sample:
-        columns = Columns.of(X, self.categorical)
+        n_rows, n_columns = as_table(X).shape
+        labels = column_or_1d(as_labels(y, n_rows), warn=True)
+        self.classes_, codes = coded_classes(labels)
+        require_room(n_rows, n_columns, len(self.classes_))
+        self._columns = columns = Columns.of(X, self.categorical)
         values = columns.encode(X, self)
-        self.classes_, codes = _coded_labels(y, len(values))
-        self._columns = columns
+        warn_of_copies(columns, values, labels)
+        warn_of_codes(columns, values)
         seed = draw_seed(self.random_state)
         self._features, features = learn_features(columns, values, codes, seed)
         columns.report_to(self)
@@ -57,11 +64,22 @@ class Classifier(ClassifierMixin, Model):
         return softmax(self.predict_log_proba(X), axis=1)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
+        """The logarithm of each class's probability.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            As for `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
         check_is_fitted(self)
         values = self._columns.encode(X, self)
         log_proba = np.empty((len(values), len(self.classes_)))
-        batch = max(1, _CELLS_PER_BATCH // max(len(self._features.sources), 512))
+        width = max(len(self._features.sources), N_DRAWS * len(self.classes_), 512)
+        batch = max(1, _CELLS_PER_BATCH // width)
         for first in range(0, len(values), batch):
             rows = slice(first, first + batch)
             log_proba[rows] = self._predictor.log_proba(self._features(values[rows]))
@@ -70,9 +88,36 @@ class Classifier(ClassifierMixin, Model):
         return log_proba
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row of `X`, which is as for `predict_proba`."""
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            As for `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted correctly.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        float
+        """
+        predicted = self.predict(X)
+        labels = as_labels(y, len(predicted))
+        return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -87,20 +132,3 @@ def is_auto(setting: Any) -> bool:
 
 def _blank(values: np.ndarray) -> np.ndarray:
     return np.isnan(values).all(axis=1)
-
-
-def _coded_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    if y is None:
-        raise ValueError("A classifier requires y to be passed, but the target y is None.")
-    masked = np.ma.getmaskarray(y).sum() if np.ma.isMaskedArray(y) else 0
-    if unknown := masked or np.sum(pd.isna(np.asarray(y, dtype=object))):
-        raise ValueError(f"y contains NaN or another gap in {unknown} row(s). Drop those rows.")
-    labels = column_or_1d(y, warn=True)
-    if len(labels) != n_rows:
-        raise ValueError(f"X has {n_rows} rows and y has {len(labels)}. Give one label per row.")
-    assert_all_finite(labels, input_name="y")
-    check_classification_targets(labels)
-    classes, codes = np.unique(labels, return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError("y holds only one class. A classifier needs rows of at least two.")
-    return classes, codes

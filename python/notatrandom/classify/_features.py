@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base.codec import savable
 from .._base.columns import EMPTY, TEXT, Columns
+from ._checks import require_room
 from ._scaling import filled
 
 _MAX_INDICATORS = 32
@@ -41,6 +42,19 @@ class Features:
             raise ValueError("Every column of X is empty or free text. Add a feature to use.")
         return cls(np.array(sources), tables)
 
+    def names(self, columns: Columns, classes: np.ndarray) -> list[str]:
+        """What each feature is, in the user's words."""
+        names = []
+        for d in np.unique(self.sources):
+            label, levels = columns.labels[d], columns.levels[d]
+            if len(levels) > _MAX_INDICATORS:
+                names += [f"{label}: share of {c}" for c in classes[int(len(classes) == 2) :]]
+            elif len(levels) > 1:
+                names += [f"{label}={level}" for level in levels[int(len(levels) == 2) :]]
+            else:
+                names.append(str(label))
+        return names
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
         features = np.take(values, self.sources, axis=1)
         for j, table in self.tables.items():
@@ -64,6 +78,7 @@ def learn_features(
         return Features.of(columns, shares)
 
     features = learned_from(np.ones(len(y), dtype=bool))
+    require_room(len(y), len(features.sources), y.max() + 1)
     X = features(values)
     if large:
         fold = np.random.default_rng([seed, 1]).permutation(len(y)) % _SHARE_FOLDS

@@ -8,8 +8,9 @@ import numpy as np
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
 from .._base.codec import savable
+from ._checks import require_room
 from ._estimator import Classifier, is_auto
-from ._kernel_path import RESPONSE_WEIGHTS, WIDTHS, kernel_path, require_room
+from ._kernel_path import RESPONSE_WEIGHTS, WIDTHS, kernel_bytes, kernel_path
 from ._kernels import REPAIRS, Kernel
 from ._paths import Predictor, Sample
 from ._search import Grid, searching
@@ -29,6 +30,7 @@ class KernelLogisticRegression(Classifier):
     Parameters
     ----------
     kernel : {"gaussian", "linear", "polynomial"}, default="gaussian"
+        As in `missing_kernel`.
     gamma : float or "auto", default="auto"
         The weight of the response indicators. 0 gives the basic kernels.
     sigma : float or "auto", default="auto"
@@ -53,7 +55,7 @@ class KernelLogisticRegression(Classifier):
     random_state : int, Generator or RandomState, optional
         Seeds the folds and the landmarks.
     n_jobs : int, optional
-        The number of threads, by default all that are allowed. It does not change the result.
+        The threads of `fit`, by default all that are allowed. They do not change the result.
     verbose : bool, default=False
         Whether to show a progress bar.
 
@@ -64,8 +66,11 @@ class KernelLogisticRegression(Classifier):
     gamma_, sigma_, regularization_ : float
         The settings in use.
     repair_ : str
+        The repair in use.
     n_landmarks_ : int
+        The number of training rows that the model holds.
     n_features_in_ : int
+        The number of columns of `X`.
     feature_names_in_ : ndarray of str
         Set if the columns of `X` are named with text.
     """
@@ -102,10 +107,24 @@ class KernelLogisticRegression(Classifier):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from a table `X` with missing cells, and one label in `y` for each of its rows."""
+        """Learn from labelled rows with missing cells.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            Numbers, text, booleans, categories or dates. Any cell may be missing.
+        y : array of shape (n_rows,)
+            The class of each row.
+
+        Returns
+        -------
+        self
+        """
         with self._fitting():
             sample = self._read(X, y)
             fixed, grid = self._settings(sample)
+            needed = kernel_bytes(sample, fixed.get("n_landmarks"))
+            require_room(*sample.size, needed, "Lower n_landmarks, or use a sample of the rows.")
             path = partial(self._path, **fixed)
             label = type(self).__name__
             with searching(sample, label, self.verbose, max_rows=_ROWS_FOR_TUNING) as search:
@@ -136,7 +155,6 @@ class KernelLogisticRegression(Classifier):
             fixed["penalty"] = check_number("regularization", self.regularization, strict=True)
         if not is_auto(self.n_landmarks):
             fixed["n_landmarks"] = check_integer("n_landmarks", self.n_landmarks)
-            require_room(len(sample.X), fixed["n_landmarks"])
 
         grid: dict[str, Sequence[Any]] = {}
         is_gaussian, has_gaps = self.kernel == "gaussian", np.isnan(sample.X).any()

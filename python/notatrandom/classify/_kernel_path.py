@@ -7,7 +7,6 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from .._base.checks import require_memory
 from .._base.codec import savable
 from ._kernels import Kernel, repaired_spectrum, squared_distances
 from ._paths import Sample
@@ -85,20 +84,22 @@ def kernel_path(
         )
 
 
-def require_room(n_rows: int, n_landmarks: int) -> None:
-    n_landmarks = min(n_landmarks, n_rows)
-    require_memory(
-        8.0 * n_landmarks * (n_rows + 4 * n_landmarks),
-        f"A kernel of {n_rows:,} rows and {n_landmarks:,} landmarks",
-        "Lower n_landmarks.",
-    )
+def kernel_bytes(sample: Sample, n_landmarks: int | None = None) -> float:
+    """The rows' eigenfunctions, and the work of decomposing the landmarks' matrix."""
+    size = min(n_landmarks or _enough_landmarks(sample), len(sample.X))
+    return 8.0 * size * (len(sample.X) + 4 * size)
+
+
+def _enough_landmarks(sample: Sample) -> int:
+    """Few columns need few landmarks, and many rows can afford only few."""
+    n_rows, n_columns = sample.X.shape
+    return min(max(40 * n_columns, 400), _MANY_LANDMARKS, max(10**8 // n_rows, 100))
 
 
 def _landmarks(sample: Sample, wanted: int | None) -> np.ndarray:
-    """Few columns need few landmarks, and many rows can afford only few."""
-    n_rows, n_columns = sample.X.shape
+    n_rows = len(sample.X)
     if wanted is None:
-        wanted = min(max(40 * n_columns, 400), _MANY_LANDMARKS, max(10**8 // n_rows, 100))
+        wanted = _enough_landmarks(sample)
     elif not sample.is_final:
         wanted = min(wanted, _MANY_LANDMARKS)
     if wanted >= n_rows:

@@ -8,6 +8,7 @@ import numpy as np
 from .._base.checks import check_choice, check_integer, check_number, require_memory
 from .._base.codec import savable
 from .._base.columns import EMPTY, NUMBER, Columns
+from .._base.frames import as_table
 from ._features import Features
 from ._scaling import column_means, filled
 
@@ -78,6 +79,7 @@ def missing_kernel(
     degree: int = 2,
     kappa: float = 1.0,
     repair: str | None = None,
+    categorical: Any = None,
 ) -> np.ndarray:
     """A kernel matrix between rows with missing cells.
 
@@ -92,6 +94,7 @@ def missing_kernel(
     Y : DataFrame or array of shape (n_other_rows, n_features), optional
         The training rows, when `X` holds new ones. By default `X` itself.
     kernel : {"gaussian", "linear", "polynomial"}, default="gaussian"
+        Which of the three forms to use.
     gamma : float, default=0.0
         The weight of the response indicators. 0 gives the basic kernels.
     sigma : float, default=1.0
@@ -104,6 +107,8 @@ def missing_kernel(
         With gaps, the Gaussian kernel is not positive semi-definite. "clip" sets the negative
         eigenvalues of the matrix of `Y` to zero and "flip" changes their sign. The rows of `X` go
         through the same linear map, so that training and test matrices match.
+    categorical : list of names or positions, or a mask, optional
+        Columns of numbers that are categories. Text, booleans and pandas categoricals always are.
 
     Returns
     -------
@@ -119,17 +124,20 @@ def missing_kernel(
     if repair is not None:
         check_choice("repair", repair, REPAIRS)
     reference = X if Y is None else Y
-    columns = Columns.of(reference)
+    columns = Columns.of(reference, categorical)
     # A column that only X knows still counts towards the response indicators' distance.
     columns = replace(columns, kinds=[NUMBER if kind == EMPTY else kind for kind in columns.kinds])
+    n_left, n_right = len(as_table(X)), len(as_table(reference))
+    width = int(np.maximum(columns.n_levels, 1).sum())
+    require_memory(
+        8.0 * n_right * (2 * n_left + (4 * n_right if repair else 0))
+        + 8.0 * width * (4 * (n_left + n_right) + columns.n_levels.max()),
+        f"A kernel matrix of {n_left:,} by {n_right:,} rows with {width:,} features",
+        "Pass fewer rows, or use KernelLogisticRegression, which needs only some of them.",
+    )
     features = Features.of(columns)
     right = features(columns.encode(reference))
     left = right if Y is None else features(columns.encode(X))
-    require_memory(
-        8.0 * len(right) * (2 * len(left) + (4 * len(right) if repair else 0)),
-        f"A kernel matrix of {len(left):,} by {len(right):,} rows",
-        "Pass fewer rows, or use KernelLogisticRegression, which needs only some of them.",
-    )
     matrix = function(left, right)
     if repair is not None:
         spectrum, vectors = repaired_spectrum(

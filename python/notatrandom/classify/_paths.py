@@ -49,6 +49,11 @@ class Sample:
         return self.final_step is not None
 
     @property
+    def size(self) -> tuple[int, int, int]:
+        """The numbers of rows, features and classes."""
+        return len(self.X), self.X.shape[1], self.n_classes
+
+    @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.y, minlength=self.n_classes)
 

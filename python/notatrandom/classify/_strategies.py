@@ -21,13 +21,14 @@ class Learner:
     """A path with settings to tune in `grid`, on inputs that are scaled and perhaps warped.
 
     `built_in` names the strategies that the path carries out itself, on rows with their gaps, and
-    gives the further settings of each.
+    gives the further settings of each. `n_bytes` is the memory it needs beyond copies of the rows.
     """
 
     path: Callable[..., Iterator[Predictor]]
     warp: bool
     grid: Grid = field(default_factory=dict)
     built_in: Mapping[str, Grid] = field(default_factory=dict)
+    n_bytes: Callable[[Sample], float] = lambda _: 0.0
 
 
 @savable("ClassifierScaledInput")

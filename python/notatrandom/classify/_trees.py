@@ -20,6 +20,7 @@ from ._paths import Sample
 # Links (column, child if at most, child if above, child if missing), thresholds and values.
 Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
+_FOREST_TREES = 150
 _FOREST_ROWS = 8000
 _FOREST_SHRINKAGES = (16.0, 4.0, 1.0, 0.25)
 _BOOSTING_ROUNDS = (20, 30, 45, 70, 100, 150, 220, 330, 500, 750)
@@ -56,12 +57,17 @@ class Trees:
 
 def forest_path(sample: Sample) -> Iterator[Trees]:
     """One random forest, with each node shrunk toward its parent by less and less."""
-    forest = _grow_forest(sample, 150 if sample.is_final else 40)
+    forest = _grow_forest(sample, _FOREST_TREES if sample.is_final else 40)
     trees = export_forest(forest)
     sizes = np.concatenate([tree.weighted_n_node_samples for tree in forest])
     prior = np.exp(sample.log_prior) / len(forest)
     for shrinkage in sample.steps(_FOREST_SHRINKAGES):
         yield replace(trees, values=_shrunk(trees, sizes, prior, shrinkage))
+
+
+def forest_bytes(sample: Sample) -> float:
+    """Four copies of every node's class shares. A hard problem has a node for every few rows."""
+    return 4 * 8 * _FOREST_TREES * 0.4 * min(len(sample.X), _FOREST_ROWS) * sample.n_classes
 
 
 def _grow_forest(sample: Sample, n_trees: int) -> list[Any]:

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import check_choice, check_integer, require_memory
+from .._base.checks import check_integer, require_memory
 from .._base.codec import savable
 from .._base.native import core
 
 # In the order of the core's `Kind`, which is part of the model file.
 KINDS = ("linear", "quadratic", "product", "hinge", "reverse hinge", "threshold", "categorical")
 LINEAR, QUADRATIC, PRODUCT, HINGE, REVERSE_HINGE, THRESHOLD, LEVEL = range(len(KINDS))
+
+# The knots or levels of one layer. The core numbers its bins in 16 bits.
+MOST_CUTS = 65_000
 
 _CLASSES = ("linear", "quadratic", "product", "hinge", "threshold", "categorical")
 _FEWEST_PRESENCES = {"linear": 0, "quadratic": 10, "hinge": 15}
@@ -25,12 +28,12 @@ def feature_classes(features: Any, n_presences: int) -> list[str]:
     if isinstance(features, str) and features == "auto":
         return [name for name, fewest in _FEWEST_PRESENCES.items() if n_presences >= fewest]
     many = isinstance(features, Iterable) and not isinstance(features, str)
-    names = [
-        check_choice("features, unless it is 'auto', is a list in which each", name, _CLASSES)
-        for name in (features if many else [features])
-    ]
-    if not names:
-        raise ValueError("features is empty. Give 'auto', or a list such as ['linear', 'hinge'].")
+    names = list(features) if many else [features]
+    if not names or any(name not in _CLASSES for name in names):
+        raise ValueError(
+            f"features must be 'auto' or a list of one or more of {list(_CLASSES)}, "
+            f"not {features!r}."
+        )
     return [name for name in _CLASSES if name in names]
 
 
@@ -38,7 +41,9 @@ def knot_count(n_knots: Any, n_presences: int) -> int:
     """The number that an `n_knots` setting stands for."""
     if isinstance(n_knots, str) and n_knots == "auto":
         return int(np.clip(np.sqrt(n_presences) / 2, 10, 50))
-    return check_integer("n_knots", n_knots)
+    if check_integer("n_knots", n_knots) > MOST_CUTS:
+        raise ValueError(f"n_knots must be at most {MOST_CUTS:,}, not {n_knots:,}.")
+    return int(n_knots)
 
 
 @savable("MaxentFeatures")

@@ -1,8 +1,10 @@
 """Writing a prediction as a georeferenced raster."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -49,44 +51,47 @@ def write_map(
         raise ValueError(f"{path} is one of the layers. Write the map to another file.")
     with replacing(target) as draft, TemporaryDirectory(prefix=".", dir=target.parent) as folder:
         written = Path(folder, "map.tif")
-        _write_geotiff(stack, names, predict, written, verbose)
-        if target.suffix.lower() == ".asc":
-            # GDAL writes an ASCII grid only as a copy, with its coordinate system in a side file.
-            geotiff, written = written, written.with_suffix(".asc")
-            import_extra("rasterio.shutil", "geo").copy(
-                geotiff, written, driver="AAIGrid", significant_digits=7
-            )
-        _check_complete(written, path)
-        if (side_file := written.with_suffix(".prj")).exists():
-            side_file.replace(target.with_suffix(".prj"))
+        n_known = _write_geotiff(stack, names, predict, written, path, verbose)
+        with _writing(path):
+            if target.suffix.lower() == ".asc":
+                # GDAL writes an ASCII grid only as a copy.
+                geotiff, written = written, written.with_suffix(".asc")
+                import_extra("rasterio.shutil", "geo").copy(
+                    geotiff, written, driver="AAIGrid", significant_digits=7
+                )
+            _check_complete(written, n_known)
+        side_file = written.with_suffix(".prj")  # an ASCII grid's coordinate system
+        system = side_file.read_bytes() if side_file.exists() else None
         written.replace(draft)
+    if system:
+        with replacing(target.with_suffix(".prj")) as draft:
+            draft.write_bytes(system)
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    """GDAL's errors have no public base, and seldom name the cause."""
+    try:
+        yield
+    except Exception as error:
+        raise OSError(f"{path} could not be written in full. Is the disk full?") from error
 
 
 def _write_geotiff(
-    stack: RasterStack, names: list[Hashable], predict: Predict, path: Path, verbose: bool
-) -> None:
+    stack: RasterStack,
+    names: list[Hashable],
+    predict: Predict,
+    draft: Path,
+    path: PathLike,
+    verbose: bool,
+) -> int:
+    """Write the `draft` of `path`, and count the cells that have a value."""
     windows = stack._windows()
-    layout = {"tiled": True, "blockxsize": TILE} if stack._tiled else {}
+    n_known = 0
     with (
         stack._reading(names) as read,
         progress_bar(len(windows), "Maxent: map", verbose) as bar,
-        import_extra("rasterio", "geo").open(
-            path,
-            "w",
-            driver="GTiff",
-            height=stack.shape[0],
-            width=stack.shape[1],
-            count=1,
-            dtype="float32",
-            crs=stack.crs,
-            transform=stack.transform,
-            nodata=NO_DATA,
-            compress="deflate",
-            zlevel=1,
-            bigtiff="if_safer",
-            blockysize=stack._window_shape()[0],
-            **layout,
-        ) as file,
+        _new_geotiff(stack, draft) as file,
     ):
         for window in windows:
             cells = read(window)
@@ -96,16 +101,39 @@ def _write_geotiff(
                 with np.errstate(over="ignore"):
                     predictions = predict(cells.reshape(len(names), -1).T)
                     np.copyto(block, predictions.reshape(known.shape), where=known)
-            file.write(block, 1, window=window)
+            with _writing(path):
+                file.write(block, 1, window=window)
+            n_known += int((block >= 0).sum())
             bar.update()
+    return n_known
 
 
-def _check_complete(written: Path, path: PathLike) -> None:
-    """GDAL can fail to flush a file without raising, so read it back."""
-    try:
-        copy = RasterStack({"map": written})
-        with copy._reading(["map"]) as read:
-            for window in copy._windows():
-                read(window)
-    except OSError as error:
-        raise OSError(f"{path} could not be written in full. Is the disk full?") from error
+def _new_geotiff(stack: RasterStack, path: Path) -> Any:
+    """An open file on the stack's grid, whose blocks are the stack's windows."""
+    layout = {"tiled": True, "blockxsize": TILE} if stack._tiled else {}
+    return import_extra("rasterio", "geo").open(
+        path,
+        "w",
+        driver="GTiff",
+        height=stack.shape[0],
+        width=stack.shape[1],
+        count=1,
+        dtype="float32",
+        crs=stack.crs,
+        transform=stack.transform,
+        nodata=NO_DATA,
+        compress="deflate",
+        zlevel=1,
+        bigtiff="if_safer",
+        blockysize=stack._window_shape()[0],
+        **layout,
+    )
+
+
+def _check_complete(written: Path, n_known: int) -> None:
+    """GDAL can fail to flush a block without raising, and then reads it back as NoData."""
+    copy = RasterStack({"map": written})
+    with copy._reading(["map"]) as read:
+        n_read = sum(int((read(window) >= 0).sum()) for window in copy._windows())
+    if n_read != n_known:
+        raise OSError(f"{n_read:,} of {n_known:,} cells were read back.")

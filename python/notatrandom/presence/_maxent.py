@@ -15,14 +15,14 @@ from .._base.checks import Seed, check_choice, check_integer, check_number, draw
 from .._base.codec import savable
 from .._base.loop import Callback, Run, run_steps
 from .._base.model import Model
-from .._base.warnings import ConvergenceWarning, DataWarning, warn
+from .._base.warnings import ConvergenceWarning, warn
 from . import _explain
 from ._dual import Domain, Dual, Iterate
 from ._features import Features, feature_classes, knot_count
 from ._map import layer_names, write_map
 from ._path import candidates_of, cross_validate
 from ._rasters import RasterStack
-from ._samples import encode, layers_of, presence_mask, prior_of
+from ._samples import encode, layers_of, presence_mask, prior_of, warn_of_idle_data
 
 _OUTPUTS = ("cloglog", "logistic", "raw")
 
@@ -88,11 +88,15 @@ class Maxent(Model):
     objective_trace_ : ndarray
         The regularised gain over the prior, in nats for each presence, at each step.
     n_iter_ : int
+        The number of those steps.
     converged_ : bool
+        Whether `gap_` is within `tol`.
     classes_ : ndarray
         [0, 1]. scikit-learn stratifies its folds by them, and can score by "roc_auc".
     n_features_in_ : int
+        The number of layers.
     feature_names_in_ : ndarray of str
+        Set if the columns of `X` are named with text.
 
     Examples
     --------
@@ -158,7 +162,7 @@ class Maxent(Model):
             presences = np.flatnonzero(present)
             self.features_ = feature_classes(self.features, len(presences))
             n_knots = knot_count(self.n_knots, len(presences))
-            self._warn_of_idle_data(values, present)
+            warn_of_idle_data(self._columns, values, present)
 
             features = Features.of(
                 values, self._columns.n_levels, self.features_, n_knots, self._threads
@@ -177,19 +181,47 @@ class Maxent(Model):
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """log p at each site, where p sums to 1 over the training rows.
+        """The logarithm of p at each site, where p sums to 1 over the training rows.
 
-        A missing layer, or an unseen level, adds nothing to a site's score.
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+            A missing layer, or an unseen level, adds nothing to a site's score.
+
+        Returns
+        -------
+        ndarray of shape (sites,)
         """
         check_is_fitted(self)
         return self._log_p(encode(self._columns, X, self))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """log p plus the entropy, which is 0 at a typical presence and ranks as `predict` does."""
+        """A score that is 0 at a typical presence, and ranks sites as `predict` does.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+
+        Returns
+        -------
+        ndarray of shape (sites,)
+            log p plus `entropy_`.
+        """
         return self.score_samples(X) + self.entropy_
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of log p over the rows where `y` is 1, or over all rows if there is no `y`."""
+        """The mean of log p over the presences.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+        y : array of shape (sites,), optional
+            1 for a presence and 0 for background. By default every row is a presence.
+
+        Returns
+        -------
+        float
+        """
         log_p = self.score_samples(X)
         return float((log_p if y is None else log_p[presence_mask(y, len(log_p))]).mean())
 
@@ -210,7 +242,9 @@ class Maxent(Model):
         return self._as_output(self.score_samples(X), output)
 
     def predict_raster(self, layers: Any, path: PathLike, *, output: str = "cloglog") -> None:
-        """Write a map, block by block. Needs the `geo` extra.
+        """Write a map of suitability, block by block.
+
+        Needs the `geo` extra. After a failure or Ctrl-C, an old file at `path` is still whole.
 
         Parameters
         ----------
@@ -220,6 +254,7 @@ class Maxent(Model):
             A GeoTIFF (.tif) or an ASCII grid (.asc), on the layers' grid. A cell is NoData only
             if every layer of the model is.
         output : {"cloglog", "logistic", "raw"}, default "cloglog"
+            As for `predict`.
         """
         check_is_fitted(self)
         check_choice("output", output, _OUTPUTS)
@@ -245,6 +280,7 @@ class Maxent(Model):
         n_points : int, default 100
             Points across a layer's training range. A category gets one for each level.
         output : {"cloglog", "logistic", "raw"}, default "cloglog"
+            As for `predict`.
 
         Returns
         -------
@@ -272,7 +308,9 @@ class Maxent(Model):
         y : array of shape (sites,)
             1 for a presence, and 0 for background or an absence.
         n_repeats : int, default 5
-        random_state : int, Generator, RandomState or None
+            The number of shuffles of each layer.
+        random_state : int, Generator, RandomState or None, default 0
+            Seeds the shuffles.
 
         Returns
         -------
@@ -299,17 +337,6 @@ class Maxent(Model):
         tags.target_tags.required = True
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-    def _warn_of_idle_data(self, values: np.ndarray, present: np.ndarray) -> None:
-        self._columns.warn_of_empty(values)
-        unknown = np.isnan(values[present]).all(axis=0) & ~np.isnan(values).all(axis=0)
-        if names := [self._columns.labels[d] for d in np.flatnonzero(unknown)]:
-            warn(f"The layers {names} are unknown at every presence, so are not used.", DataWarning)
-        if present.all():
-            warn(
-                "Every row is a presence, so the fit is flat. Add background rows with y = 0.",
-                DataWarning,
-            )
 
     def _choose_regularization(
         self, domain: Domain, presences: np.ndarray, candidates: list[float]

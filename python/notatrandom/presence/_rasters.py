@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.checks import Seed, check_integer, draw_seed, import_extra
+from .._base.checks import Seed, check_integer, draw_seed, import_extra, require_memory
+from .._base.loop import progress_bar
 from .._base.warnings import DataWarning, warn
 from ._samples import NO_DATA
 
@@ -22,9 +23,10 @@ _GDAL = {"GDAL_CACHEMAX": 2**27, "AAIGRID_DATATYPE": "Float64"}
 
 
 class RasterStack:
-    """Layers on one grid, in GeoTIFF or ASCII-grid files. Needs the `geo` extra.
+    """Layers on one grid, in GeoTIFF or ASCII-grid files.
 
-    NoData, NaN and -9999 are missing values. No layer is ever held in memory whole.
+    NoData, NaN and -9999 are missing values. No layer is ever held in memory whole. Needs the `geo`
+    extra.
 
     Parameters
     ----------
@@ -35,6 +37,7 @@ class RasterStack:
     Attributes
     ----------
     names : list of str
+        The layers, in order.
     shape : tuple
         The rows and columns of the grid.
     transform : affine.Affine
@@ -75,7 +78,7 @@ class RasterStack:
     def __repr__(self) -> str:
         return f"RasterStack({self.names}, {self.shape[0]} x {self.shape[1]} cells, crs={self.crs})"
 
-    def sample(self, x: Any, y: Any, *, crs: Any = None) -> pd.DataFrame:
+    def sample(self, x: Any, y: Any, *, crs: Any = None, verbose: bool = False) -> pd.DataFrame:
         """The layers in the cells that hold some points.
 
         Parameters
@@ -84,6 +87,8 @@ class RasterStack:
             Eastings and northings, or longitudes and latitudes.
         crs : str or CRS, optional
             The points' coordinate system, such as "EPSG:4326", if it is not that of the layers.
+        verbose : bool, default False
+            Whether to show a progress bar.
 
         Returns
         -------
@@ -107,15 +112,19 @@ class RasterStack:
         points = pd.Series(np.flatnonzero(inside))
         rows, columns = rows[inside].astype(int), columns[inside].astype(int)
         height, width = self._window_shape()
-        with self._reading(self.names) as read:
-            for (i, j), group in points.groupby([rows // height, columns // width]):
+        groups = points.groupby([rows // height, columns // width])
+        with self._reading(self.names) as read, progress_bar(len(groups), "Sample", verbose) as bar:
+            for (i, j), group in groups:
                 window = self._window_at(i * height, j * width)
                 values[group] = read(window)[
                     :, rows[group.index] % height, columns[group.index] % width
                 ].T
+                bar.update()
         return self._frame(values, x, y)
 
-    def draw_background(self, n: int = 10_000, *, random_state: Seed = None) -> pd.DataFrame:
+    def draw_background(
+        self, n: int = 10_000, *, random_state: Seed = None, verbose: bool = False
+    ) -> pd.DataFrame:
         """Distinct cells, drawn evenly from those in which any layer is known.
 
         Parameters
@@ -123,6 +132,9 @@ class RasterStack:
         n : int, default 10,000
             If there are fewer such cells, all are returned.
         random_state : int, Generator, RandomState or None
+            Seeds the draw.
+        verbose : bool, default False
+            Whether to show a progress bar. The whole grid is read once.
 
         Returns
         -------
@@ -130,20 +142,31 @@ class RasterStack:
             A row for each cell, indexed by the `x` and `y` of its centre.
         """
         n = check_integer("n", n)
+        n_kept = min(n, self.shape[0] * self.shape[1])
+        require_memory(
+            8.0 * 4 * n_kept * (3 + len(self._bands)),
+            f"A background of {n_kept:,} cells and {len(self._bands):,} layers",
+            "Lower n: tens of thousands of cells are usually enough.",
+        )
         rng = np.random.default_rng(draw_seed(random_state))
         # Each cell draws a key, and the n lowest win. A row is (key, row, column, layers...).
         drawn = [np.empty((0, 3 + len(self._bands)))]
-        bar = 1.0
-        with self._reading(self.names) as read:
-            for window in self._windows():
+        cutoff = 1.0
+        windows = self._windows()
+        with (
+            self._reading(self.names) as read,
+            progress_bar(len(windows), "Background", verbose) as bar,
+        ):
+            for window in windows:
                 cells = read(window)
                 keys = rng.random(cells.shape[1:])
-                chosen = (keys < bar) & ~np.isnan(cells).all(axis=0)
+                chosen = (keys < cutoff) & ~np.isnan(cells).all(axis=0)
                 places = np.argwhere(chosen) + np.array(window)[:, 0]
                 drawn.append(np.column_stack([keys[chosen], places, cells[:, chosen].T]))
                 if sum(map(len, drawn)) > 2 * n:
                     drawn = [_lowest(drawn, n)]
-                    bar = drawn[0][-1, 0]
+                    cutoff = drawn[0][-1, 0]
+                bar.update()
         table = _lowest(drawn, n)
         if not len(table):
             raise ValueError("Every cell of every layer is NoData, so there is no background.")

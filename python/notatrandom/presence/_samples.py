@@ -6,15 +6,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.columns import Columns
+from .._base.checks import require_memory
+from .._base.columns import EMPTY, TEXT, Columns
+from .._base.frames import as_table
+from .._base.labels import as_labels, warn_of_copies
+from .._base.warnings import DataWarning, warn
+from ._features import MOST_CUTS
 
 # Maxent's files, and most grids, mark a hole with this.
 NO_DATA = -9999
 
 
 def layers_of(table: Any, categorical: Any) -> Columns:
+    """The columns of a training table, unless it is too large."""
+    n_sites, n_layers = as_table(table).shape
+    require_memory(
+        n_sites * (20.0 * n_layers + 64),  # the table, its encoding and bins; a few distributions
+        f"A fit to {n_sites:,} sites and {n_layers:,} layers",
+        "Use a sample of the background: tens of thousands of sites are usually enough.",
+    )
     columns = Columns.of(table, categorical)
     kept = [[v for v in levels if v not in (NO_DATA, str(NO_DATA))] for levels in columns.levels]
+    for label, levels in zip(columns.labels, kept, strict=True):
+        if len(levels) > MOST_CUTS:
+            raise ValueError(
+                f"The category {label!r} has {len(levels):,} levels, and the most is "
+                f"{MOST_CUTS:,}. Merge its rare levels, or treat it as numbers."
+            )
     return replace(columns, levels=kept)
 
 
@@ -27,23 +45,33 @@ def encode(columns: Columns, table: Any, model: Any) -> np.ndarray:
 def presence_mask(y: Any, n_rows: int) -> np.ndarray:
     """Which rows are presences. There must be one."""
     meaning = "1 for a presence and 0 for background"
-    if y is None:
-        raise ValueError(
-            f"Maxent requires y to be passed, but the target y is None. Give {meaning}."
-        )
-    labels = np.asarray(y)
-    if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"y needs one label for each of {n_rows} rows, not the shape {labels.shape}."
-        )
-    series = pd.Series(labels.ravel())
-    present, valid = series == 1, (series == 1) | (series == 0)
-    if not valid.all():
+    labels = pd.Series(as_labels(y, n_rows).ravel())
+    present = labels == 1
+    if not (valid := present | (labels == 0)).all():
         row = int(np.argmin(valid))
-        raise ValueError(f"y must be {meaning}, but row {row} holds {series.tolist()[row]!r}.")
+        raise ValueError(
+            f"y must be {meaning}, but row {row} holds {labels.tolist()[row]!r}. Pass a "
+            "comparison, such as counts > 0 or species == 'fern'."
+        )
     if not present.any():
         raise ValueError(f"There are no presences: y must be {meaning}, and it is 0 in every row.")
     return present.to_numpy()
+
+
+def warn_of_idle_data(columns: Columns, values: np.ndarray, present: np.ndarray) -> None:
+    """Warn of layers and rows from which the fit will learn nothing, or the wrong thing."""
+    columns.warn_of_empty(values)
+    unknown = np.isnan(values[present]).all(axis=0)
+    unknown[columns.where(EMPTY, TEXT)] = False  # these have had their warnings
+    if names := [columns.labels[d] for d in np.flatnonzero(unknown)]:
+        warn(f"The layers {names} are unknown at every presence, so are not used.", DataWarning)
+    if present.all():
+        warn(
+            "Every row is a presence, so the fit is flat. Add background rows with y = 0.",
+            DataWarning,
+        )
+    else:
+        warn_of_copies(columns, values, present)
 
 
 def prior_of(background_weight: Any, present: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ def read_swd(
     Parameters
     ----------
     samples, background : path
+        The files of presences and of background points.
     species : str, optional
         The species to read. Needed if `samples` holds several.
     **options
@@ -46,6 +47,8 @@ def read_swd(
             "remove those columns."
         )
     listed = names.dropna().unique().tolist()
+    if listed == ["background"] and species is None:
+        raise ValueError(f"{samples} holds background points. Give the samples file first.")
     if species is not None and str(species) in listed:
         found = found[names.isin([str(species)]).to_numpy()]
     elif species is not None or len(listed) > 1:
