@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 
 import numpy as np
@@ -267,6 +268,13 @@ def test_a_workbook_is_read_below_its_title(tmp_path):
     assert nar.read_table(path, sheet=1)["x"].tolist() == ["=1+1", "b"]
     with pytest.raises(ValueError, match="'people', 'other'"):
         nar.read_table(path, sheet="pets")
+
+
+def test_a_formula_gives_its_saved_result(tmp_path, file_of):
+    pd.DataFrame({"x": [1, "=1+1"], "y": ["a", "b"]}).to_excel(tmp_path / "b.xlsx", index=False)
+    with zipfile.ZipFile(tmp_path / "b.xlsx") as book:
+        parts = {n: re.sub(rb"<v ?/>|<v></v>", b"<v>2</v>", book.read(n)) for n in book.namelist()}
+    assert nar.read_table(file_of(zipped(**parts)))["x"].tolist() == [1, 2]
 
 
 def test_parquet_integers_with_gaps_stay_exact(tmp_path):

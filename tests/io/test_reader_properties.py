@@ -97,12 +97,21 @@ def test_any_ids_are_kept(path, rated, separator, order):
     assert {(user, item): value for user, item, value in frame.itertuples(False)} == rated
 
 
-pieces = ["1", "07", "2.5", "a", "user", ",", ";", " ", "\t", "\n", "\n", '"', "::", "?", "#", "\r"]
+numerals = st.sampled_from(["7", "07", "-7", "+7", "7.5", "7.50", "NA", "nan", "?", "0x7", "1e3"])
 
 
-@settings(quick, max_examples=300)
-@given(st.lists(st.sampled_from(pieces), max_size=30).map("".join).map(str.encode) | st.binary())
-def test_any_file_is_read_or_refused_by_name(path, content):
+@settings(quick, max_examples=40)
+@given(st.lists(numerals | st.integers().map(str), min_size=2, max_size=6, unique=True), st.data())
+def test_ids_that_look_like_numbers_or_gaps_keep_their_spelling(path, names, data):
+    long = [("user", "item", "rating"), *((name, name, 1) for name in names)]
+    matrix = [("user", *names), *((name, *[1] * len(names)) for name in names)]
+    layout, rows = data.draw(st.sampled_from([("long", long), ("matrix", matrix)]))
+    path.write_bytes(delimited(rows, data.draw(separators)).encode(data.draw(encodings)))
+    ratings = nar.read_ratings(path, layout=layout)
+    assert sorted(map(str, ratings.users)) == sorted(map(str, ratings.items)) == sorted(names)
+
+
+def read_or_refused_by_name(path, content):
     path.write_bytes(content)
     for read, kind in ((nar.read_table, pd.DataFrame), (nar.read_ratings, nar.Ratings)):
         try:
@@ -110,3 +119,30 @@ def test_any_file_is_read_or_refused_by_name(path, content):
         except ValueError as error:
             result = str(error)
         assert isinstance(result, kind) or str(path) in result
+
+
+@pytest.fixture(scope="module")
+def whole_files(path):
+    frame = pd.DataFrame({"user": ["a", "b", "b"], "item": [1, 2, 3], "rating": [1, None, 4.5]})
+    names = ["a.csv", "a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.xlsx", "a.parquet"]
+    write_tables({path.with_name(name): frame for name in names})
+    frame.to_csv(path.with_name("a.zip"), index=False)
+    arff = b"@relation r\n@attribute user {a,b}\n@attribute x real\n@data\na,1\n{1 2}\n"
+    return [arff, *(path.with_name(name).read_bytes() for name in (*names, "a.zip"))]
+
+
+@quick
+@given(st.integers(0, 7), st.floats(0, 1), st.binary(max_size=3), st.sampled_from([0, 1, 3, 9999]))
+def test_a_damaged_file_is_read_or_refused_by_name(path, whole_files, kind, where, junk, lost):
+    content = whole_files[kind]
+    start = int(where * len(content))
+    read_or_refused_by_name(path, content[:start] + junk + content[start + lost :])
+
+
+pieces = ["1", "07", "2.5", "a", "user", ",", ";", " ", "\t", "\n", "\n", '"', "::", "?", "#", "\r"]
+
+
+@settings(quick, max_examples=300)
+@given(st.lists(st.sampled_from(pieces), max_size=30).map("".join).map(str.encode) | st.binary())
+def test_any_file_is_read_or_refused_by_name(path, content):
+    read_or_refused_by_name(path, content)

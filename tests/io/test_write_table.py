@@ -80,3 +80,9 @@ def test_rows_stay_in_step_across_blocks(file_of, tmp_path, monkeypatch):
     source = read_table_file(file_of(text))
     write_tables({tmp_path / "out.csv": source.frame.fillna(0)}, like=source)
     assert (tmp_path / "out.csv").read_text() == text.replace("?", "0")
+
+
+def test_the_same_table_gives_the_same_packed_bytes(tmp_path):
+    paths = [tmp_path / "a.csv.gz", tmp_path / "b.csv.gz"]
+    write_tables(dict.fromkeys(paths, pd.DataFrame({"a": [1]})))
+    assert paths[0].read_bytes() == paths[1].read_bytes()

@@ -7,8 +7,8 @@ from .._base.checks import import_extra
 from ..io._output import writing
 from ..missingness import diagnose
 from ..plots import missing_patterns
-from ._console import announce, show
-from ._inputs import check_apart, settings_for, table_of
+from ._console import show
+from ._inputs import check_apart, table_of
 
 _IMAGE_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
 
@@ -18,9 +18,7 @@ def run(arguments: Namespace) -> None:
         check_apart(arguments.plot, arguments.table)
         image_format = _image_format(arguments.plot)
     source, categorical = table_of(arguments)
-    announce("testing what the gaps depend on", arguments)
-    settings = settings_for(diagnose, arguments) | {"categorical": categorical}
-    report = diagnose(source.frame, **settings)
+    report = diagnose(source.frame, categorical=categorical, verbose=arguments.verbose)
     try:
         if arguments.plot is not None:
             figure = missing_patterns(source.frame).figure

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ._grid import Grid, Row, loader, no_rows
+from ._bytes import require_room
+from ._grid import Grid, Row, check_width, loader, no_rows
 from ._options import Options
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)", re.IGNORECASE)
 _FIELD = re.compile(rf"((?:{_QUOTED}|[^,%])*)(?:,|%.*)")
+_BYTES_PER_CELL = 16  # also for those that a sparse row leaves out
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -40,6 +42,8 @@ def read_arff(content: bytes, path: Path, options: Options) -> Grid:
         elif not text.lower().startswith("@relation"):
             raise ValueError(f"{path}, line {number}, should be an @attribute or @data. Mend it.")
 
+    check_width(len(names), path)
+    require_room(_BYTES_PER_CELL * len(names) * (content.count(b"\n") - len(names)), path)
     # A sparse row leaves out zeros, and a category's zero is its first level.
     kinds = [declared.get(j) for j in range(len(names))]
     zeros = [kind[0] if isinstance(kind, list) else "0" for kind in kinds]

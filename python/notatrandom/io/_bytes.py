@@ -8,7 +8,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +18,12 @@ from .._base.checks import require_memory
 
 # Text takes several times its size while it is split into cells.
 _WORKING_COPIES = 4
+_OPENERS: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_DAMAGE = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _SMALLER = "Use part of the file, or a larger machine."
 FORMATS = "Save it as CSV, xlsx, Parquet or ARFF."
 
@@ -38,10 +44,36 @@ def read_content(path: Path) -> bytes:
     else:  # a pipe has no size to ask for
         with path.open("rb") as file:
             content = _read_all(file, path)
+    if is_zip(content):
+        return _only_member(content, path)
+    for magic, opener in _OPENERS.items():
+        if re.match(magic, content):
+            with _unpacking(path):
+                return _read_all(opener(io.BytesIO(content)), path)
+    return content
+
+
+def _only_member(content: bytes, path: Path) -> bytes:
+    """The one file in a zip archive. A workbook is left as it is."""
+    with _unpacking(path):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+    names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
+    if "[Content_Types].xml" in names:
+        return content
+    if "mimetype" in names:
+        raise ValueError(f"{path} is an OpenDocument file. {FORMATS}")
+    if len(names) != 1:
+        raise ValueError(f"{path} is an archive of {len(names)} files. Unpack it and name one.")
+    require_room(_WORKING_COPIES * archive.getinfo(names[0]).file_size, path)
+    with _unpacking(path):
+        return _read_all(archive.open(names[0]), path)
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[None]:
     try:
-        packed = _open_packed(content, path)
-        return content if packed is None else _read_all(packed, path)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        yield
+    except _DAMAGE as error:
         raise ValueError(
             f"{path} is compressed, but damaged or cut short ({error}). Get a fresh copy."
         ) from error
@@ -59,8 +91,8 @@ def _read_all(file: IO[bytes], path: Path) -> bytes:
     return b"".join(pieces)
 
 
-def require_room(n_bytes: float, path: Path) -> None:
-    require_memory(n_bytes, f"Reading {path}", _SMALLER)
+def require_room(n_bytes: float, what: Path | str) -> None:
+    require_memory(n_bytes, f"Reading {what}", _SMALLER)
 
 
 @contextmanager
@@ -72,27 +104,6 @@ def naming_memory_errors(path: PathLike) -> Iterator[None]:
         if str(error).endswith(_SMALLER):
             raise
         raise MemoryError(f"The memory ran out while {path} was read. {_SMALLER}") from None
-
-
-def _open_packed(content: bytes, path: Path) -> Any:
-    if content.startswith(b"\x1f\x8b"):
-        return gzip.open(io.BytesIO(content))
-    if re.match(rb"BZh\d1AY&SY", content):
-        return bz2.open(io.BytesIO(content))
-    if content.startswith(b"\xfd7zXZ"):
-        return lzma.open(io.BytesIO(content))
-    if not is_zip(content):
-        return None
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
-    if "[Content_Types].xml" in names:
-        return None
-    if "mimetype" in names:
-        raise ValueError(f"{path} is an OpenDocument file. {FORMATS}")
-    if len(names) != 1:
-        raise ValueError(f"{path} is an archive of {len(names)} files. Unpack it and name one.")
-    require_room(_WORKING_COPIES * archive.getinfo(names[0]).file_size, path)
-    return archive.open(names[0])
 
 
 def is_zip(content: bytes) -> bool:

@@ -4,37 +4,85 @@ pandas splits the fields. It pads short rows and does not say where a row stood,
 counted and checked here first.
 """
 
+import csv
+import io
 import re
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from ._fields import QuoteError, Text, quoted_field
-from ._grid import Grid, Row, no_rows
-from ._header import find_start
+from ._bytes import require_room
+from ._fields import FieldError, Text, quoted_field
+from ._grid import Column, Grid, Row, check_width, no_rows
+from ._header import SAMPLE_ROWS, find_start
+from ._numbers import is_number
 from ._options import Options
 from ._separator import find_separator
+
+_LONGEST_LINE = 20_000_000
+# The least memory that reading takes, besides the text itself.
+_BYTES_PER_LINE, _BYTES_PER_CELL, _BYTES_PER_DISTINCT_CELL = 40, 12, 110
 
 
 def read_delimited(content: bytes, path: Path, options: Options) -> Grid:
     content, hint = _without_wrapping(_blank_lines(content, options.skip_lines))
     if re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[?!]|<html|<table)', content):
         raise ValueError(f"{path} holds JSON, XML or HTML, not a table. Save it as CSV.")
+    if content.endswith(b"\n\n"):
+        content = content.rstrip(b"\n") + b"\n"
+    _check_size(content, path, options)
     separator = options.separator or hint or find_separator(content, path, options)
     try:
         return _read(Text(_without_padding(content, separator), separator), path, options)
-    except QuoteError as error:
+    except FieldError as error:
+        fault = (
+            f"a field is longer than {csv.field_size_limit():,} characters, or its quote is not "
+            "closed. Mend it"
+            if error.too_long
+            else "a quoted field is not closed, or has text after its closing quote. Write a quote "
+            'inside quotes as ""'
+        )
         raise ValueError(
-            f"{path}, line {error}: a quoted field is not closed, has text after its closing "
-            'quote, or is longer than 131,072 characters. Write a quote inside quotes as "", '
-            f"or leave the line out with {options.skipping(error.args[0])}."
+            f"{path}, line {error.line}: {fault}, or leave the line out with "
+            f"{options.skipping(error.line)}."
         ) from None
+
+
+def _check_size(content: bytes, path: Path, options: Options) -> None:
+    """Refuse at once what would otherwise be split at length under every separator."""
+    require_room(len(content) + _BYTES_PER_LINE * content.count(b"\n"), path)
+    stream = io.BytesIO(content)
+    for number in range(1, SAMPLE_ROWS + 1):
+        if len(stream.readline(_LONGEST_LINE + 1)) > _LONGEST_LINE:
+            raise ValueError(
+                f"{path}, line {number}, is longer than {_LONGEST_LINE // 10**6} MB. Check that "
+                f"each row has a line of its own, or leave it out with {options.skipping(number)}."
+            )
+
+
+def _load(
+    text: Text, path: Path, lines: np.ndarray, sample: list[Row], positions: Sequence[int]
+) -> list[Column]:
+    cells = {j: [row[j] for row in sample] for j in positions}
+    short = {j: max(map(len, column)) < 8 for j, column in cells.items()}
+    n_measured = sum(not short[j] and _seldom_repeat(cells[j]) for j in positions)
+    row_bytes = _BYTES_PER_CELL * len(positions) + _BYTES_PER_DISTINCT_CELL * n_measured
+    require_room(len(text.content) + row_bytes * len(lines), path)
+    return text.columns(int(lines[0]), len(lines), short)
+
+
+def _seldom_repeat(cells: Row) -> bool:
+    """Distinct fractions are measurements. Distinct ids may well recur further down."""
+    return 2 * sum(is_number(cell) and not cell.isdecimal() for cell in set(cells)) > len(cells)
 
 
 def _read(text: Text, path: Path, options: Options) -> Grid:
     sample = text.sample()
     if not sample:
         raise no_rows(path)
+    check_width(len(sample[-1][1]), path)
     sample_lines, rows = [line for line, _ in sample], [row for _, row in sample]
     start, has_header = find_start(rows, sample_lines, path, options)
     body = rows[start + has_header :]
@@ -68,9 +116,7 @@ def _read(text: Text, path: Path, options: Options) -> Grid:
         header=model if has_header else None,
         sample=body,
         lines=lines,
-        load=lambda positions: text.columns(
-            first_line, len(lines), {j: all(len(row[j]) < 8 for row in body) for j in positions}
-        ),
+        load=partial(_load, text, path, lines, body),
         separator=text.separator,
     )
 

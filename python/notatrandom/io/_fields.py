@@ -16,8 +16,11 @@ from ._options import WHITESPACE
 _STAND_IN = "\x1f"
 
 
-class QuoteError(Exception):
-    """Carries the line of a row whose quotes do not pair up."""
+class FieldError(Exception):
+    """The row that starts on `line` has quotes that do not pair up, or a field `too_long`."""
+
+    def __init__(self, line: int, too_long: bool) -> None:
+        self.line, self.too_long = line, too_long
 
 
 class Text:
@@ -45,7 +48,7 @@ class Text:
                 yield line, row
                 line = reader.line_num + 1
         except csv.Error as error:
-            raise QuoteError(line) from error
+            raise FieldError(line, "field limit" in str(error)) from error
 
     def sample(self) -> list[tuple[int, Row]]:
         rows = ((line, self.restore(row)) for line, row in self.rows() if row)
@@ -81,16 +84,21 @@ class Text:
 
         Those are hashed as 64-bit words, three times as fast as making a string of each.
         """
-        frame = pd.read_csv(
-            self._from(from_line),
-            sep=self.delimiter,
-            header=None,
-            usecols=list(short),
-            nrows=n_rows,
-            dtype={j: "S8" if is_short else object for j, is_short in short.items()},
-            na_filter=False,
-            skipinitialspace=self.padded,
-        )
+        try:
+            frame = pd.read_csv(
+                self._from(from_line),
+                sep=self.delimiter,
+                header=None,
+                usecols=list(short),
+                nrows=n_rows,
+                dtype={j: "S8" if is_short else object for j, is_short in short.items()},
+                na_filter=False,
+                skipinitialspace=self.padded,
+            )
+        except pd.errors.ParserError as error:
+            if "out of memory" in str(error):
+                raise MemoryError from error
+            raise
         found = {}
         for j, values in frame.items():
             codes, cells = pd.factorize(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 Row = list[str]
+_MOST_COLUMNS = 500_000
 
 
 @dataclass
@@ -72,3 +73,11 @@ def loader(rows: list[Row]) -> Callable[[Sequence[int]], list[Column]]:
 
 def no_rows(path: Path) -> ValueError:
     return ValueError(f"{path} has no rows of data. Check that it was saved or exported in full.")
+
+
+def check_width(width: int, path: Path) -> None:
+    if width > _MOST_COLUMNS:
+        raise ValueError(
+            f"{path} has {width:,} columns, and at most {_MOST_COLUMNS:,} are read. Check that "
+            "each row has a line of its own. Ratings can be given one on each line."
+        )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ._fields import QuoteError, Text
+from ._fields import FieldError, Text
 from ._grid import Row
 from ._header import SAMPLE_ROWS
 from ._numbers import is_number, is_word
@@ -46,7 +46,7 @@ def find_separator(content: bytes, path: Path, options: Options) -> str:
 
 def _split(content: bytes, separator: str) -> list[Row]:
     rows = []
-    with suppress(QuoteError):
+    with suppress(FieldError):
         for _, row in Text(content, separator).rows():
             rows.append(row)
     return rows

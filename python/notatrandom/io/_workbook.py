@@ -3,7 +3,10 @@
 import datetime
 import io
 import warnings
-from contextlib import closing
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +14,28 @@ import numpy as np
 
 from .._base.checks import import_extra
 from .._base.warnings import DataWarning, warn
-from ._bytes import FORMATS
+from ._bytes import FORMATS, require_room
 from ._grid import Grid, loader, no_rows
 from ._header import SAMPLE_ROWS, find_start
 from ._options import Options
 
-Sheet = list[list[Any]]
+Sheet = dict[int, list[Any]]  # the rows that hold something, by number
+_BYTES_PER_XML_BYTE, _BYTES_PER_CELL = 5, 24
 
 
 def read_workbook(content: bytes, path: Path, options: Options) -> Grid:
-    skipped = set(options.skip_lines)
-    numbered = {
-        number: row
-        for number, row in enumerate(_chosen_sheet(content, path, options.sheet), 1)
-        if number not in skipped and any(as_text(cell).strip() for cell in row)
-    }
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        unpacked = sum(part.file_size for part in archive.filelist if part.filename.endswith("xml"))
+    require_room(_BYTES_PER_XML_BYTE * unpacked, path)
+    numbered = _chosen_sheet(content, path, options.sheet)
+    for number in options.skip_lines:
+        numbered.pop(number, None)
     if not numbered:
         raise no_rows(path)
-    cells = np.full((len(numbered), max(map(len, numbered.values()))), None, dtype=object)
+    width, widest = max((len(row), number) for number, row in numbered.items())
+    reach = f"{path}, whose line {widest} has a cell in column {width:,},"
+    require_room(_BYTES_PER_CELL * len(numbered) * width, reach)
+    cells = np.full((len(numbered), width), None, dtype=object)
     for target, row in zip(cells, numbered.values(), strict=True):
         target[: len(row)] = row
     lines = list(numbered)
@@ -70,40 +77,58 @@ def _holds_dates(column: np.ndarray) -> bool:
 
 
 def _chosen_sheet(content: bytes, path: Path, sheet: str | int | None) -> Sheet:
-    sheets = _load(content, path, saved_results=False)
-    names = list(sheets)
-    if sheet is None:
-        used = [name for name in names if any(map(any, sheets[name]))] or names
-        tables = (name for name in used if sum(len(row) > 1 for row in sheets[name]) > 1)
-        name = next(tables, used[0])
-        if len(used) > 1:
-            warn(
-                f"{path} has the sheets {used}, and {name!r} was read. "
-                f"Choose one as in sheet={name!r}.",
-                DataWarning,
-            )
-    elif sheet in names:
-        name = str(sheet)
-    elif str(sheet).isdecimal() and int(sheet) < len(names):
-        name = names[int(sheet)]
-    else:
+    with _opened(content, path, saved_results=False) as sheets:
+        tops = {name: dict(islice(_rows(cells), SAMPLE_ROWS)) for name, cells in sheets.items()}
+    name = _choose(tops, path, sheet)
+    with _opened(content, path, saved_results=False) as sheets:
+        rows = dict(_rows(sheets[name]))
+    if any(_is_formula(cell) for row in rows.values() for cell in row):
+        # A formula that no spreadsheet has worked out yet has no result, and stays text.
+        with _opened(content, path, saved_results=True) as sheets:
+            for number, results in _rows(sheets[name]):
+                for j, result in enumerate(results):
+                    if result is not None:
+                        rows[number][j] = result
+    return {n: row for n, row in rows.items() if any(as_text(cell).strip() for cell in row)}
+
+
+def _choose(tops: dict[str, Sheet], path: Path, sheet: str | int | None) -> str:
+    """The sheet that is asked for, or else the first whose top rows look like a table."""
+    names = list(tops)
+    if sheet in names:
+        return str(sheet)
+    if str(sheet).isdecimal() and int(str(sheet)) < len(names):
+        return names[int(str(sheet))]
+    if sheet is not None:
         raise ValueError(f"{path} has no sheet {sheet!r}. Choose one of {names}.")
-    rows = sheets[name]
-    if not any(map(_is_formula, (cell for row in rows for cell in row))):
-        return rows
-    # A formula that no spreadsheet has worked out yet has no result, and stays text.
-    results = _load(content, path, saved_results=True)[name]
-    return [
-        [cell if result is None else result for cell, result in zip(*pair, strict=True)]
-        for pair in zip(rows, results, strict=True)
-    ]
+    if not (used := [name for name in names if tops[name]]):
+        raise no_rows(path)
+    tables = (name for name in used if sum(len(row) > 1 for row in tops[name].values()) > 1)
+    name = next(tables, used[0])
+    if len(used) > 1:
+        warn(
+            f"{path} has the sheets {used}, and {name!r} was read. "
+            f"Choose one as in sheet={name!r}.",
+            DataWarning,
+        )
+    return name
 
 
-def _is_formula(cell: Any) -> bool:
-    return cell.startswith("=") if isinstance(cell, str) else hasattr(cell, "ref")
+def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+    """Without the empty cells that formatting leaves to the right of a table and below it."""
+    sheet.reset_dimensions()  # some programs record a wrong size
+    for number, row in enumerate(sheet.values, 1):
+        end, filled = 0, len(row) - row.count(None)
+        while filled:
+            filled -= row[end] is not None
+            end += 1
+        if end:
+            yield number, list(row[:end])
 
 
-def _load(content: bytes, path: Path, *, saved_results: bool) -> dict[str, Sheet]:
+@contextmanager
+def _opened(content: bytes, path: Path, *, saved_results: bool) -> Iterator[dict[str, Any]]:
+    """The sheets by name. They are parsed as they are read, so damage shows in the block."""
     openpyxl = import_extra("openpyxl", "files")
     try:
         with warnings.catch_warnings():
@@ -112,10 +137,12 @@ def _load(content: bytes, path: Path, *, saved_results: bool) -> dict[str, Sheet
                 io.BytesIO(content), read_only=True, data_only=saved_results
             )
             with closing(book):
-                for sheet in book.worksheets:
-                    sheet.reset_dimensions()  # some programs record a wrong size
-                return {sheet.title: list(map(list, sheet.values)) for sheet in book.worksheets}
+                yield {sheet.title: sheet for sheet in book.worksheets}
     except MemoryError:
         raise
     except Exception as error:  # openpyxl lets the errors of its zip and XML parsers through
         raise ValueError(f"{path} is not a readable workbook ({error}). {FORMATS}") from error
+
+
+def _is_formula(cell: Any) -> bool:
+    return cell.startswith("=") if isinstance(cell, str) else hasattr(cell, "ref")

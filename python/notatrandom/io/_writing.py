@@ -2,11 +2,12 @@
 
 import bz2
 import gzip
+import io
 import lzma
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 
@@ -17,7 +18,12 @@ from ._sheet_writer import check_sheet, write_sheet
 from ._table import TableFile
 from ._text_writer import write_text
 
-PACKED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+PACKED: dict[str, Callable[[IO[bytes]], Any]] = {
+    # Otherwise gzip records the draft's name, and the time.
+    ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file, mtime=0),
+    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
+    ".xz": lambda file: lzma.LZMAFile(file, "wb"),
+}
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 _BINARY = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}
 
@@ -61,6 +67,6 @@ def _write(frame: pd.DataFrame, draft: Path, path: Path, like: TableFile | None)
     elif suffix in _BINARY:
         frame.rename(columns=str).to_parquet(draft)
     else:
-        opener = PACKED.get(path.suffix.lower(), open)
-        with opener(draft, "wt", encoding="utf-8", newline="") as file:
+        pack = PACKED.get(path.suffix.lower(), lambda file: file)
+        with draft.open("wb") as raw, io.TextIOWrapper(pack(raw), "utf-8", newline="") as file:
             write_text(frame, file, suffix, like)
