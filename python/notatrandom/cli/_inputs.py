@@ -54,7 +54,7 @@ def table_of(arguments: Namespace) -> tuple[TableFile, list[Hashable]]:
             place = source.grid.place(row) if source.grid else f"{name}, row {row}"
             raise ValueError(
                 f"{place}: column {column!r} holds an infinity. Mend it, or if it marks a gap, "
-                f"add {str(values.iloc[row])!r} to missing=."
+                f"list {str(values.iloc[row])!r} in missing= with the file's other marks."
             )
     return source, [names[position_of(code, names, name)] for code in arguments.categorical]
 

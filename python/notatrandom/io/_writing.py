@@ -6,6 +6,7 @@ import io
 import lzma
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,8 +22,8 @@ from ._text_writer import write_text
 PACKED: dict[str, Callable[[IO[bytes]], Any]] = {
     # Otherwise gzip records the draft's name, and the time.
     ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file, mtime=0),
-    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
-    ".xz": lambda file: lzma.LZMAFile(file, "wb"),
+    ".bz2": partial(bz2.BZ2File, mode="wb"),
+    ".xz": partial(lzma.LZMAFile, mode="wb"),
 }
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 _BINARY = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}
