@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import notatrandom as nar
 from notatrandom import Maxent
+from notatrandom._base import checks
 
 
 def test_outputs_follow_from_p(sites):
@@ -273,8 +274,11 @@ def test_more_layers_than_sites():
     assert Maxent().fit(X, np.arange(30) < 10).predict(X, output="raw").sum() == pytest.approx(1)
 
 
-def test_sizes_beyond_the_limits_are_refused():
+def test_sizes_beyond_the_limits_are_refused(monkeypatch):
+    monkeypatch.setattr(checks, "memory_limit", lambda: 2e9)
     with pytest.raises(ValueError, match="'plot' has 65,001 levels"):
         Maxent(categorical=["plot"]).fit({"plot": np.arange(65_001)}, np.arange(65_001) < 9)
     with pytest.raises(MemoryError, match="sample of the background"):
         Maxent().fit(np.broadcast_to(0.0, (10**10, 100)), [1, 0])
+    with pytest.raises(MemoryError, match="leave 'product' out"):
+        Maxent(["product"], n_knots=1).fit(np.eye(2).repeat(2500, axis=1), [1, 0])

@@ -156,4 +156,6 @@ def searching(
         _early_stops_ignored(),
         closing(Workers(n_threads, bar.refresh)) as workers,
     ):
+        # The stages differ too much in length for a guess at the time that is left.
+        bar.bar_format = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]"
         yield Search(sample, workers, bar, max_rows)

@@ -19,6 +19,7 @@ LINEAR, QUADRATIC, PRODUCT, HINGE, REVERSE_HINGE, THRESHOLD, LEVEL = range(len(K
 # The knots or levels of one layer. The core numbers its bins in 16 bits.
 MOST_CUTS = 65_000
 
+_BYTES_PER_FEATURE = 400.0
 _CLASSES = ("linear", "quadratic", "product", "hinge", "threshold", "categorical")
 _FEWEST_PRESENCES = {"linear": 0, "quadratic": 10, "hinge": 15}
 
@@ -71,6 +72,7 @@ class Features:
                 surveys = list(pool.map(survey, values.T))
         else:
             surveys = list(map(survey, values.T))
+        _require_room([len(quantiles) - 1 for _, quantiles in surveys], n_levels, classes)
         scalings = np.tile([0.0, 1.0, 0.0, 0.0], (values.shape[1], 1))
         groups = [np.empty((0, 4))]
         numeric = []
@@ -86,11 +88,6 @@ class Features:
             groups += _of_one_layer(layer, (quantiles[:-1] - centre) * (1 / half_range), classes)
             numeric.append(layer)
         if "product" in classes:
-            require_memory(
-                400 * len(numeric) ** 2,
-                f"The products of {len(numeric):,} layers",
-                "Leave 'product' out of features.",
-            )
             first, second = np.array(numeric, int)[np.array(np.triu_indices(len(numeric), 1))]
             groups.append(_group(PRODUCT, first, second, np.zeros(len(first))))
         table = np.concatenate(groups)
@@ -120,6 +117,20 @@ class Features:
         if not clamp:
             scalings[:, 2:] = -np.inf, np.inf
         return core().maxent.score(values, scalings, self.codes, self.knots, *terms, n_threads)
+
+
+def _require_room(n_knots: list[int], n_levels: np.ndarray, classes: list[str]) -> None:
+    knots = np.array(n_knots)[n_levels == 0]
+    n_features = n_levels.sum() + knots.sum() * (
+        2 * ("hinge" in classes) + ("threshold" in classes)
+    )
+    if "product" in classes:
+        n_features += len(knots) ** 2 // 2
+    require_memory(
+        _BYTES_PER_FEATURE * n_features,
+        f"A fit with {n_features:,} features",
+        "Lower n_knots, or leave 'product' out of features.",
+    )
 
 
 def _survey(column: np.ndarray, n_knots: int) -> tuple[float, np.ndarray]:
