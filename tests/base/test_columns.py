@@ -1,4 +1,5 @@
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,15 @@ def test_filling_keeps_types_index_and_known_cells():
     assert filled.iloc[1].tolist() == [2.5, 5, True, "None", "high", day, wait]
 
 
+@pytest.mark.parametrize("dtype", ["datetime64[s]", "timestamp[s][pyarrow]"])
+def test_a_distant_date_is_filled_in_the_unit_of_its_column(dtype):
+    pytest.importorskip("pyarrow")
+    table = pd.DataFrame({"end": pd.Series([datetime.datetime(9999, 12, 31), None], dtype=dtype)})
+    columns = Columns.of(table)
+    filled = fill_table(columns, table, columns.encode(table)[[0, 0]] + 0.25)
+    pd.testing.assert_frame_equal(filled, table.ffill())
+
+
 def test_filling_a_polars_frame():
     day = datetime.date(1970, 1, 2)
     table = pl.DataFrame(
@@ -74,6 +84,12 @@ def test_filling_a_polars_frame():
     filled = fill_table(Columns.of(table), table, np.tile([3.0, 0, 0, 86400, 0, 86400], (2, 1)))
     assert filled.schema == table.schema
     assert filled.rows() == [table.row(0), (3, *table.row(0)[1:])]
+
+
+def test_decimals_and_arrow_integers_stay_exact():
+    table = pytest.importorskip("pyarrow").table({"n": [2**53 + 1, None], "d": [Decimal(1), None]})
+    filled = fill_table(Columns.of(table), table, np.full((2, 2), [2, 0.1]))
+    assert filled.to_dict("list") == {"n": [2**53 + 1, 2], "d": [Decimal(1), Decimal("0.1")]}
 
 
 def test_a_new_row_whose_types_cannot_hold_the_fills():

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
+from notatrandom.tables import _mixture
 from notatrandom.tables._factor_em import Chunk, pattern_order
 from notatrandom.tables._factor_start import start_from
 from notatrandom.tables._scaling import ColumnMoments
@@ -133,6 +134,17 @@ def test_same_bits_at_any_thread_count_and_in_any_batch(core):
     assert_array_equal(one.sample_imputations(X[rows], 2)[1], one.sample_imputations(X, 3)[1][rows])
 
 
+def test_cutting_a_pass_into_runs_changes_only_rounding(monkeypatch):
+    X = clustered()[0]
+    model = fitted(X)
+    whole = model.impute(X), model.transform(X), *model.sample_imputations(X, 2)
+    monkeypatch.setattr(_mixture, "_RUN_WORK", 0)
+    monkeypatch.setattr(_mixture, "_FEWEST_RUN_ROWS", 70)
+    cut = model.impute(X), model.transform(X), *model.sample_imputations(X, 2)
+    assert_array_equal(np.hstack(cut), np.hstack(whole))
+    assert_allclose(fitted(X).objective_trace_, model.objective_trace_)
+
+
 def test_saving_pickling_and_warm_start(tmp_path):
     X = clustered()[0]
     model = fitted(X, accelerate=False, warm_start=True)
@@ -182,6 +194,9 @@ def test_altered_arrays_are_refused():
     model = fitted(X)
     model.means_ = model.means_[:, :3]
     with pytest.raises(ValueError, match="wrong shape"):
+        model.impute(X)
+    model.loadings_ = np.zeros((3, 7, 8))
+    with pytest.raises(ValueError, match="more factors than columns"):
         model.impute(X)
 
 

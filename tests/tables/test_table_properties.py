@@ -14,7 +14,7 @@ import notatrandom as nar
 pytestmark = pytest.mark.filterwarnings("ignore::notatrandom.NotAtRandomWarning")
 quick = settings(max_examples=20, derandomize=True, deadline=None, database=None)
 
-DAYS = st.dates(datetime.date(1900, 1, 1), datetime.date(2100, 1, 1))
+DAYS = st.dates(datetime.date(1500, 1, 1), datetime.date(2500, 1, 1))
 WORDS = st.sampled_from(["a", "b", "None", "", "Zoë"])
 NUMBERS = [
     ("float64", st.floats(-1e12, 1e12)),

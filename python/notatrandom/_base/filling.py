@@ -1,6 +1,7 @@
 """Writing imputed values back into a user's table, which keeps its type and its known cells."""
 
 import sys
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import pandas as pd
 
 from .columns import CATEGORY, DURATION, NUMBER, TIME, Columns
 from .frames import as_table, has_names, is_polars
+
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6}  # seconds in a float64 hold no finer unit
 
 
 def fill_table(
@@ -82,13 +85,16 @@ def _decode(values: np.ndarray, kind: str, levels: list[Any], column: pd.Series)
     if kind == CATEGORY:
         return np.fromiter(levels, object, len(levels))[values.astype(np.intp)]
     if kind == DURATION:
-        return pd.to_timedelta(values, unit="s").round(_resolution(column))
+        return pd.TimedeltaIndex(_ticks(values, column, "timedelta64"))
     if kind == TIME:
-        times = pd.to_datetime(values, unit="s", utc=True).round(_resolution(column))
+        times = pd.DatetimeIndex(_ticks(values, column, "datetime64"), tz="UTC")
         if pd.api.types.infer_dtype(column) == "date":
             return times.round("D").date
         return times.tz_convert(getattr(next(iter(column.dropna()), column.dtype), "tz", None))
-    integers = column.dtype.kind in "iu" or pd.api.types.infer_dtype(column) == "integer"
+    inferred = pd.api.types.infer_dtype(column)
+    if inferred == "decimal" and column.dtype == object:  # which cannot be added to floats
+        return [Decimal(repr(value)) for value in values.tolist()]
+    integers = column.dtype.kind in "iu" or inferred == "integer"
     return [int(value) for value in values.tolist()] if integers and _are_whole(values) else values
 
 
@@ -96,9 +102,12 @@ def _are_whole(values: np.ndarray) -> bool:
     return not (values % 1).any()
 
 
-def _resolution(column: pd.Series) -> str:
-    unit = getattr(column.array, "unit", "us")
-    return "us" if unit == "ns" else unit  # seconds in a float64 hold no more
+def _ticks(seconds: np.ndarray, column: pd.Series, family: str) -> np.ndarray:
+    """Times in the column's own unit. In nanoseconds they would overflow after the year 2262."""
+    unit = getattr(getattr(column.dtype, "pyarrow_dtype", column.array), "unit", "us")
+    unit = unit if unit in _TICKS_PER_SECOND else "us"
+    ticks = np.rint(seconds * _TICKS_PER_SECOND[unit]).clip(-9e18, 9e18)
+    return ticks.astype(np.int64).view(f"{family}[{unit}]")
 
 
 def _fill_polars(original: Any, filled: pd.Series) -> Any:

@@ -93,6 +93,8 @@ def _labelled(table: Any) -> pd.DataFrame:
         table = [table]  # one row
     if isinstance(table, dict | list | np.ndarray):
         return pd.DataFrame(table)
+    if type(table).__module__.startswith("pyarrow"):
+        table = table.to_pandas(types_mapper=_nullable_integers)
     frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique().tolist()
@@ -100,6 +102,12 @@ def _labelled(table: Any) -> pd.DataFrame:
             f"The column names {listed(repeated)} are duplicated. Rename or drop the copies."
         )
     return frame
+
+
+def _nullable_integers(arrow_type: Any) -> Any:
+    """By default Arrow's integers become floats if one is missing, and large ones are rounded."""
+    name = str(arrow_type).replace("uint", "UInt").replace("int", "Int")
+    return pd.api.types.pandas_dtype(name) if name.rstrip("0123456789") in ("Int", "UInt") else None
 
 
 def _from_polars(column: Any) -> pd.Series:

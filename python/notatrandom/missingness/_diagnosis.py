@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.columns import EMPTY, TEXT, Columns, require_room_for
-from .._base.frames import as_frame, listed
+from .._base.frames import as_frame, as_table, listed
 from ._little import LittlesTest, PatternComparison
 from ._patterns import pattern_table
 from ._predictors import SIGNIFICANCE, VALUE, find_predictors
@@ -168,7 +168,7 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
     Parameters
     ----------
     table : DataFrame or array
-        Columns of any type. A step that would take more than some seconds is skipped, with a note.
+        Columns of any type. A step that would take minutes is skipped, with a note.
     categorical : list, optional
         Columns of numbers that are codes of categories.
     verbose : bool, default=False
@@ -184,8 +184,8 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
     >>> diagnose(pd.DataFrame({"age": [31, None, 45, 52]})).share
     0.25
     """
+    require_room_for(as_table(table).shape, 36)
     frame = as_frame(table)
-    require_room_for(frame.shape, 24)
     columns, notes = Columns.with_doubts(frame, categorical)
     coded, missing = columns.encode(frame), frame.isna().to_numpy(bool)
     summary = pd.DataFrame(

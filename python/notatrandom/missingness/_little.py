@@ -10,7 +10,7 @@ from scipy import stats
 from .._base.checks import require_memory
 from .._base.columns import CATEGORY, EMPTY, TEXT, Columns, require_room_for
 from .._base.em import em_steps
-from .._base.frames import listed
+from .._base.frames import as_table, listed
 from .._base.loop import run_steps
 from .._base.warnings import ConvergenceWarning, DataWarning, warn
 from ._gaussian import IncompleteGaussian, work_per_step
@@ -19,6 +19,7 @@ from ._patterns import Patterns
 # The indicator of a rarer level is too skewed for the chi-squared approximation.
 _RAREST_LEVEL = 0.05
 _ROUNDING = 1e-9
+_BYTES_PER_CELL = 64
 _SLOW_STEP = 1e10  # the work of some seconds
 
 
@@ -80,6 +81,7 @@ def littles_test(
     DataWarning
         If a column is left out because it is a linear function of others, or the test will be slow.
     """
+    require_room_for(as_table(table).shape, _BYTES_PER_CELL)
     columns = Columns.of(table, categorical)
     comparison = PatternComparison(columns, columns.encode(table))
     if comparison.work_per_step > _SLOW_STEP and not verbose:
@@ -98,7 +100,7 @@ class PatternComparison:
     """Little's test, in two stages so that its cost is known before it runs."""
 
     def __init__(self, columns: Columns, coded: np.ndarray) -> None:
-        require_room_for(coded.shape, 56)
+        require_room_for(coded.shape, _BYTES_PER_CELL)
         values, labels = _standardised(columns, coded)
         values = values[~np.isnan(values).all(axis=1)]
         if len(values) <= len(labels):

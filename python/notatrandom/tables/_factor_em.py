@@ -7,7 +7,8 @@ their sum.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from operator import add
 
 import numpy as np
 
@@ -40,7 +41,9 @@ class Chunk:
 
     def statistics(self, mixture: Mixture, n_threads: int) -> Statistics:
         weights = np.empty(0) if self.weights is None else self.weights
-        return Statistics(*core().factors.expect(mixture.arrays, self.rows, weights, n_threads))
+        expect = partial(core().factors.expect, mixture.arrays)
+        runs = mixture.runs(len(self.rows))
+        return reduce(add, (Statistics(*expect(self.rows[r], weights[r], n_threads)) for r in runs))
 
 
 def pattern_order(rows: np.ndarray) -> np.ndarray:
@@ -119,6 +122,6 @@ def require_room(n_components: int, n_columns: int, n_factors: int) -> None:
     """Refuse a size whose statistics, of which a pass holds about five copies, cannot fit."""
     require_memory(
         5 * 8 * n_components * (n_columns + 32) * math.comb(n_factors + 3, 2),
-        f"A mixture of {n_components:,} components and {n_factors:,} factors",
+        f"A model with {n_components:,} component(s) of {n_factors:,} factors",
         "Lower n_components or n_factors.",
     )

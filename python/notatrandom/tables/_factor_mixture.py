@@ -231,7 +231,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
             `table`, and it is NaN where a cell stays empty.
         """
         rows = self._encode(X)
-        require_room_for(rows.shape, 42)
+        require_room_for(rows.shape, 48)
         means, variances = self._mixture.impute(rows, self._threads)
         table = self._filled(X, means, clip)
         if not return_variance:

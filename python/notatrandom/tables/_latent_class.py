@@ -281,7 +281,7 @@ class LatentClass(TableDensity):
     def _posteriors(self, X: Any) -> tuple[np.ndarray, ...]:
         profiles, slots = self._fitted("profiles"), Slots(self._columns)
         codes = self._encode(X)
-        require_room_for(codes.shape, 48)
+        require_room_for(codes.shape, 40)
         # An unseen level was still an answer, which matters where gaps are evidence.
         answered = ~self._columns.gaps(X) if self.selection_ == "cpt-v" else None
         response = self._selection.response(self._parameters, len(slots.used))

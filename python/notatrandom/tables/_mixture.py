@@ -1,12 +1,17 @@
 """The parameters of a mixture of factor analysers, and what the core computes from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._base.checks import require_memory
 from .._base.codec import savable
 from .._base.native import core
+
+_RUN_WORK = 6 * 10**9
+_FEWEST_RUN_ROWS = 16_384  # enough for every thread
 
 
 @savable("FactorParameters")
@@ -36,19 +41,38 @@ class Mixture:
             self.log_noise + 2 * np.log(scales),
         )
 
-    def score(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Log densities, responsibilities, and factors under the most probable component."""
-        return core().factors.score(self.arrays, rows, n_threads)
+    def runs(self, n_rows: int) -> list[slice]:
+        """Runs of rows that each take the core about a second, so that Ctrl-C is soon heard."""
+        n_components, n_columns, n_factors = self.loadings.shape
+        work = max(n_components * n_columns * (n_factors + 2) ** 2, 1)
+        size = max(_RUN_WORK // work, _FEWEST_RUN_ROWS)
+        return [slice(first, first + size) for first in range(0, max(n_rows, 1), size)]
 
-    def impute(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    def score(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, ...]:
+        """Log densities, responsibilities, and factors under the most probable component."""
+        return self._in_runs(core().factors.score, rows, n_threads)
+
+    def impute(self, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, ...]:
         """Each cell's conditional mean and variance."""
-        return core().factors.impute(self.arrays, rows, n_threads)
+        return self._in_runs(core().factors.impute, rows, n_threads)
 
     def sample(
         self, rows: np.ndarray, keys: np.ndarray, seed: int, n_draws: int, n_threads: int
     ) -> np.ndarray:
         """`n_draws` completed copies of the rows. A row's draws depend on `seed` and its key."""
-        return core().factors.sample(self.arrays, rows, keys, seed, n_draws, n_threads)
+        parts = [
+            core().factors.sample(self.arrays, rows[run], keys[run], seed, n_draws, n_threads)
+            for run in self.runs(len(rows))
+        ]
+        return _joined(parts, axis=1)
+
+    def _in_runs(self, kernel: Any, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, ...]:
+        results = [kernel(self.arrays, rows[run], n_threads) for run in self.runs(len(rows))]
+        return tuple(_joined(parts, axis=0) for parts in zip(*results, strict=True))
+
+
+def _joined(parts: Sequence[np.ndarray], axis: int) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
 
 
 def row_keys(rows: np.ndarray) -> np.ndarray:

@@ -249,7 +249,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     def _cells(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         values = self._columns.encode(X, self)
-        require_room_for(values.shape, 42)
+        require_room_for(values.shape, 38)
         return self._layout.cells(values)
 
     def _pieces(self, rows: np.ndarray) -> Iterator[np.ndarray]:
