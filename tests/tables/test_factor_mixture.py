@@ -253,3 +253,12 @@ def test_an_absurd_size_is_refused(size):
     X = np.zeros((10**6, 1) if size[0] > 1 else (2, 10**4))
     with pytest.raises(MemoryError, match=r"GB.*Lower n_components"):
         nar.FactorMixture(*size).fit(X)
+
+
+def test_factors_follow_set_output():
+    frame = pd.DataFrame(clustered()[0], index=np.arange(300) * 2)
+    model = fitted(frame)
+    factors = model.transform(frame)
+    expected = pd.DataFrame(factors, frame.index, ["factormixture0", "factormixture1"])
+    assert isinstance(factors, np.ndarray)
+    pd.testing.assert_frame_equal(model.set_output(transform="pandas").transform(frame), expected)
