@@ -54,3 +54,22 @@ def test_the_maxent_tutorial(data_folder):
 def test_swapped_files_are_refused(read):
     with pytest.raises(ValueError, match="samples file first"):
         read(BACKGROUND, SAMPLES)
+
+
+def test_untidy_samples_give_the_same_layers(read):
+    expected = read()[0].to_csv().splitlines()[1:]
+    assert read(SAMPLES.replace("rain", "RAIN"))[0].to_csv().splitlines()[1:] == expected
+    with pytest.warns(nar.DataWarning, match=r"lacks the columns \['note'\]"):
+        X, _ = read(SAMPLES.replace("\n", ",note\n"))
+    assert X.to_csv().splitlines()[1:] == expected
+    with pytest.warns(nar.DataWarning, match="Skipped 1 row"):
+        assert read(SAMPLES + "fern,,,,\n")[1].sum() == 2
+
+
+def test_a_word_among_numbers_is_named(read):
+    with pytest.raises(ValueError, match=r"coordinate 'dd lat'.*'4 S'"):
+        read(SAMPLES.replace(",4,", ",4 S,"))
+    typed = SAMPLES.replace("900", "wet")
+    with pytest.raises(ValueError, match=r"'rain' holds 'wet'.*text_columns"):
+        read(typed)
+    assert read(typed, text_columns=["rain"])[0]["rain"].iloc[[0, 2]].tolist() == ["wet", "100"]

@@ -6,8 +6,14 @@ import numpy as np
 import pandas as pd
 
 from .._base.atomic import PathLike
+from .._base.warnings import DataWarning, warn
 from ..io import read_table
 from ._samples import NO_DATA
+
+_LAYOUT = (
+    "The columns of a samples-with-data file are a species, two numeric coordinates and then the "
+    "layers. Read other files with read_table; RasterStack.sample gives layers at coordinates."
+)
 
 
 def read_swd(
@@ -16,7 +22,7 @@ def read_swd(
     """Read presences and background from a pair of samples-with-data files.
 
     Each has a header, then rows of a species, two coordinates and the layers. The layers are
-    matched by name, and -9999 is a missing value.
+    matched by name, in any case, and -9999 is a missing value.
 
     Parameters
     ----------
@@ -36,16 +42,7 @@ def read_swd(
     """
     names, found = _read(samples, options)
     around = _read(background, options)[1]
-    differences = [
-        f"{path} lacks {absent}"
-        for path, has, wanted in ((samples, found, around), (background, around, found))
-        if (absent := wanted.columns.difference(has.columns).tolist())
-    ]
-    if differences:
-        raise ValueError(
-            f"The two files must have the same layers, but {' and '.join(differences)}. Rename or "
-            "remove those columns."
-        )
+    found = _matched(found, around, samples, background)
     listed = names.dropna().unique().tolist()
     if listed == ["background"] and species is None:
         raise ValueError(f"{samples} holds background points. Give the samples file first.")
@@ -61,15 +58,53 @@ def read_swd(
 def _read(path: PathLike, options: dict[str, Any]) -> tuple[pd.Series, pd.DataFrame]:
     """A file's species, and its layers."""
     table = read_table(path, **{"header": True, "text_columns": [0], **options})
-    numeric = table.select_dtypes("number").columns
-    if table.shape[1] < 4 or not table.columns[1:3].isin(numeric).all():
-        raise ValueError(
-            f"{path} is not a samples-with-data file, whose columns are a species, two coordinates "
-            "and then the layers. Read it with read_table; RasterStack.sample gives layers at "
-            "coordinates."
-        )
-    table = table.astype(dict.fromkeys(numeric, float))
+    if table.shape[1] < 4:
+        raise ValueError(f"{path} has only {table.shape[1]} columns. {_LAYOUT}")
+    if (blank := table.iloc[:, 1:].isna().all(axis=1)).any():
+        warn(f"Skipped {blank.sum()} row(s) of {path} with no place and no layer.", DataWarning)
+        table = table[~blank]
+    for name in table.columns[1:3]:
+        if word := _first_word(table[name]):
+            raise ValueError(f"The coordinate {name!r} in {path} holds {word!r}. {_LAYOUT}")
+    table = table.astype(dict.fromkeys(table.select_dtypes("number").columns, float))
     layers = table.iloc[:, 3:].set_axis(
         pd.MultiIndex.from_frame(table.iloc[:, 1:3], names=["x", "y"])
     )
-    return table.iloc[:, 0], layers.mask(layers.isin([NO_DATA, str(NO_DATA)]))
+    return table.iloc[:, 0].astype("string"), layers.mask(layers.isin([NO_DATA, str(NO_DATA)]))
+
+
+def _matched(
+    found: pd.DataFrame, around: pd.DataFrame, samples: PathLike, background: PathLike
+) -> pd.DataFrame:
+    """The presences' layers, which are to be those of the background and spelled like them."""
+    spellings = {str(name).casefold(): name for name in around if name not in found}
+    others = found.columns.difference(around.columns)
+    found = found.rename(
+        columns={name: spellings.pop(str(name).casefold(), name) for name in others}
+    )
+    extra = found.columns.difference(around.columns).tolist()
+    if absent := around.columns.difference(found.columns).tolist():
+        raise ValueError(
+            f"The two files must have the same layers, but {samples} lacks {absent}"
+            + (f" and {background} lacks {extra}" if extra else "")
+            + ". Rename or remove those columns."
+        )
+    if extra:
+        warn(f"{background} lacks the columns {extra}, so they are left out.", DataWarning)
+    for name in around:
+        for path, this, other in ((samples, found, around), (background, around, found)):
+            has_numbers = other[name].dtype.kind == "f" and other[name].notna().any()
+            if has_numbers and (word := _first_word(this[name])):
+                raise ValueError(
+                    f"The layer {name!r} holds {word!r} in {path}, but only numbers in the other "
+                    f"file. Correct it, or pass text_columns=[{name!r}] if it is a category."
+                )
+    return found.drop(columns=extra)
+
+
+def _first_word(column: pd.Series) -> str | None:
+    """The first cell that is not a number, if the column was not read as numbers."""
+    known = column.dropna()
+    if column.dtype.kind in "iuf" or known.empty:
+        return None
+    return str(known.iloc[pd.to_numeric(known, errors="coerce").isna().argmax()])
