@@ -62,6 +62,7 @@ std::unique_ptr<Predictor> make_predictor(const Array<Index>& offsets, const Arr
     require(n_levels > 0 && n_levels < cell::withheld && samples.counts.rows % n_levels == 0 &&
                 (!samples.has_selection() || samples.response.rows == n_levels),
             "the samples do not have this many levels");
+    require(samples.n_items() >= 1, "the samples need an item");
     require(samples.n_mixed_sweeps() >= 1 && samples.offsets.front() == 0 &&
                 samples.offsets.back() == samples.n_mixed_atoms() &&
                 samples.n_mixed_atoms() <= samples.n_atoms() &&
@@ -102,13 +103,10 @@ Array<float> weigh(const Predictor& predictor, const CheckedCells& cells, const 
 py::tuple predict(const Predictor& predictor, const CheckedCells& cells, const Integers& atoms,
                   bool complete, const Integers& rows, const Integers& items,
                   const std::string& given, int n_threads) {
-    using Given = Predictor::Given;
     const Predictor::Pairs pairs{span(rows), span(items, rows.size())};
     const Users users = checked_users(predictor, cells, atoms, complete, pairs.rows);
     require_within(pairs.items, -1, users.cells.n_columns, "an item is out of range");
-    const Given kind = given == "any"     ? Given::any
-                       : given == "rated" ? Given::rated
-                                          : Given::unrated;
+    const auto kind = mixture::given_named(given);
     auto probabilities = empty<double>(rows.size(), users.cells.n_levels);
     auto responses = empty<double>(rows.size());
     const auto probabilities_out = writable_matrix(probabilities);

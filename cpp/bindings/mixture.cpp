@@ -166,9 +166,7 @@ py::tuple predict(const Predictor& predictor, const CheckedCells& checked, bool 
     const Predictor::Pairs pairs{span(rows), span(items, rows.size())};
     require_within(pairs.rows, 0, cells.n_rows(), "a user is out of range");
     require_within(pairs.items, 0, cells.n_columns, "an item is out of range");
-    const Given kind = given == "any"     ? Given::any
-                       : given == "rated" ? Given::rated
-                                          : Given::unrated;
+    const Given kind = given_named(given);
     auto probabilities = empty<double>(rows.size(), cells.n_levels);
     auto responses = empty<double>(rows.size());
     const auto probabilities_out = writable_matrix(probabilities);

@@ -95,7 +95,7 @@ class alignas(64) Sampler : public Chain {
     void split_or_merge();
     void try_split(Index first, Index second);
     void try_merge(Index first, Index second);
-    Division divide(Index first, Index second, Index second_lean);
+    Division divide(Index first, Index second, const Cluster& whole);
     double log_split_odds(Index first_size, Index second_size) const;
     void install(Index column, Cluster cluster);
 

@@ -1,51 +1,17 @@
 // Metropolis-Hastings moves that split a cluster or merge two. Two users are picked. A split puts
 // them apart and allocates the rest of their cluster one by one, in a random order (Dahl 2003).
+// The first users are placed almost blindly, so the allocation is rehearsed, and only a last Gibbs
+// scan between the two sides counts as the proposal (Jain and Neal 2004).
 // The first user's cluster keeps its lean, and the second's takes one from the prior.
 #include <array>
 
-#include "dirichlet/log_product.hpp"
 #include "dirichlet/sampler.hpp"
+#include "dirichlet/side.hpp"
 
 namespace nar::dirichlet {
 namespace {
 
-// One half of a cluster that is being divided. It judges users by their known values alone.
-class Side {
-  public:
-    Side(const Data& data, Index lean) : data_(data), counts_(data.prior(lean)) {}
-
-    // log(size * P(the user's known values | the members'))
-    double log_weight(Index user) const {
-        LogProduct weight;
-        weight.times(static_cast<double>(size_));
-        for_each_known(
-            user, [&](Index own, Index total) { weight.times(counts_[own] / counts_[total]); });
-        return weight.log();
-    }
-
-    void add(Index user) {
-        ++size_;
-        for_each_known(user, [&](Index own, Index total) {
-            ++counts_[own];
-            ++counts_[total];
-        });
-    }
-
-  private:
-    template <class Body>
-    void for_each_known(Index user, const Body& body) const {
-        const Cells& cells = data_.cells;
-        for (Index i = cells.begin(user); i < cells.end(user); ++i) {
-            if (!cell::is_known(cells.codes[i])) continue;
-            const Index item = cells.columns[i];
-            body(data_.first_slot(item) + cell::level(cells.codes[i]), data_.extra_slot(item));
-        }
-    }
-
-    const Data& data_;
-    std::vector<double> counts_;
-    Index size_ = 0;
-};
+constexpr int n_rehearsals = 2;
 
 double log_sigmoid(double x) { return std::min(x, 0.0) - std::log1p(std::exp(-std::abs(x))); }
 
@@ -73,7 +39,7 @@ void Sampler::split_or_merge() {
 
 // Draws a division of two users' common cluster. If they are apart, finds the chance of drawing
 // the one that they are in.
-Sampler::Division Sampler::divide(Index first, Index second, Index second_lean) {
+Sampler::Division Sampler::divide(Index first, Index second, const Cluster& whole) {
     std::vector<Index> others;
     for (Index user = 0; user < data_.n_users(); ++user) {
         if (labels_[user] != labels_[first] && labels_[user] != labels_[second]) continue;
@@ -81,19 +47,28 @@ Sampler::Division Sampler::divide(Index first, Index second, Index second_lean) 
         others.push_back(user);
         std::swap(others.back(), others[stream_.below(length(others))]);
     }
-    std::array sides{Side(data_, clusters_[labels_[first]].lean), Side(data_, second_lean)};
-    sides[0].add(first);
-    sides[1].add(second);
+    const Side empty(data_, whole, response_);
+    std::array sides{empty, empty};
+    sides[0].count(first, 1);
+    sides[1].count(second, 1);
+    const bool apart = labels_[first] != labels_[second];
+    std::vector<std::uint8_t> side_of(others.size());
     Division division{{second}};
-    for (const Index user : others) {
-        const double log_odds = sides[1].log_weight(user) - sides[0].log_weight(user);
-        const double log_second = log_sigmoid(log_odds);
-        const bool to_second = labels_[first] == labels_[second]
-                                   ? -stream_.exponential() < log_second
-                                   : labels_[user] == labels_[second];
-        division.log_chance += to_second ? log_second : log_second - log_odds;
-        sides[to_second ? 1 : 0].add(user);
-        if (to_second) division.with_second.push_back(user);
+    for (int scan = 0; scan <= n_rehearsals; ++scan) {
+        const bool last = scan == n_rehearsals;
+        for (Index i = 0; i < length(others); ++i) {
+            const Index user = others[i];
+            if (scan > 0) sides[side_of[i]].count(user, -1);
+            const double log_odds = sides[1].log_weight(user) - sides[0].log_weight(user);
+            const double log_second = log_sigmoid(log_odds);
+            const bool to_second = last && apart ? labels_[user] == labels_[second]
+                                                 : -stream_.exponential() < log_second;
+            side_of[i] = to_second ? 1 : 0;
+            sides[side_of[i]].count(user, 1);
+            if (!last) continue;
+            division.log_chance += to_second ? log_second : log_second - log_odds;
+            if (to_second) division.with_second.push_back(user);
+        }
     }
     return division;
 }
@@ -109,7 +84,7 @@ void Sampler::try_split(Index first, Index second) {
     const Index column = labels_[first];
     Cluster staying = clusters_[column];
     Cluster leaving = empty_cluster(stream_.below(data_.n_leans()));
-    const Division division = divide(first, second, leaving.lean);
+    const Division division = divide(first, second, staying);
     for (const Index user : division.with_second) count(leaving, user, 1);
     as_array<std::int32_t>(staying.counts) -= as_array<std::int32_t>(leaving.counts);
     leaving.size = length(division.with_second);
@@ -142,11 +117,10 @@ void Sampler::try_merge(Index first, Index second) {
     margin -= log_evidence(clusters_[kept], false);
     margin -= log_evidence(clusters_[closed], false);
     // The chance of the reverse division can only lower the margin, and costs the most to find.
-    const Index lean = clusters_[closed].lean;
-    if (!(margin > 0 && margin + divide(first, second, lean).log_chance > 0)) return;
+    if (!(margin > 0 && margin + divide(first, second, merged).log_chance > 0)) return;
 
     install(kept, std::move(merged));
-    install(closed, empty_cluster(lean));
+    install(closed, empty_cluster(clusters_[closed].lean));
     std::ranges::replace(labels_, closed, kept);
     ++n_merges_;
 }

@@ -1,6 +1,7 @@
 // Posteriors and predictions of a fitted mixture, in double precision.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "mixture/model.hpp"
@@ -8,6 +9,10 @@
 namespace nar::mixture {
 
 enum class Given { unrated, rated, any };
+
+inline Given given_named(std::string_view name) {
+    return name == "any" ? Given::any : name == "rated" ? Given::rated : Given::unrated;
+}
 
 // Keeps a view of the model, which must outlive it. Safe for concurrent calls.
 //

@@ -210,3 +210,9 @@ def test_altered_arrays_are_refused(name):
         vars(fit._atoms)[name] = getattr(fit._atoms, name)[:-1]
     with pytest.raises(ValueError, match=r"shape|range|levels|clusters"):
         fit.predict([0], [0])
+
+
+def test_splits_find_every_group_of_sparse_ratings_under_selection():
+    chosen, _ = nar.simulate_ratings(1000, 60, random_state=0)
+    fit = model("cpt-v", n_sweeps=300, n_initial_clusters=1, n_chains=3).fit(chosen)
+    assert (fit.traces_["n_clusters"][:, -1] >= 5).all()
