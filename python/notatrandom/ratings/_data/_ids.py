@@ -23,7 +23,7 @@ class Ids:
     @classmethod
     def of(cls, column: Column, axis: str) -> "Ids":
         """The ids in a column, which must be all integers or all strings."""
-        return cls(np.unique(uniform_ids(column, axis)), axis)
+        return cls(_sorted_once(uniform_ids(column, axis)), axis)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -52,7 +52,7 @@ class Ids:
             )
         if (self.find(other.values) >= 0).all():
             return self
-        return Ids(np.union1d(self.values, other.values), self.axis)
+        return Ids(_sorted_once(np.concatenate([self.values, other.values])), self.axis)
 
     def mismatch_hint(self, unknown: np.ndarray, whose: str = "known") -> str:
         """A sentence if some of the `unknown` ids are not even of this axis's type."""
@@ -99,6 +99,12 @@ def uniform_ids(column: Column, axis: str) -> np.ndarray:
                 f"{other}). Convert them to one type, for example with .astype(str)."
             )
     return ids
+
+
+def _sorted_once(ids: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hashing is a hundred times slower on millions of distinct ids."""
+    ids = np.sort(ids)
+    return np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])
 
 
 def _as_id(value: Any) -> int | str | None:

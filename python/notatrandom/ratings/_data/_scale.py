@@ -51,8 +51,8 @@ class Scale:
             "List the words from lowest to highest in scale=, or use an ordered categorical.",
         )
         values = np.unique(numbers[~np.isnan(numbers)])
-        if len(values) < 2:
-            return cls(_tidy(values))
+        if len(values) < 2 or len(np.unique(_tidy(values[[0, -1]]))) < 2:  # 0.3 and 0.1 + 0.2
+            return cls(_tidy(values[:1]))
         shares = (values - values[0]) / (values[-1] - values[0])
         for n_steps in range(1, MAX_LEVELS if len(values) <= 4 * MAX_LEVELS else 0):
             levels = np.rint(shares * n_steps)

@@ -1,5 +1,6 @@
 """Users' and items' side features as standardised numbers, in the order of their ids."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..._base.checks import require_memory
 from ..._base.columns import CATEGORY, Columns
 from ..._base.warnings import DataWarning, warn
 from ._column import Column
+from ._frame import refuse_unread
 from ._ids import Ids, checked_ids
 
 _CLIP = 5.0  # standard deviations, so that one wild value cannot take over a prior
@@ -54,6 +56,11 @@ def side_features(table: Any, ids: Ids) -> np.ndarray:
 def _rows_of(table: Any, ids: Ids) -> tuple[np.ndarray, Any]:
     """The position in `ids` of each row of the table, or -1; and the table without its ids."""
     name = f"{ids.axis}_features"
+    refuse_unread(table)
+    if isinstance(table, str | os.PathLike):
+        raise TypeError(f"{name} must be a frame or an array. Read the file with read_table.")
+    if isinstance(table, dict | pd.Series):
+        table = pd.DataFrame(table)
     if ids.axis in list(getattr(table, "columns", ())):
         labels, table = table[ids.axis], table[[c for c in table.columns if c != ids.axis]]
     elif isinstance(table, pd.DataFrame):

@@ -56,14 +56,15 @@ class Gaps:
 
     def moments(self, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each item's mean unrated value, its variance, and the variance of a single rating."""
-        scale = self.model.scale_
+        lowest = self.model.scale_[0]
+        scale = self.model.scale_.astype(float) - lowest  # far from 0, the variance would cancel
         unrated = tilted(self.rated, sigma)
         means = unrated @ scale
         mean = np.sum(self.weights * means, axis=0)
         spread = np.sum(self.weights * (unrated @ scale**2 - means**2), axis=0)
         unsampled = 1 - len(means) / len(self.model.users_)
         sampling = unsampled * np.sum((self.weights * (means - mean)) ** 2, axis=0)
-        return mean, self.posterior_variance + sampling, spread
+        return lowest + mean, self.posterior_variance + sampling, spread
 
     def slopes(self, sigma: np.ndarray) -> np.ndarray:
         """The derivatives of those means by sigma, as items x levels."""
