@@ -69,6 +69,13 @@ CASES = [
     Case("ensemble", ensemble, anchored=True, **SELECTS),
 ]
 
+# One case of each class, for what does not depend on the model of selection.
+FAMILIES = [
+    case
+    for case in CASES
+    if case.name in ("mixture-cpt-v+", "dirichlet-cpt-v+", "rbm-e-v", "ordinal-tilted", "ensemble")
+]
+
 
 @cache
 def standard_data():

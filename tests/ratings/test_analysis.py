@@ -70,3 +70,11 @@ def test_sensitivity_passes_through_the_truth_and_starts_at_no_effect():
         assert_allclose(nar.item_averages(chosen)["average"], averages[1])
     assert len(nar.plots.selection_sensitivity(table, show="rank", n=4).lines) == 4
     pyplot.close()
+
+
+def test_item_averages_lose_no_precision_on_a_scale_far_from_zero():
+    parts = [part.to_frame() for part in nar.simulate_ratings(30, 8, random_state=0)]
+    near = nar.item_averages(*parts)
+    far = nar.item_averages(*(part.assign(rating=part["rating"] + 10**9) for part in parts))
+    assert_allclose(far["average"] - 10**9, near["average"], atol=1e-4)
+    assert_allclose(far["std_error"], near["std_error"], atol=1e-4)

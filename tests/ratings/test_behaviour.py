@@ -83,6 +83,9 @@ def test_response_is_predicted_where_it_is_modelled(case, model):
     responses = model.predict_response(USERS, ITEMS)
     assert ((responses > 0) & (responses < 1)).all()
     assert responses.mean() == pytest.approx(rate, abs=0.05)
+    chosen = standard_data()[0].to_frame()
+    popularity = chosen["item"].value_counts().sort_index()
+    assert np.corrcoef(responses.reshape(30, 40).mean(axis=0), popularity)[0, 1] > 0.9
 
 
 def test_a_prediction_does_not_depend_on_its_batch(model):
@@ -282,7 +285,10 @@ def test_manners(case, model, tmp_path):
         model.predict([1], [1], given="chosen")
     with pytest.raises(ValueError, match="2 users and 3 items"):
         model.predict([1, 2], [1, 2, 3])
-    assert model.score(test) == nar.evaluate(model, test)["log_score"] < 0
+    with pytest.raises(TypeError, match="A set has no order"):
+        model.predict({1, 2}, 1)
+    for options in ({}, {"history": chosen, "history_complete": True}):
+        assert model.score(test, **options) == nar.evaluate(model, test, **options)["log_score"] < 0
 
 
 def test_a_failed_fit_leaves_the_model_as_it_was(model):

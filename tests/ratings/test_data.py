@@ -247,3 +247,43 @@ def test_what_a_sparse_frame_does_not_store_is_unrated(fill):
     wide = pd.DataFrame({"hat": [4, fill], "cap": [fill, 5]}, ["ana", "bo"])
     ratings = nar.Ratings.from_matrix(wide.astype(pd.SparseDtype(float, fill)))
     assert rows_of(ratings) == [("ana", "hat", 4), ("bo", "cap", 5)]
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        sparse.dia_array(([[1, 0], [9, 2], [2, 9]], [0, 1, -1]), shape=(2, 2)),
+        sparse.bsr_array(np.array([[1, 2], [2, 0]]), blocksize=(2, 2)),
+    ],
+)
+def test_the_scale_says_whether_the_zeros_of_a_padded_format_are_ratings(matrix):
+    rows = [(0, 0, 1), (0, 1, 2), (1, 0, 2)]
+    assert rows_of(nar.Ratings.from_matrix(matrix, scale=[0, 1, 2])) == [*rows, (1, 1, 0)]
+    assert rows_of(nar.Ratings.from_matrix(matrix, scale=[1, 2])) == rows
+    with pytest.warns(nar.DataWarning, match="pads with zeros, so the 1 .*scale="):
+        assert rows_of(nar.Ratings.from_matrix(matrix)) == rows
+
+
+def test_a_dense_matrix_that_is_mostly_zeros_is_warned_of():
+    with pytest.warns(nar.DataWarning, match="If 0 means unrated"):
+        assert len(nar.Ratings.from_matrix(np.diag([3, 4, 5]))) == 9
+
+
+def test_values_that_differ_only_by_rounding_are_one_level():
+    assert nar.Ratings(with_values([0.1 + 0.2, 0.3])).scale.tolist() == [0.3]
+
+
+@pytest.mark.parametrize(
+    ("call", "cure"),
+    [
+        (lambda table: nar.Ratings(pl.from_pandas(table).lazy()), r"\.collect\(\)"),
+        (lambda table: nar.Ratings.from_matrix(pl.from_pandas(table).lazy()), r"\.collect\(\)"),
+        (nar.Ratings.from_matrix, r"Use Ratings\(frame\)"),
+        (lambda table: nar.Ratings(table, users=2), "must list the ids"),
+        (lambda table: nar.Ratings(table[["rating"]]), r"user=\.\.\., item=\.\.\."),
+        (lambda table: nar.Ratings({**table, "user": "me"}), "pandas.DataFrame"),
+    ],
+)
+def test_common_mistakes_get_their_cure(call, cure):
+    with pytest.raises((TypeError, ValueError), match=cure):
+        call(with_values([1, 2]))

@@ -28,7 +28,7 @@ PairFunction = Callable[[Audience, np.ndarray, np.ndarray], np.ndarray]
 
 
 class Family(Model, ABC):
-    """A family supplies `_learn`, `_fold_in` and `_probabilities`.
+    """A family supplies `_learn`, `_fold_in`, `_probabilities` and `_responses`.
 
     Rows and items reach it as int32 positions, and an item of -1 is one that it has never seen.
     """

@@ -66,7 +66,7 @@ def simulate_ratings(
     n_ratings = n_users * (n_items * mu.mean() + n_asked)
     require_memory(
         96 * (n_ratings + n_users + n_items) + 16 * n_groups * (n_items + 1),
-        f"{n_ratings:,.0f} ratings by {n_groups:,} groups",
+        f"{n_ratings:,.0f} ratings of {n_items:,} items by {n_groups:,} groups",
         "Lower n_users, n_items or n_components.",
     )
 

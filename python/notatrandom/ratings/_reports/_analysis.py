@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..._base.cells import WITHHELD
-from ..._base.checks import Seed, check_number
+from ..._base.checks import Seed, check_number, require_memory
 from ..._base.warnings import SelectionWarning, warn
 from .._data import Ratings
 from ._folds import separate
@@ -39,8 +39,12 @@ def selection_effect(ratings: Any, random_ratings: Any, *, level: float = 0.95) 
             "Without any, see selection_sensitivity."
         )
     summaries = np.column_stack([chosen.scale, np.eye(len(chosen.scale))])
+    active = np.flatnonzero(np.diff(chosen._cells.offsets + asked._cells.offsets))
+    require_memory(
+        32 * len(active) * summaries.shape[1], f"{len(active):,} users", "Use a sample of them."
+    )
     (first, first_pull), (second, second_pull) = (
-        _clustered_means(part, summaries) for part in (chosen, asked)
+        _clustered_means(part._of_users(active), summaries) for part in (chosen, asked)
     )
     std_error = np.sqrt(np.sum((first_pull - second_pull) ** 2, axis=0))
     rate = len(chosen._cells.codes) / chosen.n_users / chosen.n_items
