@@ -62,7 +62,7 @@ class DirichletProcessMixture(GroupsModel):
     n_initial_clusters : int
         Each chain starts with the users dealt at random into this many clusters. It is no limit.
     n_split_merge : int
-        How many times each sweep proposes to split a cluster or to merge two.
+        How many times each sweep proposes to split a cluster or to merge two, up to 10,000.
     max_samples : int
         The most states to keep for prediction, evenly spaced over all the chains' sweeps.
     max_megabytes : float

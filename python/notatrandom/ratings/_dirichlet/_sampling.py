@@ -43,8 +43,11 @@ class Sampling:
         return traces
 
     def _sweep(self) -> list[Any]:
+        """A call takes no more chains than threads, so that Ctrl-C waits for only one sweep."""
+        size = self._n_threads
+        groups = (self._chains[first : first + size] for first in range(0, len(self._chains), size))
         try:
-            return core().dirichlet.sweep(self._chains, self._n_threads)
+            return [summary for group in groups for summary in core().dirichlet.sweep(group, size)]
         except MemoryError as error:
             raise MemoryError(
                 "The sampler opened more clusters than fit in memory. "

@@ -41,7 +41,7 @@ class ConditionalRBM(RateModel):
         only random ratings can teach. "auto" is "e-v" with random ratings, and "ignore" with a
         warning without.
     cd_steps : int
-        The Gibbs steps of each user's chain, the T of CD-T.
+        The Gibbs steps of each user's chain, the T of CD-T, up to 10,000.
     learning_rate : float
         The step along a gradient that is averaged over the batch's ratings of each item. It must
         be below 2, where weight decay would diverge.
