@@ -57,7 +57,7 @@ if(NAR_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   # A span's own bounds are tighter than those of the allocation that it lies in.
   target_compile_definitions(common INTERFACE _GLIBCXX_ASSERTIONS)
-  target_compile_options(common INTERFACE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
+  target_compile_options(common INTERFACE ${sanitizers} -g1 -fno-omit-frame-pointer)
   target_link_options(common INTERFACE ${sanitizers})
 endif()
 
@@ -74,6 +74,9 @@ foreach(build IN LISTS NAR_BUILDS)
   endif()
   add_library(kernels_${build} STATIC EXCLUDE_FROM_ALL ${kernel_sources})
   target_link_libraries(kernels_${build} PUBLIC common PRIVATE eigen_${build})
+  if(NAR_SANITIZE)
+    target_compile_options(kernels_${build} PRIVATE -O1)
+  endif()
 endforeach()
 
 if(SKBUILD)

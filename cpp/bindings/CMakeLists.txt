@@ -6,7 +6,7 @@ list(FILTER binding_sources EXCLUDE REGEX "/module\\.cpp$")
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PUBLIC common pybind11::module)
 if(NOT MSVC)
-  target_compile_options(bindings PRIVATE -O1)
+  target_compile_options(bindings PRIVATE $<IF:$<BOOL:${NAR_SANITIZE}>,-O0,-O1>)
 endif()
 
 set(exports "${CMAKE_CURRENT_BINARY_DIR}/exports.map")
