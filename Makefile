@@ -62,7 +62,11 @@ $(VENV)/.tools: pyproject.toml
 	$(PIP) --group build
 	touch $@
 
-$(VENV)/.built: $(VENV)/.tools $(BUILD_INPUTS)
+# An editable install notes where each module is, so it is renewed when modules come or go.
+$(VENV)/.modules: $(shell find python -type d) | $(VENV)/.tools
+	@find python -name '*.py' | sort >$@.new; cmp -s $@.new $@ || mv $@.new $@
+
+$(VENV)/.built: $(VENV)/.tools $(VENV)/.modules $(BUILD_INPUTS)
 	@echo "Compiling the core. The first time takes a few minutes."
 	$(PIP) --no-build-isolation --config-settings=build-dir=build/python --editable .
 	touch $@
