@@ -114,6 +114,13 @@ class FeaturesSpecimen(RatingSpecimen):
         return model.fit(data[data["chosen"]], user_features=users, item_features=items)
 
 
+class RareClassSpecimen(Specimen):
+    """One row alone has the third class, so the models for some patterns never see it."""
+
+    def learn(self, model, data):
+        return model.fit(data[self.columns], data["label"].mask(data.index == data.index.max(), 2))
+
+
 mixture = partial(nar.MultinomialMixture, 2, max_iter=30)
 dirichlet = partial(nar.DirichletProcessMixture, n_sweeps=12, n_initial_clusters=3, max_samples=4)
 rbm = partial(nar.ConditionalRBM, 3, max_iter=10)
@@ -143,10 +150,11 @@ SPECIMENS = [
     Specimen("classifier", classifier, MIXED),
     Specimen("classifier-zero", partial(classifier, "logistic", "zero"), MIXED),
     Specimen("classifier-multiple", partial(classifier, "logistic", "multiple"), NUMBERS),
-    Specimen("classifier-reduced", partial(classifier, "logistic", "reduced"), NUMBERS),
+    RareClassSpecimen("classifier-reduced", partial(classifier, "logistic", "reduced"), NUMBERS),
     Specimen("kernel-logistic", nar.KernelLogisticRegression, MIXED),
     Specimen("discriminant", partial(nar.FactorDiscriminant, n_factors=1, max_iter=20), MIXED),
     Specimen("maxent", nar.Maxent, MIXED),
+    Specimen("maxent-tuned", partial(nar.Maxent, "linear", regularization=[0.5, 1, 2]), NUMBERS),
 ]
 
 

@@ -35,7 +35,7 @@ def test_every_public_model_has_a_specimen():
 @each()
 @examples(4)
 @given(shape=shapes)
-def test_a_fit_gives_probabilities_and_survives_saving(specimen, tmp_path_factory, shape):
+def test_answers_are_valid_and_unchanged_by_row_order_or_saving(specimen, tmp_path_factory, shape):
     data = specimen.draw(*shape)
     model = specimen.fit(data)
     answers = specimen.answers(model, data)
@@ -46,6 +46,9 @@ def test_a_fit_gives_probabilities_and_survives_saving(specimen, tmp_path_factor
         np.testing.assert_allclose(answers["predict_proba"].sum(axis=1), 1)
     if isinstance(model, nar.Maxent):
         np.testing.assert_allclose(np.exp(answers["score_samples"]).sum(), 1)
+
+    shuffled = data.sample(frac=1, random_state=0)
+    assert_same(specimen.answers(specimen.fit(shuffled), data), answers, 1e-4)
 
     path = tmp_path_factory.mktemp("model") / "model.nar"
     model.save(path)

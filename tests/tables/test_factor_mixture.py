@@ -262,3 +262,14 @@ def test_factors_follow_set_output():
     expected = pd.DataFrame(factors, frame.index, ["factormixture0", "factormixture1"])
     assert isinstance(factors, np.ndarray)
     pd.testing.assert_frame_equal(model.set_output(transform="pandas").transform(frame), expected)
+
+
+def test_the_start_on_a_long_table_does_not_depend_on_the_order_of_its_rows():
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((5000, 4)) < 0.2, np.nan, rng.normal(size=(5000, 4)))
+    X = X[~np.isnan(X).all(axis=1)]
+    fits = [
+        nar.FactorMixture(4, 1, max_iter=2, tol=0, random_state=0).fit(rows)
+        for rows in (X, rng.permutation(X))
+    ]
+    assert_allclose(fits[0].means_, fits[1].means_, atol=1e-9)

@@ -161,7 +161,7 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return random_state
 
 
-def _scalar(dtype: str, item: Any) -> np.generic:
+def _scalar(dtype: str, item: Any) -> Any:
     # Text takes its width from the value, so that a file cannot claim one.
     return np.array(item, str if np.dtype(dtype).kind in "SUV" else dtype)[()]
 

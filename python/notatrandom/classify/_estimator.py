@@ -13,6 +13,7 @@ from .._base.columns import Columns
 from .._base.frames import as_table
 from .._base.labels import as_labels, warn_of_copies
 from .._base.model import Model
+from .._base.row_order import content_order
 from ._checks import coded_classes, require_room, warn_of_codes
 from ._completion import N_DRAWS
 from ._features import learn_features
@@ -39,6 +40,8 @@ class Classifier(ClassifierMixin, Model):
         values = columns.encode(X, self)
         warn_of_copies(columns, values, labels)
         warn_of_codes(columns, values)
+        order = content_order(values, codes)
+        values, codes = values[order], codes[order]
         seed = draw_seed(self.random_state)
         self._features, features = learn_features(columns, values, codes, seed)
         columns.report_to(self)

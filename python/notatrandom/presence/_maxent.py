@@ -15,6 +15,7 @@ from .._base.checks import Seed, check_choice, check_integer, check_number, draw
 from .._base.codec import savable
 from .._base.loop import Callback, Run, run_steps
 from .._base.model import Model
+from .._base.row_order import content_order
 from .._base.warnings import ConvergenceWarning, warn
 from . import _explain
 from ._dual import Domain, Dual, Iterate
@@ -168,7 +169,8 @@ class Maxent(Model):
                 values, self._columns.n_levels, self.features_, n_knots, self._threads
             )
             domain = Domain(values, features, prior, self._threads)
-            self._choose_regularization(domain, presences, candidates)
+            arranged = presences[content_order(values[presences])]
+            self._choose_regularization(domain, arranged, candidates)
             dual = Dual(domain, presences)
             run = self._solve(dual, self.regularization_, is_final=True)
             run.report_to(self)

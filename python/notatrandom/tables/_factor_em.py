@@ -11,11 +11,12 @@ from functools import cached_property, partial, reduce
 from operator import add
 
 import numpy as np
+import pandas as pd
 
 from .._base.checks import require_memory
 from .._base.em import Parameters, em_steps
 from .._base.native import core
-from ._mixture import Mixture
+from ._mixture import Mixture, row_keys
 
 # Below this share of a column's variance, rounding would swamp the density.
 LOWEST_NOISE = 1e-10
@@ -60,15 +61,23 @@ class Table:
         self._rows = rows[order]
         self._rows -= centres
         self._rows /= scales
-        self._places = np.empty_like(order)
-        self._places[order] = np.arange(len(order))
+        self._keys = row_keys(rows)[order]
 
     def statistics(self, mixture: Mixture, n_threads: int) -> Statistics:
         return Chunk(self._rows).statistics(mixture, n_threads)
 
-    def take(self, positions: np.ndarray) -> np.ndarray:
-        """The rows that were given at these positions."""
-        return self._rows[self._places[positions]]
+    def sample(self, size: int, salt: int) -> tuple[np.ndarray, np.ndarray]:
+        """The lots and rows of a draw that depends on neither their order nor their partition."""
+        lots = (self._keys ^ np.uint64(salt)) * np.uint64(0x9E3779B97F4A7C15)
+        return lowest_lots(lots, self._rows, size)
+
+
+def lowest_lots(lots: np.ndarray, rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `size` rows. Repeats share a lot, and count once lest they fill the draw."""
+    first = np.flatnonzero(~pd.Series(lots).duplicated())
+    if len(first) > size:
+        first = first[np.argpartition(lots[first], size)[:size]]
+    return lots[first], rows[first]
 
 
 @dataclass(frozen=True)

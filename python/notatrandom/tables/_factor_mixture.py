@@ -21,9 +21,10 @@ from .._base.columns import CATEGORY, EMPTY, TEXT, TIME, Columns, require_room_f
 from .._base.filling import fill_table
 from .._base.frames import as_table, is_dask, listed
 from .._base.loop import Callback
+from .._base.row_order import content_order
 from ._density import TableDensity
 from ._draws import check_table_count
-from ._factor_em import LOWEST_NOISE, FactorEM, Prior, Table, pattern_order, require_room
+from ._factor_em import LOWEST_NOISE, FactorEM, Prior, Table, require_room
 from ._factor_start import sample_size, start_from
 from ._mixture import Mixture, row_keys
 from ._partitions import RemoteTable
@@ -173,10 +174,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         problem = FactorEM(table.statistics, prior, self._threads)
 
         def start(rng: np.random.Generator) -> Mixture:
-            n_rows, size = moments.n_rows, sample_size(n_components)
-            drawn = rng.choice(n_rows, size, replace=False) if n_rows > size else np.arange(n_rows)
-            sample = table.take(drawn)
-            return start_from(sample[pattern_order(sample)], n_components, n_factors, rng)
+            _, sample = table.sample(sample_size(moments.n_rows, n_components), draw_seed(rng))
+            return start_from(sample[content_order(sample)], n_components, n_factors, rng)
 
         last = None
         if self._continues:

@@ -12,22 +12,20 @@ _LLOYD_STEPS = 6
 _POWER_STEPS = 4
 
 
-def sample_size(n_components: int) -> int:
-    """The number of rows that a start makes use of."""
-    return max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * n_components)
+def sample_size(n_rows: int, n_components: int) -> int:
+    """How many of a table's rows a start makes use of. One that cannot fit is refused."""
+    size = min(n_rows, max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * n_components))
+    task = f"Starting {n_components:,} components"
+    require_memory(32 * size * n_components, task, "Lower n_components.")
+    return size
 
 
 def start_from(
     rows: np.ndarray, n_components: int, n_factors: int, rng: np.random.Generator
 ) -> Mixture:
     """A mixture near standardised `rows`, which may be just a random sample of the table."""
-    if len(rows) > (size := sample_size(n_components)):
+    if len(rows) > (size := sample_size(len(rows), n_components)):
         rows = rows[rng.choice(len(rows), size, replace=False)]
-    require_memory(
-        32 * len(rows) * n_components,
-        f"Starting {n_components:,} components",
-        "Lower n_components.",
-    )
     known = ~np.isnan(rows)
     values = np.where(known, rows, 0.0)
     with serial_blas():

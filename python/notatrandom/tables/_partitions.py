@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.cluster import Held, current_workers, partitions_of
 from .._base.columns import EMPTY, Columns, count_empty_rows
-from ._factor_em import Statistics, Table
+from ._factor_em import Statistics, Table, lowest_lots
 from ._mixture import Mixture
 from ._scaling import ColumnMoments
 
@@ -41,7 +41,6 @@ class RemoteTable:
         bounds = np.cumsum([0, *(part.n_rows for part in moments)])
         shares = np.linspace(0, n_rows, n_shards + 1)
         cuts = np.unique(np.abs(bounds - shares[:, None]).argmin(axis=1))
-        self._bounds = bounds[cuts]
         encoded = workers.read(self.columns.encode, partitions)
         self._shards = workers.each(
             partial(_Shard.of, scaling=self.moments.standardisation(common=isotropic)),
@@ -51,18 +50,10 @@ class RemoteTable:
     def statistics(self, mixture: Mixture, n_threads: int) -> Statistics:
         return self._workers.total(_Shard.statistics, self._shards, mixture, self._n_jobs)
 
-    def take(self, positions: np.ndarray) -> np.ndarray:
-        inside = [
-            (first <= positions) & (positions < last) for first, last in pairwise(self._bounds)
-        ]
-        wanted = [
-            positions[mask] - first for mask, first in zip(inside, self._bounds, strict=False)
-        ]
-        found = self._workers.fetch(self._workers.each(_Shard.take, self._shards, wanted))
-        rows = np.empty((len(positions), len(self.columns)))
-        for mask, part in zip(inside, found, strict=True):
-            rows[mask] = part
-        return rows
+    def sample(self, size: int, salt: int) -> tuple[np.ndarray, np.ndarray]:
+        draw = partial(_Shard.sample, size=size, salt=salt)
+        lots, rows = zip(*self._workers.fetch(self._workers.each(draw, self._shards)), strict=True)
+        return lowest_lots(np.concatenate(lots), np.concatenate(rows), size)
 
 
 def _partitions(table: Any) -> list[Any]:

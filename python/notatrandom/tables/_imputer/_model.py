@@ -17,6 +17,7 @@ from ..._base.frames import as_table, listed
 from ..._base.loop import progress_bar
 from ..._base.model import Model
 from ..._base.process import serial_blas
+from ..._base.row_order import content_order
 from .._draws import check_table_count, distinct_keys
 from ._ensemble import Ensemble
 from ._layout import Layout
@@ -101,6 +102,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
                 )
             require_room_for(as_table(X).shape, 32)
             values = columns.encode(X, self)
+            values = values[content_order(values)]
             columns.warn_of_empty(values)
             self._columns = columns
             self._kept = np.flatnonzero([k != EMPTY or policy == "keep" for k in columns.kinds])
