@@ -4,6 +4,8 @@ find_package(pybind11 CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER binding_sources EXCLUDE REGEX "/module\\.cpp$")
 add_library(bindings OBJECT ${binding_sources})
+# pybind11 costs far more to compile than any one file, so they share a unit. Each has a namespace.
+set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(bindings PUBLIC common pybind11::module)
 if(NOT MSVC)
   target_compile_options(bindings PRIVATE $<IF:$<BOOL:${NAR_SANITIZE}>,-O0,-O1>)

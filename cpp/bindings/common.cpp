@@ -5,7 +5,7 @@
 #include "core/extrapolation.hpp"
 #include "core/random.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_common {
 namespace {
 
 using Doubles = Array<double>;
@@ -64,4 +64,4 @@ void bind(py::module_& module) {
 const Family family{"common", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_common

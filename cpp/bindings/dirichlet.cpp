@@ -6,7 +6,7 @@
 #include "dirichlet/chain.hpp"
 #include "dirichlet/predictor.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_dirichlet {
 namespace {
 
 using namespace dirichlet;
@@ -150,4 +150,4 @@ void bind(py::module_& module) {
 const Family family{"dirichlet", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_dirichlet

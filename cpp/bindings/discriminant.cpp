@@ -4,7 +4,7 @@
 
 #include "bindings/arrays.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_discriminant {
 namespace {
 
 using Doubles = Array<double>;
@@ -55,4 +55,4 @@ void bind(py::module_& module) {
 const Family family{"discriminant", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_discriminant

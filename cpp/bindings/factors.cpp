@@ -3,7 +3,7 @@
 #include "bindings/arrays.hpp"
 #include "factors/mixture.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_factors {
 namespace {
 
 using Doubles = Array<double>;
@@ -148,4 +148,4 @@ void bind(py::module_& module) {
 const Family family{"factors", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_factors

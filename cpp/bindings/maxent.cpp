@@ -4,7 +4,7 @@
 #include "maxent/domain.hpp"
 #include "maxent/newton.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_maxent {
 namespace {
 
 using Doubles = Array<double>;
@@ -146,4 +146,4 @@ void bind(py::module_& module) {
 const Family family{"maxent", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_maxent

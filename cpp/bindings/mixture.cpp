@@ -9,7 +9,7 @@
 #include "mixture/maximization.hpp"
 #include "mixture/predictor.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_mixture {
 namespace {
 
 using namespace mixture;
@@ -201,4 +201,4 @@ void bind(py::module_& module) {
 const Family family{"mixture", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_mixture

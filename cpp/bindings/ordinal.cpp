@@ -3,7 +3,7 @@
 #include "ordinal/posterior.hpp"
 #include "ordinal/sampler.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_ordinal {
 namespace {
 
 using namespace ordinal;
@@ -182,4 +182,4 @@ void bind(py::module_& module) {
 const Family family{"ordinal", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_ordinal

@@ -4,7 +4,7 @@
 #include "ratings/assembly.hpp"
 #include "ratings/ranking.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_ratings {
 namespace {
 
 using Numbers = Array<std::int32_t>;
@@ -96,4 +96,4 @@ void bind(py::module_& module) {
 const Family family{"ratings", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_ratings

@@ -4,7 +4,7 @@
 #include "rbm/predictor.hpp"
 #include "rbm/trainer.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_rbm {
 namespace {
 
 using namespace rbm;
@@ -119,4 +119,4 @@ void bind(py::module_& module) {
 const Family family{"rbm", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_rbm

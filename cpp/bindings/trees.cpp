@@ -2,7 +2,7 @@
 
 #include "bindings/arrays.hpp"
 
-namespace nar::bindings {
+namespace nar::bindings::for_trees {
 namespace {
 
 using Doubles = Array<double>;
@@ -49,4 +49,4 @@ void bind(py::module_& module) {
 const Family family{"trees", bind};
 
 }  // namespace
-}  // namespace nar::bindings
+}  // namespace nar::bindings::for_trees
