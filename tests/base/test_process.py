@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 import notatrandom as nar
+from notatrandom._base import native
 from notatrandom._base.native import thread_count
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork and /proc")
@@ -61,10 +62,20 @@ def test_the_import_loads_no_extra_and_the_build_can_be_chosen():
         print(notatrandom.build_info()["build"])
         print(*{"matplotlib", "openpyxl", "rasterio", "dask", "distributed"} & set(sys.modules))
     """
-    assert run(program, NOTATRANDOM_CORE="portable") == ["portable"]
+    slowest = native.available_builds()[0]
+    assert run(program, NOTATRANDOM_CORE=slowest) == [slowest]
 
 
 @pytest.mark.skipif(not nar.build_info()["openmp"], reason="built without OpenMP")
 def test_the_default_thread_count_honours_the_environment(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert (thread_count(None), thread_count(-1), thread_count(3)) == (1, 1, 3)
+
+
+def test_a_core_without_openmp_says_so_once(monkeypatch):
+    monkeypatch.setattr(native.core(), "has_openmp", False)
+    native._say_that_openmp_is_missing.cache_clear()
+    with pytest.warns(nar.NotAtRandomWarning, match="without OpenMP") as caught:
+        counts = [thread_count(n_jobs) for n_jobs in (1, 4, 4)]
+    assert (counts, len(caught)) == ([1, 1, 1], 1)
+    assert nar.build_info()["threads"] == 1

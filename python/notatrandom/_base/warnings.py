@@ -2,6 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 from sklearn import exceptions
@@ -27,8 +30,25 @@ class ConvergenceWarning(NotAtRandomWarning, exceptions.ConvergenceWarning):
     """A fit stopped before it settled, or a sampler's chains disagree."""
 
 
+_held: ContextVar[list[NotAtRandomWarning] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[NotAtRandomWarning]]:
+    """Put our warnings in a list instead. Unlike `catch_warnings`, it touches no other thread."""
+    held: list[NotAtRandomWarning] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
 def warn(message: str, category: type[NotAtRandomWarning]) -> None:
     """Warn at the first caller outside this package."""
+    if (held := _held.get()) is not None:
+        held.append(category(message))
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "notatrandom":

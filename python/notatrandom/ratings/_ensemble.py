@@ -1,6 +1,5 @@
 """`RatingEnsemble`: a blend of the rating models, weighted by how well they predict."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.checks import Seed, check_integer, draw_seed
 from .._base.codec import savable
 from .._base.loop import progress_bar
-from .._base.warnings import NotAtRandomWarning, SelectionWarning, warn
+from .._base.warnings import SelectionWarning, holding_warnings, warn
 from ._data._training import Training
 from ._features_model import FeaturesModel
 from ._mixture import MultinomialMixture
@@ -235,8 +234,7 @@ def _fitted(model: RatingModel, training: Training) -> RatingModel:
 
 def _held_out(model: RatingModel, training: Training, test: Cells) -> np.ndarray:
     """The probability of each test rating. Only the final fit's warnings are worth showing."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotAtRandomWarning)
+    with holding_warnings():
         model = _fitted(model, training)
     given = "unrated" if training.has_random else "rated"
     compute = partial(model._probabilities, given=given)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
-from threadpoolctl import threadpool_limits
 
 from ..._base.cells import RANDOM, Cells
 from ..._base.codec import savable
+from ..._base.process import serial_blas
 from .._data._side_features import moments, standardised
 
 N_DIRECTIONS = 10
@@ -51,8 +51,7 @@ class ResponsePattern:
         counts = np.bincount(responses.indices, minlength=cells.n_items)
         item_weights = 1 / np.sqrt(np.maximum(counts, 1))
         responses.data *= item_weights[responses.indices]
-        # One thread, so that the bits do not depend on the machine's BLAS settings.
-        with threadpool_limits(1):
+        with serial_blas():
             _, strengths, directions = randomized_svd(
                 responses,
                 min(N_DIRECTIONS + 1, *responses.shape),

@@ -1,6 +1,5 @@
 """`compare`: every model on one set of ratings."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from ..._base.checks import Seed, check_number, draw_seed
 from ..._base.loop import progress_bar
-from ..._base.warnings import NotAtRandomWarning, SelectionWarning, warn
+from ..._base.warnings import SelectionWarning, holding_warnings, warn
 from .._data import Ratings
 from .._data._training import known_only
 from .._model import RatingModel, check_models
@@ -86,11 +85,10 @@ def compare(
         for name, model, anchored, _ in field:
             bar.set_postfix_str(name)
             model = model._seeded_copy(seed, n_jobs)
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", NotAtRandomWarning)
+            with holding_warnings() as caught:
                 model.fit(chosen, random_ratings=anchor if anchored else None)
             _, probabilities = model._predict_ratings(test, given=GIVEN_FOR[kind])
-            rows[name] = _row(test, probabilities, kind, " ".join(str(w.message) for w in caught))
+            rows[name] = _row(test, probabilities, kind, " ".join(map(str, caught)))
             bar.update()
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
     return table.sort_values("mae", kind="stable")

@@ -1,6 +1,5 @@
 """The experiment of Marlin's thesis (2008): nine models, two protocols, two kinds of test."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import pandas as pd
 
 from ..._base.checks import Seed, check_integer, check_number, draw_seed
 from ..._base.loop import progress_bar
-from ..._base.warnings import NotAtRandomWarning, warn
+from ..._base.warnings import holding_warnings, warn
 from .._dirichlet import DirichletProcessMixture
 from .._mixture import MultinomialMixture
 from .._model import RatingModel
@@ -100,13 +99,12 @@ def run_experiment(
         for entry in ENTRIES:
             bar.set_postfix_str(entry.name)
             for number, fold in enumerate(folds):
-                with warnings.catch_warnings(record=True) as caught:
-                    warnings.simplefilter("always", NotAtRandomWarning)
+                with holding_warnings() as caught:
                     rows += _model_rows(
                         entry, fold, sizes, random_state=seed + number, n_jobs=n_jobs
                     )
                 for warning in caught:
-                    doubts[entry.name, warning.category].append(str(warning.message))
+                    doubts[entry.name, type(warning)].append(str(warning))
                 bar.update()
     for (name, category), messages in doubts.items():
         reason = messages[0].partition(". ")[0].rstrip(".")  # the cures are settings fixed here
