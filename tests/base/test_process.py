@@ -79,3 +79,29 @@ def test_a_core_without_openmp_says_so_once(monkeypatch):
         counts = [thread_count(n_jobs) for n_jobs in (1, 4, 4)]
     assert (counts, len(caught)) == ([1, 1, 1], 1)
     assert nar.build_info()["threads"] == 1
+
+
+@on_linux
+@pytest.mark.caps_memory
+def test_under_a_memory_cap_a_large_model_is_refused_and_a_small_one_fits():
+    printed = run("""
+        import resource
+        import notatrandom as nar
+        from notatrandom._base import checks
+
+        resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9, 3 * 10**9))
+        chosen, _ = nar.simulate_ratings(50, 10, random_state=0)
+        wide = nar.Ratings(chosen.to_frame(), items=range(10**6))
+        def outcome(model):
+            try:
+                return model.set_params(selection="ignore", n_jobs=1).fit(wide).n_iter_
+            except MemoryError as error:
+                return str(error).replace(" ", "_")
+
+        print(outcome(nar.MultinomialMixture(100)), outcome(nar.MultinomialMixture(1, max_iter=1)))
+        checks.memory_limit = lambda: float("inf")  # as if other processes held the memory
+        print(outcome(nar.ConditionalRBM(64)))
+    """)
+    assert "may_use_3.0_GB._Lower_n_components" in printed[0]
+    assert printed[1] == "1"
+    assert printed[2].startswith(("notatrandom_ran_out_of_memory", "Unable_to_allocate"))
