@@ -1,0 +1,47 @@
+"""Saved files of each released format, with what they answered when they were written.
+
+`python -m tests.every_model.fixtures` writes those that the current format still lacks. It never
+replaces one: a file that a release wrote must keep opening.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from notatrandom._base.model_file import FORMAT_VERSION
+from tests.every_model.specimens import SPECIMENS
+
+FOLDER = Path(__file__).parent.parent / "fixtures"
+CURRENT = FOLDER / f"format-{FORMAT_VERSION}"
+
+
+def fitted_attributes(model):
+    names = (name for name in dir(model) if name.endswith("_") and not name.startswith("_"))
+    return [name for name in names if hasattr(model, name)]
+
+
+def plain(frame):
+    return frame.astype(object).where(frame.notna(), None).to_dict("list")
+
+
+def write(specimen):
+    data = specimen.draw(0)
+    model = specimen.fit(data)
+    model.save(CURRENT / f"{specimen.name}.nar")
+    rows = pd.DataFrame(plain(data.iloc[4::7]))
+    record = {
+        "rows": plain(rows),
+        "answers": {method: x.tolist() for method, x in specimen.answers(model, rows).items()},
+        "attributes": fitted_attributes(model),
+    }
+    (CURRENT / f"{specimen.name}.json").write_text(json.dumps(record) + "\n")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    CURRENT.mkdir(parents=True, exist_ok=True)
+    for specimen in SPECIMENS:
+        if not (CURRENT / f"{specimen.name}.nar").exists():
+            write(specimen)
