@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
-ROOT = Path(__file__).parent.parent
+from docs import write_api
+
+ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -25,11 +27,26 @@ def test_examples_run_without_warnings(page, tmp_path, monkeypatch):
     assert "nar" in names
 
 
-def test_links_lead_to_files():
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere_and_reach_every_page():
     links = [
-        page.parent / target
+        ((page.parent / target).resolve() if target else page, anchor)
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+        for target, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        )
     ]
-    assert links
-    assert [link for link in links if not link.exists()] == []
+    assert [path for path, _ in links if not path.exists()] == []
+    assert [
+        (path, anchor) for path, anchor in links if anchor and anchor not in anchors(path)
+    ] == []
+    assert set(PAGES[1:]) <= {path for path, _ in links}
+
+
+def test_the_api_page_is_current():
+    """If this fails, run docs/write_api.py, and see that the page has lost nothing released."""
+    assert write_api.PAGE.read_text("utf-8") == write_api.page()
