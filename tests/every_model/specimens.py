@@ -114,6 +114,13 @@ class FeaturesSpecimen(RatingSpecimen):
         return model.fit(data[data["chosen"]], user_features=users, item_features=items)
 
 
+class ThreeClassSpecimen(Specimen):
+    """A third class begins at a threshold, which suits trees."""
+
+    def learn(self, model, data):
+        return model.fit(data[self.columns], data["label"].mask(data["count"] >= 4, 2))
+
+
 class RareClassSpecimen(Specimen):
     """One row alone has the third class, so the models for some patterns never see it."""
 
@@ -147,7 +154,7 @@ SPECIMENS = [
     Specimen("latent-class", latent_class, LEVELS),
     Specimen("latent-class-cpt-v", partial(latent_class, selection="cpt-v"), ["colour", "shade"]),
     Specimen("imputer", nar.Imputer, MIXED),
-    Specimen("classifier", classifier, MIXED),
+    ThreeClassSpecimen("classifier", classifier, MIXED),
     Specimen("classifier-zero", partial(classifier, "logistic", "zero"), MIXED),
     Specimen("classifier-multiple", partial(classifier, "logistic", "multiple"), NUMBERS),
     RareClassSpecimen("classifier-reduced", partial(classifier, "logistic", "reduced"), NUMBERS),
