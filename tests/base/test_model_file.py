@@ -1,13 +1,17 @@
 import datetime
+import enum
 import io
 import json
 import pickle
+import uuid
 import zipfile
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import sklearn
 from numpy.lib import format as npy
 
 import notatrandom as nar
@@ -76,11 +80,48 @@ def test_levels_of_every_kind_are_saved(tmp_path):
         "month": pd.period_range("2020-01", periods=2, freq="M"),
         "price": [Decimal("0.10"), Decimal("2")],
         "bytes": [b"\xff", b"no"],
+        "key": [uuid.UUID(int=1), uuid.UUID(int=2)],
+        "tags": [frozenset("a"), frozenset("ab")],
     }
     whole = pd.concat([pd.DataFrame(pairs)] * 10, ignore_index=True)
     table = whole.mask(np.eye(*whole.shape, dtype=bool))
     nar.LatentClass(2, random_state=0).fit(table).save(tmp_path / "x")
     pd.testing.assert_frame_equal(nar.load(tmp_path / "x").impute(table), whole)
+
+
+SITES = pd.DataFrame({"rain": np.arange(12.0), "soil": [1, 2, 2] * 4})
+SEEN = [0, 0, 1] * 4
+
+
+@pytest.mark.parametrize(
+    "names",
+    [pd.array(["soil"]), pl.Series(["soil"]), {"soil": 1}.keys(), np.array(["soil"], "T")],
+    ids=lambda names: type(names).__name__,
+)
+def test_a_setting_that_stands_for_a_list_is_saved(names, tmp_path):
+    nar.Maxent(categorical=names).fit(SITES, SEEN).save(tmp_path / "x")
+    assert list(nar.load(tmp_path / "x").categorical) == ["soil"]
+
+
+def test_a_request_for_metadata_does_not_prevent_saving(tmp_path):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = nar.Maxent().set_fit_request(background_weight=True).fit(SITES, SEEN)
+        model.save(tmp_path / "x")
+        assert model.get_metadata_routing().fit.requests == {"background_weight": True}
+    assert nar.load(tmp_path / "x").score(SITES, SEEN) == model.score(SITES, SEEN)
+
+
+def test_enum_levels_are_saved_only_if_they_equal_plain_values(tmp_path):
+    def sites_with(kind):
+        return SITES.assign(soil=SITES["soil"].map(kind).astype(object))
+
+    with pytest.raises(TypeError, match=r"Soil\.clay.*names or values"):
+        nar.Maxent().fit(sites_with(enum.Enum("Soil", "clay sand")), SEEN).save(tmp_path / "x")
+    words = enum.StrEnum("Soil", {"clay": "1", "sand": "2"})
+    sites = sites_with(lambda code: words(str(code)))
+    model = nar.Maxent().fit(sites, SEEN)
+    model.save(tmp_path / "x")
+    assert nar.load(tmp_path / "x").score(sites, SEEN) == model.score(sites, SEEN)
 
 
 def test_what_is_not_data_is_refused_and_pointed_to_pickle(tmp_path):

@@ -2,10 +2,12 @@
 
 import datetime
 import math
-from collections.abc import Callable
+from collections.abc import Callable, MappingView
 from decimal import Decimal
+from enum import Enum
 from functools import cached_property
 from typing import Any, TypeVar
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -56,7 +58,7 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             if known == len(arrays):
                 arrays.append(value)
             return {"array": known}
-        case np.ndarray() if value.dtype.kind == "O":
+        case np.ndarray() if value.dtype.kind in "OT":
             return {"objects": [list(value.shape), each(*value.ravel())]}
         case np.generic():
             return {"scalar": each(str(value.dtype), value.item())}
@@ -71,7 +73,9 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         case tuple():
             return {"tuple": each(*value)}
         case set() | frozenset():
-            return {"set": each(*sorted(value, key=repr))}
+            return {"set" if isinstance(value, set) else "frozenset": each(*sorted(value, key=repr))}
+        case _ if _stands_for_a_list(value):
+            return each(*value)
         case range():
             return {"range": [value.start, value.stop, value.step]}
         case dict():
@@ -84,6 +88,13 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"generator": each(value.bit_generator.state)}
     tag, parts = _level_parts(value) or _pandas_parts(value)
     return {tag: each(*parts)}
+
+
+def _stands_for_a_list(value: Any) -> bool:
+    """What a setting such as `categorical=` is often given, as from `frame.columns.values`."""
+    kind = type(value)
+    is_polars = kind.__module__.startswith("polars") and kind.__name__ == "Series"
+    return is_polars or isinstance(value, MappingView | pd.api.extensions.ExtensionArray)
 
 
 def _level_parts(value: Any) -> tuple[str, list[Any]] | None:
@@ -108,6 +119,13 @@ def _level_parts(value: Any) -> tuple[str, list[Any]] | None:
             return "decimal", [str(value)]
         case bytes():
             return "bytes", [value.hex()]
+        case UUID():
+            return "uuid", [str(value)]
+        case Enum():
+            raise TypeError(
+                f"{value} cannot go into a model file, since loading an Enum would need its code. "
+                "Fit to the members' names or values, or use pickle for this model."
+            )
     return None
 
 
@@ -182,6 +200,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "instance": _instance,
     "tuple": lambda *items: items,
     "set": lambda *items: set(items),
+    "frozenset": lambda *items: frozenset(items),
     "range": range,
     "dict": lambda *pairs: dict(pairs),
     "dtype": pd.api.types.pandas_dtype,
@@ -196,6 +215,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "period": lambda ordinal, frequency: pd.Period(ordinal=ordinal, freq=frequency),
     "decimal": Decimal,
     "bytes": bytes.fromhex,
+    "uuid": UUID,
     "categories": pd.CategoricalDtype,
     "multi_index": pd.MultiIndex.from_arrays,
     "index": _index,
