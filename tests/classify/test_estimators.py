@@ -1,5 +1,6 @@
 """What holds for all three classifiers."""
 
+import enum
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -126,6 +127,7 @@ def test_bad_input_is_refused_and_the_fit_is_kept(fitted):
         (X, ["a", np.nan, "b"], "first in row 1"),
         (X, "code", r"X.pop\('code'\)"),
         (X, [0.5, 1, 2], "Cut y into groups"),
+        (X, list(enum.Enum("Grade", "a b c")), "cannot be sorted"),
         (X, [1, "a", 1], "mixes text and numbers"),
         (pd.concat([X] * 10), np.arange(30), "30 different labels in 30 rows"),
         (X * np.nan, [0, 1, 1], "Every column"),
@@ -160,6 +162,8 @@ def test_a_category_with_many_levels_is_used_without_leaking_labels(n_classes):
         (pd.array([3, 9007199254740993], "Int64"), "i"),
         (np.array([3, 7], object), "i"),
         (pd.Categorical(["007", "7"], ["unused", "7", "007"]), "O"),
+        (pd.cut([1, 9], 2), "O"),
+        (pd.date_range("2020", periods=2).date, "O"),
     ],
 )
 def test_labels_come_back_as_they_were_given(labels, kind):
@@ -170,6 +174,13 @@ def test_labels_come_back_as_they_were_given(labels, kind):
     assert model.score(X, pd.Series(labels[y])) == 1
     with pytest.raises(ValueError, match="Drop those rows"):
         model.score(X, [None, *labels[y][1:]])
+
+
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
+def test_labels_may_be_numpy_text_of_any_length():
+    X, y = gaussian_classes(40, missing=0, apart=9)
+    labels = np.array(["no", "yes"], "T")[y]
+    assert nar.FactorDiscriminant("generative").fit(X, labels).score(X, labels) == 1
 
 
 def test_labels_left_in_the_table_and_codes_for_missing_are_pointed_out():

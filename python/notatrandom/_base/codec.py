@@ -73,7 +73,9 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         case tuple():
             return {"tuple": each(*value)}
         case set() | frozenset():
-            return {"set" if isinstance(value, set) else "frozenset": each(*sorted(value, key=repr))}
+            return {
+                "set" if isinstance(value, set) else "frozenset": each(*sorted(value, key=repr))
+            }
         case _ if _stands_for_a_list(value):
             return each(*value)
         case range():

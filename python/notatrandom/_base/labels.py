@@ -30,9 +30,9 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
             f"y contains NaN or another gap in {gaps.sum()} row(s), first in row "
             f"{gaps.argmax()}. Drop those rows."
         )
-    if labels.dtype.kind != "O":
+    if labels.dtype.kind not in "OT":
         return labels
-    return pd.Series(labels.ravel()).infer_objects().to_numpy().reshape(labels.shape)
+    return pd.Series(labels.ravel(), dtype=object).infer_objects().to_numpy().reshape(labels.shape)
 
 
 def warn_of_copies(columns: Columns, values: np.ndarray, labels: np.ndarray) -> None:

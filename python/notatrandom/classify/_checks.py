@@ -20,7 +20,12 @@ def coded_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         )
     if labels.dtype.kind == "O" and len({isinstance(v, str) for v in labels}) > 1:
         raise ValueError("Unknown label type: y mixes text and numbers. Make it all text.")
-    classes, codes = np.unique(labels, return_inverse=True)
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            f"Unknown label type: the labels in y cannot be sorted ({error}). Make them text."
+        ) from None
     if len(classes) < 2:
         raise ValueError("y holds only one class. A classifier needs rows of at least two.")
     if len(classes) > max(20, 0.9 * len(labels)):

@@ -120,6 +120,9 @@ class Classifier(ClassifierMixin, Model):
         """
         predicted = self.predict(X)
         labels = as_labels(y, len(predicted))
+        if predicted.dtype.kind in "OS" and not isinstance(predicted[0], str):
+            # scikit-learn knows no labels such as dates, or the intervals of pandas.cut.
+            return float(np.average(labels.ravel() == predicted, weights=sample_weight))
         return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
