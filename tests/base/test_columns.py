@@ -135,3 +135,8 @@ def test_unique_text_is_set_aside_unless_declared():
 def test_refusals(table, message):
     with pytest.raises((ValueError, TypeError), match=message):
         Columns.of(table).encode(table)
+
+
+def test_a_column_named_nan_is_matched():
+    table = pd.get_dummies(pd.Series([1.0, nan, 2.0, 2.0]), dummy_na=True, dtype=float)
+    assert_array_equal(Columns.of(table).encode(table.iloc[:, ::-1]), table)

@@ -122,17 +122,17 @@ class Columns:
 
     def positions_in(self, data: Any, named: bool, owner: str = "the model") -> np.ndarray:
         """Where each fitted column is in `data`: by name if both have names, else by place."""
-        given = list(data.columns) if named else None
         numbered = list(range(len(self)))
-        if given is not None and self.names is not None and given != self.names:
+        if named and self.names is not None and list(data.columns) != self.names:
+            given, names = _with_one_nan(data.columns), _with_one_nan(self.names)
             places = {name: place for place, name in enumerate(given)}
-            absent = [name for name in self.names if name not in places]
-            fitted = set(self.names)
+            absent = [name for name in names if name not in places]
+            fitted = set(names)
             extra = [name for name in given if name not in fitted]
             if not absent and not extra:
-                return np.array([places[name] for name in self.names])
+                return np.array([places[name] for name in names])
             # Numbered columns are as good as unnamed, unless the other side has some of them.
-            if numbered not in (given, self.names) or len(absent) < len(self):
+            if numbered not in (given, names) or len(absent) < len(self):
                 raise _other_names(absent, extra, owner)
         if data.shape[1] != len(self):
             raise ValueError(
@@ -203,6 +203,11 @@ def require_room_for(shape: tuple[int, ...], bytes_per_cell: float) -> None:
 
 def count_empty_rows(values: np.ndarray) -> int:
     return int(np.isnan(values).all(axis=1).sum())
+
+
+def _with_one_nan(names: Iterable[Hashable]) -> list[Hashable]:
+    """A pivot can name a column NaN, which lists and dicts match only as the same object."""
+    return [np.nan if isinstance(name, float) and np.isnan(name) else name for name in names]
 
 
 def _column(data: np.ndarray | pd.DataFrame, place: int) -> pd.Series:
