@@ -227,7 +227,7 @@ def test_shifts(fitted):
     imputer, table = fitted
     shift = {"height": 5, "income": -2, "member": 50, "plan": {"small": 50}}
     (plain,), (shifted,) = (imputer.sample_imputations(table, 1, shift=s) for s in (None, shift))
-    (taller,) = imputer.sample_imputations(table, 1, shift={"height": 5})
+    (taller,) = imputer.sample_imputations(table, 1, shift=pd.Series({"height": 5}))
     assert_allclose(taller["height"] - plain["height"], 5 * table["height"].isna(), atol=1e-4)
     assert shifted["income"].min() == 0
     assert shifted["member"][table["member"].isna()].all()

@@ -158,7 +158,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             The training table, or new rows.
         n : int, default=20
             The number of completed tables.
-        shift : mapping, optional
+        shift : mapping or Series, optional
             Supposes that missing values differ from what the known ones imply. For a numeric
             column, an amount in its own units (seconds for dates) to add to each draw; a column
             that is never negative stays so. For a category, a mapping from levels to what is added
@@ -177,7 +177,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
                 "This Imputer was saved with keep_rows=False, and multiple imputation needs the "
                 "training rows. Fit it again."
             )
-        shifts = Shifts.of(shift or {}, self._columns, self._layout)
+        shifts = Shifts.of({} if shift is None else shift, self._columns, self._layout)
         seed = self._seed if random_state is None else draw_seed(random_state)
         gaps = np.isnan(cells)
         incomplete = np.flatnonzero(gaps.any(axis=1))

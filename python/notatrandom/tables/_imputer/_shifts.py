@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..._base.columns import Columns
 from ..._base.frames import listed
@@ -21,8 +22,8 @@ class Shifts:
     tilts: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, shift: Mapping[Hashable, Any], columns: Columns, layout: Layout) -> "Shifts":
-        if not isinstance(shift, Mapping):
+    def of(cls, shift: Any, columns: Columns, layout: Layout) -> "Shifts":
+        if not isinstance(shift, Mapping | pd.Series):
             raise TypeError("shift must map columns to amounts, as in {'income': -500}.")
         part_of = {columns.labels[d]: j for j, d in enumerate(layout.places)}
         shifts = cls({}, {})
