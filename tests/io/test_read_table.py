@@ -287,6 +287,12 @@ def test_parquet_integers_with_gaps_stay_exact(tmp_path):
         assert table["b"].dtype == "boolean"
 
 
+def test_a_mark_for_a_gap_is_found_in_single_precision(tmp_path):
+    pd.DataFrame({"x": np.float32([-99.9, 1, -99])}).to_parquet(tmp_path / "t.parquet")
+    table = nar.read_table(tmp_path / "t.parquet", missing=["NA", -99.9, 1e300])
+    assert table["x"].isna().tolist() == [True, False, False]
+
+
 def test_parquet_takes_the_arguments_about_values(tmp_path):
     path = tmp_path / "t.parquet"
     columns = {"n": [1, -99, 3], "x": [-99.0, 1, 2], "w": ["a", "A", "a"], "zip": [1, 2, 3]}

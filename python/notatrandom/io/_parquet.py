@@ -59,8 +59,12 @@ def as_asked(
     frame: pd.DataFrame, missing: frozenset[str] | None, as_text: set[int], merge: bool | None
 ) -> pd.DataFrame:
     """The frame under those arguments of `read_table` that are not about spelling a file."""
-    marks = [*(missing or ()), *numeric_marks(missing or ())]
+    numbers = numeric_marks(missing or ())
     for position, (_, values) in enumerate(frame.items()):
+        marks = [*(missing or ()), *numbers]
+        if values.dtype.kind == "f" and values.dtype.itemsize == 4:
+            with np.errstate(over="ignore"):  # -99.9 is another number in single precision
+                marks = numbers.astype(np.float32).tolist()
         if marks and values.dtype.kind in "iufO" and (gaps := values.isin(marks)).any():
             values = (values.convert_dtypes() if values.dtype.kind in "iu" else values).mask(gaps)
         if position in as_text:
