@@ -123,6 +123,12 @@ def test_zero_is_a_rating_in_a_matrix_with_empty_cells(file_of):
     assert len(nar.read_ratings(file_of("0,0,2,0,\n0,1,,0,0\n"))) == 8
 
 
+def test_a_count_of_bins_for_a_second_file_is_warned_of(file_of):
+    train = nar.read_ratings(file_of("1,1,0.013\n1,2,7.9\n1,3,3.14159\n"), bins=2)
+    with pytest.warns(nar.DataWarning, match="same edges"):
+        nar.read_ratings(file_of("2,1,0.5\n2,2,0.75\n"), bins=2, like=train)
+
+
 def test_a_leading_count_is_no_item_and_bins_hold_their_lower_edge(file_of):
     values = np.random.default_rng(0).uniform(-10, 10, (6, 14)).round(2)
     values[0, :3], values[1, :2] = (-10, 2, 10), 99

@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Iterable
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import pandas as pd
 
 from .._base.atomic import PathLike
 from .._base.checks import check_choice
+from .._base.warnings import DataWarning, warn
 from ..ratings._data import Ratings
 from ..ratings._errors import ConflictError, MissingIdError, NotANumberError, TooManyLevelsError
 from ._bins import binned
@@ -104,6 +106,12 @@ def read_ratings(
         raise TypeError(f"like must be Ratings, not a {type(like).__name__}.")
     if isinstance(scale, str | set) or not isinstance(scale, Iterable | None):
         raise ValueError(f"scale must list the levels from lowest to highest, not {scale!r}.")
+    if like is not None and isinstance(bins, Integral):
+        warn(
+            f"bins={bins} cuts this file's own range, so its levels may differ from those of the "
+            "ratings in like=. Give both files the same edges, as in bins=[-10, 0, 10].",
+            DataWarning,
+        )
     if scale is None and like is not None:
         scale = like._scale.labels.tolist()
     levels = None if scale is None or bins is not None else list(scale)
