@@ -91,11 +91,12 @@ def test_levels_of_every_kind_are_saved(tmp_path):
 
 SITES = pd.DataFrame({"rain": np.arange(12.0), "soil": [1, 2, 2] * 4})
 SEEN = [0, 0, 1] * 4
+TEXT = getattr(np.dtypes, "StringDType", str)
 
 
 @pytest.mark.parametrize(
     "names",
-    [pd.array(["soil"]), pl.Series(["soil"]), {"soil": 1}.keys(), np.array(["soil"], "T")],
+    [pd.array(["soil"]), pl.Series(["soil"]), {"soil": 1}.keys(), np.array(["soil"], TEXT)],
     ids=lambda names: type(names).__name__,
 )
 def test_a_setting_that_stands_for_a_list_is_saved(names, tmp_path):

@@ -36,7 +36,7 @@ class Model(BaseEstimator):
         model = copy.copy(self)
         if "callback" in vars(model):
             model.set_params(callback=None)
-        vars(model).pop("_metadata_request", None)  # left by scikit-learn's set_fit_request
+        model.__dict__.pop("_metadata_request", None)  # left by scikit-learn's set_fit_request
         return model
 
     @property
