@@ -198,8 +198,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     def score(self, X: Any, y: Any = None) -> float:
         """How well known cells of `X` are predicted when a fifth of them are hidden at a time.
 
-        1 is perfect, and 0 is as good as the columns' means and shares. Numbers are scored by
-        squared error and categories by the Brier score.
+        1 is perfect, and 0 is what the columns' means and shares score on the training rows. On
+        rows that vary more than those did, they too score below 0. Numbers are scored by squared
+        error and categories by the Brier score.
 
         Parameters
         ----------
