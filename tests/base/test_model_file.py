@@ -89,6 +89,14 @@ def test_levels_of_every_kind_are_saved(tmp_path):
     pd.testing.assert_frame_equal(nar.load(tmp_path / "x").impute(table), whole)
 
 
+@pytest.mark.parametrize("zone", [None, "UTC", "+02:00", "Asia/Tokyo", "dateutil/Asia/Tokyo"])
+def test_times_in_any_zone_are_loaded(zone, tmp_path):
+    times = pd.date_range("2020", periods=2, tz=zone)
+    save_model([times[0], times], tmp_path / "x")
+    first, both = nar.load(tmp_path / "x")
+    assert [first, *both] == [times[0], *times]
+
+
 SITES = pd.DataFrame({"rain": np.arange(12.0), "soil": [1, 2, 2] * 4})
 SEEN = [0, 0, 1] * 4
 TEXT = getattr(np.dtypes, "StringDType", str)

@@ -105,8 +105,7 @@ def _level_parts(value: Any) -> tuple[str, list[Any]] | None:
         case _ if value is pd.NA or value is pd.NaT:
             return "missing", [value is pd.NaT]
         case datetime.datetime():
-            zone = getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
-            return "timestamp", [value.isoformat(), zone]
+            return "timestamp", [value.isoformat(), _zone_name(value.tzinfo)]
         case datetime.date():
             return "date", [value.isoformat()]
         case datetime.time():
@@ -131,7 +130,14 @@ def _level_parts(value: Any) -> tuple[str, list[Any]] | None:
     return None
 
 
+def _zone_name(zone: Any) -> str | None:
+    """None for a fixed offset, UTC included, and for dateutil's zones."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
 def _pandas_parts(value: Any) -> tuple[str, list[Any]]:
+    if isinstance(value, pd.DatetimeTZDtype):
+        return "dtype", [f"datetime64[{value.unit}, {_zone_name(value.tz) or 'UTC'}]"]
     if isinstance(value, pd.CategoricalDtype):
         return "categories", [value.categories, value.ordered]
     if isinstance(value, pd.api.extensions.ExtensionDtype):
@@ -209,7 +215,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "random_state": _random_state,
     "generator": lambda state: np.random.Generator(_bit_generator(state)),
     "missing": lambda is_time: pd.NaT if is_time else pd.NA,
-    "timestamp": lambda text, zone: pd.Timestamp(text, tz=zone),
+    "timestamp": lambda text, zone: pd.Timestamp(text, tz=zone) if zone else pd.Timestamp(text),
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,
     "timedelta": lambda array: pd.Timedelta(array[0]),
