@@ -92,9 +92,10 @@ def test_levels_of_every_kind_are_saved(tmp_path):
 @pytest.mark.parametrize("zone", [None, "UTC", "+02:00", "Asia/Tokyo", "dateutil/Asia/Tokyo"])
 def test_times_in_any_zone_are_loaded(zone, tmp_path):
     times = pd.date_range("2020", periods=2, tz=zone)
-    save_model([times[0], times], tmp_path / "x")
-    first, both = nar.load(tmp_path / "x")
-    assert [first, *both] == [times[0], *times]
+    spans = pd.IntervalIndex.from_breaks(times)
+    save_model([times[0], times, spans], tmp_path / "x")
+    first, both, (span,) = nar.load(tmp_path / "x")
+    assert [first, *both, span.left, span.right] == [times[0], *times, *times]
 
 
 SITES = pd.DataFrame({"rain": np.arange(12.0), "soil": [1, 2, 2] * 4})

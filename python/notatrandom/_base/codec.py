@@ -141,6 +141,10 @@ def _pandas_parts(value: Any) -> tuple[str, list[Any]]:
     if isinstance(value, pd.CategoricalDtype):
         return "categories", [value.categories, value.ordered]
     if isinstance(value, pd.api.extensions.ExtensionDtype):
+        try:
+            pd.api.types.pandas_dtype(str(value))
+        except (TypeError, ValueError, NotImplementedError):
+            return "dtype", ["object"]  # pandas cannot read every name that it writes
         return "dtype", [str(value)]
     if isinstance(value, pd.MultiIndex):
         return "multi_index", [[value.get_level_values(i) for i in range(value.nlevels)]]
