@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from notatrandom._base import native
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# A shell makes its background jobs ignore Ctrl-C, and some tests wait for one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=native.available_builds())
