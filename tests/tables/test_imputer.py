@@ -305,3 +305,9 @@ def test_whole_numbers_in_a_batch_do_not_round_the_fills_of_other_rows(container
     filled = imputer.transform(container([[1, 0.5], [None, 0.5]]))
     assert alone % 1
     assert_array_equal(np.asarray(filled, float), [[1, 0.5], [alone, 0.5]])
+
+
+def test_fills_no_better_than_the_means_score_about_zero_on_rows_that_vary_more():
+    rng = np.random.default_rng(0)
+    imputer = nar.Imputer(random_state=0).fit(rng.normal(size=(300, 3)))
+    assert abs(imputer.score(1.5 * rng.normal(size=(500, 3)))) < 0.05

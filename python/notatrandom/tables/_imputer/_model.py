@@ -198,9 +198,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     def score(self, X: Any, y: Any = None) -> float:
         """How well known cells of `X` are predicted when a fifth of them are hidden at a time.
 
-        1 is perfect, and 0 is what the columns' means and shares score on the training rows. On
-        rows that vary more than those did, they too score below 0. Numbers are scored by squared
-        error and categories by the Brier score.
+        1 is perfect, and 0 is as good as the training columns' means and shares. Numbers are scored
+        by squared error and categories by the Brier score.
 
         Parameters
         ----------
@@ -217,7 +216,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         for part in self._pieces(np.flatnonzero(~np.isnan(cells).all(axis=1))):
             quiz = Quiz.of(Rows(self._layout, cells[part], {}), rng)
             forecast = self._ensemble.forecast(quiz.rows, quiz.hidden, self._threads)
-            total += quiz.hidden.sum() * np.array([mean_square(quiz.errors(forecast)), 1])
+            losses = [mean_square(quiz.errors(guess)) for guess in (forecast, quiz.naive())]
+            total += quiz.hidden.sum() * np.array(losses)
         return float(1 - total[0] / total[1]) if total[1] else 0.0
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -31,6 +31,13 @@ class Quiz:
         copies = rows.take(np.tile(np.arange(len(rows)), n_copies))
         return cls(copies.without(hidden), hidden, copies.cells)
 
+    def naive(self) -> Forecast:
+        """The forecast of each column's mean or shares."""
+        return [
+            np.tile(part.shares if isinstance(part, CategoryColumn) else 0.0, (count, 1))
+            for part, count in zip(self.rows.layout.parts, self.hidden.sum(axis=0), strict=True)
+        ]
+
     def errors(self, forecast: Forecast) -> Forecast:
         """Forecasts less answers, scaled so that a column's mean or shares score 1 in square."""
         result = []
