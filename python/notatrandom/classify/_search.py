@@ -82,14 +82,16 @@ class Search:
         settings = {key: values[len(values) // 2] for key, values in grid.items()}
         best = self._best_step(partial(path, **settings), temper)
         for key, values in grid.items():
-            middle = len(values) // 2
+            middle, at_middle = len(values) // 2, best.loss
             for onward in (values[middle + 1 :], values[:middle][::-1]):
                 for value in onward:
                     trial = self._best_step(partial(path, **{**settings, key: value}), temper)
-                    if not _improves(trial.loss, best.loss, _WORTH_ANOTHER_SETTING):
+                    goes_on = _improves(trial.loss, best.loss, _WORTH_ANOTHER_SETTING)
+                    if trial.loss < best.loss:
+                        best, settings[key] = trial, value
+                    if not goes_on:
                         break
-                    best, settings[key] = trial, value
-                if settings[key] != values[middle]:
+                if _improves(best.loss, at_middle, _WORTH_ANOTHER_SETTING):
                     break
         self._bar.update()
         return best
