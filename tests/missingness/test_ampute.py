@@ -14,7 +14,7 @@ def test_the_log_odds_depend_on_what_the_mechanism_allows(normal_table, mechanis
     table = normal_table(8000)
     gaps = nar.ampute(table, mechanism=mechanism, share=0.3, random_state=0).isna()
     assert gaps.to_numpy().mean() == pytest.approx(0.3)
-    fit = LogisticRegression(C=1e6).fit(table[["a", "b"]], gaps["b"])
+    fit = LogisticRegression().fit(table[["a", "b"]], gaps["b"])
     np.testing.assert_allclose(fit.coef_[0], slopes, atol=0.15)
 
 

@@ -46,8 +46,8 @@ def test_chance_seldom_names_a_predictor(normal_table):
 
 
 def test_gaps_that_come_together_are_no_evidence_against_mcar(normal_table):
-    table = normal_table()
-    table.loc[::3, ["a", "b"]] = np.nan
+    whole = normal_table(150)
+    table = pd.concat([whole, whole.assign(a=np.nan, b=np.nan)], ignore_index=True)
     found = nar.diagnose(table)
     assert set(found.predictors["through"]) == {"gap"}
     assert "No evidence" in " ".join(str(found).split())

@@ -41,8 +41,10 @@ def _one_for_each_class(scores: np.ndarray) -> np.ndarray:
 
 def logistic_path(sample: Sample) -> Iterator[Network]:
     model = LogisticRegression(warm_start=True, max_iter=200)
+    takes_alpha = "alpha" in model.get_params()  # which replaces C from scikit-learn 1.10 on
     for strength in sample.steps(_LOGISTIC_C):
-        model.set_params(C=strength).fit(sample.X, sample.y)
+        model.set_params(**{"alpha": 1 / strength} if takes_alpha else {"C": strength})
+        model.fit(sample.X, sample.y)
         yield Network([model.coef_.T.copy()], [model.intercept_.copy()])
 
 

@@ -66,7 +66,7 @@ def write_sheet(frame: pd.DataFrame, path: Path, like: TableFile | None) -> None
             sheet.close()
         raise
     book.save(archive)
-    path.write_bytes(archive.getbuffer())
+    path.write_bytes(archive.getvalue())
 
 
 def _storable(value: Any) -> Any:
