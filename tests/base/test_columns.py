@@ -69,7 +69,8 @@ def test_filling_keeps_types_index_and_known_cells():
 
 @pytest.mark.parametrize("dtype", ["datetime64[s]", "timestamp[s][pyarrow]"])
 def test_a_distant_date_is_filled_in_the_unit_of_its_column(dtype):
-    pytest.importorskip("pyarrow")
+    if "pyarrow" in dtype:
+        pytest.importorskip("pandas", "3", reason="older ones convert Arrow's times to nanoseconds")
     table = pd.DataFrame({"end": pd.Series([datetime.datetime(9999, 12, 31), None], dtype=dtype)})
     columns = Columns.of(table)
     filled = fill_table(columns, table, columns.encode(table)[[0, 0]] + 0.25)

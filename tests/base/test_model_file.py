@@ -89,7 +89,7 @@ def test_levels_of_every_kind_are_saved(tmp_path):
     pd.testing.assert_frame_equal(nar.load(tmp_path / "x").impute(table), whole)
 
 
-@pytest.mark.parametrize("zone", [None, "UTC", "+02:00", "Asia/Tokyo", "dateutil/Asia/Tokyo"])
+@pytest.mark.parametrize("zone", [None, "UTC", "+02:00", "Asia/Tokyo", "dateutil/Etc/GMT-9"])
 def test_times_in_any_zone_are_loaded(zone, tmp_path):
     times = pd.date_range("2020", periods=2, tz=zone)
     spans = pd.IntervalIndex.from_breaks(times)

@@ -10,6 +10,7 @@ import notatrandom as nar
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
+PANDAS_SEES_PAST_NUL = int(pd.__version__.partition(".")[0]) >= 3
 INTEGERS = st.one_of(
     st.integers(-9, 9),
     st.integers(),
@@ -19,7 +20,7 @@ STRINGS = st.one_of(
     st.sampled_from(["", " ", "007", "7", "7.0", "NA", "nan", "None", "Zoë", "Zoe\u0308"]),
     st.text(st.characters(codec="utf-8"), max_size=3),
     st.text("a\0", max_size=3),
-)
+).filter(lambda text: "\0" not in text or PANDAS_SEES_PAST_NUL)
 CHOSEN, RANDOM = (
     part.to_frame()
     for part in nar.simulate_ratings(

@@ -28,7 +28,7 @@ _INFERRED_KINDS = {
     **dict.fromkeys(["timedelta64", "timedelta"], DURATION),
 }
 _GAP_MARKS = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
-_SECOND = pd.Timedelta(seconds=1)
+_SECOND = np.timedelta64(1, "s")  # in a finer unit, distant dates would overflow
 
 
 @savable("Columns")

@@ -267,7 +267,11 @@ def _files(layers: Any) -> list[tuple[Hashable, Path]]:
 
 def _same_system(first: Any, second: Any) -> bool:
     """A .prj file spells a system otherwise than a GeoTIFF does, and may order its axes apart."""
-    return first == second or (bool(first.to_dict()) and first.to_dict() == second.to_dict())
+    return (
+        first == second
+        or {str(first), str(second)} == {"EPSG:4326", "OGC:CRS84"}
+        or (bool(first.to_dict()) and first.to_dict() == second.to_dict())
+    )
 
 
 def _apply(transform: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
