@@ -72,9 +72,9 @@ void for_each_chunk(const float* lower, const float* upper, Index count, float* 
 }
 
 // For near > 0: propose near + e with e exponential of rate near, cut off at far, and accept with
-// chance exp(-e^2 / 2).
+// chance exp(-e^2 / 2). An interval whose ends have crossed gives `near`, not an endless loop.
 double draw_in_far_tail(double near, double far, Stream& stream) {
-    const double span = std::expm1(-near * (far - near));
+    const double span = std::expm1(-near * std::max(far - near, 0.0));
     while (true) {
         const double excess = -std::log1p(stream.uniform() * span) / near;
         if (!(2 * stream.exponential() < excess * excess)) return near + excess;
