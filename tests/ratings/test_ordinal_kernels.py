@@ -22,6 +22,11 @@ def test_truncated_draws_follow_their_law_far_into_the_tails(core, lower, upper)
     assert stats.kstest(draws.astype(float), law.cdf).pvalue > 1e-4
 
 
+def test_a_reversed_interval_far_out_gives_one_of_its_ends(core):
+    _, draws = core.ordinal.truncated_normal(np.float32([-20]), np.float32([-90]), 1)
+    assert draws[0] in (-20, -90)
+
+
 def test_interval_masses_keep_their_digits_in_the_tails(core):
     lower = np.linspace(-11, 10.5, 999, dtype=np.float32)
     for width in (0.5, 3, INF):
