@@ -140,7 +140,7 @@ def test_gross_outliers_are_kept_but_are_no_evidence():
 def test_a_rare_group_is_not_taken_for_outliers(told_by):
     truth = correlated()
     truth[:9, : 4 if told_by == "numbers" else 1] += 100
-    table = pd.DataFrame(truth)
+    table = pd.DataFrame(truth.copy())
     table.iloc[0, 0] = np.nan
     if told_by == "category":
         table["kind"] = np.where(table.index < 9, "rare", "common")
