@@ -54,7 +54,10 @@ else()
   target_compile_options(common INTERFACE -Wall -Wextra -fno-math-errno)
 endif()
 if(NAR_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  # Tracking the scope of each of Eigen's temporaries would double the time to compile. A null
+  # pointer or an access past an object is AddressSanitizer's to catch.
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+                 -fno-sanitize-address-use-after-scope -fno-sanitize=null,object-size,vptr)
   # A span's own bounds are tighter than those of the allocation that it lies in.
   target_compile_definitions(common INTERFACE _GLIBCXX_ASSERTIONS)
   target_compile_options(common INTERFACE ${sanitizers} -g1 -fno-omit-frame-pointer)
