@@ -11,6 +11,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -282,13 +283,13 @@ def test_bad_settings_are_named(kind, settings):
 
 
 def test_pipeline_and_grid_search():
-    pipeline = make_pipeline(StandardScaler(), nar.MissingDataClassifier(LogisticRegression()))
+    pipeline = make_pipeline(StandardScaler(), nar.MissingDataClassifier(GaussianNB()))
     grid = {
         "missingdataclassifier__strategy": ["mean", "augmented"],
-        "missingdataclassifier__learner__C": [1e-6, 1.0],
+        "missingdataclassifier__learner__var_smoothing": [1e6, 1e-3],
     }
     search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", cv=2).fit(*gaussian_classes())
-    assert search.best_params_["missingdataclassifier__learner__C"] == 1.0
+    assert search.best_params_["missingdataclassifier__learner__var_smoothing"] == 1e-3
 
 
 def test_progress_bar_reaches_its_end(capsys):
