@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import notatrandom as nar
+from notatrandom.cli._parser import COMMANDS
 from notatrandom.ratings._reports import _experiment
 
 PAGE = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
@@ -29,8 +30,6 @@ def test_the_examples_run(command, monkeypatch):
 
 
 def test_it_lists_every_flag_and_no_other(command):
-    helps = [
-        command(f"{name} --help").out for name in ("compare", "experiment", "impute", "diagnose")
-    ]
+    helps = [command(f"{name} --help").out for name in COMMANDS]
     flag = re.compile(r"--[a-z][a-z-]*[a-z]\b(?!-)")
     assert set(flag.findall(PAGE)) == set(flag.findall(" ".join(helps))) - {"--help"}

@@ -1,13 +1,12 @@
 """The `notatrandom` command.
 
-`_parser` declares the flags, and imports nothing heavy, so that `--help` is quick. The module named
-after a command does its work in `run(arguments)`.
+The module named after a command adds its flags in `declare(parser)`, whose docstring is its line in
+the help, and does its work in `run(arguments)`. `_parser` lists the commands.
 """
 
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 
 from ._console import discard_output, prepare_streams, say
 from ._parser import parse
@@ -26,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with stopping_cleanly(), warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: say(f"warning: {reword(str(text))}")
-            import_module(f"._{arguments.command}", __name__).run(arguments)
+            arguments.run(arguments)
     except BrokenPipeError:
         discard_output()
         return _CLOSED_PIPE

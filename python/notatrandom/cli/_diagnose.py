@@ -1,6 +1,6 @@
 """`notatrandom diagnose`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from .._base.checks import import_extra
@@ -8,9 +8,18 @@ from ..io._output import writing
 from ..missingness import diagnose
 from ..plots import missing_patterns
 from ._console import show
+from ._flags import add_table
 from ._inputs import check_apart, table_of
 
 _IMAGE_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
+
+
+def declare(parser: ArgumentParser) -> None:
+    """Report a table's gaps, their patterns and what predicts them."""
+    parser.add_argument(
+        "--plot", default=None, metavar="IMAGE", help="draw the patterns to a .png, .svg or .pdf"
+    )
+    add_table(parser)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,7 +1,7 @@
 """`notatrandom impute`."""
 
 import io
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -13,9 +13,30 @@ from ..io._text_writer import write_text
 from ..io._writing import PACKED, check_fits, format_of, write_tables
 from ..tables import Imputer
 from ._console import STREAM, announce, say, show, standard_output
+from ._flags import WRITTEN_FORMATS, add_fitting, add_table, integer
 from ._inputs import check_apart, settings_for, table_of
 
 _MOST_TABLES = 10_000
+
+
+def declare(parser: ArgumentParser) -> None:
+    """Fill a table's gaps, and write it with its known cells unchanged."""
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help=f"a name that ends in {WRITTEN_FORMATS}, or - to print the table",
+    )
+    parser.add_argument(
+        "--multiple",
+        type=integer(1),
+        default=None,
+        metavar="N",
+        help="draw N tables for multiple imputation: OUT.csv becomes OUT-1.csv, OUT-2.csv, ...",
+    )
+    add_table(parser)
+    add_fitting(parser)
 
 
 def run(arguments: Namespace) -> None:
