@@ -44,7 +44,9 @@ def add_table(parser: ArgumentParser) -> None:
         metavar="TEXT",
         help="what marks a gap, in place of ?, NA and the like; may be repeated",
     )
-    group.add_argument("--text-columns", help="columns to keep as text, as zip,phone", **COLUMN_LIST)
+    group.add_argument(
+        "--text-columns", help="columns to keep as text, as zip,phone", **COLUMN_LIST
+    )
     group.add_argument(
         "--merge-spellings",
         action=BooleanOptionalAction,
@@ -70,7 +72,11 @@ def add_ratings(parser: ArgumentParser, *, required: bool) -> None:
         help="their ratings of items picked at random",
     )
     parser.add_argument(
-        "-o", "--output", default=None, metavar="OUT", help=f"write every figure to a {WRITTEN_FORMATS}"
+        "-o",
+        "--output",
+        default=None,
+        metavar="OUT",
+        help=f"write every figure to a {WRITTEN_FORMATS}",
     )
     add_rating_reading(parser)
 
