@@ -15,7 +15,7 @@ from bench.loaders.ratings import jester_full
 from bench.speed.scipy_em import SciPyEM
 from bench.speed.timing import interleaved_medians, peak_bytes, seconds, share_of_ideal_speedup
 from notatrandom._base.native import core
-from notatrandom._base.tally import Tally
+from notatrandom._multinomial.margins import Margins
 
 SETTLING_SWEEPS = 30
 
@@ -24,8 +24,8 @@ def settled_chains(ratings: nar.Ratings, selection: str, n_chains: int) -> list[
     """The chains of a default model, so that single sweeps can be timed between other work."""
     model = nar.DirichletProcessMixture(n_chains=n_chains, random_state=0)
     model.selection_, model.anchored_ = selection, False
-    tally = Tally.of(ratings._cells)
-    chains = model._start_chains(ratings._cells, tally, model._prior(tally))
+    margins = Margins.of(ratings._cells)
+    chains = model._start_chains(ratings._cells, margins, model._prior(margins))
     for _ in range(SETTLING_SWEEPS):
         core().dirichlet.sweep(chains, 2)
     return chains

@@ -3,7 +3,6 @@
 from importlib.metadata import version as _version
 
 from . import plots
-from ._base.model_file import ModelFileError, load
 from ._base.native import build_info
 from ._base.warnings import (
     ConvergenceWarning,
@@ -12,6 +11,7 @@ from ._base.warnings import (
     SelectionWarning,
     UnknownIdWarning,
 )
+from ._saving import ModelFileError, load
 from .classify import (
     FactorDiscriminant,
     KernelLogisticRegression,

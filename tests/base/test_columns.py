@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import notatrandom as nar
-from notatrandom._base.codec import decode, encode
-from notatrandom._base.columns import Columns
-from notatrandom._base.filling import fill_table
+from notatrandom._frames.columns import Columns
+from notatrandom._frames.filling import fill_table
+from notatrandom._saving.codec import decode, encode
 
 nan = np.nan
 

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 
 import notatrandom as nar
 from notatrandom._base import checks
-from notatrandom._base.model_file import save_model
+from notatrandom._saving.model_file import save_model
 from tests.ratings.cases import CASES, fitted
 
 

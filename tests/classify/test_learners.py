@@ -6,10 +6,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
+from notatrandom._trees import Trees, binned, export_forest
 from notatrandom.classify._calibration import best_confidence, pooling_objective, pooling_weights
 from notatrandom.classify._learners import Network
 from notatrandom.classify._paths import Sample
-from notatrandom.classify._trees import Trees, _binned, boosting_path, export_forest
+from notatrandom.classify._trees import boosting_path
 from tests.classify.samples import gaussian_classes
 from tests.reference.classify import numeric_gradient
 
@@ -37,7 +38,7 @@ def test_exported_forest_predicts_as_scikit_learn_does(core):
 def grown(core, X, gradients, curvatures, **changes):
     settings = {"max_depth": 1, "columns_per_split": 4, "min_leaf_rows": 3, "ridge": 1.0, "seed": 0}
     rows = changes.pop("rows", np.arange(len(X)))
-    return core.trees.grow(*_binned(X), gradients, curvatures, rows, **settings | changes)
+    return core.trees.grow(*binned(X), gradients, curvatures, rows, **settings | changes)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 
 import notatrandom as nar
-from notatrandom._base import codec
+from notatrandom._saving import codec
 from tests.every_model.fixtures import CURRENT, FOLDER, fitted_attributes
 from tests.every_model.specimens import SPECIMENS, assert_same, each, fitted, quietly
 

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import notatrandom as nar
 from notatrandom._base.cells import RANDOM, WITHHELD
-from notatrandom._base.tally import Tally
+from notatrandom._multinomial.margins import Margins
 from notatrandom.ratings._dirichlet import _model as _dirichlet
 from tests.ratings.cases import standard_data
 from tests.reference import dirichlet as exact
@@ -97,7 +97,7 @@ def test_a_training_pair_gets_the_exact_predictive_without_its_own_cell(selectio
         random_ratings=cells[codes >= RANDOM],
         withheld=cells[codes == WITHHELD],
     )
-    phi = fit._prior(Tally.of(fit._cells)).reshape(2, 2, 2)
+    phi = fit._prior(Margins.of(fit._cells)).reshape(2, 2, 2)
     mu = getattr(fit, "response_probabilities_", None)
     for user, item, given in [(0, 0, "any"), (3, 0, "rated"), (1, 1, "unrated"), (2, 1, "rated")]:
         expected = exact.predictive(table, user, item, phi, mu, 1.0, given)

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 from scipy.special import log_expit
 
 from notatrandom._base import cells as coding
-from notatrandom._base.mixture import LocalCells, Mixture, Prior
-from notatrandom._base.tally import Tally, even_levels
+from notatrandom._multinomial.em import DirichletPrior, LocalCells, MixtureParameters
+from notatrandom._multinomial.margins import Margins, even_levels
 from tests.reference import mixture as twin
 
 N_ITEMS, N_LEVELS = 7, 4
@@ -31,18 +31,20 @@ def random_problem(n_users, n_components, selects, n_items=N_ITEMS):
     theta = rng.dirichlet(np.ones(n_components))
     beta = rng.dirichlet(np.ones(N_LEVELS), (n_items, n_components)).transpose(0, 2, 1)
     mu = rng.uniform(0.05, 0.9, (n_items, N_LEVELS)) if selects else None
-    mixture = Mixture(
+    mixture = MixtureParameters(
         even_levels(n_items, N_LEVELS),
         theta,
         beta.reshape(-1, n_components),
         mu.ravel() if selects else None,
     )
-    prior = Prior(rng.random(n_items * N_LEVELS), rng.random((N_LEVELS, n_components)), 1.0)
+    prior = DirichletPrior(
+        rng.random(n_items * N_LEVELS), rng.random((N_LEVELS, n_components)), 1.0
+    )
     return (kinds, values, theta, beta, mu), mixture, prior
 
 
 def statistics(cells, mixture, prior, n_threads=1):
-    source = LocalCells(cells, Tally.of(cells), len(mixture.weights), n_threads)
+    source = LocalCells(cells, Margins.of(cells), len(mixture.weights), n_threads)
     return source.statistics(mixture, prior)
 
 
@@ -51,7 +53,7 @@ def statistics(cells, mixture, prior, n_threads=1):
 def test_an_em_step_matches_the_dense_twin(core, n_components, selects):
     dense, mixture, prior = random_problem(300, n_components, selects)
     cells = as_cells(*dense[:2])
-    tally, sums = Tally.of(cells), statistics(cells, mixture, prior)
+    margins, sums = Margins.of(cells), statistics(cells, mixture, prior)
     beta, withheld, unrated = core.mixture.update_profiles(
         mixture.native(), prior.counts, prior.lean, sums.counts, sums.sizes, 1
     )
@@ -62,9 +64,9 @@ def test_an_em_step_matches_the_dense_twin(core, n_components, selects):
     assert sums.log_prior == pytest.approx((imagined * np.log(dense[3])).sum(), rel=1e-6)
     if selects:
         mu = mixture.response
-        log_likelihood -= tally.chosen @ np.log(mu) + tally.random @ np.log1p(-mu)
-        assert_allclose(tally.chosen + withheld, chosen.ravel(), rtol=1e-5)
-        assert_allclose(tally.random + unrated, unchosen.ravel(), rtol=1e-5)
+        log_likelihood -= margins.chosen @ np.log(mu) + margins.random @ np.log1p(-mu)
+        assert_allclose(margins.chosen + withheld, chosen.ravel(), rtol=1e-5)
+        assert_allclose(margins.random + unrated, unchosen.ravel(), rtol=1e-5)
     assert sums.log_likelihood == pytest.approx(log_likelihood, rel=1e-6)
 
 
@@ -77,8 +79,8 @@ def test_long_sums_keep_their_digits_and_their_bits_on_any_threads(core, n_users
         assert_array_equal(other.counts, one.counts)
         assert (other.log_likelihood, other.log_prior) == (one.log_likelihood, one.log_prior)
     q, totals = twin.posteriors(*dense)
-    tally, mu = Tally.of(cells), mixture.response
-    selection = tally.chosen @ np.log(mu) + tally.random @ np.log1p(-mu)
+    margins, mu = Margins.of(cells), mixture.response
+    selection = margins.chosen @ np.log(mu) + margins.random @ np.log1p(-mu)
     assert one.log_likelihood + selection == pytest.approx(totals.sum(), rel=1e-7)
     assert_allclose(one.sizes, q.sum(axis=0), rtol=1e-5, atol=1e-9)
 
@@ -150,7 +152,9 @@ def test_the_core_refuses_arrays_that_do_not_fit(core):
         with pytest.raises(ValueError, match=r"out of range|must rise|one code"):
             coding.Cells(**{**cells.__getstate__(), **damage}).native()
     with pytest.raises(ValueError, match="wrong shape"):
-        Mixture(mixture.level_offsets, mixture.weights, mixture.profiles[1:], None).native()
+        MixtureParameters(
+            mixture.level_offsets, mixture.weights, mixture.profiles[1:], None
+        ).native()
     with pytest.raises(ValueError, match="user is out of range"):
         mixture.predictor(1).predict(cells.native(), True, np.ones((5, 2)), [5], [0], "any", 1)
 

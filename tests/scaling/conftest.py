@@ -32,4 +32,4 @@ def client(cluster):
 @pytest.fixture
 def shards(monkeypatch):
     """With no client there would be one shard. Have five, which are summed as a tree."""
-    monkeypatch.setattr("notatrandom._base.cluster.Workers._count", lambda _: 5)
+    monkeypatch.setattr("notatrandom._cluster.workers.Workers._count", lambda _: 5)

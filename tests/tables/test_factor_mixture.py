@@ -9,10 +9,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
-from notatrandom.tables import _mixture
-from notatrandom.tables._factor_em import Chunk, pattern_order
-from notatrandom.tables._factor_start import start_from
-from notatrandom.tables._scaling import ColumnMoments
+from notatrandom._factors import parameters
+from notatrandom._factors.em import Chunk, pattern_order
+from notatrandom._factors.start import start_from
+from notatrandom._frames.moments import ColumnMoments
 from tests.reference import factors as twin
 
 EXACT = {"prior_count": 0, "noise_floor": 0, "tol": 1e-13, "random_state": 0}
@@ -138,8 +138,8 @@ def test_cutting_a_pass_into_runs_changes_only_rounding(monkeypatch):
     X = clustered()[0]
     model = fitted(X)
     whole = model.impute(X), model.transform(X), *model.sample_imputations(X, 2)
-    monkeypatch.setattr(_mixture, "_RUN_WORK", 0)
-    monkeypatch.setattr(_mixture, "_FEWEST_RUN_ROWS", 70)
+    monkeypatch.setattr(parameters, "_RUN_WORK", 0)
+    monkeypatch.setattr(parameters, "_FEWEST_RUN_ROWS", 70)
     cut = model.impute(X), model.transform(X), *model.sample_imputations(X, 2)
     assert_array_equal(np.hstack(cut), np.hstack(whole))
     assert_allclose(fitted(X).objective_trace_, model.objective_trace_)

@@ -12,8 +12,8 @@ from scipy.stats import multivariate_normal
 from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
+from notatrandom._factors.parameters import FactorParameters
 from notatrandom.tables._imputer._levels import contrasts
-from notatrandom.tables._mixture import Mixture
 
 
 def people(n_rows=200, seed=0):
@@ -92,7 +92,7 @@ def test_level_probabilities_are_those_of_discriminant_analysis(core):
     points = np.hstack([codes, centres])
     covariance = np.cov(points.T, aweights=shares, bias=True) + np.diag([0, 0, 1, 1])
     loadings = np.linalg.cholesky(covariance - 0.01 * np.eye(4))
-    mixture = Mixture(
+    mixture = FactorParameters(
         np.zeros(1), (shares @ points)[None], loadings[None], np.full((1, 4), np.log(0.01))
     )
     rows = np.hstack([np.full((5, 2), np.nan), rng.normal(size=(5, 2))])

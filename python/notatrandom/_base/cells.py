@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .codec import lasting_state, savable
+from .._saving import lasting_state, savable
 from .native import core
 
 # A cell's code is its level if it was chosen, WITHHELD, or RANDOM + its level if it was asked for.

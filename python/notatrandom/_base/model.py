@@ -8,9 +8,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .atomic import PathLike
-from .codec import lasting_state
-from .model_file import save_model
+from .._saving import PathLike, lasting_state, save_model
 from .native import thread_count
 
 

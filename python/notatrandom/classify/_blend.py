@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
-from .._base.codec import savable
+from .._saving import savable
 from ._calibration import pooling_weights, tempered
 from ._densities import NOISE_FLOORS, quadratic_path
 from ._discriminant_training import generative_path

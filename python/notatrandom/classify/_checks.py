@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.utils.validation import assert_all_finite
 
 from .._base.checks import require_memory
-from .._base.columns import Columns
 from .._base.warnings import DataWarning, warn
+from .._frames import Columns
 
 _CODES_FOR_MISSING = (-9999, -999)
 

@@ -4,9 +4,8 @@ from typing import Any, Self
 
 from sklearn.base import is_classifier
 
-from .._base.atomic import PathLike
 from .._base.checks import Seed, check_choice
-from .._base.codec import savable
+from .._saving import PathLike, savable
 from ._blend import STRATEGIES, alone, blend, candidates
 from ._checks import require_room
 from ._completion import ready_for_first_gaps

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from .._base.codec import savable
-from ..tables._factor_em import Prior
-from ..tables._mixture import Mixture, row_keys
+from .._factors import FactorParameters, FactorPrior, row_keys
+from .._saving import savable
 from ._densities import rough_mixture
 from ._paths import Path, Predictor, Sample, together
 from ._scaling import Scaling
@@ -22,7 +21,7 @@ class Completer:
     """Mixtures of several sizes, which take turns to draw. They work on warped columns."""
 
     scaling: Scaling
-    mixtures: list[Mixture]
+    mixtures: list[FactorParameters]
     seed: int
 
     @classmethod
@@ -32,7 +31,7 @@ class Completer:
             X = scaling(sample.X)
             sizes = sorted({min(size, len(X) // 50 + 1) for size in (2, 4, 8)})
             n_factors = min(X.shape[1] - 1, 8)
-            prior = Prior(0.5, np.full(X.shape[1], 0.005))
+            prior = FactorPrior(0.5, np.full(X.shape[1], 0.005))
             mixtures = [rough_mixture(X, sample, size, n_factors, prior) for size in sizes]
             sample.memo["completer"] = cls(scaling, mixtures, sample.seed)
         return sample.memo["completer"]

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax
 
-from .._base.codec import savable
 from .._base.loop import run_steps
-from ..tables._factor_em import Chunk, FactorEM, Prior, pattern_order
-from ..tables._factor_start import start_from
-from ..tables._mixture import Mixture
+from .._factors import Chunk, FactorEM, FactorParameters, FactorPrior, pattern_order, start_from
+from .._saving import savable
 from ._paths import Sample
 
 NOISE_FLOORS = (0.03, 0.1, 0.3)
@@ -19,8 +17,8 @@ _MAX_ROWS = 10_000
 
 
 def rough_mixture(
-    X: np.ndarray, sample: Sample, n_components: int, n_factors: int, prior: Prior
-) -> Mixture:
+    X: np.ndarray, sample: Sample, n_components: int, n_factors: int, prior: FactorPrior
+) -> FactorParameters:
     """A rough fit to scaled rows, which is all that a classifier needs."""
     rng = np.random.default_rng(sample.seed)
     rows = X[rng.permutation(len(X))[:_MAX_ROWS]]
@@ -34,7 +32,7 @@ def rough_mixture(
 @dataclass(frozen=True, eq=False)
 class ClassDensities:
     log_prior: np.ndarray
-    densities: list[Mixture]
+    densities: list[FactorParameters]
 
     def log_proba(self, X: np.ndarray) -> np.ndarray:
         scores = np.column_stack([density.score(X, 1)[0] for density in self.densities])
@@ -44,7 +42,7 @@ class ClassDensities:
 def quadratic_path(sample: Sample, *, noise_floor: float) -> Iterator[ClassDensities]:
     """A factor analyser for each class, with ever more factors."""
     classes = [sample.X[sample.y == c] for c in range(sample.n_classes)]
-    prior = Prior(2.0, np.full(sample.X.shape[1], noise_floor))
+    prior = FactorPrior(2.0, np.full(sample.X.shape[1], noise_floor))
     for n_factors in sample.steps(factor_counts(sample)):
         densities = [rough_mixture(rows, sample, 1, n_factors, prior) for rows in classes]
         yield ClassDensities(sample.log_prior, densities)

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
-from .._base.codec import savable
 from .._base.loop import Callback, Run, best_of_restarts, progress_bar, run_steps
 from .._base.process import serial_blas
+from .._saving import savable
 from ._checks import require_room
 from ._discriminant_training import (
     PENALTIES,

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from .._base.codec import savable
 from .._base.em import Parameters, em_steps
 from .._base.loop import Callback, Run, run_steps
 from .._base.native import core
-from ..tables._factor_em import Chunk, Prior, pattern_order
-from ..tables._factor_start import start_from
-from ..tables._mixture import Mixture
+from .._factors import Chunk, FactorParameters, FactorPrior, pattern_order, start_from
+from .._saving import savable
 from ._densities import factor_counts
 from ._paths import Sample
 from ._scaling import column_means
@@ -38,8 +36,10 @@ class Discriminant:
     def log_proba(self, X: np.ndarray) -> np.ndarray:
         return core().discriminant.classify(self.arrays, X, 1)
 
-    def of_class(self, c: int) -> Mixture:
-        return Mixture(np.zeros(1), self.means[[c]], self.loadings[None], self.log_noise[None])
+    def of_class(self, c: int) -> FactorParameters:
+        return FactorParameters(
+            np.zeros(1), self.means[[c]], self.loadings[None], self.log_noise[None]
+        )
 
     def tempered(self, confidence: float) -> "Discriminant":
         """Dividing the covariance by `confidence` multiplies the evidence by it."""
@@ -64,7 +64,7 @@ class GenerativeEM:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
         self.n_threads = sample.n_threads
-        self._prior = Prior(_PRIOR_ROWS, np.zeros(sample.X.shape[1]))
+        self._prior = FactorPrior(_PRIOR_ROWS, np.zeros(sample.X.shape[1]))
         classes = (sample.X[sample.y == c] for c in range(sample.n_classes))
         self._chunks = [Chunk(rows[pattern_order(rows)]) for rows in classes]
 

@@ -9,11 +9,8 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._base.checks import Seed, draw_seed
-from .._base.columns import Columns
-from .._base.frames import as_table
-from .._base.labels import as_labels, warn_of_copies
 from .._base.model import Model
-from .._base.row_order import content_order
+from .._frames import Columns, as_labels, as_table, content_order, warn_of_copies
 from ._checks import coded_classes, require_room, warn_of_codes
 from ._completion import N_DRAWS
 from ._features import learn_features

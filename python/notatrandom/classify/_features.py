@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.codec import savable
-from .._base.columns import EMPTY, TEXT, Columns
+from .._frames import EMPTY, TEXT, Columns
+from .._saving import savable
 from ._checks import require_room
 from ._scaling import filled
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
-from .._base.codec import savable
+from .._saving import savable
 from ._checks import require_room
 from ._estimator import Classifier, is_auto
 from ._kernel_path import RESPONSE_WEIGHTS, WIDTHS, kernel_bytes, kernel_path

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from .._base.codec import savable
+from .._saving import savable
 from ._kernels import Kernel, repaired_spectrum, squared_distances
 from ._paths import Sample
 from ._scaling import column_means, filled

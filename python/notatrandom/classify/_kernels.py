@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import check_choice, check_integer, check_number, require_memory
-from .._base.codec import savable
-from .._base.columns import EMPTY, NUMBER, Columns
-from .._base.frames import as_table
+from .._frames import EMPTY, NUMBER, Columns, as_table
+from .._saving import savable
 from ._features import Features
 from ._scaling import column_means, filled
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
-from .._base.codec import savable
+from .._saving import savable
 from ._calibration import LOG_FLOOR
 from ._paths import Predictor, Sample
 

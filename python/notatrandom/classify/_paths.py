@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._base.codec import savable
+from .._saving import savable
 
 
 class Predictor(Protocol):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.codec import savable
+from .._saving import savable
 
 _KNOTS = 33
 

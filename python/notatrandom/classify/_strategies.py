@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .._base.codec import savable
+from .._saving import savable
 from ._completion import multiply_imputed
 from ._paths import Path, Predictor, Sample, together, walk
 from ._scaling import Scaling, filled

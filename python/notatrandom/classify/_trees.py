@@ -1,58 +1,26 @@
-"""Tree ensembles as plain arrays: a forest of scikit-learn's trees, and gradient boosting.
+"""Two paths of tree ensembles: a forest of scikit-learn's trees, and gradient boosting.
 
 Boosting is our own because scikit-learn's histogram version keeps its trees private, so they
 could not be saved. Both send a missing cell down the side that suited the training rows.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier
 
-from .._base.codec import savable
 from .._base.native import core
+from .._trees import Nodes, Trees, binned, export_forest
 from ._paths import Sample
-
-# Links (column, child if at most, child if above, child if missing), thresholds and values.
-Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _FOREST_TREES = 150
 _FOREST_ROWS = 8000
 _FOREST_SHRINKAGES = (16.0, 4.0, 1.0, 0.25)
 _BOOSTING_ROUNDS = (20, 30, 45, 70, 100, 150, 220, 330, 500, 750)
-
-
-@savable("ClassifierTrees")
-@dataclass(frozen=True, eq=False)
-class Trees:
-    """The leaves add up to probabilities, or if `log_odds` is given, to changes in those."""
-
-    roots: np.ndarray
-    links: np.ndarray
-    thresholds: np.ndarray
-    values: np.ndarray
-    log_odds: np.ndarray | None
-
-    @classmethod
-    def of(cls, trees: Sequence[Nodes], log_odds: np.ndarray | None = None) -> "Trees":
-        links, thresholds, values = map(np.concatenate, zip(*trees, strict=True))
-        sizes = [len(tree[0]) for tree in trees]
-        roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
-        links[:, 1:] += np.repeat(roots, sizes)[:, None]
-        return cls(roots, links.astype(np.int32), thresholds, values, log_odds)
-
-    def sums(self, X: np.ndarray) -> np.ndarray:
-        return core().trees.sum_leaves(self.roots, self.links, self.thresholds, self.values, X, 1)
-
-    def log_proba(self, X: np.ndarray) -> np.ndarray:
-        if self.log_odds is None:
-            # scikit-learn's trees compare in single precision.
-            return np.log(self.sums(np.clip(X, -1e38, 1e38).astype(np.float32)))
-        return log_softmax(self.log_odds + self.sums(X), axis=1)
 
 
 def forest_path(sample: Sample) -> Iterator[Trees]:
@@ -89,17 +57,6 @@ def _grow_forest(sample: Sample, n_trees: int) -> list[Any]:
     return forest
 
 
-def export_forest(forest: Sequence[Any]) -> Trees:
-    """The mean of scikit-learn's trees, each given as its `tree_`."""
-
-    def nodes(tree: Any) -> Nodes:
-        left, right = tree.children_left, tree.children_right
-        links = [tree.feature, left, right, np.where(tree.missing_go_to_left, left, right)]
-        return np.column_stack(links), tree.threshold, tree.value[:, 0] / len(forest)
-
-    return Trees.of([nodes(tree) for tree in forest])
-
-
 def _shrunk(trees: Trees, sizes: np.ndarray, prior: np.ndarray, shrinkage: float) -> np.ndarray:
     """Each node's class shares, with its parent's as a prior worth `shrinkage` rows."""
     values = np.empty_like(trees.values)
@@ -115,7 +72,7 @@ def _shrunk(trees: Trees, sizes: np.ndarray, prior: np.ndarray, shrinkage: float
 def boosting_path(sample: Sample) -> Iterator[Trees]:
     """Ever more rounds of Newton boosting. One tree serves all the classes."""
     n_rows, n_columns = sample.X.shape
-    bins, edges = _binned(sample.X)
+    bins, edges = binned(sample.X)
     rng = np.random.default_rng(sample.seed)
     targets = sample.one_hot
     log_odds = sample.log_prior
@@ -141,20 +98,3 @@ def boosting_path(sample: Sample) -> Iterator[Trees]:
             trees.append((links, thresholds, rate * values))
             scores += Trees.of(trees[-1:]).sums(sample.X)
         yield Trees.of(trees, log_odds)
-
-
-def _binned(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's cells as bins of about equal counts, and the upper edges of those bins."""
-    n_bins = core().trees.missing_bin
-    bins = np.full(X.T.shape, n_bins, dtype=np.uint8)
-    edges = np.full((X.shape[1], n_bins), np.inf)
-    for d, column in enumerate(X.T):
-        known = ~np.isnan(column)
-        distinct, counts = np.unique(column[known], return_counts=True)
-        cuts = (distinct[1:] + distinct[:-1]) / 2
-        if len(distinct) > n_bins:
-            quantiles = np.cumsum(counts[:-1]) * n_bins // counts.sum()
-            cuts = cuts[np.diff(quantiles, prepend=0) > 0]
-        edges[d, : len(cuts)] = cuts
-        bins[d, known] = np.searchsorted(cuts, column[known])
-    return bins, edges

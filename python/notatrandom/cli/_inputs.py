@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.atomic import PathLike
+from .._saving import PathLike
 from ..io import read_ratings, read_table
 from ..io._bytes import local_path
 from ..io._columns import position_of

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from .._base.atomic import PathLike
 from .._base.checks import require_memory
+from .._saving import PathLike
 
 # Text takes several times its size while it is split into cells.
 _WORKING_COPIES = 4

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from difflib import get_close_matches
 
-from .._base.atomic import PathLike
+from .._saving import PathLike
 from ._grid import Grid
 
 

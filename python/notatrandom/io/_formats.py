@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from .._base.atomic import PathLike
+from .._saving import PathLike
 from ._arff import is_arff, read_arff
 from ._bytes import is_zip, local_path, read_content
 from ._delimited import read_delimited

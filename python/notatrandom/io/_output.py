@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._base.atomic import PathLike, replacing
+from .._saving import PathLike, replacing
 from ._bytes import local_path
 
 

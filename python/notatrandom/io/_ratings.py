@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from .._base.atomic import PathLike
 from .._base.checks import check_choice
 from .._base.warnings import DataWarning, warn
+from .._saving import PathLike
 from ..ratings._data import Ratings
 from ..ratings._errors import ConflictError, MissingIdError, NotANumberError, TooManyLevelsError
 from ._bins import binned

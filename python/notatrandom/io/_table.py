@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._base.atomic import PathLike
+from .._saving import PathLike
 from ._bytes import naming_memory_errors
 from ._columns import column_names, position_of
 from ._formats import open_table

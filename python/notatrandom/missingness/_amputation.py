@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import special, stats
 
 from .._base.checks import Seed, check_choice, check_number, draw_seed
-from .._base.columns import column_mask, require_room_for
-from .._base.frames import as_frame, has_names, is_polars, listed
+from .._frames import as_frame, column_mask, has_names, is_polars, listed, require_room_for
 
 
 def ampute(

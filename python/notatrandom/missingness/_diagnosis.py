@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.columns import EMPTY, TEXT, Columns, require_room_for
-from .._base.frames import as_frame, as_table, listed
+from .._frames import EMPTY, TEXT, Columns, as_frame, as_table, listed, require_room_for
 from ._little import LittlesTest, PatternComparison
 from ._patterns import pattern_table
 from ._predictors import SIGNIFICANCE, VALUE, find_predictors

@@ -8,11 +8,10 @@ import numpy as np
 from scipy import stats
 
 from .._base.checks import require_memory
-from .._base.columns import CATEGORY, EMPTY, TEXT, Columns, require_room_for
 from .._base.em import em_steps
-from .._base.frames import as_table, listed
 from .._base.loop import run_steps
 from .._base.warnings import ConvergenceWarning, DataWarning, warn
+from .._frames import CATEGORY, EMPTY, TEXT, Columns, as_table, listed, require_room_for
 from ._gaussian import IncompleteGaussian, work_per_step
 from ._patterns import Patterns
 

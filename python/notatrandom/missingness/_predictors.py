@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from .._base.columns import CATEGORY, EMPTY, TEXT, Columns
 from .._base.loop import progress_bar
+from .._frames import CATEGORY, EMPTY, TEXT, Columns
 
 _MOST_LEVELS = 10
 SIGNIFICANCE = 0.05

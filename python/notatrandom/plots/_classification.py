@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import import_extra
-from .._base.columns import NUMBER, Columns
+from .._frames import NUMBER, Columns
 from ..classify import missing_kernel
 from ._axes import given_or_new, subplots
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.frames import as_frame, has_names
+from .._frames import as_frame, has_names
 from ._axes import subplots
 
 _COLOURS = {"observed": "#4878a8", "imputed": "#c8452d"}

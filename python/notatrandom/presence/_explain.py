@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.columns import Columns
 from .._base.loop import progress_bar
+from .._frames import Columns
 from ._features import HINGE, KINDS, LEVEL, PRODUCT, Features
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import check_integer, require_memory
-from .._base.codec import savable
 from .._base.native import core
+from .._saving import savable
 
 # In the order of the core's `Kind`, which is part of the model file.
 KINDS = ("linear", "quadratic", "product", "hinge", "reverse hinge", "threshold", "categorical")

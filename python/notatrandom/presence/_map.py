@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base.atomic import PathLike, replacing
 from .._base.checks import import_extra
-from .._base.columns import Columns
 from .._base.loop import progress_bar
+from .._frames import Columns
+from .._saving import PathLike, replacing
 from ._rasters import TILE, RasterStack
 from ._samples import NO_DATA
 

@@ -10,13 +10,12 @@ from scipy.special import expit, logsumexp
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.atomic import PathLike
 from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
-from .._base.codec import savable
 from .._base.loop import Callback, Run, run_steps
 from .._base.model import Model
-from .._base.row_order import content_order
 from .._base.warnings import ConvergenceWarning, warn
+from .._frames import content_order
+from .._saving import PathLike, savable
 from . import _explain
 from ._dual import Domain, Dual, Iterate
 from ._features import Features, feature_classes, knot_count

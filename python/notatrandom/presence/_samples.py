@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import require_memory
-from .._base.columns import EMPTY, TEXT, Columns
-from .._base.frames import as_table
-from .._base.labels import as_labels, warn_of_copies
 from .._base.warnings import DataWarning, warn
+from .._frames import EMPTY, TEXT, Columns, as_labels, as_table, warn_of_copies
 from ._features import MOST_CUTS
 
 # Maxent's files, and most grids, mark a hole with this.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.atomic import PathLike
 from .._base.warnings import DataWarning, warn
+from .._saving import PathLike
 from ..io import read_table
 from ._samples import NO_DATA
 

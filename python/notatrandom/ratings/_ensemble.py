@@ -11,9 +11,9 @@ from sklearn.base import clone
 
 from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.checks import Seed, check_integer, draw_seed
-from .._base.codec import savable
 from .._base.loop import progress_bar
 from .._base.warnings import SelectionWarning, holding_warnings, warn
+from .._saving import savable
 from ._data._training import Training
 from ._features_model import FeaturesModel
 from ._mixture import MultinomialMixture

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.cells import Cells
-from .._base.identification import doubt_about_selection
 from .._base.native import core
-from .._base.tally import Tally
 from .._base.warnings import SelectionWarning, warn
+from .._multinomial import Margins, doubt_about_selection
 from ._model import RatingModel
 from ._request import Audience
 
@@ -78,8 +77,8 @@ class GroupsModel(RatingModel):
 
 
 def warn_if_unsupported(
-    tally: Tally, mu: np.ndarray, weights: np.ndarray, profiles: np.ndarray
+    margins: Margins, mu: np.ndarray, weights: np.ndarray, profiles: np.ndarray
 ) -> None:
     """For a model of selection with no anchor. `profiles` is slots x groups."""
-    if doubt := doubt_about_selection(tally, mu, weights, profiles):
+    if doubt := doubt_about_selection(margins, mu, weights, profiles):
         warn(f'{doubt} Pass random_ratings, or use selection="ignore".', SelectionWarning)

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._base.atomic import PathLike
 from .._base.checks import check_choice, check_integer, require_memory
 from .._base.model import Model
+from .._saving import PathLike
 from ._data import Ratings
 from ._data._column import Column, read_only
 from ._data._ids import checked_ids

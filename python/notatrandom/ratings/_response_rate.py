@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 
 from .._base.cells import RANDOM
-from .._base.codec import savable
-from .._base.tally import Tally
+from .._multinomial import Margins
+from .._saving import savable
 from ._model import RatingModel
 from ._request import Audience
 
@@ -25,9 +25,9 @@ class ResponseRate:
     item_odds: np.ndarray  # the last is for an unknown item
 
     @classmethod
-    def of(cls, tally: Tally) -> "ResponseRate":
-        overall = tally.response_rate()
-        odds = _odds(tally.item_responses(), tally.n_users, overall)
+    def of(cls, margins: Margins) -> "ResponseRate":
+        overall = margins.response_rate()
+        odds = _odds(margins.item_responses(), margins.n_users, overall)
         return cls(overall, np.append(odds, overall / (1 - overall)))
 
     def of_pairs(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from .._base.cells import WITHHELD, Cells
-from .._base.columns import CATEGORY, Columns
 from .._base.em import Parameters
-from .._base.frames import listed
-from .._base.mixture import LocalCells, Mixture, Prior, Statistics
-from .._base.tally import Tally
 from .._base.warnings import DataWarning, warn
+from .._frames import CATEGORY, Columns, listed
+from .._multinomial import DirichletPrior, LocalCells, Margins, MixtureParameters, MixtureStatistics
 
 _ITEM_LEVELS = WITHHELD - 1  # the most that a cell's one byte can tell apart
 
@@ -108,20 +106,20 @@ class Answers:
         given = slots.item_offsets[cells.items] + cells.codes
         self.order = _by_frequency(slots, given, cells.users(), shared_scale)
         cells = slots.cells_at(cells.offsets, np.argsort(self.order).astype(np.int32)[given])
-        by_item = Tally.of(cells, slots.item_offsets)
+        by_item = Margins.of(cells, slots.item_offsets)
         self._local = LocalCells(cells, by_item, n_components, n_threads)
-        self.tally = replace(
+        self.margins = replace(
             by_item, level_offsets=slots.offsets, withheld=np.zeros(len(slots.used))
         )
 
-    def statistics(self, mixture: Mixture, prior: Prior) -> Statistics:
+    def statistics(self, mixture: MixtureParameters, prior: DirichletPrior) -> MixtureStatistics:
         by_item = replace(mixture, level_offsets=self._slots.item_offsets)
         return self._local.statistics(by_item, prior)
 
     def start(self, n_components: int, rng: np.random.Generator) -> Parameters:
         """Each column's histogram, disturbed for each class."""
         profiles = rng.gamma(2.0, size=(len(self.order), n_components))
-        profiles *= self.tally.chosen[:, None] + 0.5
+        profiles *= self.margins.chosen[:, None] + 0.5
         profiles /= np.add.reduceat(profiles, self._slots.offsets[:-1])[self._slots.column]
         return {"weights": np.full(n_components, 1 / n_components), "profiles": profiles}
 

@@ -10,9 +10,9 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, draw_seed, require_memory
-from .._base.columns import Columns
 from .._base.loop import Callback, Run, best_of_restarts, run_steps
 from .._base.model import Model
+from .._frames import Columns
 
 State = TypeVar("State")
 

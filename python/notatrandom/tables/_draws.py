@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import check_integer, require_memory
-from ._mixture import row_keys
+from .._factors import row_keys
 
 _COLUMN_BYTES = 1000  # pandas' own cost, which outweighs the cells of a short table
 

@@ -16,19 +16,36 @@ from .._base.checks import (
     check_number,
     draw_seed,
 )
-from .._base.codec import savable
-from .._base.columns import CATEGORY, EMPTY, TEXT, TIME, Columns, require_room_for
-from .._base.filling import fill_table
-from .._base.frames import as_table, is_dask, listed
 from .._base.loop import Callback
-from .._base.row_order import content_order
+from .._factors import (
+    LOWEST_NOISE,
+    FactorEM,
+    FactorParameters,
+    FactorPrior,
+    StandardisedRows,
+    require_room,
+    row_keys,
+    sample_size,
+    start_from,
+)
+from .._frames import (
+    CATEGORY,
+    EMPTY,
+    TEXT,
+    TIME,
+    ColumnMoments,
+    Columns,
+    as_table,
+    content_order,
+    fill_table,
+    is_dask,
+    listed,
+    require_room_for,
+)
+from .._saving import savable
 from ._density import TableDensity
 from ._draws import check_table_count
-from ._factor_em import LOWEST_NOISE, FactorEM, Prior, Table, require_room
-from ._factor_start import sample_size, start_from
-from ._mixture import Mixture, row_keys
 from ._partitions import RemoteTable
-from ._scaling import ColumnMoments
 
 
 @savable("FactorMixture")
@@ -144,7 +161,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         """
         with self._fitting():
             known = self._columns if self._continues else None
-            table: Table | RemoteTable
+            table: StandardisedRows | RemoteTable
             if is_dask(X):
                 columns_of = _numeric_columns if known is None else lambda _: known
                 table = RemoteTable(X, columns_of, self._isotropic, self.n_jobs)
@@ -156,24 +173,26 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
                 rows = columns.encode(X, self)
                 columns.warn_of_empty(rows)
                 moments = ColumnMoments.of(rows)
-                table = Table(rows, *moments.standardisation(common=self._isotropic))
+                table = StandardisedRows(rows, *moments.standardisation(common=self._isotropic))
                 del rows
             self._columns = columns
             self._bounds = _possible_values(columns, moments)
             self._fit_standardised(table, moments)
         return self
 
-    def _fit_standardised(self, table: Table | RemoteTable, moments: ColumnMoments) -> None:
+    def _fit_standardised(
+        self, table: StandardisedRows | RemoteTable, moments: ColumnMoments
+    ) -> None:
         centres, scales = moments.standardisation(common=self._isotropic)
         n_components = min(check_integer("n_components", self.n_components), moments.n_rows)
         n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), len(scales))
         require_room(n_components, len(scales), n_factors)
         floor = max(check_number("noise_floor", self.noise_floor), LOWEST_NOISE)
         count = check_number("prior_count", self.prior_count)
-        prior = Prior(count, np.full(len(scales), floor), self._isotropic)
+        prior = FactorPrior(count, np.full(len(scales), floor), self._isotropic)
         problem = FactorEM(table.statistics, prior, self._threads)
 
-        def start(rng: np.random.Generator) -> Mixture:
+        def start(rng: np.random.Generator) -> FactorParameters:
             _, sample = table.sample(sample_size(moments.n_rows, n_components), draw_seed(rng))
             return start_from(sample[content_order(sample)], n_components, n_factors, rng)
 
@@ -284,9 +303,9 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         return check_choice("noise", self.noise, ("diagonal", "isotropic")) == "isotropic"
 
     @property
-    def _mixture(self) -> Mixture:
+    def _mixture(self) -> FactorParameters:
         logs = np.log(self.weights_), np.log(self.noise_variance_)
-        return Mixture(logs[0], self.means_, self.loadings_, logs[1])
+        return FactorParameters(logs[0], self.means_, self.loadings_, logs[1])
 
     @property
     def _n_features_out(self) -> int:

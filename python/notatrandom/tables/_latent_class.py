@@ -9,17 +9,20 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
-from .._base.codec import savable
-from .._base.columns import CATEGORY, require_room_for
 from .._base.em import Parameters, em_steps
-from .._base.filling import fill_table
-from .._base.frames import as_table
-from .._base.identification import doubt_about_selection
 from .._base.loop import Callback, Run
-from .._base.mixture import Mixture, MixtureEM, Prior
 from .._base.native import core
-from .._base.selection import ByValue, Selection
 from .._base.warnings import SelectionWarning, warn
+from .._frames import CATEGORY, as_table, fill_table, require_room_for
+from .._multinomial import (
+    ByValue,
+    DirichletPrior,
+    MixtureEM,
+    MixtureParameters,
+    Selection,
+    doubt_about_selection,
+)
+from .._saving import savable
 from ._answers import Answers, Slots, category_columns, reordered
 from ._density import TableDensity
 from ._draws import check_table_count, distinct_keys
@@ -157,17 +160,17 @@ class LatentClass(TableDensity):
             for name in ("weights", "profiles"):
                 self._parameters[name] = self._parameters[name].take(largest_first, axis=-1)
             if selects:
-                tally = replace(answers.tally, chosen=answers.tally.chosen[named_order])
+                margins = replace(answers.margins, chosen=answers.margins.chosen[named_order])
                 fitted = map(self._fitted, ("response", "weights", "profiles"))
-                if doubt := doubt_about_selection(tally, *fitted):
+                if doubt := doubt_about_selection(margins, *fitted):
                     warn(f'{doubt} Compare with selection="ignore".', SelectionWarning)
         return self
 
     def _run(self, answers: Answers, resume: bool) -> Run[Parameters]:
-        tally, count = answers.tally, check_number("prior_count", self.prior_count)
-        prior = Prior.even(tally.level_offsets, self.n_components, count)
-        problem = MixtureEM(answers, tally, self._selection, prior, self._threads)
-        response = self._selection.start(tally)
+        margins, count = answers.margins, check_number("prior_count", self.prior_count)
+        prior = DirichletPrior.even(margins.level_offsets, self.n_components, count)
+        problem = MixtureEM(answers, margins, self._selection, prior, self._threads)
+        response = self._selection.start(margins)
         return self._best_run(
             lambda state: em_steps(problem, state, accelerate=self.accelerate),
             lambda rng: answers.start(self.n_components, rng) | response,
@@ -285,7 +288,9 @@ class LatentClass(TableDensity):
         # An unseen level was still an answer, which matters where gaps are evidence.
         answered = ~self._columns.gaps(X) if self.selection_ == "cpt-v" else None
         response = self._selection.response(self._parameters, len(slots.used))
-        predictor = Mixture(slots.item_offsets, self.weights_, profiles, response).predictor(1)
+        predictor = MixtureParameters(
+            slots.item_offsets, self.weights_, profiles, response
+        ).predictor(1)
         return predictor.posteriors(slots.cells(codes, answered).native(), True, self._threads)
 
     def __sklearn_tags__(self) -> Any:

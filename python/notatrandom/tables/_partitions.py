@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.cluster import Held, current_workers, partitions_of
-from .._base.columns import EMPTY, Columns, count_empty_rows
-from ._factor_em import Statistics, Table, lowest_lots
-from ._mixture import Mixture
-from ._scaling import ColumnMoments
+from .._cluster import Held, current_workers, partitions_of
+from .._factors import FactorParameters, FactorStatistics, StandardisedRows, lowest_lots
+from .._frames import EMPTY, ColumnMoments, Columns, count_empty_rows
 
 _SHARD_CELLS = 2**27  # building a shard takes about 24 bytes for each
 
@@ -47,7 +45,7 @@ class RemoteTable:
             [encoded[first:last] for first, last in pairwise(cuts)],
         )
 
-    def statistics(self, mixture: Mixture, n_threads: int) -> Statistics:
+    def statistics(self, mixture: FactorParameters, n_threads: int) -> FactorStatistics:
         return self._workers.total(_Shard.statistics, self._shards, mixture, self._n_jobs)
 
     def sample(self, size: int, salt: int) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +91,7 @@ def _common_columns(first: Columns, second: Columns) -> Columns:
     return Columns(first.names, kinds, levels)
 
 
-class _Shard(Table, Held):
+class _Shard(StandardisedRows, Held):
     @classmethod
     def of(cls, parts: list[np.ndarray], scaling: tuple[np.ndarray, np.ndarray]) -> "_Shard":
         return cls(np.concatenate(parts), *scaling)

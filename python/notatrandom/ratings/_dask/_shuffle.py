@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..._base.cluster import Held
+from ..._cluster import Held
 from .._data._column import Column, plain
 from .._data._ids import Ids, uniform_ids
 from .._data._ratings import Ratings, assemble, code_axis, conflict_error

@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..._base.cells import Cells
-from ..._base.cluster import Held
-from ..._base.mixture import LocalCells, Mixture, Prior, Statistics
-from ..._base.tally import Tally
+from ..._cluster import Held
+from ..._multinomial import (
+    DirichletPrior,
+    LocalCells,
+    Margins,
+    MixtureParameters,
+    MixtureStatistics,
+)
 from .._data import Ratings
 from .._data._ids import Ids
 from .._data._training import Training, check_scale, read_extras, warn_of_unused_random
@@ -18,7 +23,7 @@ from ._shuffle import Shard, shard_of
 
 
 class RemoteCells:
-    """The arguments of `fit`, merged shard by shard, with the `items` and `tally` of them all."""
+    """The arguments of `fit`, merged shard by shard, with the `items` and `margins` of them all."""
 
     def __init__(
         self,
@@ -43,19 +48,19 @@ class RemoteCells:
             _deal(asked, n_shards),
             _deal(hidden, n_shards),
         )
-        tally: Tally = workers.add(workers.each(_Merged.tally, merged))
-        if asked is not None and not tally.random.any():
+        margins: Margins = workers.add(workers.each(_Merged.margins, merged))
+        if asked is not None and not margins.random.any():
             warn_of_unused_random()
-        n_silent = max(train.n_users - tally.n_users, 0)
-        self.tally = replace(tally, n_users=tally.n_users + n_silent)
+        n_silent = max(train.n_users - margins.n_users, 0)
+        self.margins = replace(margins, n_users=margins.n_users + n_silent)
         self._passes = workers.each(
-            partial(_Pass, tally=self.tally, n_components=n_components),
+            partial(_Pass, margins=self.margins, n_components=n_components),
             merged,
             [(n_silent + shard) // n_shards for shard in range(n_shards)],
         )
         self._workers, self._n_jobs = workers, n_jobs
 
-    def statistics(self, mixture: Mixture, prior: Prior) -> Statistics:
+    def statistics(self, mixture: MixtureParameters, prior: DirichletPrior) -> MixtureStatistics:
         return self._workers.total(_Pass.run, self._passes, (mixture, prior), self._n_jobs)
 
 
@@ -70,8 +75,8 @@ def _deal(ratings: Ratings | None, n_shards: int) -> list[Ratings | None]:
 class _Merged(Held):
     cells: Cells
 
-    def tally(self) -> Tally:
-        return Tally.of(self.cells)
+    def margins(self) -> Margins:
+        return Margins.of(self.cells)
 
 
 def _merge(shard: Shard, asked: Ratings | None, hidden: Ratings | None, items: Ids) -> _Merged:
@@ -86,19 +91,21 @@ def _merge(shard: Shard, asked: Ratings | None, hidden: Ratings | None, items: I
 class _Pass(Held):
     """A shard's cells, followed by `n_silent` users with none."""
 
-    def __init__(self, merged: _Merged, n_silent: int, tally: Tally, n_components: int) -> None:
+    def __init__(self, merged: _Merged, n_silent: int, margins: Margins, n_components: int) -> None:
         offsets = np.pad(merged.cells.offsets, (0, n_silent), mode="edge")
         self._cells = replace(merged.cells, offsets=offsets)
-        self._tally, self._n_components = tally, n_components
+        self._margins, self._n_components = margins, n_components
 
     @cached_property
     def _sources(self) -> dict[int, LocalCells]:
         """The core's index of the cells, by number of threads. It is built again after a move."""
         return {}
 
-    def run(self, model: tuple[Mixture, Prior], n_threads: int) -> Statistics:
+    def run(
+        self, model: tuple[MixtureParameters, DirichletPrior], n_threads: int
+    ) -> MixtureStatistics:
         if n_threads not in self._sources:
             self._sources.clear()
-            source = LocalCells(self._cells, self._tally, self._n_components, n_threads)
+            source = LocalCells(self._cells, self._margins, self._n_components, n_threads)
             self._sources[n_threads] = source
         return self._sources[n_threads].statistics(*model)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from ..._base.frames import refuse_dask
+from ..._frames import refuse_dask
 
 ROLES = ("user", "item", "rating")
 

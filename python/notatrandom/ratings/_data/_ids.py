@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._base.codec import savable
+from ..._saving import savable
 from .._errors import MissingIdError
 from ._column import Column, plain
 

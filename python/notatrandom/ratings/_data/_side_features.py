@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from ..._base.checks import require_memory
-from ..._base.columns import CATEGORY, Columns
 from ..._base.warnings import DataWarning, warn
+from ..._frames import CATEGORY, Columns
 from ._column import Column
 from ._frame import refuse_unread
 from ._ids import Ids, checked_ids

@@ -14,10 +14,10 @@ from ..._base.checks import (
     memory_limit,
     require_memory,
 )
-from ..._base.codec import savable
 from ..._base.loop import Callback, run_steps
 from ..._base.native import core
-from ..._base.tally import Tally, level_leans
+from ..._multinomial import Margins, level_leans
+from ..._saving import savable
 from .._chains import check_sweeps, summarise_chains, sweeps_run, warn_if_chains_disagree
 from .._data._training import Training
 from .._groups_model import GroupsModel, UnratedMoments, warn_if_unsupported
@@ -157,9 +157,11 @@ class DirichletProcessMixture(GroupsModel):
             check_integer("n_leans", self.n_leans),
         )
         self._require_room(training.cells)
-        tally = Tally.of(training.cells)
-        prior = self._prior(tally)
-        sampling = Sampling(self._start_chains(training.cells, tally, prior), keeper, self._threads)
+        margins = Margins.of(training.cells)
+        prior = self._prior(margins)
+        sampling = Sampling(
+            self._start_chains(training.cells, margins, prior), keeper, self._threads
+        )
         run = run_steps(
             sampling.sweeps(n_sweeps),
             max_iter=n_sweeps,
@@ -176,7 +178,7 @@ class DirichletProcessMixture(GroupsModel):
         self.concentration_ = float(self._settled("concentration").mean())
         self._shown_sample = int(self.traces_["log_probability"][:, -1].argmax())
         self._cluster_sizes = np.bincount(sweeps[-1][self._shown_sample].labels)
-        self._diagnose(tally, training)
+        self._diagnose(margins, training)
         return members
 
     def _sweeps_for(self, cells: Cells) -> int:
@@ -190,9 +192,9 @@ class DirichletProcessMixture(GroupsModel):
             return usual
         return check_integer("burn_in", self.burn_in, minimum=0) + usual // 2
 
-    def _prior(self, tally: Tally) -> np.ndarray:
+    def _prior(self, margins: Margins) -> np.ndarray:
         count = check_number("prior_count", self.prior_count, low=1e-3, high=1e6)
-        shares = tally.item_shares(corrected=self.anchored_)
+        shares = margins.item_shares(corrected=self.anchored_)
         leaning = shares * level_leans(shares, self.n_leans).T[:, None]
         leaning *= count * shares.shape[1] / leaning.sum(axis=2, keepdims=True)
         return np.maximum(leaning, 1e-4).reshape(self.n_leans, -1)
@@ -216,18 +218,18 @@ class DirichletProcessMixture(GroupsModel):
             "Lower n_initial_clusters, n_leans or n_chains.",
         )
 
-    def _start_chains(self, cells: Cells, tally: Tally, prior: np.ndarray) -> list[Any]:
+    def _start_chains(self, cells: Cells, margins: Margins, prior: np.ndarray) -> list[Any]:
         n_clusters = self._first_clusters(cells)
         n_split_merge = check_integer("n_split_merge", self.n_split_merge, minimum=0)
         check_number("n_split_merge", n_split_merge, high=_MOST_PROPOSALS)
         concentration = 1.0
         if self.concentration is not None:
             concentration = check_number("concentration", self.concentration, low=1e-9, high=1e9)
-        response = np.full(cells.n_levels, tally.response_rate())
+        response = np.full(cells.n_levels, margins.response_rate())
         if self.selection_ == "ignore":
             response = response[:0]
         elif self.anchored_:
-            response = tally.anchored_response()
+            response = margins.anchored_response()
 
         family, seed = core().dirichlet, draw_seed(self.random_state)
         data = family.Data(cells.native(), prior, self.selection_ != "ignore")
@@ -247,7 +249,7 @@ class DirichletProcessMixture(GroupsModel):
             )
         return chains
 
-    def _diagnose(self, tally: Tally, training: Training) -> None:
+    def _diagnose(self, margins: Margins, training: Training) -> None:
         traces = {name: self._settled(name) for name in TRACED}
         if self.concentration is not None:
             del traces["concentration"]
@@ -261,7 +263,7 @@ class DirichletProcessMixture(GroupsModel):
                 traces[name], harmless[name] = draws, 0.1 * draws.mean()
             weights, profiles = self._shown_clusters(len(training.scale))
             by_slot = profiles.reshape(len(weights), -1).T
-            warn_if_unsupported(tally, self.response_probabilities_, weights, by_slot)
+            warn_if_unsupported(margins, self.response_probabilities_, weights, by_slot)
         self.diagnostics_ = table = summarise_chains(traces)
         wide = [name for name, spread in harmless.items() if table.loc[name, "std"] > spread]
         warn_if_chains_disagree(table.loc[wide], type(self).__name__)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.codec import savable
 from ..._base.native import core
+from ..._saving import savable
 from .._groups_model import UnratedMoments
 
 _MIXED_ATOMS = 4096

@@ -7,13 +7,23 @@ import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed
-from ..._base.codec import savable
 from ..._base.em import Parameters, em_steps
-from ..._base.frames import is_dask
 from ..._base.loop import Callback, Run, best_of_restarts, run_steps
-from ..._base.mixture import LocalCells, Mixture, MixtureEM, Prior, Source
-from ..._base.selection import ByValue, ByValueAndItem, Selection
-from ..._base.tally import Tally, even_levels, level_leans
+from ..._frames import is_dask
+from ..._multinomial import (
+    ByValue,
+    ByValueAndItem,
+    DirichletPrior,
+    LocalCells,
+    Margins,
+    MixtureEM,
+    MixtureParameters,
+    Selection,
+    Source,
+    even_levels,
+    level_leans,
+)
+from ..._saving import savable
 from .._dask._ratings import DaskRatings
 from .._dask._source import RemoteCells
 from .._data._column import read_only
@@ -116,20 +126,20 @@ class MultinomialMixture(GroupsModel):
         n_components = check_integer("n_components", self.n_components)
         ratings = train if isinstance(train, DaskRatings) else DaskRatings(train)
         source = RemoteCells(ratings, random_ratings, withheld, n_components, self.n_jobs)
-        self._learn_parameters(source, source.tally, source.items, ratings._scale)
+        self._learn_parameters(source, source.margins, source.items, ratings._scale)
         self._users = ratings._some_users
         self._forget_users()
 
     def _learn(self, training: Training) -> np.ndarray:
-        tally = Tally.of(training.cells)
+        margins = Margins.of(training.cells)
         n_components = check_integer("n_components", self.n_components)
-        source = LocalCells(training.cells, tally, n_components, self._threads)
-        self._learn_parameters(source, tally, training.items, training.scale)
+        source = LocalCells(training.cells, margins, n_components, self._threads)
+        self._learn_parameters(source, margins, training.items, training.scale)
         del source  # its memory is free before the users' states take theirs
         return self._fold_in(training.cells, True)
 
-    def _learn_parameters(self, source: Source, tally: Tally, items: Ids, scale: Scale) -> None:
-        has_random = bool(tally.random.any())
+    def _learn_parameters(self, source: Source, margins: Margins, items: Ids, scale: Scale) -> None:
+        has_random = bool(margins.random.any())
         selection = self._choose_selection(self.selection, ("cpt-v", "logit-vd"), has_random)
         resume = self.warm_start and self.__sklearn_is_fitted__()
         if resume:
@@ -137,9 +147,9 @@ class MultinomialMixture(GroupsModel):
         self.selection_, self.anchored_ = selection, has_random and selection != "ignore"
         self._items, self._scale = items, scale
 
-        problem = MixtureEM(source, tally, self._selection(), self._prior(tally), self._threads)
+        problem = MixtureEM(source, margins, self._selection(), self._prior(margins), self._threads)
         if resume:
-            anchor = problem.selection.start(tally) if self.anchored_ else {}
+            anchor = problem.selection.start(margins) if self.anchored_ else {}
             anchor.pop("item_effects", None)
             run = self._run(problem, self._parameters | anchor)
         else:
@@ -152,7 +162,7 @@ class MultinomialMixture(GroupsModel):
         run.report_to(self)
         if selection != "ignore" and not self.anchored_:
             mu = self.response_probabilities_
-            warn_if_unsupported(tally, mu, self.weights_, run.state["profiles"])
+            warn_if_unsupported(margins, mu, self.weights_, run.state["profiles"])
 
     def _check_resumable(self, selection: str, items: Ids, scale: Scale) -> None:
         if not (
@@ -173,17 +183,17 @@ class MultinomialMixture(GroupsModel):
             return ByValueAndItem(anchored=self.anchored_, n_threads=self._threads)
         return Selection()
 
-    def _prior(self, tally: Tally) -> Prior:
+    def _prior(self, margins: Margins) -> DirichletPrior:
         """Where a group has few ratings of an item, it rates it as everyone does, but for a lean.
 
         The groups lean from harsh to generous, which is the first way in which raters differ.
         """
-        shares = tally.item_shares(corrected=self.anchored_)
+        shares = margins.item_shares(corrected=self.anchored_)
         strength = check_number("prior_count", self.prior_count, strict=True) * shares.shape[1]
         if self.selection_ != "ignore" and not self.anchored_:
             strength /= 4  # the shares are those of chosen ratings, and pull mu toward a constant
         lean = level_leans(shares, self.n_components)
-        return Prior(strength * shares.ravel(), lean, weight_count=1.0)
+        return DirichletPrior(strength * shares.ravel(), lean, weight_count=1.0)
 
     def _run(self, problem: MixtureEM, start: Parameters) -> Run[Parameters]:
         for _ in range(_MAX_ANCHORINGS):
@@ -198,7 +208,7 @@ class MultinomialMixture(GroupsModel):
             # Only a run that has settled gives item effects worth anchoring on again.
             if not (self.anchored_ and self.selection_ == "logit-vd" and run.converged):
                 break
-            anchor = ByValueAndItem.anchor(run.state["item_effects"], problem.tally)
+            anchor = ByValueAndItem.anchor(run.state["item_effects"], problem.margins)
             if np.abs(anchor - run.state["value_effects"]).max() < 0.01:
                 break
             start = run.state | {"value_effects": anchor}
@@ -242,7 +252,7 @@ class MultinomialMixture(GroupsModel):
 
     @cached_property
     def _predictor(self) -> Any:
-        return Mixture(
+        return MixtureParameters(
             even_levels(len(self._items), len(self._scale)),
             self.weights_,
             self._parameters["profiles"],

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..._base.cells import RANDOM, WITHHELD, Cells
-from ..._base.codec import savable
 from ..._base.native import core
+from ..._saving import savable
 from ._features import Features
 
 _START_SPREAD = 1.5  # of the latent values, where the noise has 1

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from ..._base.cells import RANDOM, Cells
-from ..._base.codec import savable
 from ..._base.process import serial_blas
+from ..._saving import savable
 from .._data._side_features import moments, standardised
 
 N_DIRECTIONS = 10

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.checks import Seed
-from ..._base.codec import savable
 from ..._base.loop import Callback
-from ..._base.tally import Tally
+from ..._multinomial import Margins
+from ..._saving import savable
 from .._chains import summarise_chains
 from .._data._training import Training
 from .._features_model import FeaturesModel
@@ -112,7 +112,9 @@ class OrdinalFactors(FeaturesModel, RateModel):
         self.selection_ = "ignore" if settings.ignore else "pattern"
         self.anchored_ = training.has_random and not settings.ignore
         self._seed = settings.seed
-        self._response_rate = None if settings.ignore else ResponseRate.of(Tally.of(training.cells))
+        self._response_rate = (
+            None if settings.ignore else ResponseRate.of(Margins.of(training.cells))
+        )
         fit = fit_factors(training, settings)
         self._pattern, self._samples = fit.pattern, fit.samples
         self.n_sweeps_, self.burn_in_ = fit.trace.shape[1], fit.burn_in

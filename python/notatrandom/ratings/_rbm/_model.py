@@ -10,10 +10,10 @@ import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
-from ..._base.codec import savable
 from ..._base.loop import Callback, Run, progress_bar, run_steps
 from ..._base.native import core
-from ..._base.tally import Tally
+from ..._multinomial import Margins
+from ..._saving import savable
 from .._data._training import Training
 from .._request import Audience
 from .._response_rate import RateModel, ResponseRate, mixed
@@ -145,10 +145,10 @@ class ConditionalRBM(RateModel):
         )
         if not self.anchored_:
             cells = cells.as_chosen()
-        tally = Tally.of(cells)
+        margins = Margins.of(cells)
         rng = np.random.default_rng(draw_seed(self.random_state))
-        self._parameters = self._train(cells, start(tally, n_hidden, rng), rng)._asdict()
-        self._response_rate = ResponseRate.of(tally) if self.anchored_ else None
+        self._parameters = self._train(cells, start(margins, n_hidden, rng), rng)._asdict()
+        self._response_rate = ResponseRate.of(margins) if self.anchored_ else None
         return self._fold_in(cells, True)
 
     def _train(self, cells: Cells, first: Parameters, rng: np.random.Generator) -> Parameters:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._base.cells import RANDOM, WITHHELD, Cells
 from ..._base.native import core
-from ..._base.tally import Tally
+from ..._multinomial import Margins
 
 _FIRST_SPREAD = 0.05  # of the weights at the ends of the scale
 _MOST_WATCHED = 10_000
@@ -22,15 +22,17 @@ class Parameters(NamedTuple):
     tilt: np.ndarray
 
 
-def start(tally: Tally, n_hidden: int, rng: np.random.Generator) -> Parameters:
+def start(margins: Margins, n_hidden: int, rng: np.random.Generator) -> Parameters:
     """Small weights that rise or fall over the levels, and the histograms of the ratings."""
-    shares = tally.chosen_shares()
+    shares = margins.chosen_shares()
     line = np.linspace(-_FIRST_SPREAD, _FIRST_SPREAD, len(shares), dtype=np.float32)[:, None]
-    weights = line * rng.standard_normal((tally.n_items + 1, 1, n_hidden + 1), np.float32)
-    weights[:-1][tally.by_item(tally.chosen + tally.random).sum(axis=1) == 0] = 0
+    weights = line * rng.standard_normal((margins.n_items + 1, 1, n_hidden + 1), np.float32)
+    weights[:-1][margins.by_item(margins.chosen + margins.random).sum(axis=1) == 0] = 0
     weights[:, :, -1] = 0
     weights[-1, :, -1] = np.log(shares)
-    tilt = np.log(tally.random_shares() / shares) if tally.random.any() else np.zeros(len(shares))
+    tilt = (
+        np.log(margins.random_shares() / shares) if margins.random.any() else np.zeros(len(shares))
+    )
     return Parameters(
         weights.reshape(-1, n_hidden + 1), np.zeros(n_hidden, np.float32), tilt.astype(np.float32)
     )

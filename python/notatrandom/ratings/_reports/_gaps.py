@@ -7,7 +7,7 @@ import numpy as np
 from ..._base.cells import WITHHELD
 from ..._base.checks import Seed, draw_seed, require_memory
 from ..._base.native import core
-from ..._base.tally import Tally
+from ..._multinomial import Margins
 from .._data import Ratings
 from .._ordinal import OrdinalFactors
 from .._tilt import fit_tilt, tilt_covariance, tilted
@@ -128,6 +128,6 @@ def anchored_moments(gaps: Gaps, asked: Ratings) -> tuple[np.ndarray, np.ndarray
 
 
 def counts_and_totals(ratings: Ratings) -> tuple[np.ndarray, np.ndarray]:
-    tally = Tally.of(ratings._cells)
-    counts = tally.by_item(tally.chosen)
+    margins = Margins.of(ratings._cells)
+    counts = margins.by_item(margins.chosen)
     return counts.sum(axis=1).astype(int), counts @ ratings.scale

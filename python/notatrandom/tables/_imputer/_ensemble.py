@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from ..._base.codec import savable
+from ..._saving import savable
 from ._layout import CategoryColumn
 from ._member import Forecast, Member, Recipe
 from ._rows import Rows

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._base.codec import savable
-from ..._base.columns import CATEGORY, EMPTY, NUMBER, TEXT, Columns
+from ..._frames import CATEGORY, EMPTY, NUMBER, TEXT, Columns
+from ..._saving import savable
 from ._levels import MOST_CONTRASTS, contrasts, look_up, summaries
 from ._numbers import NumberColumn
 from ._outliers import trusted_range

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._base.codec import savable
 from ..._base.loop import run_steps
 from ..._base.native import core
-from .._factor_em import Chunk, FactorEM, Prior
-from .._factor_start import start_from
-from .._mixture import Mixture
+from ..._factors import Chunk, FactorEM, FactorParameters, FactorPrior, start_from
+from ..._saving import savable
 from ._layout import Layout
 from ._levels import indicators
 from ._rows import Rows
@@ -31,20 +29,20 @@ class Recipe:
     def is_plain(self) -> bool:
         return self.n_components == 1 and not self.warped
 
-    def start(self, rows: Rows, rng: np.random.Generator) -> Mixture:
+    def start(self, rows: Rows, rng: np.random.Generator) -> FactorParameters:
         return start_from(rows.coordinates(self.warped), self.n_components, self.n_factors, rng)
 
     def fit(
         self,
         rows: Rows,
-        start: Mixture,
+        start: FactorParameters,
         n_threads: int,
         max_iter: int,
         weights: np.ndarray | None = None,
     ) -> "Member":
         coordinates = rows.coordinates(self.warped)
         floors = rows.layout.noise_floors() * (1 if self.n_components > 1 else 1e-2)
-        prior = Prior(self.prior_count, floors, spreads=self.spreads)
+        prior = FactorPrior(self.prior_count, floors, spreads=self.spreads)
         problem = FactorEM(Chunk(coordinates, weights).statistics, prior, n_threads)
         steps = problem.steps(start, accelerate=True)
         mixture = run_steps(steps, max_iter=max_iter, tol=1e-4 if weights is None else 1e-6).state
@@ -52,7 +50,7 @@ class Recipe:
 
 
 def _log_shares(
-    rows: Rows, mixture: Mixture, coordinates: np.ndarray, n_threads: int
+    rows: Rows, mixture: FactorParameters, coordinates: np.ndarray, n_threads: int
 ) -> dict[int, np.ndarray]:
     """How common each level is in each component, shrunk towards its share of the known cells."""
     result, chances = {}, None
@@ -74,7 +72,7 @@ def _log_shares(
 @dataclass(frozen=True, eq=False)
 class Member:
     recipe: Recipe
-    mixture: Mixture
+    mixture: FactorParameters
     log_shares: dict[int, np.ndarray]
 
     def forecast(self, rows: Rows, wanted: np.ndarray, n_threads: int) -> Forecast:

@@ -8,16 +8,12 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..._base.atomic import PathLike
 from ..._base.checks import Seed, check_choice, draw_seed
-from ..._base.codec import savable
-from ..._base.columns import EMPTY, Columns, require_room_for
-from ..._base.filling import fill_table
-from ..._base.frames import as_table, listed
 from ..._base.loop import progress_bar
 from ..._base.model import Model
 from ..._base.process import serial_blas
-from ..._base.row_order import content_order
+from ..._frames import EMPTY, Columns, as_table, content_order, fill_table, listed, require_room_for
+from ..._saving import PathLike, savable
 from .._draws import check_table_count, distinct_keys
 from ._ensemble import Ensemble
 from ._layout import Layout

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtri
 
-from ..._base.codec import savable
-from .._scaling import ColumnMoments
+from ..._frames import ColumnMoments
+from ..._saving import savable
 
 _KNOTS = 40
 _NODES, _NODE_WEIGHTS = hermegauss(12)

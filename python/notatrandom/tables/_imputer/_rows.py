@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._factor_em import pattern_order
+from ..._factors import pattern_order
 from ._layout import Layout
 
 

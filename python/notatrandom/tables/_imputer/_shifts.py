@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._base.columns import Columns
-from ..._base.frames import listed
+from ..._frames import Columns, listed
 from ._layout import CategoryColumn, Layout
 
 

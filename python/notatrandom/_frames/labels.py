@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._base.warnings import DataWarning, warn
 from .columns import CATEGORY, NUMBER, Columns
-from .warnings import DataWarning, warn
 
 # In fewer rows, a column can equal the labels by chance.
 _ROWS_TO_TELL_A_COPY = 30

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .columns import CATEGORY, DURATION, NUMBER, TIME, Columns
-from .frames import as_table, has_names, is_polars
+from .containers import as_table, has_names, is_polars
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6}  # seconds in a float64 hold no finer unit
 

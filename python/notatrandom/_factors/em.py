@@ -1,7 +1,7 @@
 """EM for a mixture of factor analysers on standardised rows, in pieces that can run apart.
 
-`Chunk.statistics` sees only its own rows, `Statistics` add up, and `Prior.maximise` needs only
-their sum.
+`Chunk.statistics` sees only its own rows, `FactorStatistics` add up, and `FactorPrior.maximise`
+needs only their sum.
 """
 
 import math
@@ -16,21 +16,23 @@ import pandas as pd
 from .._base.checks import require_memory
 from .._base.em import Parameters, em_steps
 from .._base.native import core
-from ._mixture import Mixture, row_keys
+from .parameters import FactorParameters, row_keys
 
 # Below this share of a column's variance, rounding would swamp the density.
 LOWEST_NOISE = 1e-10
 
 
 @dataclass(frozen=True)
-class Statistics:
+class FactorStatistics:
     """What an E-step sums over rows. cpp/factors/mixture.hpp gives the layout of `moments`."""
 
     log_likelihood: float
     moments: np.ndarray
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(self.log_likelihood + other.log_likelihood, self.moments + other.moments)
+    def __add__(self, other: "FactorStatistics") -> "FactorStatistics":
+        return FactorStatistics(
+            self.log_likelihood + other.log_likelihood, self.moments + other.moments
+        )
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,13 @@ class Chunk:
     rows: np.ndarray
     weights: np.ndarray | None = None
 
-    def statistics(self, mixture: Mixture, n_threads: int) -> Statistics:
+    def statistics(self, mixture: FactorParameters, n_threads: int) -> FactorStatistics:
         weights = np.empty(0) if self.weights is None else self.weights
         expect = partial(core().factors.expect, mixture.arrays)
         runs = mixture.runs(len(self.rows))
-        return reduce(add, (Statistics(*expect(self.rows[r], weights[r], n_threads)) for r in runs))
+        return reduce(
+            add, (FactorStatistics(*expect(self.rows[r], weights[r], n_threads)) for r in runs)
+        )
 
 
 def pattern_order(rows: np.ndarray) -> np.ndarray:
@@ -53,7 +57,7 @@ def pattern_order(rows: np.ndarray) -> np.ndarray:
     return np.lexsort(patterns.T[::-1]) if patterns.size else np.arange(len(rows))
 
 
-class Table:
+class StandardisedRows:
     """Rows, standardised and sorted for the E-step."""
 
     def __init__(self, rows: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> None:
@@ -63,7 +67,7 @@ class Table:
         self._rows /= scales
         self._keys = row_keys(rows)[order]
 
-    def statistics(self, mixture: Mixture, n_threads: int) -> Statistics:
+    def statistics(self, mixture: FactorParameters, n_threads: int) -> FactorStatistics:
         return Chunk(self._rows).statistics(mixture, n_threads)
 
     def sample(self, size: int, salt: int) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +85,7 @@ def lowest_lots(lots: np.ndarray, rows: np.ndarray, size: int) -> tuple[np.ndarr
 
 
 @dataclass(frozen=True)
-class Prior:
+class FactorPrior:
     """Each component sees `count` made-up rows, with noise `spreads` in each column, or else 1."""
 
     count: float
@@ -89,12 +93,14 @@ class Prior:
     isotropic: bool = False
     spreads: Sequence[float] | None = None
 
-    def log_density(self, mixture: Mixture) -> float:
+    def log_density(self, mixture: FactorParameters) -> float:
         return core().factors.log_prior(mixture.arrays, self._arrays)
 
-    def maximise(self, total: Statistics, n_factors: int, n_threads: int) -> Mixture:
+    def maximise(self, total: FactorStatistics, n_factors: int, n_threads: int) -> FactorParameters:
         shape = len(self.noise_floors), n_factors
-        return Mixture(*core().factors.maximise(total.moments, *shape, self._arrays, n_threads))
+        return FactorParameters(
+            *core().factors.maximise(total.moments, *shape, self._arrays, n_threads)
+        )
 
     @cached_property
     def _arrays(self) -> tuple[float, np.ndarray, np.ndarray, bool]:
@@ -106,16 +112,18 @@ class Prior:
 class FactorEM:
     """The EM problem. `statistics(mixture, n_threads)` gives the sum over all rows."""
 
-    statistics: Callable[[Mixture, int], Statistics]
-    prior: Prior
+    statistics: Callable[[FactorParameters, int], FactorStatistics]
+    prior: FactorPrior
     n_threads: int
 
-    def steps(self, start: Mixture, *, accelerate: bool) -> Iterator[tuple[float, Mixture]]:
+    def steps(
+        self, start: FactorParameters, *, accelerate: bool
+    ) -> Iterator[tuple[float, FactorParameters]]:
         for objective, parameters in em_steps(self, vars(start), accelerate=accelerate):
-            yield objective, Mixture(**parameters)
+            yield objective, FactorParameters(**parameters)
 
     def step(self, parameters: Parameters) -> tuple[float, Parameters]:
-        mixture = Mixture(**parameters)
+        mixture = FactorParameters(**parameters)
         total = self.statistics(mixture, self.n_threads)
         update = self.prior.maximise(total, mixture.loadings.shape[2], self.n_threads)
         return total.log_likelihood + self.prior.log_density(mixture), vars(update)

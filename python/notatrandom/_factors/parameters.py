@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import require_memory
-from .._base.codec import savable
 from .._base.native import core
+from .._saving import savable
 
 _RUN_WORK = 6 * 10**9
 _FEWEST_RUN_ROWS = 16_384  # enough for every thread
@@ -16,7 +16,7 @@ _FEWEST_RUN_ROWS = 16_384  # enough for every thread
 
 @savable("FactorParameters")
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class FactorParameters:
     """K components over D columns with Q factors. Rows are float matrices with NaN for gaps."""
 
     log_weights: np.ndarray  # (K,)
@@ -32,9 +32,9 @@ class Mixture:
         require_memory(size, f"A model of {n_factors:,} factors", "Fit a smaller one.")
         return self.log_weights, self.means, self.loadings, self.log_noise
 
-    def rescaled(self, offsets: np.ndarray, scales: np.ndarray) -> "Mixture":
+    def rescaled(self, offsets: np.ndarray, scales: np.ndarray) -> "FactorParameters":
         """The distribution of `offsets + scales * x`."""
-        return Mixture(
+        return FactorParameters(
             self.log_weights,
             offsets + scales * self.means,
             scales[:, None] * self.loadings,

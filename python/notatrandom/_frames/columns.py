@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from .checks import require_memory
-from .codec import savable
-from .frames import as_table, has_names, listed
-from .warnings import DataWarning, warn
+from .._base.checks import require_memory
+from .._base.warnings import DataWarning, warn
+from .._saving import savable
+from .containers import as_table, has_names, listed
 
 NUMBER = "number"
 TIME = "time"  # dates, coded as seconds since 1970 in UTC

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._base.checks import require_memory
 from .._base.process import serial_blas
-from ._mixture import Mixture
+from .parameters import FactorParameters
 
 _SAMPLE_ROWS = 2000
 _ROWS_PER_CLUSTER = 40
@@ -22,7 +22,7 @@ def sample_size(n_rows: int, n_components: int) -> int:
 
 def start_from(
     rows: np.ndarray, n_components: int, n_factors: int, rng: np.random.Generator
-) -> Mixture:
+) -> FactorParameters:
     """A mixture near standardised `rows`, which may be just a random sample of the table."""
     if len(rows) > (size := sample_size(len(rows), n_components)):
         rows = rows[rng.choice(len(rows), size, replace=False)]
@@ -36,7 +36,7 @@ def start_from(
     variances = np.square(residuals).sum(axis=0)
     noise = np.maximum(variances - np.square(loadings).sum(axis=1), 0.2 * variances + 1e-3)
     sizes = members.sum(axis=0) + 1
-    return Mixture(
+    return FactorParameters(
         np.log(sizes / sizes.sum()),
         means,
         np.tile(loadings, (n_components, 1, 1)),

@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .checks import import_extra
-from .codec import lasting_state
-from .native import thread_count
+from .._base.checks import import_extra
+from .._base.native import thread_count
+from .._saving import lasting_state
 
 Result = TypeVar("Result")
 Handle = Any  # a result that may be on a worker

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from .._base.checks import require_memory
 from .atomic import PathLike, replacing
-from .checks import require_memory
 from .codec import ARRAY_KINDS, decode, encode
 
 FORMAT_VERSION = 1

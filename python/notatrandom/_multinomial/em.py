@@ -9,16 +9,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .cells import Cells
-from .checks import require_memory
-from .em import Parameters
-from .native import core
+from .._base.cells import Cells
+from .._base.checks import require_memory
+from .._base.em import Parameters
+from .._base.native import core
+from .margins import Margins
 from .selection import Selection
-from .tally import Tally
 
 
 @dataclass(frozen=True)
-class Mixture:
+class MixtureParameters:
     """What the core needs of a model. `response` is mu for each slot, or None to ignore it."""
 
     level_offsets: np.ndarray
@@ -35,7 +35,7 @@ class Mixture:
 
 
 @dataclass(frozen=True)
-class Prior:
+class DirichletPrior:
     """Dirichlet priors, as imagined counts: zeros give maximum likelihood.
 
     Component k starts with `counts[slot] * lean[level, k]` in a slot, and `weight_count` users.
@@ -46,13 +46,13 @@ class Prior:
     weight_count: float
 
     @classmethod
-    def even(cls, level_offsets: np.ndarray, n_components: int, count: float) -> "Prior":
+    def even(cls, level_offsets: np.ndarray, n_components: int, count: float) -> "DirichletPrior":
         lean = np.ones((np.diff(level_offsets).max(), n_components))
         return cls(np.full(level_offsets[-1], float(count)), lean, count)
 
 
 @dataclass(frozen=True)
-class Statistics:
+class MixtureStatistics:
     """The sums of one E-step. They add up across disjoint sets of users."""
 
     counts: np.ndarray  # responsibilities summed over each slot's cells
@@ -60,8 +60,8 @@ class Statistics:
     log_likelihood: float
     log_prior: float  # of the profiles: the same for every set of users
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(
+    def __add__(self, other: "MixtureStatistics") -> "MixtureStatistics":
+        return MixtureStatistics(
             self.counts + other.counts,
             self.sizes + other.sizes,
             self.log_likelihood + other.log_likelihood,
@@ -72,26 +72,28 @@ class Statistics:
 class Source(Protocol):
     """Wherever the cells are."""
 
-    def statistics(self, mixture: Mixture, prior: Prior) -> Statistics: ...
+    def statistics(
+        self, mixture: MixtureParameters, prior: DirichletPrior
+    ) -> MixtureStatistics: ...
 
 
 class LocalCells:
-    """Cells in this process. `tally` may be that of a larger set which they are part of."""
+    """Cells in this process. `margins` may be that of a larger set which they are part of."""
 
-    def __init__(self, cells: Cells, tally: Tally, n_components: int, n_threads: int) -> None:
-        n_rows = len(tally.chosen) + tally.n_items
+    def __init__(self, cells: Cells, margins: Margins, n_components: int, n_threads: int) -> None:
+        n_rows = len(margins.chosen) + margins.n_items
         require_memory(
             8 * n_components * (8 * n_rows + cells.n_users) + 6 * len(cells.codes),
-            f"A mixture of {n_components:,} components on {tally.n_items:,} items",
+            f"A mixture of {n_components:,} components on {margins.n_items:,} items",
             "Lower n_components.",
         )
         self._n_threads = n_threads
         self._expectation = core().mixture.Expectation(
-            cells.native(), tally.level_offsets, n_components, tally.withheld.any(), n_threads
+            cells.native(), margins.level_offsets, n_components, margins.withheld.any(), n_threads
         )
 
-    def statistics(self, mixture: Mixture, prior: Prior) -> Statistics:
-        return Statistics(
+    def statistics(self, mixture: MixtureParameters, prior: DirichletPrior) -> MixtureStatistics:
+        return MixtureStatistics(
             *self._expectation.run(mixture.native(), prior.counts, prior.lean, self._n_threads)
         )
 
@@ -101,39 +103,39 @@ class MixtureEM:
     """One pass is an E-step on `source` and an M-step here."""
 
     source: Source
-    tally: Tally
+    margins: Margins
     selection: Selection
-    prior: Prior
+    prior: DirichletPrior
     n_threads: int
 
     def start(self, rng: np.random.Generator) -> Parameters:
         """Each item's histogram, leaning as in the prior and disturbed for each component."""
-        offsets, n_components = self.tally.level_offsets, self.prior.lean.shape[1]
+        offsets, n_components = self.margins.level_offsets, self.prior.lean.shape[1]
         profiles = self.prior.lean[
             np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
         ]
-        profiles *= (self.tally.chosen + self.tally.random + self.prior.counts)[:, None]
+        profiles *= (self.margins.chosen + self.margins.random + self.prior.counts)[:, None]
         profiles *= rng.uniform(0.7, 1.3, profiles.shape)
         core().mixture.repair_profiles(profiles, offsets, profiles, self.n_threads)
         weights = np.full(n_components, 1 / n_components)
-        return {"weights": weights, "profiles": profiles, **self.selection.start(self.tally)}
+        return {"weights": weights, "profiles": profiles, **self.selection.start(self.margins)}
 
-    def mixture(self, parameters: Parameters) -> Mixture:
-        return Mixture(
-            self.tally.level_offsets,
+    def mixture(self, parameters: Parameters) -> MixtureParameters:
+        return MixtureParameters(
+            self.margins.level_offsets,
             parameters["weights"],
             parameters["profiles"],
-            self.selection.response(parameters, self.tally.n_items),
+            self.selection.response(parameters, self.margins.n_items),
         )
 
     def step(self, parameters: Parameters) -> tuple[float, Parameters]:
-        mixture, tally = self.mixture(parameters), self.tally
+        mixture, margins = self.mixture(parameters), self.margins
         sums = self.source.statistics(mixture, self.prior)
         objective = (
             sums.log_likelihood
             + sums.log_prior
             + self.prior.weight_count * np.log(np.maximum(mixture.weights, 1e-300)).sum()
-            + self.selection.log_density(parameters, tally)
+            + self.selection.log_density(parameters, margins)
         )
         profiles, withheld, unrated = core().mixture.update_profiles(
             mixture.native(),
@@ -148,13 +150,13 @@ class MixtureEM:
             "weights": weights / weights.sum(),
             "profiles": profiles,
             **self.selection.update(
-                parameters, tally.chosen + withheld, tally.random + unrated, tally
+                parameters, margins.chosen + withheld, margins.random + unrated, margins
             ),
         }
 
     def repair(self, proposal: Parameters, safe: Parameters) -> Parameters:
         core().mixture.repair_profiles(
-            proposal["profiles"], self.tally.level_offsets, safe["profiles"], self.n_threads
+            proposal["profiles"], self.margins.level_offsets, safe["profiles"], self.n_threads
         )
         weights = np.maximum(proposal["weights"], safe["weights"] / 10)
         return (

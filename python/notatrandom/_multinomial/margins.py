@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from .cells import RANDOM, Cells
-from .checks import require_memory
-from .native import core
+from .._base.cells import RANDOM, Cells
+from .._base.checks import require_memory
+from .._base.native import core
 
 _MAX_SLOTS = 2**31 - 2  # the core numbers them in 32 bits
 _LEAN = 0.5  # the spread of the groups' prior means, in standard deviations of a rating
@@ -29,7 +29,7 @@ def level_leans(shares: np.ndarray, n_groups: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Tally:
+class Margins:
     """A slot is one level of one item. Item d has the slots level_offsets[d]:level_offsets[d + 1].
 
     The methods that speak of a level across items need the items to share one scale.
@@ -43,7 +43,7 @@ class Tally:
     squared_activity: float  # the sum over users of (the cells that they chose) ** 2
 
     @classmethod
-    def of(cls, cells: Cells, level_offsets: np.ndarray | None = None) -> "Tally":
+    def of(cls, cells: Cells, level_offsets: np.ndarray | None = None) -> "Margins":
         if level_offsets is None:
             _check_catalogue(cells.n_items, cells.n_levels)
             level_offsets = even_levels(cells.n_items, cells.n_levels)
@@ -52,8 +52,8 @@ class Tally:
         activity = np.diff(cells.offsets - np.searchsorted(asked, cells.offsets)).astype(float)
         return cls(cells.n_users, level_offsets, chosen, random, withheld, np.sum(activity**2))
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "Margins") -> "Margins":
+        return Margins(
             self.n_users + other.n_users,
             self.level_offsets,
             self.chosen + other.chosen,

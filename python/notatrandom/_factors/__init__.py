@@ -1,0 +1,31 @@
+"""The mathematics of mixtures of factor analysers, for tables and classifiers."""
+
+from .em import (
+    LOWEST_NOISE,
+    Chunk,
+    FactorEM,
+    FactorPrior,
+    FactorStatistics,
+    StandardisedRows,
+    lowest_lots,
+    pattern_order,
+    require_room,
+)
+from .parameters import FactorParameters, row_keys
+from .start import sample_size, start_from
+
+__all__ = [
+    "LOWEST_NOISE",
+    "Chunk",
+    "FactorEM",
+    "FactorParameters",
+    "FactorPrior",
+    "FactorStatistics",
+    "StandardisedRows",
+    "lowest_lots",
+    "pattern_order",
+    "require_room",
+    "row_keys",
+    "sample_size",
+    "start_from",
+]
