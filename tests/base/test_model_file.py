@@ -15,7 +15,7 @@ import sklearn
 from numpy.lib import format as npy
 
 import notatrandom as nar
-from notatrandom._base import checks
+from notatrandom._saving import model_file
 from notatrandom._saving.model_file import save_model
 from tests.ratings.cases import CASES, fitted
 
@@ -210,7 +210,7 @@ def test_a_write_that_the_system_cuts_short_leaves_the_old_file_whole(path):
 
 def test_a_model_larger_than_memory_is_refused_before_it_is_read(tmp_path, monkeypatch):
     save_model([np.zeros(2**24)], tmp_path / "x")
-    monkeypatch.setattr(checks, "memory_limit", lambda: 1e8)
+    monkeypatch.setattr(model_file, "memory_limit", lambda: 1e8)
     monkeypatch.delattr(npy, "read_array")
     with pytest.raises(MemoryError, match=r"0\.1 GB.*larger machine"):
         nar.load(tmp_path / "x")

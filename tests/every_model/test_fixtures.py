@@ -8,11 +8,13 @@ import pytest
 from sklearn.base import clone
 
 import notatrandom as nar
-from notatrandom._saving import codec
+from notatrandom._saving import codec, registry
 from tests.every_model.fixtures import CURRENT, FOLDER, fitted_attributes
 from tests.every_model.specimens import SPECIMENS, assert_same, each, fitted, quietly
 
 pytestmark = quietly
+
+OLD_FILES = sorted(set(FOLDER.glob("*/*.nar")) - set(CURRENT.glob("*.nar")))
 
 
 @pytest.mark.parametrize(
@@ -27,6 +29,16 @@ def test_a_saved_model_answers_as_it_did(path, core):
     assert set(record["attributes"]) <= set(fitted_attributes(model))
     assert repr(clone(model)) == repr(model)
     specimen.exercise(model, rows)
+
+
+@pytest.mark.parametrize("path", OLD_FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_an_upgraded_model_has_the_attributes_of_a_fresh_one(path, fresh_layouts):
+    assert set(layouts(codec.encode(nar.load(path), []))) <= fresh_layouts
+
+
+@pytest.fixture(scope="module")
+def fresh_layouts():
+    return {found for one in SPECIMENS for found in layouts(codec.encode(fitted(one), []))}
 
 
 def layouts(node):
@@ -49,7 +61,7 @@ def released_layouts():
 
 
 def test_every_class_that_can_be_saved_is_in_a_fixture(released_layouts):
-    assert set(codec._CLASSES) == {name for name, _ in released_layouts}
+    assert set(registry.SAVED_NAMES.values()) == {name for name, _ in released_layouts}
 
 
 @each()

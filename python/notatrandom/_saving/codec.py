@@ -5,42 +5,17 @@ import math
 from collections.abc import Callable, MappingView
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
-_T = TypeVar("_T", bound=type)
-_CLASSES: dict[str, type] = {}
-_NAMES: dict[type, str] = {}
+from .registry import SAVED_NAMES, lasting_state, restore
+from .upgrades import FORMAT_VERSION
+
 _GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 ARRAY_KINDS = "biufSUMm"
-
-
-def savable(name: str) -> Callable[[_T], _T]:
-    """Let a class's instances be saved under `name`.
-
-    The name and the instances' attribute names become part of the file format.
-    """
-
-    def register(cls: _T) -> _T:
-        if _CLASSES.setdefault(name, cls) is not cls:
-            raise ValueError(f"Two classes are saved under the name {name!r}.")
-        _NAMES[cls] = name
-        return cls
-
-    return register
-
-
-def lasting_state(instance: object) -> dict[str, Any]:
-    """An object's attributes, less the values of its cached properties."""
-    return {
-        name: value
-        for name, value in vars(instance).items()
-        if not isinstance(getattr(type(instance), name, None), cached_property)
-    }
 
 
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -66,8 +41,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"float": [repr(value)]}
         case None | bool() | int() | float() | str():
             return value
-        case _ if type(value) in _NAMES:
-            return {"instance": each(_NAMES[type(value)], lasting_state(value))}
+        case _ if type(value) in SAVED_NAMES:
+            return {"instance": each(SAVED_NAMES[type(value)], lasting_state(value))}
         case list():
             return each(*value)
         case tuple():
@@ -162,21 +137,20 @@ def _pandas_parts(value: Any) -> tuple[str, list[Any]]:
     )
 
 
-def decode(node: Any, arrays: list[np.ndarray]) -> Any:
+def decode(node: Any, arrays: list[np.ndarray], version: int = FORMAT_VERSION) -> Any:
+    """The value of a tree that format `version` wrote. Objects are upgraded from the inside out."""
     if isinstance(node, list):
-        return [decode(item, arrays) for item in node]
+        return [decode(item, arrays, version) for item in node]
     if not isinstance(node, dict):
         return node
     ((tag, content),) = node.items()
-    return arrays[content] if tag == "array" else _BUILDERS[tag](*decode(content, arrays))
-
-
-def _instance(name: str, state: dict[str, Any]) -> Any:
-    if name not in _CLASSES:
-        raise ValueError(f"it holds a {name}, which this version of notatrandom does not know")
-    instance: Any = object.__new__(_CLASSES[name])
-    vars(instance).update(state)
-    return instance
+    if tag == "array":
+        return arrays[content]
+    parts = decode(content, arrays, version)
+    if tag == "instance":
+        name, attributes = parts
+        return restore(name, attributes, version)
+    return _BUILDERS[tag](*parts)
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
@@ -209,7 +183,6 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "objects": lambda shape, items: np.fromiter(items, object, len(items)).reshape(shape),
     "scalar": _scalar,
     "float": float,
-    "instance": _instance,
     "tuple": lambda *items: items,
     "set": lambda *items: set(items),
     "frozenset": lambda *items: frozenset(items),

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from .._base.checks import require_memory
+from .._machine import memory_limit
 from .atomic import PathLike, replacing
 from .codec import ARRAY_KINDS, decode, encode
+from .upgrades import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 _MANIFEST = "model.json"
 
 
@@ -58,6 +58,16 @@ def load(path: PathLike) -> Any:
     ------
     ModelFileError
         If the file is not a model, is damaged, or has a newer format.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import notatrandom as nar
+    >>> model = nar.FactorMixture(n_factors=0).fit([[1.0, 2.0], [3.0, None], [5.0, 4.0]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(pathlib.Path(folder, "model.nar"))
+    ...     nar.load(pathlib.Path(folder, "model.nar"))
+    FactorMixture(n_factors=0)
     """
     source = Path(path).expanduser()
     size = source.stat().st_size
@@ -79,7 +89,11 @@ def _read_model(archive: zipfile.ZipFile, file_size: int) -> Any:
     # A file that someone zipped again may be compressed, but never a hundredfold.
     if claimed > max(100 * file_size, 2**24):
         raise ValueError(f"its {file_size:,} bytes claim to hold {claimed:,}")
-    require_memory(claimed, "the model", "Load it on a larger machine.")
+    if claimed > (limit := memory_limit()):
+        raise MemoryError(
+            f"the model would need about {claimed / 1e9:,.1f} GB, and this process may use "
+            f"{limit / 1e9:,.1f} GB. Load it on a larger machine."
+        )
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] != "notatrandom":
         raise ValueError(f"its format is {manifest['format']!r}")
@@ -91,7 +105,7 @@ def _read_model(archive: zipfile.ZipFile, file_size: int) -> Any:
     arrays = [_read_array(archive, f"{number}.npy") for number in range(manifest["arrays"])]
     if manifest["version"] < 1 or _digest(manifest["model"], arrays) != manifest["sha256"]:
         raise ValueError("its contents do not match their checksum")
-    return decode(manifest["model"], arrays)
+    return decode(manifest["model"], arrays, manifest["version"])
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

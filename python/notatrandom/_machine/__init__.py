@@ -1,0 +1,5 @@
+"""How much of the machine this process may use."""
+
+from .limits import cpu_limit, memory_limit
+
+__all__ = ["cpu_limit", "memory_limit"]
