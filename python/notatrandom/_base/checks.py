@@ -1,28 +1,32 @@
 """Checks of settings, memory and optional packages, with errors that name the cure."""
 
 import math
-import os
-import sys
 from collections.abc import Collection
 from importlib import import_module
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._machine import memory_limit
+from .errors import InputError, Sentence, Setting, TooLargeError
+
 Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+def bad_setting(name: str, wanted: str, value: Any) -> InputError:
+    return InputError((Setting(name), f" must be {wanted}, not {value!r}."))
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+        raise bad_setting(name, f"one of {', '.join(map(repr, choices))}", value)
     return value
 
 
 def check_integer(name: str, value: Any, *, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise ValueError(f"{name} must be an integer of at least {minimum}, not {value!r}.")
+        raise bad_setting(name, f"an integer of at least {minimum}", value)
     return int(value)
 
 
@@ -35,7 +39,7 @@ def check_number(
         bounds = f"above {low:g}" if strict else f"of at least {low:g}"
         if high < math.inf:
             bounds += f" and below {high:g}" if strict else f" and at most {high:g}"
-        raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}.")
+        raise bad_setting(name, f"a finite number {bounds}", value)
     return number
 
 
@@ -48,29 +52,14 @@ def draw_seed(random_state: Seed) -> int:
     return int(np.random.default_rng(random_state).integers(2**63 - 1))
 
 
-def require_memory(n_bytes: float, task: str, cure: str) -> None:
-    """Refuse a `task` that cannot fit. `cure` is a sentence that says what to do instead."""
+def require_memory(n_bytes: float, task: str, *cures: Sentence) -> None:
+    """Refuse a `task` that cannot fit. Each cure is a sentence that says what to do instead."""
     if n_bytes > 2**26 and n_bytes > (limit := memory_limit()):
-        raise MemoryError(
+        raise TooLargeError(
             f"{task} would need about {n_bytes / 1e9:,.1f} GB, and this process may use "
-            f"{limit / 1e9:,.1f} GB. {cure}"
+            f"{limit / 1e9:,.1f} GB.",
+            *cures,
         )
-
-
-def memory_limit() -> float:
-    """The least of physical memory, the container's limit and the address-space limit."""
-    limits = [math.inf]
-    if sys.platform != "win32":
-        import resource
-
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
-            limits.append(address_space)
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        path = Path("/sys/fs/cgroup", name)
-        if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdecimal():
-            limits.append(int(text))
-    return min(limits)
 
 
 def import_extra(module: str, extra: str) -> Any:

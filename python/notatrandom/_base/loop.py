@@ -12,6 +12,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from .checks import check_integer, check_number
+from .errors import advice
 from .warnings import ConvergenceWarning, warn
 
 State = TypeVar("State")
@@ -39,9 +40,9 @@ class Run(Generic[State]):
         model.converged_ = self.converged
         if self.cut_short:
             warn(
-                f"{type(model).__name__} was still improving after {len(self.trace)} iterations. "
-                f"Raise max_iter{' or tol' if hasattr(model, 'tol') else ''}.",
+                f"{type(model).__name__} was still improving after {len(self.trace)} iterations.",
                 ConvergenceWarning,
+                advice("Raise", "max_iter", *(["tol"] if hasattr(model, "tol") else [])),
             )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import joblib
 
+from .checks import bad_setting
 from .warnings import NotAtRandomWarning, warn
 
 
@@ -57,7 +58,7 @@ def build_info() -> dict[str, Any]:
 def thread_count(n_jobs: int | None) -> int:
     """Threads for an `n_jobs` setting: None is all that are allowed, -1 too, -2 one fewer."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+        raise bad_setting("n_jobs", "None or a non-zero integer", n_jobs)
     if n_jobs is not None and n_jobs > 0:
         wanted = min(int(n_jobs), _most_threads)
     else:

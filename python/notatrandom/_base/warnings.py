@@ -9,8 +9,10 @@ from types import FrameType
 
 from sklearn import exceptions
 
+from .errors import Explained, Sentence
 
-class NotAtRandomWarning(UserWarning):
+
+class NotAtRandomWarning(Explained, UserWarning):
     """The base of every warning from this package."""
 
 
@@ -44,13 +46,14 @@ def holding_warnings() -> Iterator[list[NotAtRandomWarning]]:
         _held.reset(token)
 
 
-def warn(message: str, category: type[NotAtRandomWarning]) -> None:
+def warn(cause: Sentence, category: type[NotAtRandomWarning], *cures: Sentence) -> None:
     """Warn at the first caller outside this package."""
+    warning = category(cause, *cures)
     if (held := _held.get()) is not None:
-        held.append(category(message))
+        held.append(warning)
         return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "notatrandom":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(warning, stacklevel=level)
