@@ -1,0 +1,5 @@
+"""Who rates what: a low-rank linear score for each pair, calibrated to a chance."""
+
+from ._factors import ResponseFactors, fit_responses, fit_responses_in_parts
+
+__all__ = ["ResponseFactors", "fit_responses", "fit_responses_in_parts"]

@@ -1,0 +1,166 @@
+"""The fitted model of who rates what. It holds nothing about any user."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from ..._base.cells import Cells
+from ..._base.native import core
+from ..._base.process import serial_blas
+from ..._saving import savable
+from ._calibration import ResponseCalibration
+from ._spectrum import EachPart, ItemSums, ResponseSpectrum
+
+_GROWTH = 1.1  # in the ratings, after which an update calibrates again
+
+
+class ResponseUsers(NamedTuple):
+    vectors: np.ndarray
+    offsets: np.ndarray
+
+
+@savable("ResponseFactors")
+@dataclass(frozen=True, eq=False)
+class ResponseFactors:
+    """The chance that a pair is rated, given all the other cells.
+
+    In each method `rows` index `cells`, and an item of -1 is an unknown one. Cells that are not
+    `complete` list only some of what their users chose: those users are taken to be at least as
+    active as the mean user, and with no cells to be the mean user. Cells are `fitted` if the model
+    was fitted to them.
+    """
+
+    spectrum: ResponseSpectrum
+    calibration: ResponseCalibration
+    seed: int
+
+    def log_odds(
+        self,
+        cells: Cells,
+        rows: np.ndarray,
+        items: np.ndarray,
+        *,
+        complete: bool,
+        fitted: bool,
+        n_threads: int,
+    ) -> np.ndarray:
+        spectrum, calibration = self.spectrum, self.calibration
+        order = np.argsort(rows)
+        items = items[order] % (spectrum.n_items + 1)
+        pairs = spectrum.evidence(cells, rows[order], items, fitted, n_threads)
+        affinities = pairs.affinities
+        if not complete:
+            affinities = np.where(pairs.user_counts, affinities, self._mean_affinities[items])
+        result = np.empty(len(rows))
+        result[order] = (
+            calibration.affinity(affinities)
+            + self._user_offsets(pairs.user_counts, complete)
+            + calibration.of_popularity(pairs.item_counts, spectrum.n_users)
+        )
+        return result
+
+    def of_pairs(
+        self,
+        cells: Cells,
+        rows: np.ndarray,
+        items: np.ndarray,
+        *,
+        complete: bool,
+        fitted: bool,
+        n_threads: int,
+    ) -> np.ndarray:
+        return expit(
+            self.log_odds(cells, rows, items, complete=complete, fitted=fitted, n_threads=n_threads)
+        )
+
+    def of_users(
+        self, cells: Cells, rows: np.ndarray, *, complete: bool, n_threads: int
+    ) -> ResponseUsers:
+        sums, counts = core().response.user_sums(
+            cells=cells.native(), rows=rows, basis=self.spectrum.basis, n_threads=n_threads
+        )
+        vectors = self.spectrum.user_vectors(sums, counts)
+        if not complete:
+            vectors[counts == 0] = self._mean_vector
+        return ResponseUsers(vectors, self._user_offsets(counts, complete).astype(np.float32))
+
+    def chances(self, users: ResponseUsers, n_threads: int) -> np.ndarray:
+        """A table of users x items. It holds for the pairs that are not rated."""
+        return core().response.chances(
+            users=users.vectors,
+            user_offsets=users.offsets,
+            panels=self._panels,
+            n_items=self.spectrum.n_items,
+            knots=self.calibration.affinity.knots,
+            values=self.calibration.affinity.values,
+            n_threads=n_threads,
+        )
+
+    @property
+    def item_vectors(self) -> np.ndarray:
+        return self.spectrum.item_vectors
+
+    @cached_property
+    def item_offsets(self) -> np.ndarray:
+        counts, n_users = self.spectrum.item_counts, self.spectrum.n_users
+        return self.calibration.of_popularity(counts, n_users).astype(np.float32)
+
+    def updated(self, cells: Cells, old_items: np.ndarray, n_threads: int) -> "ResponseFactors":
+        """The model for `cells`, which hold the old ones. Old item i is at `old_items[i]`."""
+        each = in_one_part(cells, n_threads)
+        sums, old = ItemSums.over(each), self.spectrum
+        start, calibration = None, None
+        if sums.counts.sum() <= _GROWTH * self.calibration.n_rated:
+            calibration = self.calibration
+            if sums.rank == old.basis.shape[1]:
+                start = np.zeros((cells.n_items, sums.rank), np.float32)
+                start[old_items] = old.basis[:-1]
+        with serial_blas():
+            spectrum = ResponseSpectrum.fit(each, sums, self.seed, start)
+            calibration = calibration or ResponseCalibration.fit(each, spectrum, self.seed)
+        return ResponseFactors(spectrum, calibration, self.seed)
+
+    def _user_offsets(self, counts: np.ndarray, complete: bool) -> np.ndarray:
+        if complete:
+            return self.calibration.of_activity(counts)
+        mean_count = self.spectrum.mean_user[1]
+        return self.calibration.of_activity(np.maximum(counts, mean_count))
+
+    @cached_property
+    def _mean_vector(self) -> np.ndarray:
+        total, count = self.spectrum.mean_user
+        return self.spectrum.user_vectors(total[None], np.array([count]))[0]
+
+    @cached_property
+    def _mean_affinities(self) -> np.ndarray:
+        return np.einsum("ik,k->i", self.item_vectors, self._mean_vector)
+
+    @cached_property
+    def _panels(self) -> np.ndarray:
+        """The items in strips, each with its vectors by component and then its offsets."""
+        strip = core().response.strip_width
+        table = np.column_stack([self.item_vectors, self.item_offsets])
+        table = np.pad(table, [(0, -len(table) % strip), (0, 0)])
+        return (
+            table.reshape(-1, strip, table.shape[1]).swapaxes(1, 2).reshape(len(table) // strip, -1)
+        )
+
+
+def in_one_part(cells: Cells, n_threads: int) -> EachPart:
+    return lambda function: [function(cells, n_threads)]
+
+
+def fit_responses(cells: Cells, seed: int, n_threads: int) -> ResponseFactors:
+    """Chosen and withheld cells count as rated, and random ones do not."""
+    return fit_responses_in_parts(in_one_part(cells, n_threads), seed)
+
+
+def fit_responses_in_parts(each: EachPart, seed: int) -> ResponseFactors:
+    """Nine calls of `each`, whose results are sums by item or a small sample of pairs."""
+    sums = ItemSums.over(each)
+    with serial_blas():
+        spectrum = ResponseSpectrum.fit(each, sums, seed)
+        return ResponseFactors(spectrum, ResponseCalibration.fit(each, spectrum, seed), seed)

@@ -1,0 +1,181 @@
+"""The leading eigenvectors of the items' Gram matrix, and the linear score that they give.
+
+With x a user's 0/1 row and n its sum, G = sum of x x' / n = V diag(s) V'. Probabilistic PCA
+(Tipping and Bishop 1999) keeps the first components, and takes the last of their eigenvalues for
+the noise. It then predicts a cell from the others in its row as
+
+    sum over j != i of x[j] H[j, i] / (1 - H[i, i]),    H = V diag(1 - s_last / s) V',
+
+which is EASE's formula (Steck 2019) with a matrix of low rank.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._base.cells import Cells
+from ..._base.native import core
+from ..._saving import savable
+
+# Runs a function of (cells, n_threads) on every part of the users, and lists the results.
+EachPart = Callable[[Callable[[Cells, int], Any]], list[Any]]
+
+MAX_RANK = 64
+_COLD_PASSES, _WARM_PASSES = 6, 1
+_LEAST_NOISE = 1.0  # one user alone makes an eigenvalue of 1
+# Rare items' scores are small and popular ones' large. Over these powers of the user's count and
+# the item's share of users, one curve turns them all into log odds.
+_USER_POWER, _ITEM_POWER = 0.5, 0.6
+
+
+class ItemSums(NamedTuple):
+    n_users: int
+    counts: np.ndarray
+    diagonal: np.ndarray  # of G
+
+    @classmethod
+    def of(cls, cells: Cells, n_threads: int) -> "ItemSums":
+        return cls(cells.n_users, *core().response.item_sums(cells.native()))
+
+    @classmethod
+    def over(cls, each: EachPart) -> "ItemSums":
+        n_users, counts, diagonal = zip(*each(cls.of), strict=True)
+        return cls(sum(n_users), np.sum(counts, axis=0), np.sum(diagonal, axis=0))
+
+    @property
+    def rank(self) -> int:
+        """A third of the dimensions are left to show the noise."""
+        return min(MAX_RANK, math.ceil(2 / 3 * min(self.n_users, len(self.counts))) + 1)
+
+
+class PairEvidence(NamedTuple):
+    """What all the other cells say about each pair, and whether it was rated."""
+
+    affinities: np.ndarray
+    user_counts: np.ndarray
+    item_counts: np.ndarray
+    rated: np.ndarray
+
+
+@savable("ResponseSpectrum")
+@dataclass(frozen=True, eq=False)
+class ResponseSpectrum:
+    """Each array by item ends with the mean item, which stands for an unknown one."""
+
+    basis: np.ndarray  # V, padded with zeros to whole strips
+    strengths: np.ndarray  # s, padded with the noise
+    item_tails: np.ndarray  # the item's typical eigenvalue outside the basis
+    item_counts: np.ndarray
+    n_users: int
+
+    @classmethod
+    def fit(
+        cls, each: EachPart, sums: ItemSums, seed: int, start: np.ndarray | None = None
+    ) -> "ResponseSpectrum":
+        """Subspace iteration (Halko, Martinsson and Tropp 2011), from `start` or from noise."""
+        n_passes = _COLD_PASSES if start is None else _WARM_PASSES
+        if start is None:
+            noise = np.random.default_rng(seed).standard_normal((len(sums.counts), sums.rank), "f")
+            start = noise * np.sqrt(sums.diagonal)[:, None]
+        product = _gram_product(each, start)
+        for passes_left in reversed(range(n_passes)):
+            basis = _orthonormal(product)
+            product = _gram_product(each, basis)
+            values, rotation = np.linalg.eigh(basis.T @ product)
+            if passes_left > 1 and len(values):
+                # The unwanted eigenvalues lie from 0 to about the last. Centred, they fade faster.
+                product -= values[0] / 2 * basis
+        product = product @ rotation[:, ::-1]
+        strengths = np.linalg.norm(product, axis=0)
+        basis = product / strengths
+        # With fewer components than were sought, nothing is left for noise.
+        noise_level = max(_LEAST_NOISE, strengths[-1] if len(strengths) == sums.rank else 0)
+        squares = basis**2
+        tails = (sums.diagonal - squares @ strengths) / np.maximum(1 - squares.sum(axis=1), 1e-3)
+        basis = _in_strips(basis)
+        strengths = np.pad(strengths, (0, basis.shape[1] - len(strengths))).clip(noise_level)
+        by_item = (basis, tails.astype(np.float32), sums.counts)
+        basis, tails, counts = (np.concatenate([x, x.mean(axis=0)[None]]) for x in by_item)
+        return cls(basis, strengths.astype(np.float32), tails, counts, sums.n_users)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.basis) - 1
+
+    @cached_property
+    def shrinkage(self) -> np.ndarray:
+        return 1 - self.strengths[-1] / self.strengths
+
+    @cached_property
+    def mean_user(self) -> tuple[np.ndarray, float]:
+        """Their sum of the basis, and their count."""
+        shares = self.item_counts[:-1] / self.n_users
+        return np.einsum("i,ik->k", shares, self.basis[:-1]), float(shares.sum())
+
+    @cached_property
+    def item_vectors(self) -> np.ndarray:
+        """Times a user's vector, the affinity of a pair that is not rated."""
+        scales = self._item_scales(slice(None), self.item_counts).astype(np.float32)
+        return self.basis * np.sqrt(self.shrinkage) * scales[:, None]
+
+    def user_vectors(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return (sums * np.sqrt(self.shrinkage) * _user_scales(counts)[:, None]).astype(np.float32)
+
+    def evidence(
+        self, cells: Cells, rows: np.ndarray, items: np.ndarray, fitted: bool, n_threads: int
+    ) -> PairEvidence:
+        """Fastest when each user's pairs are together."""
+        scores, rated, user_counts = core().response.pair_scores(
+            cells=cells.native(),
+            rows=rows,
+            items=items,
+            basis=self.basis,
+            strengths=self.strengths,
+            item_tails=self.item_tails,
+            fitted=fitted,
+            n_threads=n_threads,
+        )
+        user_counts = user_counts - rated
+        item_counts = (self.item_counts[items] - (rated & fitted)).clip(0)
+        scores = scores * _user_scales(user_counts) * self._item_scales(items, item_counts)
+        scores[(user_counts == 0) | (item_counts == 0)] = 0  # exactly, for want of any other cell
+        return PairEvidence(scores, user_counts, item_counts, rated)
+
+    @cached_property
+    def _unexplained(self) -> np.ndarray:
+        """1 - H[i, i]."""
+        return (1 - np.einsum("ik,ik,k->i", self.basis, self.basis, self.shrinkage)).clip(1e-4)
+
+    def _item_scales(self, items: np.ndarray | slice, counts: np.ndarray) -> np.ndarray:
+        return ((counts + 1) / self.n_users) ** -_ITEM_POWER / self._unexplained[items]
+
+
+def _user_scales(counts: np.ndarray) -> np.ndarray:
+    return np.maximum(counts, 1) ** -_USER_POWER
+
+
+def _in_strips(vectors: np.ndarray) -> np.ndarray:
+    strip = core().response.strip_width
+    padded = np.zeros((len(vectors), strip * math.ceil(max(vectors.shape[1], 1) / strip)), "f")
+    padded[:, : vectors.shape[1]] = vectors
+    return padded
+
+
+def _gram_product(each: EachPart, vectors: np.ndarray) -> np.ndarray:
+    total, *others = each(partial(_gram_product_of_part, _in_strips(vectors)))
+    return sum(others, total)[:, : vectors.shape[1]]
+
+
+def _gram_product_of_part(basis: np.ndarray, cells: Cells, n_threads: int) -> np.ndarray:
+    return core().response.gram_product(cells=cells.native(), basis=basis, n_threads=n_threads)
+
+
+def _orthonormal(vectors: np.ndarray) -> np.ndarray:
+    """A basis of their span, less the directions that are only single precision's rounding."""
+    squares, rotation = np.linalg.eigh(vectors.T @ vectors)
+    kept = squares > 1e-12 * squares.max(initial=0)
+    return vectors @ (rotation[:, kept] / np.sqrt(squares[kept]))
