@@ -24,6 +24,16 @@ void renumber(Numbers numbers, const Numbers& table, int n_threads) {
     without_gil([&] { ratings::renumber(in_place, lookup, threads(n_threads)); });
 }
 
+Array<Index> locate(const CheckedCells& cells, const Numbers& users, const Numbers& items,
+                    int n_threads) {
+    auto positions = empty<Index>(users.size());
+    const auto rows = span(users);
+    const auto columns = span(items, users.size());
+    const auto out = writable_span(positions);
+    without_gil([&] { ratings::locate(cells.view(), rows, columns, out, threads(n_threads)); });
+    return positions;
+}
+
 py::tuple assemble(const Numbers& users, const Numbers& items, const Numbers& codes, Index n_users,
                    const std::string& duplicates, int n_threads) {
     using enum ratings::Duplicates;
@@ -88,6 +98,8 @@ void bind(py::module_& module) {
     module.def("factorize", &factorize<std::uint32_t>, py::arg().noconvert());
     module.def("factorize", &factorize<std::uint64_t>, py::arg().noconvert());
     module.def("renumber", &renumber, py::arg().noconvert(), py::arg(), py::arg());
+    module.def("locate", &locate, py::arg("cells"), py::arg("users"), py::arg("items"),
+               py::arg("n_threads"));
     module.def("assemble", &assemble);
     module.def("rank_scores", &rank_scores);
     module.def("rank_products", &rank_products);

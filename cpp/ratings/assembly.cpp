@@ -174,4 +174,13 @@ std::optional<Pair> assemble(const Triples& triples, Duplicates policy, Span<Ind
     return has_repeats ? merge_repeats(policy, offsets, items, codes) : std::nullopt;
 }
 
+void locate(const SparseRows& cells, Span<const std::int32_t> users, Span<const std::int32_t> items,
+            Span<Index> positions, int n_threads) {
+    require_within(users, 0, cells.n_rows(), "a user is out of range");
+    parallel_for(Blocks::of_size(length(users), 65536), n_threads, [&](Block block, int) {
+        for (Index i = block.begin; i < block.end; ++i)
+            positions[i] = cells.find(users[i], items[i]);
+    });
+}
+
 }  // namespace nar::ratings

@@ -1,17 +1,19 @@
 """Faults in ratings for which a caller, such as the file reader, has a cure of its own."""
 
+from .._base.errors import InputError
 
-class TooManyLevelsError(ValueError):
+
+class TooManyLevelsError(InputError):
     """The ratings fit no even scale."""
 
 
-class NotANumberError(ValueError):
+class NotANumberError(InputError):
     """A rating is a word, and the scale is numeric."""
 
 
-class ConflictError(ValueError):
+class ConflictError(InputError):
     """A pair has two different ratings."""
 
 
-class MissingIdError(ValueError):
+class MissingIdError(InputError):
     """A row has no user or no item."""

@@ -24,7 +24,7 @@ class Column:
     @classmethod
     def of(cls, values: Any) -> "Column":
         labels = values.index if isinstance(values, pd.Series) else None
-        values = _one_dimensional(values)
+        values = one_dimensional(values)
         if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.itemsize <= 8:
             words = np.ascontiguousarray(values).view(f"u{values.itemsize}")
             numbers, first_rows = core().ratings.factorize(words)
@@ -75,7 +75,7 @@ def check_id_count(count: int, what: str) -> None:
     require_memory(_BYTES_PER_ID * count, f"{count:,} {what}", "List fewer.")
 
 
-def _one_dimensional(values: Any) -> Any:
+def one_dimensional(values: Any) -> Any:
     if isinstance(values, range | pd.RangeIndex):
         check_id_count((values.stop - values.start) // values.step, "ids")
     if isinstance(values, pd.Series | pd.Index):

@@ -3,7 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
+from ..._base.errors import InputError
 from ..._frames import refuse_dask
+from ._clicks import FOR_CLICKS
 
 ROLES = ("user", "item", "rating")
 
@@ -44,10 +46,12 @@ def column_names(frame: Any) -> list[Hashable]:
 def check_columns(frame: Any, labels: dict[str, Hashable], reader: str = "Ratings") -> None:
     present = column_names(frame)
     if wrong := {role: label for role, label in labels.items() if present.count(label) != 1}:
-        raise ValueError(
+        raise InputError(
             f"The frame needs exactly one column {' and one '.join(map(repr, wrong.values()))}, "
-            f"and has {present[:20]}. Rename its columns, or name the right ones with "
-            f"{reader}(frame, {', '.join(f'{role}=...' for role in wrong)})."
+            f"and has {present[:20]}.",
+            "Rename its columns, or name the right ones with "
+            f"{reader}(frame, {', '.join(f'{role}=...' for role in wrong)}).",
+            FOR_CLICKS if list(wrong) == ["rating"] else "",
         )
     if len(set(labels.values())) < len(labels):
         raise ValueError(f"One column cannot play two roles: {labels}.")

@@ -77,7 +77,9 @@ def checked_ids(column: Column, axis: str) -> np.ndarray:
     if (invalid := pd.isna(ids)).any():
         row, value = column.first_marked(invalid)
         if pd.isna(value) is True:
-            raise MissingIdError(f"The {axis} id in {row} is missing. Fill it in or drop the row.")
+            raise MissingIdError(
+                f"The {axis} id in {row} is missing.", "Fill it in or drop the row."
+            )
         raise ValueError(
             f"The {axis} id in {row} is {value!r}, but ids must be exact integers or strings. "
             "Read the column as one of those."

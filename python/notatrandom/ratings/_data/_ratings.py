@@ -1,23 +1,28 @@
 """`Ratings`: who rated what, on which scale, out of which population."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._base.cells import WITHHELD, Cells
-from ..._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
+from ..._base.checks import Seed, bad_setting, check_choice, check_integer, check_number, draw_seed
+from ..._base.errors import InputError, Setting
 from ..._base.native import core, thread_count
 from ..._base.warnings import DataWarning, warn
+from ..._frames.gap_codes import gap_codes
 from .._errors import ConflictError
 from ._column import Column, plain, read_only
-from ._frame import frame_columns, ordered_levels
+from ._frame import column_names, frame_columns, ordered_levels
 from ._ids import Ids, checked_ids
 from ._matrix import matrix_columns
 from ._scale import Scale
+from ._times import read_times, sort_keys, timed_cells
 
 POLICIES = ("error", "first", "last")
+_TIME_NAMES = ("time", "timestamp", "date", "datetime")
 
 
 class Ratings:
@@ -26,17 +31,22 @@ class Ratings:
     Parameters
     ----------
     frame : DataFrame
-        One row for each rating. A Polars frame or a mapping of columns serves too. A missing
+        One row for each rating. Polars, Arrow or a mapping of columns serves too. A missing
         rating means not rated. Errors name rows by their index labels.
     user, item, rating : column labels
         Ids are all integers or all strings on each axis.
+    time : column label, optional
+        When each rating was given: numbers, dates, or text such as 2024-03-31. It orders
+        re-ratings, and allows `split(by="time")`. A missing time counts as the oldest.
     scale : sequence, optional
         Every level, from lowest to highest, up to 101. By default it is the categories of an
         ordered categorical, or the coarsest even grid that holds every rating. Words count as 1..V.
     users, items : sequences, optional
         The whole population. Those with no rating are evidence about selection too.
-    duplicates : {"error", "first", "last"}
-        What to do when a pair has two different ratings. Exact repeats count once.
+    duplicates : {"error", "first", "last"}, optional
+        What to do when a pair has two different ratings. First and last go by `time`, or else by
+        the order of the rows. By default "last" if there is a `time`, and otherwise "error". Exact
+        repeats count once.
 
     Attributes
     ----------
@@ -48,7 +58,18 @@ class Ratings:
         The scale as it was given: the words, or the same numbers.
     n_users, n_items, n_withheld : int
         `len(ratings)` is the number of ratings.
+
+    Examples
+    --------
+    >>> rows = {"user": ["ana", "ana", "bo"], "item": [7, 7, 8], "rating": [5, 2, 4]}
+    >>> Ratings(rows | {"day": [9, 1, 3]}, time="day", scale=range(1, 6)).to_frame()
+      user  item  rating
+    0  ana     7       5
+    1   bo     8       4
     """
+
+    _times: np.ndarray | None = None  # of each cell
+    _names: tuple[Hashable, Hashable] = ("user", "item")  # of the columns that the ids came from
 
     def __init__(
         self,
@@ -57,21 +78,29 @@ class Ratings:
         user: Hashable = "user",
         item: Hashable = "item",
         rating: Hashable = "rating",
+        time: Hashable | None = None,
         scale: Iterable[Any] | None = None,
         users: Iterable[Any] | None = None,
         items: Iterable[Any] | None = None,
-        duplicates: str = "error",
+        duplicates: str | None = None,
     ) -> None:
+        if duplicates is None:
+            duplicates = "error" if time is None else "last"
         check_choice("duplicates", duplicates, POLICIES)
         if isinstance(frame, Ratings):
             raise TypeError(
                 "These are Ratings already. To build them anew, pass their .to_frame()."
             )
-        user_ids, item_ids, values = frame_columns(frame, user=user, item=item, rating=rating)
+        labels = {"user": user, "item": item, "rating": rating}
+        labels |= {} if time is None else {"time": time}
+        user_ids, item_ids, values, *times = frame_columns(frame, **labels)
+        self._names = user, item
         column = Column.of(values)
         if scale is None:
             scale = ordered_levels(getattr(values, "dtype", None))
         self._scale = Scale.inferred(column) if scale is None else Scale.declared(scale)
+        if scale is None:
+            _warn_of_gap_codes(column)
         table = self._scale.levels_of(column)
         levels = column.take(table)
         if (table < 0).any():
@@ -87,6 +116,12 @@ class Ratings:
                 for row in (first, second)
             ]
             raise conflict_error(self.users[conflict[0]], self.items[conflict[1]], shown, "Ratings")
+        if times:
+            self._cells, self._times = timed_cells(
+                self._cells, rows, columns, levels, read_times(*times), oldest=duplicates == "first"
+            )
+        elif duplicates != "error" and len(self) < np.count_nonzero(levels >= 0):
+            _warn_of_unused_time(frame)
 
     @classmethod
     def from_matrix(
@@ -126,8 +161,15 @@ class Ratings:
         ratings._users, ratings._items, ratings._scale, ratings._cells = users, items, scale, cells
         return ratings
 
-    def _with(self, cells: Cells) -> "Ratings":
-        return self._of(self._users, self._items, self._scale, cells)
+    def _with(self, cells: Cells, times: np.ndarray | None = None) -> "Ratings":
+        ratings = self._of(self._users, self._items, self._scale, cells)
+        ratings._times, ratings._names = times, self._names
+        return ratings
+
+    def _where(self, keep: np.ndarray) -> "Ratings":
+        """The cells that the mask `keep` marks."""
+        times = None if self._times is None else self._times[keep]
+        return self._with(self._cells.where(keep), times)
 
     def _of_users(self, rows: np.ndarray) -> "Ratings":
         """The population narrowed to the users at the ascending `rows`."""
@@ -183,28 +225,39 @@ class Ratings:
             f"{self.n_items:,} items, scale {self._scale})"
         )
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self, *, time: bool = False) -> pd.DataFrame:
         """List the ratings, without the withheld ones.
+
+        Parameters
+        ----------
+        time : bool
+            Add the column time. Dates are in UTC.
 
         Returns
         -------
         DataFrame
             The columns user, item and rating, sorted by user and item.
         """
-        cells = self._cells.where(self._cells.codes != WITHHELD)
+        known = self._cells.codes != WITHHELD
+        cells = self._cells.where(known)
         ratings = self.scale[cells.codes]
         if self._scale.words is not None:
             ratings = pd.Categorical.from_codes(cells.codes, self._scale.words, ordered=True)
-        return pd.DataFrame(
+        frame = pd.DataFrame(
             {"user": self.users[cells.users()], "item": self.items[cells.items], "rating": ratings}
         )
+        return frame.assign(time=self._required_times()[known]) if time else frame
 
     def split(
-        self, test_size: float = 0.2, *, per_user: int | None = None, random_state: Seed = None
+        self,
+        test_size: float = 0.2,
+        *,
+        per_user: int | None = None,
+        by: str = "random",
+        withhold: bool | None = None,
+        random_state: Seed = None,
     ) -> tuple["Ratings", "Ratings"]:
-        """Hold out some of the ratings, picked at random.
-
-        The training part remembers the held-out cells as withheld: rated, with the value hidden.
+        """Hold out some of the ratings, picked at random or by their time.
 
         Parameters
         ----------
@@ -212,35 +265,114 @@ class Ratings:
             The share of the ratings to hold out.
         per_user : int, optional
             Hold out this many from each user instead, but leave every user one.
+        by : {"random", "time"}
+            "time" holds out the newest.
+        withhold : bool, optional
+            Whether the training part remembers the held-out cells as withheld: rated, with the
+            value hidden. Models never recommend those, so pass False to test lists. By default a
+            random split withholds, and a split by time knows nothing of the future.
         random_state : int, Generator, RandomState or None
 
         Returns
         -------
         train, test : Ratings
-            Both have this scale and population.
+            Both have this scale and population. But if nothing is withheld, the training part
+            lacks the users and items whose ratings were all held out.
+
+        Examples
+        --------
+        >>> rows = {"user": [1, 1, 2], "item": [7, 8, 7], "rating": [4, 2, 5], "day": [3, 1, 2]}
+        >>> past, future = Ratings(rows, time="day").split(1 / 3, by="time")
+        >>> future.to_frame(time=True)
+           user  item  rating  time
+        0     1     7       4     3
         """
         known = np.flatnonzero(self._cells.codes != WITHHELD)
-        shuffled = np.random.default_rng(draw_seed(random_state)).permutation(known)
+        if check_choice("by", by, ("random", "time")) == "time":
+            queue = self._newest_first(known)
+        else:
+            queue = np.random.default_rng(draw_seed(random_state)).permutation(known)
         if per_user is None:
             share = check_number("test_size", test_size, high=1.0, strict=True)
-            picked = shuffled[: round(share * len(known))]
+            picked = queue[: round(share * len(known))]
         else:
-            owners = pd.Series(self._cells.users()[shuffled])
+            owners = pd.Series(self._cells.users()[queue])
             quota = np.minimum(check_integer("per_user", per_user), np.bincount(owners) - 1)
-            picked = shuffled[owners.groupby(owners).cumcount().to_numpy() < quota[owners]]
+            picked = queue[owners.groupby(owners).cumcount().to_numpy() < quota[owners]]
         held_out = np.zeros(len(self._cells.codes), bool)
         held_out[picked] = True
-        return self._withholding(held_out), self._with(self._cells.where(held_out))
+        if withhold not in (None, True, False):
+            raise bad_setting("withhold", "True, False or None", withhold)
+        if withhold or (withhold is None and by == "random"):
+            return self._withholding(held_out), self._where(held_out)
+        return self._forgetting(held_out), self._where(held_out)
+
+    def _required_times(self) -> np.ndarray:
+        if self._times is None:
+            raise InputError(
+                "These ratings have no times.",
+                ("Name their column with ", Setting("time", ...), " when making or reading them."),
+            )
+        return self._times
+
+    def _newest_first(self, places: np.ndarray) -> np.ndarray:
+        times = self._required_times()[places]
+        if n_gaps := np.count_nonzero(pd.isna(times)):
+            warn(f"{n_gaps:,} ratings have no time, and count as the oldest.", DataWarning)
+        return places[np.argsort(sort_keys(times), kind="stable")[::-1]]
 
     def _withholding(self, hidden: np.ndarray) -> "Ratings":
-        return self._with(self._cells.hiding(hidden))
+        return self._with(self._cells.hiding(hidden), self._times)
+
+    def _forgetting(self, dropped: np.ndarray) -> "Ratings":
+        """Without some cells, or the users and items that are known only through them."""
+        ratings = self._where(~dropped)
+        before, cells = self._cells, ratings._cells
+        users = (np.diff(cells.offsets) > 0) | (np.diff(before.offsets) == 0)
+        items = np.ones(self.n_items, bool)
+        items[before.items[dropped]] = False
+        items[cells.items] = True
+        ratings._users, ratings._items = (
+            Ids(self.users[users], "user"),
+            Ids(self.items[items], "item"),
+        )
+        ratings._cells = replace(
+            cells,
+            offsets=cells.offsets[np.r_[True, users]],
+            items=(items.cumsum(dtype=np.int32) - 1)[cells.items],
+            n_items=ratings.n_items,
+        )
+        return ratings
 
 
 def conflict_error(user: Any, item: Any, ratings: list[str], reader: str) -> ConflictError:
     return ConflictError(
-        f"User {plain(user)!r} rated item {plain(item)!r} twice: {' and '.join(ratings)}. "
-        f'Pass duplicates="first" or duplicates="last" to {reader} to keep one.'
+        f"User {plain(user)!r} rated item {plain(item)!r} twice: {' and '.join(ratings)}.",
+        f'Pass duplicates="first" or duplicates="last" to {reader} to keep one.',
     )
+
+
+def _warn_of_gap_codes(column: Column) -> None:
+    sample = column.numbers[:: 1 + len(column.numbers) // 2**20]
+    counts = np.bincount(sample, minlength=len(column.distinct)).clip(1)
+    if codes := gap_codes(column.distinct, counts):
+        warn(
+            f"The ratings {codes} stand apart from the others, like codes for not rated, and "
+            "stretch the scale.",
+            DataWarning,
+            "If they are, replace them with NaN.",
+            ("If not, list the levels in ", Setting("scale", ...), "."),
+        )
+
+
+def _warn_of_unused_time(frame: Any) -> None:
+    names = [name for name in column_names(frame) if str(name).lower() in _TIME_NAMES]
+    if names:
+        warn(
+            f"Of repeated ratings, one was kept by the order of the rows, and not by {names[0]!r}.",
+            DataWarning,
+            ("To go by that column, pass ", Setting("time", names[0]), "."),
+        )
 
 
 def warn_of_missing(n_missing: int, n_rows: int) -> None:

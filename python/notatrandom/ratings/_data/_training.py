@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..._base.cells import RANDOM, WITHHELD, Cells
+from ..._base.errors import InputError, Setting
 from ..._base.warnings import DataWarning, warn
+from ._clicks import FOR_CLICKS, warn_of_clicks
 from ._column import Column
 from ._frame import frame_columns
 from ._ids import Ids
@@ -30,6 +32,7 @@ class Training:
         if not len(chosen):
             raise no_ratings()
         check_scale(chosen._scale)
+        warn_of_clicks(chosen._cells, chosen.scale_labels)
         training = cls.merge(chosen, *read_extras(random_ratings, withheld, chosen._scale))
         if random_ratings is not None and not training.has_random:
             warn_of_unused_random()
@@ -101,9 +104,10 @@ def warn_of_unused_random() -> None:
 
 def check_scale(scale: Scale) -> None:
     if len(scale) < 2:
-        raise ValueError(
-            f"The scale {scale} has one level, so there is nothing to predict. "
-            "List every level in Ratings(..., scale=)."
+        raise InputError(
+            f"The scale {scale} has one level, so there is nothing to predict.",
+            FOR_CLICKS,
+            ("For ratings, list every level in ", Setting("scale", ...), "."),
         )
 
 
@@ -119,7 +123,9 @@ def as_ratings(data: Any, scale: Scale | None = None) -> Ratings:
     recoded = np.full(WITHHELD + 1, WITHHELD, np.uint8)
     recoded[used] = scale.levels_of(Column(data._scale.labels[used], numbers))
     cells = Cells(cells.offsets, cells.items, recoded[cells.codes], cells.n_items, len(scale))
-    return Ratings._of(data._users, data._items, scale, cells)
+    ratings = data._with(cells, data._times)
+    ratings._scale = scale
+    return ratings
 
 
 def as_pairs(data: Any) -> Ratings:
@@ -131,8 +137,7 @@ def as_pairs(data: Any) -> Ratings:
 
 
 def known_only(ratings: Ratings) -> Ratings:
-    cells = ratings._cells
-    return ratings._with(cells.where(cells.codes != WITHHELD)) if ratings.n_withheld else ratings
+    return ratings._where(ratings._cells.codes != WITHHELD) if ratings.n_withheld else ratings
 
 
 def cells_on(ratings: Ratings, rows: np.ndarray, items: Ids) -> Cells:
