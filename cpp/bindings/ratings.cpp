@@ -2,7 +2,6 @@
 
 #include "bindings/arrays.hpp"
 #include "ratings/assembly.hpp"
-#include "ratings/ranking.hpp"
 
 namespace nar::bindings::for_ratings {
 namespace {
@@ -58,40 +57,6 @@ py::tuple assemble(const Numbers& users, const Numbers& items, const Numbers& co
     return py::make_tuple(offsets, sorted_items, sorted_codes, pair);
 }
 
-template <class Kernel>
-py::tuple rank(const CheckedCells& barred, const Numbers& rows, const Numbers& candidates, Index n,
-               const Kernel& kernel) {
-    require(n >= 1, "n must be at least 1");
-    require_within(span(rows), 0, barred.view().n_rows(), "a user is out of range");
-    auto items = empty<std::int32_t>(rows.size(), n);
-    auto scores = empty<double>(rows.size(), n);
-    const SparseRows& barred_rows = barred.view();
-    const ratings::Ranking ranking{barred_rows, span(rows), span(candidates),
-                                   writable_matrix(items), writable_matrix(scores)};
-    without_gil([&] { kernel(ranking); });
-    return py::make_tuple(items, scores);
-}
-
-py::tuple rank_scores(const Array<double>& scores, const CheckedCells& barred, const Numbers& rows,
-                      const Numbers& candidates, Index n, int n_threads) {
-    const auto view = matrix(scores, rows.size(), candidates.size());
-    return rank(barred, rows, candidates, n, [&](const ratings::Ranking& ranking) {
-        ratings::rank_scores(view, ranking, threads(n_threads));
-    });
-}
-
-py::tuple rank_products(const Array<float>& users, const Array<float>& numerators,
-                        const std::optional<Array<float>>& denominators, const CheckedCells& barred,
-                        const Numbers& rows, const Numbers& candidates, Index n, int n_threads) {
-    const auto left = matrix(users, rows.size());
-    const auto above = matrix(numerators, left.cols, candidates.size());
-    const auto below =
-        denominators ? matrix(*denominators, above.rows, above.cols) : Matrix<const float>{};
-    return rank(barred, rows, candidates, n, [&](const ratings::Ranking& ranking) {
-        ratings::rank_products(left, above, below, ranking, threads(n_threads));
-    });
-}
-
 void bind(py::module_& module) {
     module.def("factorize", &factorize<std::uint8_t>, py::arg().noconvert());
     module.def("factorize", &factorize<std::uint16_t>, py::arg().noconvert());
@@ -101,8 +66,6 @@ void bind(py::module_& module) {
     module.def("locate", &locate, py::arg("cells"), py::arg("users"), py::arg("items"),
                py::arg("n_threads"));
     module.def("assemble", &assemble);
-    module.def("rank_scores", &rank_scores);
-    module.def("rank_products", &rank_products);
 }
 
 const Family family{"ratings", bind};

@@ -15,6 +15,7 @@ from tests.every_model.specimens import SPECIMENS, assert_same, each, fitted, qu
 pytestmark = quietly
 
 OLD_FILES = sorted(set(FOLDER.glob("*/*.nar")) - set(CURRENT.glob("*.nar")))
+ONLY_IN_OLD_FILES = {"OrdinalSamples", "ResponseRate"}  # which need them to answer as they did
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,8 @@ def test_a_saved_model_answers_as_it_did(path, core):
 
 @pytest.mark.parametrize("path", OLD_FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_an_upgraded_model_has_the_attributes_of_a_fresh_one(path, fresh_layouts):
-    assert set(layouts(codec.encode(nar.load(path), []))) <= fresh_layouts
+    upgraded = layouts(codec.encode(nar.load(path), []))
+    assert {found for found in upgraded if found[0] not in ONLY_IN_OLD_FILES} <= fresh_layouts
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,9 @@ def released_layouts():
 
 
 def test_every_class_that_can_be_saved_is_in_a_fixture(released_layouts):
-    assert set(registry.SAVED_NAMES.values()) == {name for name, _ in released_layouts}
+    assert set(registry.SAVED_NAMES.values()) == (
+        {name for name, _ in released_layouts} | ONLY_IN_OLD_FILES
+    )
 
 
 @each()

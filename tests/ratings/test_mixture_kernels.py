@@ -157,20 +157,3 @@ def test_the_core_refuses_arrays_that_do_not_fit(core):
         ).native()
     with pytest.raises(ValueError, match="user is out of range"):
         mixture.predictor(1).predict(cells.native(), True, np.ones((5, 2)), [5], [0], "any", 1)
-
-
-@pytest.mark.parametrize("divide", [False, True])
-def test_the_ranking_kernels_match_a_sort(core, divide):
-    rng = np.random.default_rng(0)
-    users, above, below = (rng.uniform(0.1, 1, shape) for shape in ((200, 5), (5, 70), (5, 70)))
-    candidates, rated = np.sort(rng.choice(90, 70, replace=False)), rng.random((200, 90)) < 0.3
-    rated[0, candidates[2:]], rated[0, candidates[:2]] = True, False
-    barred = as_cells(rated.astype(int), np.zeros((200, 90), int)).native()
-    scores = users @ above / (users @ below if divide else 1)
-    allowed = np.where(rated[:, candidates], -np.inf, scores)
-    expected = candidates[np.argsort(-allowed, axis=1)[:, :6]]
-    expected[0, 2:] = -1
-    request = barred, np.arange(200), candidates, 6, 2
-    assert_array_equal(core.ratings.rank_scores(scores, *request)[0], expected)
-    top, _ = core.ratings.rank_products(users, above, below if divide else None, *request)
-    assert_array_equal(top, expected)

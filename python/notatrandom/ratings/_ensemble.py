@@ -1,8 +1,9 @@
 """`RatingEnsemble`: a blend of the rating models, weighted by how well they predict."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,20 +14,23 @@ from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.checks import Seed, check_integer, draw_seed
 from .._base.loop import progress_bar
 from .._base.warnings import SelectionWarning, holding_warnings, warn
-from .._saving import savable
+from .._saving import Upgrade, savable
+from ._criteria import Criterion
 from ._data._training import Training
-from ._features_model import FeaturesModel
 from ._mixture import MultinomialMixture
-from ._model import RatingModel, check_models
+from ._model import RatingModel, check_models, no_vectors
 from ._ordinal import OrdinalFactors
+from ._ranking import Lists, Query
 from ._rbm import ConditionalRBM
-from ._request import Audience
+from ._request import UserBatch, in_blocks
+from ._response import ResponseFactors
+from ._revision import Revision
 
 _LEAST_WEIGHT = 0.05
 
 
-@savable("RatingEnsemble")
-class RatingEnsemble(FeaturesModel):
+@savable("RatingEnsemble", Upgrade(to=2, added={"_user_features": None, "_item_features": None}))
+class RatingEnsemble(RatingModel):
     """A blend of several rating models, with weights that it learns.
 
     The weights maximise the log score of cross-fitted predictions: of the random ratings if there
@@ -62,6 +66,8 @@ class RatingEnsemble(FeaturesModel):
         Whether the weights were learned on random ratings.
     users_, items_, scale_, scale_labels_ : ndarray
     """
+
+    _takes_features = True
 
     def __init__(
         self,
@@ -135,7 +141,7 @@ class RatingEnsemble(FeaturesModel):
             for name, model in candidates.items():
                 bar.set_postfix_str(name)
                 if self.weights_[name] > 0:
-                    self.models_[name] = _fitted(model, training)
+                    self.models_[name] = model._copy_fitted_to(training)
                 bar.update()
         self.selection_ = self.models_[self.weights_.idxmax()].selection_
         return {name: model._user_states for name, model in self.models_.items()}
@@ -146,28 +152,85 @@ class RatingEnsemble(FeaturesModel):
         return {name: model._seeded_copy(seed, self.n_jobs) for name, model in models.items()}
 
     def _fold_in(self, cells: Cells, complete: bool) -> dict[str, object]:
-        return {name: model._fold_in(cells, complete) for name, model in self.models_.items()}
+        return self._fold_in_described(cells, complete, None)
 
-    def _members(self, audience: Audience) -> Iterator[tuple[float, RatingModel, Audience]]:
-        for name, model in self.models_.items():
-            yield self.weights_[name], model, replace(audience, states=audience.states[name])
+    def _fold_in_described(
+        self, cells: Cells, complete: bool, features: np.ndarray | None
+    ) -> dict[str, object]:
+        return {
+            name: model._fold_in_described(cells, complete, features)
+            for name, model in self.models_.items()
+        }
 
     def _probabilities(
-        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
         blend = np.zeros((len(rows), len(self._scale)))
-        for weight, model, own in self._members(audience):
-            blend += weight * model._probabilities(own, rows, items, given)
+        for name, model in self.models_.items():
+            own = items if model._takes_features else np.maximum(items, -1)
+            blend += self.weights_[name] * model._probabilities(
+                _as_seen_by(name, batch), rows, own, given
+            )
         return blend
+
+    @cached_property
+    def _responders(self) -> list[str]:
+        """The members that say who rates what: the heaviest with a personal model, if any."""
+        names = [name for name, model in self.models_.items() if model._models_response]
+        personal = [
+            name
+            for name in names
+            if isinstance(self.models_[name]._response_model, ResponseFactors)
+        ]
+        return [max(personal, key=self.weights_.get)] if personal else names
 
     @property
     def _models_response(self) -> bool:
-        return any(model._models_response for model in self.models_.values())
+        return bool(self._responders)
 
-    def _responses(self, audience: Audience, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        members = [member for member in self._members(audience) if member[1]._models_response]
-        responses = [model._responses(own, rows, items) for _, model, own in members]
-        return np.average(responses, axis=0, weights=[weight for weight, _, _ in members])
+    def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        responses = [
+            self.models_[name]._responses(_as_seen_by(name, batch), rows, np.maximum(items, -1))
+            for name in self._responders
+        ]
+        weights = [self.weights_[name] for name in self._responders]
+        return np.average(responses, axis=0, weights=weights)
+
+    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
+        names = self._responders if criterion.by == "response" else list(self.models_)
+        if len(names) > 1:
+            return super()._best_items(criterion, query)
+        own = replace(query, batch=_as_seen_by(names[0], query.batch))
+        return self.models_[names[0]]._best_items(criterion, own)
+
+    @property
+    def _factors(self) -> RatingModel:
+        """The heaviest member that has vectors."""
+        names = [name for name, model in self.models_.items() if isinstance(model, OrdinalFactors)]
+        if not names:
+            raise no_vectors(self)
+        return self.models_[max(names, key=self.weights_.get)]
+
+    def _user_vectors(self) -> np.ndarray:
+        return self._factors._user_vectors()
+
+    def _item_vectors(self) -> np.ndarray:
+        return self._factors._item_vectors()
+
+    def _item_tastes(self) -> np.ndarray:
+        return self._factors._item_tastes()
+
+    def _update(self, revision: Revision) -> None:
+        self.models_ = {name: copy.copy(model) for name, model in self.models_.items()}
+        for model in self.models_.values():
+            with model._fitting():
+                model._update(revision)
+        self._user_states = {name: model._user_states for name, model in self.models_.items()}
+        self._hold(revision.training)
+
+    def _shrink(self) -> None:
+        self.models_ = {name: model.compact() for name, model in self.models_.items()}
+        self._user_states = {name: model._user_states for name, model in self.models_.items()}
 
     def _for_file(self) -> Self:
         ensemble = super()._for_file()
@@ -180,6 +243,10 @@ class RatingEnsemble(FeaturesModel):
     def _forget_users(self) -> None:
         self.models_ = {name: model._without_users() for name, model in self.models_.items()}
         super()._forget_users()
+
+
+def _as_seen_by(member: str, batch: UserBatch) -> UserBatch:
+    return replace(batch, states=batch.states[member])
 
 
 def _standard_models(anchored: bool) -> dict[str, RatingModel]:
@@ -225,21 +292,14 @@ def _folds(
         yield replace(training, cells=rest), cells.where(tested)
 
 
-def _fitted(model: RatingModel, training: Training) -> RatingModel:
-    model = clone(model)
-    with model._fitting():
-        model._fit_training(training)
-    return model
-
-
 def _held_out(model: RatingModel, training: Training, test: Cells) -> np.ndarray:
     """The probability of each test rating. Only the final fit's warnings are worth showing."""
     with holding_warnings():
-        model = _fitted(model, training)
+        model = model._copy_fitted_to(training)
     given = "unrated" if training.has_random else "rated"
     compute = partial(model._probabilities, given=given)
-    pairs = test.users(), test.items
-    probabilities = model._in_blocks(compute, model._trained, *pairs, (test.n_levels,))
+    predict = in_blocks(compute, model._pairs_per_block, (test.n_levels,))
+    probabilities = predict(model._trained, test.users(), test.items)
     return np.maximum(probabilities[np.arange(len(test.codes)), test.codes % RANDOM], 1e-300)
 
 

@@ -1,33 +1,67 @@
-"""The public methods of every rating model."""
+"""`RatingModel`: the public methods of every rating model, and what each must supply."""
 
-import math
-from collections.abc import Mapping
-from functools import partial
-from typing import Any, Self
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 
-from .._base.checks import check_choice, check_integer, require_memory
+from .._base.cells import Cells
+from .._base.checks import check_choice
 from .._base.model import Model
-from .._saving import PathLike
-from ._data import Ratings
-from ._data._column import Column, read_only
-from ._data._ids import checked_ids
-from ._data._training import as_pairs, as_ratings, known_only
-from ._eligible import barring, candidate_items
-from ._family import Family, PairFunction
-from ._request import Request
-from ._scores import STATISTICS, log_score
+from .._base.warnings import SelectionWarning, warn
+from .._frames import is_dask, refuse_dask
+from .._saving import PathLike, lasting_state
+from . import _prediction, _recommending
+from ._criteria import Criterion, best_items
+from ._data._column import read_only
+from ._data._ids import Ids
+from ._data._scale import Scale
+from ._data._side_features import SideFeatures, id_labels
+from ._data._training import Training
+from ._ranking import Lists, Query, chosen_counts, unit_rows
+from ._request import UserBatch, is_one_user
+from ._response import ResponseFactors
+from ._response_rate import ResponseRate
+from ._revision import Revision
+from ._scores import summarise
 
-GIVEN = ("unrated", "rated", "any")
+_PROBABILITIES_PER_BLOCK = 2**18  # for each thread: bounds the memory, and the wait for Ctrl-C
 
 
-class RatingModel(Family):
-    """Takes the user's own ids and frames, and hands a family rows and positions."""
+class RatingModel(Model, ABC):
+    """Takes the user's own ids and frames, and hands a subclass rows and positions.
+
+    A subclass supplies `_learn`, `_fold_in` and `_probabilities`. Rows and items reach it as int32
+    positions, and an item below 0 is one that it has never seen.
+    """
+
+    _takes_features: ClassVar[bool] = False
+
+    selection_: str
+    anchored_: bool
+    _users: Ids
+    _items: Ids
+    _scale: Scale
+    _cells: Cells
+    _user_states: Any
+    _user_features: SideFeatures | None = None
+    _item_features: SideFeatures | None = None
+    _response_model: ResponseFactors | ResponseRate | None = None
 
     def fit(
-        self, train: Any, y: None = None, *, random_ratings: Any = None, withheld: Any = None
+        self,
+        train: Any,
+        y: None = None,
+        *,
+        random_ratings: Any = None,
+        withheld: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -43,14 +77,48 @@ class RatingModel(Family):
             A pair that the user also chose counts as chosen.
         withheld : Ratings, or a frame with the columns user and item, optional
             Pairs that were rated, whose values are hidden. `Ratings.split` marks its own.
+        user_features, item_features : frame or array, optional
+            For `OrdinalFactors` and the ensemble: numbers and categories, which may have gaps. A
+            frame is matched by its column of ids, or else by its index, and may cover ids that
+            have no ratings yet. An array has a row for each id, in sorted order.
 
         Returns
         -------
         self
         """
-        refuse_y(y)
+        _prediction.refuse_y(y)
+        _prediction.check_features(self, user_features, item_features)
         with self._fitting():
-            self._fit(train, random_ratings, withheld)
+            if is_dask(train):
+                self._learn_on_dask(train, random_ratings, withheld, (user_features, item_features))
+                return self
+            training = Training.gather(train, random_ratings, withheld)
+            training = training.with_features(user_features, item_features, id_labels(train))
+            self._user_states = self._learn(training)
+            self._hold(training)
+        return self
+
+    def update(self, ratings: Any, *, user_features: Any = None, item_features: Any = None) -> Self:
+        """Take in new ratings, users and items.
+
+        `OrdinalFactors` revises only the users and items that they touch, at a small part of a
+        fit's cost. The mixtures and the RBM are fitted again, to the old ratings and the new.
+
+        Parameters
+        ----------
+        ratings : Ratings or frame
+            On the training scale. A pair that was rated before takes its new rating.
+        user_features, item_features : frame, optional
+            Those of the new ids, if the fit had features.
+
+        Returns
+        -------
+        self
+        """
+        self._require_fit()
+        _prediction.check_features(self, user_features, item_features)
+        with self._fitting():
+            self._update(Revision.of(self, ratings, user_features, item_features))
         return self
 
     @property
@@ -77,192 +145,39 @@ class RatingModel(Family):
         self._require_fit()
         return read_only(self._scale.labels)
 
-    def predict_proba(
-        self,
-        users: Any,
-        items: Any,
-        *,
-        given: str = "unrated",
-        history: Any = None,
-        history_complete: bool = False,
-    ) -> np.ndarray:
-        """Predict the distribution of each pair's rating.
-
-        Parameters
-        ----------
-        users, items : sequences of ids
-            The pairs. A single id on either side goes with every id on the other. An unknown id
-            falls back on what is known of the other side, with a warning.
-        given : {"unrated", "rated", "any"}
-            Whether the user chose not to rate the item, chose to, or may have done either.
-        history : Ratings or frame, optional
-            Ratings of users to fold in without refitting. They replace what the model holds.
-        history_complete : bool
-            Whether `history` lists all that its users chose to rate, so that the unlisted items
-            are evidence too.
-
-        Returns
-        -------
-        ndarray (pairs, levels)
-            The columns are in the order of `scale_`.
-        """
-        compute = partial(self._probabilities, given=check_choice("given", given, GIVEN))
-        request = self._request(history, history_complete)
-        return self._for_pairs(compute, users, items, request, (len(self._scale),))
-
-    def predict(
-        self,
-        users: Any,
-        items: Any,
-        *,
-        statistic: str = "mean",
-        given: str = "unrated",
-        history: Any = None,
-        history_complete: bool = False,
-    ) -> np.ndarray:
-        """Predict each pair's rating.
-
-        Parameters
-        ----------
-        users, items, given, history, history_complete
-            As in `predict_proba`.
-        statistic : {"mean", "median", "mode"}
-            The mean has the least squared error, and the median the least absolute error.
-
-        Returns
-        -------
-        ndarray (pairs,)
-            On the numbers of `scale_`.
-        """
-        compute = partial(
-            self._statistic,
-            statistic=check_choice("statistic", statistic, STATISTICS),
-            given=check_choice("given", given, GIVEN),
-        )
-        return self._for_pairs(compute, users, items, self._request(history, history_complete))
-
-    def predict_response(
-        self, users: Any, items: Any, *, history: Any = None, history_complete: bool = False
-    ) -> np.ndarray:
-        """Predict the chance that each pair gets rated. A model that ignores selection cannot.
-
-        Parameters
-        ----------
-        users, items, history, history_complete
-            As in `predict_proba`.
-
-        Returns
-        -------
-        ndarray (pairs,)
-        """
-        request = self._request(history, history_complete)
-        if not self._models_response:
-            raise ValueError(
-                f"This {type(self).__name__} ignores selection, so it does not model which pairs "
-                'get rated. Fit it with random_ratings, and with no selection="ignore".'
-            )
-        return self._for_pairs(self._responses, users, items, request)
-
-    def score(
-        self,
-        test: Any,
-        y: None = None,
-        *,
-        given: str = "unrated",
-        history: Any = None,
-        history_complete: bool = False,
-    ) -> float:
-        """Score the model by the mean log probability of some ratings. Higher is better.
-
-        Parameters
-        ----------
-        test : Ratings, or a frame with the columns user, item and rating
-        y : None
-            The ratings are in `test`, so a `y` is refused.
-        given, history, history_complete
-            As in `predict_proba`. Pass `given="rated"` for held-out ratings that users chose.
-
-        Returns
-        -------
-        float
-        """
-        refuse_y(y)
-        ratings, probabilities = self._predict_ratings(
-            test, given=given, history=history, history_complete=history_complete
-        )
-        return log_score(probabilities, ratings._cells.codes)
-
-    def _predict_ratings(self, test: Any, **options: Any) -> tuple[Ratings, np.ndarray]:
-        """`test` on this model's scale, and the probabilities for its cells."""
+    @property
+    def user_vectors_(self) -> np.ndarray:
+        """A row for each of `users_`. Its product with an item's vector is their score."""
         self._require_fit()
-        ratings = known_only(as_ratings(test, self._scale))
-        if not len(ratings):
-            raise ValueError("There are no ratings to score. Check the test frame.")
-        users, items = ratings.users[ratings._cells.users()], ratings.items[ratings._cells.items]
-        return ratings, self.predict_proba(users, items, **options)
+        return self._user_vectors()
 
-    def recommend(
-        self,
-        users: Any,
-        n: int = 10,
-        *,
-        items: Any = None,
-        exclude: Any = None,
-        history: Any = None,
-        history_complete: bool = False,
-    ) -> pd.DataFrame:
-        """List each user's best items among those that they have not rated.
+    @property
+    def item_vectors_(self) -> np.ndarray:
+        """A row for each of `items_`, for an index that searches by inner product."""
+        self._require_fit()
+        return self._item_vectors()
 
-        Parameters
-        ----------
-        users : an id, or a sequence of ids
-        n : int
-            How many items for each user, or as many as are left.
-        items : sequence of ids, optional
-            The items to choose from. By default, all the training items.
-        exclude : optional
-            More to leave out: item ids for everyone, or pairs as `Ratings` or as a frame with the
-            columns user and item.
-        history, history_complete
-            As in `predict_proba`.
+    predict_proba = _prediction.predict_proba
+    predict = _prediction.predict
+    predict_response = _prediction.predict_response
+    score = _prediction.score
+    _predict_ratings = _prediction.predict_ratings
+    recommend = _recommending.recommend
+    similar_items = _recommending.similar_items
+    explain = _recommending.explain
+
+    def compact(self) -> Self:
+        """Copy the model without what serving does not need, such as whole samples of a chain.
 
         Returns
         -------
-        DataFrame
-            The columns user, rank (from 1), item, and score: the predicted mean rating.
+        model
+            It has the same class and methods. This one is unchanged.
         """
-        request = self._request(history, history_complete)
-        n = check_integer("n", n)
-        column = Column.of(users)
-        ids = checked_ids(column, "user")
-        column = Column(ids, np.arange(len(ids)))  # each user once
-        by_pair = isinstance(exclude, Ratings | dict) or hasattr(type(exclude), "columns")
-        candidates = candidate_items(self._items, request, items, None if by_pair else exclude)
-        n = min(n, len(candidates))
-        require_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} users", "Ask for fewer.")
-        top, scores = np.full((len(ids), n), -1, np.int32), np.empty((len(ids), n))
-        pairs = as_pairs(exclude) if by_pair else None
-        size = max(1, 2**27 // max(len(candidates), 512 * n, 1))
-        for audience, positions, rows in request.audiences(column):
-            for first in range(0, len(rows) if n else 0, size):
-                block, members = positions[first : first + size], rows[first : first + size]
-                barred = audience.cells.take_users(members)
-                if pairs is not None:
-                    barred = barring(self._items, barred, pairs, ids[block])
-                top[block], scores[block] = self._top_items(
-                    audience, members, candidates, barred, n
-                )
-        request.warn()
-        user, rank = np.nonzero(top >= 0)
-        return pd.DataFrame(
-            {
-                "user": ids[user],
-                "rank": rank + 1,
-                "item": self.items_[top[user, rank]],
-                "score": scores[user, rank],
-            },
-            copy=False,
-        )
+        self._require_fit()
+        small = copy.copy(self)
+        small._shrink()
+        return small
 
     def save(self, path: PathLike, *, keep_users: bool = True) -> None:
         """Write the fitted model to one file, which `notatrandom.load` reads.
@@ -277,29 +192,153 @@ class RatingModel(Family):
         self._require_fit()
         Model.save(self if keep_users else self._without_users(), path)
 
-    def _request(self, history: Any, complete: bool) -> Request:
-        self._require_fit()
-        ratings = None if history is None else as_ratings(history, self._scale)
-        return Request(self._users, self._items, self._trained, self._fold_in, ratings, complete)
+    @abstractmethod
+    def _learn(self, training: Training) -> Any:
+        """Set the fitted attributes, `selection_` too, and return the training users' states."""
 
-    def _for_pairs(
-        self,
-        compute: PairFunction,
-        users: Any,
-        items: Any,
-        request: Request,
-        shape: tuple[int, ...] = (),
+    @abstractmethod
+    def _fold_in(self, cells: Cells, complete: bool) -> Any:
+        """The states of users with these cells. Each depends on that user's own cells alone."""
+
+    @abstractmethod
+    def _probabilities(
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
-        user_column, item_column = _paired(users, items)
-        n_pairs = len(user_column.numbers)
-        n_bytes = n_pairs * (16 * math.prod(shape) + 32)
-        require_memory(n_bytes, f"{n_pairs:,} pairs", "Predict in batches.")
-        columns = request.find_items(item_column, "were treated as typical items")
-        results = np.empty((n_pairs, *shape))
-        for audience, positions, rows in request.audiences(user_column):
-            results[positions] = self._in_blocks(compute, audience, rows, columns[positions], shape)
-        request.warn()
-        return results
+        """P(level) for each pair, as (pairs, levels)."""
+
+    def _fold_in_described(self, cells: Cells, complete: bool, features: np.ndarray | None) -> Any:
+        """`_fold_in` for users who may have side features."""
+        return self._fold_in(cells, complete)
+
+    def _means(
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        return summarise(self._probabilities(batch, rows, items, given), self._scale.values, "mean")
+
+    @property
+    def _models_response(self) -> bool:
+        return self.selection_ != "ignore"
+
+    def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """P(rated) for each pair. Called only if `_models_response`."""
+        return cast(ResponseFactors | ResponseRate, self._response_model).of_pairs(
+            batch.cells,
+            rows,
+            np.maximum(items, -1),
+            complete=batch.complete,
+            fitted=not batch.is_new,
+            n_threads=self._threads_for(rows),
+        )
+
+    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
+        return best_items(self, criterion, query)
+
+    def _user_vectors(self) -> np.ndarray:
+        raise no_vectors(self)
+
+    def _item_vectors(self) -> np.ndarray:
+        raise no_vectors(self)
+
+    def _item_tastes(self) -> np.ndarray:
+        """The part of the items' vectors in which users disagree about them."""
+        raise no_vectors(self)
+
+    def _learn_on_dask(
+        self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
+    ) -> None:
+        """Set all the fitted attributes, from ratings that stay on the workers."""
+        refuse_dask(train)
+
+    def _copy_fitted_to(self, training: Training) -> Self:
+        model = clone(self)
+        with model._fitting():
+            model._user_states = model._learn(training)
+            model._hold(training)
+        return model
+
+    def _hold(self, training: Training) -> None:
+        self._users, self._items, self._scale = training.users, training.items, training.scale
+        self._cells = training.cells
+        if self._takes_features:
+            self._user_features = training.user_features
+            self._item_features = training.item_features
+
+    def _update(self, revision: Revision) -> None:
+        self.__dict__ = lasting_state(self._copy_fitted_to(revision.training))
+
+    def _shrink(self) -> None:
+        """Drop from this shallow copy what `compact` leaves out."""
+
+    def _seeded_copy(self, seed: int, n_jobs: int | None) -> Self:
+        """An unfitted copy, with these in place of its own settings where those are None."""
+        model = clone(self)
+        for setting, value in (("random_state", seed), ("n_jobs", n_jobs)):
+            if getattr(model, setting) is None:
+                setattr(model, setting, value)
+        return model
+
+    def _choose_selection(self, setting: str, models: Collection[str], anchored: bool) -> str:
+        """Resolve "auto" to the first of `models` if there are random ratings, or else warn."""
+        if check_choice("selection", setting, ["auto", "ignore", *models]) != "auto":
+            return setting
+        if anchored:
+            return next(iter(models))
+        warn(
+            "With no random_ratings to anchor a model of selection, it was ignored: predictions "
+            "for unrated items will be as favourable as the ratings that users chose to give. "
+            'Pass random_ratings, or selection="ignore" to accept this.',
+            SelectionWarning,
+        )
+        return "ignore"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_cells" in vars(self)
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    @cached_property
+    def _trained(self) -> UserBatch:
+        return UserBatch(self._cells, self._user_states, complete=True, is_new=False)
+
+    def _threads_for(self, rows: np.ndarray) -> int:
+        """A call for one user starts no threads, so that a server can make many at once."""
+        return 1 if is_one_user(rows) else self._threads
+
+    @property
+    def _pairs_per_block(self) -> int:
+        return _PROBABILITIES_PER_BLOCK * min(self._threads, 32) // len(self._scale)
+
+    @cached_property
+    def _item_counts(self) -> np.ndarray | None:
+        """How many users chose to rate each item, if the model still knows."""
+        if isinstance(self._response_model, ResponseFactors):
+            return self._response_model.spectrum.item_counts[:-1]
+        return chosen_counts(self._cells) if self._cells.n_users else None
+
+    @cached_property
+    def _item_directions(self) -> np.ndarray:
+        return unit_rows(self._item_tastes())
+
+    def _without_users(self) -> Self:
+        anonymous = copy.copy(self)
+        anonymous._forget_users()
+        return anonymous
+
+    def _forget_users(self) -> None:
+        """Drop all data on users from this shallow copy. Extend it if a family keeps more."""
+        self._users = Ids(self._users.values[:0].copy(), "user")
+        self._cells = Cells.none(0, len(self._items), len(self._scale))
+        self._user_states = self._fold_in(self._cells, True)
+        if self._user_features is not None:
+            self._user_features = self._user_features.without_rows()
+
+
+def no_vectors(model: RatingModel) -> AttributeError:
+    return AttributeError(
+        f"This {type(model).__name__} has no vectors of users and items. Fit OrdinalFactors."
+    )
 
 
 def check_model(model: Any, caller: str) -> None:
@@ -316,28 +355,3 @@ def check_models(models: Any) -> None:
         or not all(isinstance(model, RatingModel) for model in models.values())
     ):
         raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')
-
-
-def refuse_y(y: Any) -> None:
-    if y is not None:
-        raise TypeError(
-            "A rating model takes no y: the ratings are in its first argument. "
-            "Pass random ratings by keyword, as random_ratings=."
-        )
-
-
-def _paired(user_ids: Any, item_ids: Any) -> tuple[Column, Column]:
-    if isinstance(user_ids, set | frozenset) or isinstance(item_ids, set | frozenset):
-        raise TypeError("A set has no order to match the predictions with. Pass a list of ids.")
-    users, items = Column.of(user_ids), Column.of(item_ids)
-    sizes = len(users.numbers), len(items.numbers)
-    if sizes[0] == sizes[1]:
-        return users, items
-    if 1 not in sizes:
-        raise ValueError(
-            f"There are {sizes[0]:,} users and {sizes[1]:,} items. Give one of each per pair, "
-            "or a single id on one side. For each user's best items, use recommend."
-        )
-    if sizes[0] == 1:
-        return Column(users.distinct, np.zeros(sizes[1], np.int32)), items
-    return users, Column(items.distinct, np.zeros(sizes[0], np.int32))

@@ -1,23 +1,27 @@
 """From the ids in a call to rows of a model: training users, folded-in users and strangers."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._base.cells import Cells
+from .._base.checks import require_memory
 from .._base.warnings import UnknownIdWarning, warn
 from ._data import Ratings
 from ._data._column import Column
 from ._data._ids import Ids, checked_ids
+from ._data._ratings import assemble
+from ._data._side_features import FeatureLookup
 from ._data._training import cells_on
 
 _USER_COST = 100  # of inferring a new user, in pairs, beside one for each of their ratings
 
 
 @dataclass(frozen=True)
-class Audience:
+class UserBatch:
     """Users whose predictions are made together.
 
     `states` is what the model inferred about them from `cells`. If `complete`, an item with no
@@ -29,6 +33,7 @@ class Audience:
     states: Any
     complete: bool
     is_new: bool = True
+    item_features: np.ndarray | None = None  # row k describes the unknown item at -2 - k
 
     def blocks(self, rows: np.ndarray, size: int) -> Sequence[slice | np.ndarray]:
         """The places in `rows`, in blocks that each cost about as much as `size` pairs."""
@@ -45,69 +50,166 @@ class Audience:
         return np.split(order, 1 + np.flatnonzero(np.diff(costs.cumsum() // size)))
 
 
+# Called as compute(batch, rows, items), with a result for each pair.
+PairFunction = Callable[[UserBatch, np.ndarray, np.ndarray], np.ndarray]
+
+
 def is_one_user(rows: np.ndarray) -> bool:
     return bool((rows == rows[:1]).all())
 
 
+def in_blocks(
+    compute: Callable[..., np.ndarray], size: int, shape: tuple[int, ...] = ()
+) -> Callable[..., np.ndarray]:
+    """A `PairFunction` for any number of pairs, in calls of about `size`. `shape` is a result's."""
+
+    def blocked(batch: UserBatch, rows: np.ndarray, *others: np.ndarray) -> np.ndarray:
+        results = np.empty((len(rows), *shape))
+        for block in batch.blocks(rows, size):
+            results[block] = compute(batch, rows[block], *(other[block] for other in others))
+        return results
+
+    return blocked
+
+
+@dataclass(frozen=True)
+class History:
+    """Ratings that come with a call. If they `add`, a training user's own are kept as well."""
+
+    ratings: Ratings
+    complete: bool = False
+    add: bool = False
+
+
 class Request:
-    """Looks up the ids of one call, and notes the unknown ones for a single warning."""
+    """Looks up the ids of one call, and notes the unknown ones for a single warning.
+
+    `fold_in(cells, complete, features)` gives the states of users who are not as they were trained.
+    """
 
     def __init__(
         self,
         users: Ids,
         items: Ids,
-        trained: Audience,
-        fold_in: Callable[[Cells, bool], Any],
-        history: Ratings | None,
-        history_complete: bool,
+        trained: UserBatch,
+        fold_in: Callable[[Cells, bool, np.ndarray | None], Any],
+        history: History | None = None,
+        user_features: FeatureLookup | None = None,
+        item_features: FeatureLookup | None = None,
     ) -> None:
-        self._users, self._items, self._trained = users, items, trained
-        self._fold_in, self._history, self._complete = fold_in, history, history_complete
+        self.users, self.items, self.trained = users, items, trained
+        self._fold_in, self._history = fold_in, history
+        self._user_features, self._item_features = user_features, item_features
         self._notes: list[str] = []
+
+    def for_pairs(
+        self,
+        compute: Callable[..., np.ndarray],
+        users: Any,
+        items: Any,
+        shape: tuple[int, ...] = (),
+        values: Sequence[np.ndarray] = (),
+    ) -> np.ndarray:
+        """A `PairFunction` on pairs of ids, and on their `values`. `shape` is a result's."""
+        user_column, item_column = paired(users, items)
+        n_pairs = len(user_column.numbers)
+        n_bytes = n_pairs * (16 * math.prod(shape) + 32)
+        require_memory(n_bytes, f"{n_pairs:,} pairs", "Predict in batches.")
+        columns, item_features = self._describe_items(item_column)
+        results = np.empty((n_pairs, *shape))
+        for batch, positions, rows in self.batches(user_column):
+            described = replace(batch, item_features=item_features)
+            others = (array[positions] for array in (columns, *values))
+            results[positions] = compute(described, rows, *others)
+        self.warn()
+        return results
 
     def find_items(self, column: Column, fate: str) -> np.ndarray:
         """The position of each row's item, or -1. `fate` says what becomes of unknown ones."""
         distinct = checked_ids(column, "item")
-        positions = self._items.find(distinct)
-        self._note(self._items, distinct[positions < 0], fate)
+        positions = self.items.find(distinct)
+        self._note(self.items, distinct[positions < 0], fate)
         return positions[column.numbers]
 
-    def audiences(self, column: Column) -> Iterator[tuple[Audience, np.ndarray, np.ndarray]]:
-        """Each audience, the rows of `column` that are in it, and their rows in the audience."""
+    def batches(self, column: Column) -> Iterator[tuple[UserBatch, np.ndarray, np.ndarray]]:
+        """Each batch, the rows of `column` whose users are in it, and their rows in the batch."""
         distinct = checked_ids(column, "user")
-        rows = self._users.find(distinct)
-        folded = np.zeros(len(rows), bool)
-        groups = []
+        rows = self.users.find(distinct)
+        folded = self._listed(distinct)
+        groups = [(self.trained, (rows >= 0) & ~folded)]
         if self._history is not None:
-            listed = self._history._users.find(distinct)
-            if (folded := listed >= 0).any():
-                groups.append((self._from_history(self._history, listed[folded]), folded))
-                rows[folded] = np.arange(folded.sum())
-            elif hint := self._history._users.mismatch_hint(distinct, "history's"):
-                self._notes.append(f"The history was not used.{hint}")
-        groups.append((self._trained, (rows >= 0) & ~folded))
+            extended = folded & (rows >= 0) & self._history.add
+            for members, known in ((extended, rows[extended]), (folded & ~extended, None)):
+                if members.any():
+                    batch = self._from_history(self._history, distinct[members], known)
+                    groups.append((batch, members))
+                    rows[members] = np.arange(members.sum())
         if (unknown := rows < 0).any():
-            known = self._users if len(self._users) or not self._history else self._history._users
-            self._note(known, distinct[unknown], "were treated as new users with no ratings")
-            cells = Cells.none(1, len(self._items), self._trained.cells.n_levels)
-            groups.append((Audience(cells, self._fold_in(cells, False), False), unknown))
-            rows[unknown] = 0
-        for audience, members in groups:
+            batch, rows[unknown] = self._strangers(distinct[unknown])
+            groups.append((batch, unknown))
+        for batch, members in groups:
             if members.any():
                 positions = np.flatnonzero(members[column.numbers])
-                yield audience, positions, rows[column.numbers[positions]]
+                yield batch, positions, rows[column.numbers[positions]]
+
+    def fold_in(self, cells: Cells, complete: bool, ids: np.ndarray) -> UserBatch:
+        """A batch of the users `ids`, who have these cells and no others."""
+        features = None if self._user_features is None else self._user_features(ids)[0]
+        return UserBatch(cells, self._fold_in(cells, complete, features), complete)
+
+    def default_users(self) -> np.ndarray:
+        """For a call that names none."""
+        return self.users.values if self._history is None else self._history.ratings.users
 
     def warn(self) -> None:
         if self._notes:
             warn(" ".join(self._notes), UnknownIdWarning)
 
-    def _from_history(self, history: Ratings, rows: np.ndarray) -> Audience:
-        cells = cells_on(history, rows, self._items)
-        offsets = history._cells.offsets
+    def _describe_items(self, column: Column) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each row's position, and the features of the unknown items that have some."""
+        distinct = checked_ids(column, "item")
+        positions, features = self.items.find(distinct), None
+        if self._item_features is not None and len(unknown := np.flatnonzero(positions < 0)):
+            values, found = self._item_features(distinct[unknown])
+            positions[unknown[found]], features = -2 - np.arange(found.sum()), values[found]
+        self._note(self.items, distinct[positions == -1], "were treated as typical items")
+        return positions[column.numbers], features
+
+    def _listed(self, ids: np.ndarray) -> np.ndarray:
+        """Which of the users are in the history."""
+        if self._history is None:
+            return np.zeros(len(ids), bool)
+        users = self._history.ratings._users
+        listed = users.find(ids) >= 0
+        if not listed.any() and (hint := users.mismatch_hint(ids, "history's")):
+            self._notes.append(f"The history was not used.{hint}")
+        return listed
+
+    def _from_history(
+        self, history: History, ids: np.ndarray, trained_rows: np.ndarray | None
+    ) -> UserBatch:
+        ratings, rows = history.ratings, history.ratings._users.find(ids)
+        cells, offsets = cells_on(ratings, rows, self.items), ratings._cells.offsets
         if len(cells.items) < (offsets[rows + 1] - offsets[rows]).sum():
-            rated = history.items[np.unique(history._cells.take_users(rows).items)]
-            self._note(self._items, rated[self._items.find(rated) < 0], "in history were skipped")
-        return Audience(cells, self._fold_in(cells, self._complete), self._complete)
+            rated = ratings.items[np.unique(ratings._cells.take_users(rows).items)]
+            self._note(self.items, rated[self.items.find(rated) < 0], "in history were skipped")
+        if trained_rows is None:
+            return self.fold_in(cells, history.complete, ids)
+        return self.fold_in(overlaid(cells, self.trained.cells.take_users(trained_rows)), True, ids)
+
+    def _strangers(self, ids: np.ndarray) -> tuple[UserBatch, np.ndarray]:
+        """A batch of users with no ratings, and their rows. Those with no features share one."""
+        described = np.zeros(len(ids), bool)
+        if self._user_features is not None:
+            described = self._user_features(ids)[1]
+        known = self.users
+        if not len(known) and self._history is not None:
+            known = self._history.ratings._users
+        self._note(known, ids[~described], "were treated as new users with no ratings")
+        own = np.concatenate([ids[described], ids[~described][:1]])
+        cells = Cells.none(len(own), len(self.items), self.trained.cells.n_levels)
+        rows = np.where(described, np.cumsum(described), len(own)) - 1
+        return self.fold_in(cells, False, own), rows
 
     def _note(self, known: Ids, unknown: np.ndarray, fate: str) -> None:
         if len(unknown):
@@ -116,3 +218,28 @@ class Request:
                 f"{len(unknown):,} unknown {known.axis}(s) ({examples}) {fate}."
                 + known.mismatch_hint(unknown)
             )
+
+
+def overlaid(upper: Cells, lower: Cells) -> Cells:
+    """The cells of both, which have the same rows. Where both have one, `upper`'s stands."""
+    users = np.concatenate([upper.users(), lower.users()])
+    items = np.concatenate([upper.items, lower.items])
+    codes = np.concatenate([upper.codes, lower.codes], dtype=np.int32)
+    return assemble(users, items, codes, (lower.n_users, lower.n_items, lower.n_levels))[0]
+
+
+def paired(user_ids: Any, item_ids: Any) -> tuple[Column, Column]:
+    if isinstance(user_ids, set | frozenset) or isinstance(item_ids, set | frozenset):
+        raise TypeError("A set has no order to match the predictions with. Pass a list of ids.")
+    users, items = Column.of(user_ids), Column.of(item_ids)
+    sizes = len(users.numbers), len(items.numbers)
+    if sizes[0] == sizes[1]:
+        return users, items
+    if 1 not in sizes:
+        raise ValueError(
+            f"There are {sizes[0]:,} users and {sizes[1]:,} items. Give one of each per pair, "
+            "or a single id on one side. For each user's best items, use recommend."
+        )
+    if sizes[0] == 1:
+        return Column(users.distinct, np.zeros(sizes[1], np.int32)), items
+    return users, Column(items.distinct, np.zeros(sizes[0], np.int32))

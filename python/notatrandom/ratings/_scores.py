@@ -16,6 +16,11 @@ def summarise(probabilities: np.ndarray, scale: np.ndarray, statistic: str) -> n
     return values[probabilities.argmax(axis=1)]
 
 
+def mixed(responses: np.ndarray, *, rated: np.ndarray, unrated: np.ndarray) -> np.ndarray:
+    """P(level) for pairs that may or may not be rated, from the two (pairs, levels) tables."""
+    return responses[:, None] * rated + (1 - responses[:, None]) * unrated
+
+
 def score_pairs(
     probabilities: np.ndarray, levels: np.ndarray, users: np.ndarray, scale: np.ndarray
 ) -> dict[str, float]:

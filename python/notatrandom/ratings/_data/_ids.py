@@ -35,7 +35,7 @@ class Ids:
     def find(self, ids: np.ndarray) -> np.ndarray:
         """The position of each of the checked `ids`, or -1."""
         positions = np.full(len(ids), -1, np.int32)
-        comparable = np.flatnonzero(_is_text(ids) == self.are_text)
+        comparable = np.flatnonzero(is_text(ids) == self.are_text)
         if ids.dtype != self.values.dtype == np.int64:
             comparable = comparable[[-(2**63) <= i < 2**63 for i in ids[comparable]]]
         if len(self) and len(comparable):
@@ -56,7 +56,7 @@ class Ids:
 
     def mismatch_hint(self, unknown: np.ndarray, whose: str = "known") -> str:
         """A sentence if some of the `unknown` ids are not even of this axis's type."""
-        strangers = unknown[_is_text(unknown) != self.are_text]
+        strangers = unknown[is_text(unknown) != self.are_text]
         if not len(self) or not len(strangers):
             return ""
         given, known = ("an integer", "strings") if self.are_text else ("a string", "integers")
@@ -93,9 +93,9 @@ def uniform_ids(column: Column, axis: str) -> np.ndarray:
     """`checked_ids`, which must be all integers or all strings."""
     ids = checked_ids(column, axis)
     if ids.dtype == object:
-        is_text = _is_text(ids)
-        if is_text.any() and not is_text.all():
-            (row, text), (other, number) = map(column.first_marked, (is_text, ~is_text))
+        textual = is_text(ids)
+        if textual.any() and not textual.all():
+            (row, text), (other, number) = map(column.first_marked, (textual, ~textual))
             raise ValueError(
                 f"The {axis} ids mix strings ({text!r} in {row}) and integers ({number!r} in "
                 f"{other}). Convert them to one type, for example with .astype(str)."
@@ -120,7 +120,7 @@ def _as_id(value: Any) -> int | str | None:
     return None
 
 
-def _is_text(ids: np.ndarray) -> np.ndarray:
+def is_text(ids: np.ndarray) -> np.ndarray:
     if ids.dtype != object:
         return np.zeros(len(ids), bool)
     return np.fromiter((isinstance(i, str) for i in ids), bool, len(ids))

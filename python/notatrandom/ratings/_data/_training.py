@@ -1,5 +1,6 @@
 """What a rating model is fitted to: chosen, withheld and random cells on one population."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from ._frame import frame_columns
 from ._ids import Ids
 from ._ratings import Ratings, assemble
 from ._scale import Scale
-from ._side_features import side_features
+from ._side_features import SideFeatures
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Training:
     items: Ids
     scale: Scale
     cells: Cells
-    features: tuple[np.ndarray, np.ndarray] | None = None  # of the users, and of the items
+    user_features: SideFeatures | None = None
+    item_features: SideFeatures | None = None
 
     @classmethod
     def gather(cls, train: Any, random_ratings: Any = None, withheld: Any = None) -> "Training":
@@ -60,21 +62,29 @@ class Training:
         cells, _ = assemble(rows, columns, codes, (len(users), len(items), len(chosen.scale)))
         return cls(users, items, chosen._scale, cells)
 
-    def with_features(self, user_features: Any, item_features: Any) -> "Training":
-        features = (
-            side_features(user_features, self.users),
-            side_features(item_features, self.items),
-        )
-        return replace(self, features=features)
+    def with_features(
+        self, user_features: Any, item_features: Any, names: tuple[Hashable, Hashable]
+    ) -> "Training":
+        """`names` are those of the columns by which the two tables may be matched."""
+        sides = zip((user_features, item_features), (self.users, self.items), names, strict=True)
+        users, items = (None if side[0] is None else SideFeatures.of(*side) for side in sides)
+        return replace(self, user_features=users, item_features=items)
 
     def side_features(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.features or (np.empty((len(self.users), 0)), np.empty((len(self.items), 0)))
+        """A row of standardised numbers for each user, and for each item."""
+        users, items = (
+            np.empty((len(ids), 0)) if features is None else features.find(ids.values)[0]
+            for features, ids in (
+                (self.user_features, self.users),
+                (self.item_features, self.items),
+            )
+        )
+        return users, items
 
     def of_users(self, rows: np.ndarray) -> "Training":
         """The population narrowed to the users at the ascending `rows`."""
-        of_users, of_items = self.side_features()
-        users, cells = Ids(self.users.values[rows], "user"), self.cells.take_users(rows)
-        return Training(users, self.items, self.scale, cells, (of_users[rows], of_items))
+        users = Ids(self.users.values[rows], "user")
+        return replace(self, users=users, cells=self.cells.take_users(rows))
 
     @property
     def has_random(self) -> bool:

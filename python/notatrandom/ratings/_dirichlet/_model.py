@@ -19,9 +19,12 @@ from ..._base.native import core
 from ..._multinomial import Margins, level_leans
 from ..._saving import savable
 from .._chains import check_sweeps, summarise_chains, sweeps_run, warn_if_chains_disagree
+from .._criteria import Criterion
 from .._data._training import Training
-from .._groups_model import GroupsModel, UnratedMoments, warn_if_unsupported
-from .._request import Audience
+from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
+from .._model import RatingModel
+from .._ranking import Lists, Query
+from .._request import UserBatch
 from ._samples import Atoms, Keeper
 from ._sampling import TRACED, Sampling
 
@@ -32,7 +35,7 @@ _DEFAULT_WORK = 2e8  # ratings visited by one chain
 
 
 @savable("DirichletProcessMixture")
-class DirichletProcessMixture(GroupsModel):
+class DirichletProcessMixture(RatingModel):
     """A mixture of multinomials over ratings with no set number of groups (Marlin 2008).
 
     Predictions average over sweeps of an exact Gibbs sampler with split-merge moves.
@@ -322,18 +325,29 @@ class DirichletProcessMixture(GroupsModel):
         return self._atoms.predictor(len(self._scale))
 
     def _predict(
-        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> tuple[np.ndarray, np.ndarray]:
         threads = self._threads_for(rows)
-        return self._predictor.predict(*_users_of(audience), rows, items, given, threads)
+        return self._predictor.predict(*_users_of(batch), rows, items, given, threads)
 
-    def _group_weights(self, audience: Audience, rows: np.ndarray) -> np.ndarray:
-        return self._predictor.weigh(*_users_of(audience), rows, self._threads)
+    def _probabilities(
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        return self._predict(batch, rows, items, given)[0]
+
+    def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._predict(batch, rows, items, "any")[1]
+
+    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
+        return best_by_groups(self, criterion, query, self._group_weights, self._unrated_moments)
+
+    def _group_weights(self, batch: UserBatch, rows: np.ndarray) -> np.ndarray:
+        return self._predictor.weigh(*_users_of(batch), rows, self._threads)
 
     @cached_property
     def _unrated_moments(self) -> UnratedMoments:
         return self._atoms.unrated_moments(self.scale_ - self.scale_[0])
 
 
-def _users_of(audience: Audience) -> tuple[Any, np.ndarray, bool]:
-    return audience.cells.native(), audience.states, audience.complete
+def _users_of(batch: UserBatch) -> tuple[Any, np.ndarray, bool]:
+    return batch.cells.native(), batch.states, batch.complete

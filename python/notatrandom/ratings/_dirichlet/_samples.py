@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._base.native import core
 from ..._saving import savable
-from .._groups_model import UnratedMoments
+from .._groups import UnratedMoments
 
 _MIXED_ATOMS = 4096
 

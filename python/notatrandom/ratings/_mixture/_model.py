@@ -9,7 +9,6 @@ from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed
 from ..._base.em import Parameters, em_steps
 from ..._base.loop import Callback, Run, best_of_restarts, run_steps
-from ..._frames import is_dask
 from ..._multinomial import (
     ByValue,
     ByValueAndItem,
@@ -24,20 +23,23 @@ from ..._multinomial import (
     level_leans,
 )
 from ..._saving import savable
+from .._criteria import Criterion
 from .._dask._ratings import DaskRatings
 from .._dask._source import RemoteCells
 from .._data._column import read_only
 from .._data._ids import Ids
 from .._data._scale import Scale
 from .._data._training import Training
-from .._groups_model import GroupsModel, UnratedMoments, warn_if_unsupported
-from .._request import Audience
+from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
+from .._model import RatingModel
+from .._ranking import Lists, Query
+from .._request import UserBatch
 
 _MAX_ANCHORINGS = 10
 
 
 @savable("MultinomialMixture")
-class MultinomialMixture(GroupsModel):
+class MultinomialMixture(RatingModel):
     """A finite mixture of multinomials over ratings, fitted by MAP EM (Marlin 2008).
 
     Parameters
@@ -119,10 +121,9 @@ class MultinomialMixture(GroupsModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _fit(self, train: Any, random_ratings: Any, withheld: Any) -> None:
-        if not is_dask(train):
-            super()._fit(train, random_ratings, withheld)
-            return
+    def _learn_on_dask(
+        self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
+    ) -> None:
         n_components = check_integer("n_components", self.n_components)
         ratings = train if isinstance(train, DaskRatings) else DaskRatings(train)
         source = RemoteCells(ratings, random_ratings, withheld, n_components, self.n_jobs)
@@ -268,12 +269,12 @@ class MultinomialMixture(GroupsModel):
         return self.profiles_.mean(axis=1), self._response.mean(axis=0)
 
     def _predict(
-        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> tuple[np.ndarray, np.ndarray]:
         probabilities, responses = self._predictor.predict(
-            audience.cells.native(),
-            audience.complete,
-            audience.states,
+            batch.cells.native(),
+            batch.complete,
+            batch.states,
             rows,
             np.maximum(items, 0),
             given,
@@ -281,15 +282,26 @@ class MultinomialMixture(GroupsModel):
         )
         if (unknown := items < 0).any():
             profiles, mu = self._typical_item
-            joint = np.einsum("pk,kv->pv", audience.states[rows[unknown]], profiles)
+            joint = np.einsum("pk,kv->pv", batch.states[rows[unknown]], profiles)
             responses[unknown] = (joint * mu).sum(axis=1)
             if given != "any" and self.selection_ != "ignore":
                 joint *= mu if given == "rated" else 1 - mu
             probabilities[unknown] = joint / joint.sum(axis=1, keepdims=True)
         return probabilities, responses
 
-    def _group_weights(self, audience: Audience, rows: np.ndarray) -> np.ndarray:
-        weights = audience.states[rows]
+    def _probabilities(
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        return self._predict(batch, rows, items, given)[0]
+
+    def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._predict(batch, rows, items, "any")[1]
+
+    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
+        return best_by_groups(self, criterion, query, self._group_weights, self._unrated_moments)
+
+    def _group_weights(self, batch: UserBatch, rows: np.ndarray) -> np.ndarray:
+        weights = batch.states[rows]
         weights[weights < 1e-20] = 0  # products with subnormals are very slow
         return weights
 

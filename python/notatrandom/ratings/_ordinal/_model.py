@@ -7,13 +7,13 @@ import numpy as np
 from ..._base.cells import Cells
 from ..._base.checks import Seed
 from ..._base.loop import Callback
-from ..._multinomial import Margins
-from ..._saving import savable
+from ..._saving import Upgrade, savable
 from .._chains import summarise_chains
 from .._data._training import Training
-from .._features_model import FeaturesModel
-from .._request import Audience
-from .._response_rate import RateModel, ResponseRate, mixed
+from .._model import RatingModel
+from .._request import UserBatch
+from .._response import fit_responses
+from .._scores import mixed
 from .._tilt import tilted
 from ._features import Features
 from ._fit import Settings, fit_factors
@@ -21,8 +21,15 @@ from ._fit import Settings, fit_factors
 _FOLDED_BYTES = 2**25  # of new users' samples at one time
 
 
-@savable("OrdinalFactors")
-class OrdinalFactors(FeaturesModel, RateModel):
+@savable(
+    "OrdinalFactors",
+    Upgrade(
+        to=2,
+        renamed={"_response_rate": "_response_model"},
+        added={"tilt": "off", "_user_features": None, "_item_features": None},
+    ),
+)
+class OrdinalFactors(RatingModel):
     """Bayesian ordered-probit factors, fitted by Gibbs sampling, with nothing to tune.
 
     A rating is the interval between learned cut points in which a user's bias, an item's bias,
@@ -78,6 +85,8 @@ class OrdinalFactors(FeaturesModel, RateModel):
     users_, items_, scale_, scale_labels_ : ndarray
     """
 
+    _takes_features = True
+
     def __init__(
         self,
         n_factors: int = 16,
@@ -112,8 +121,8 @@ class OrdinalFactors(FeaturesModel, RateModel):
         self.selection_ = "ignore" if settings.ignore else "pattern"
         self.anchored_ = training.has_random and not settings.ignore
         self._seed = settings.seed
-        self._response_rate = (
-            None if settings.ignore else ResponseRate.of(Margins.of(training.cells))
+        self._response_model = (
+            None if settings.ignore else fit_responses(training.cells, settings.seed, self._threads)
         )
         fit = fit_factors(training, settings)
         self._pattern, self._samples = fit.pattern, fit.samples
@@ -134,17 +143,17 @@ class OrdinalFactors(FeaturesModel, RateModel):
         """New users' samples are large, so they are drawn a few at a time when they are needed."""
 
     def _user_samples(
-        self, audience: Audience, rows: np.ndarray
+        self, batch: UserBatch, rows: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray | slice, np.ndarray]]:
         """Samples of some users, which of `rows` they cover, and those rows among the samples."""
-        if audience.states is not None:
-            yield audience.states, slice(None), rows
+        if batch.states is not None:
+            yield batch.states, slice(None), rows
             return
         distinct, places = np.unique(rows, return_inverse=True)
         size = max(1, _FOLDED_BYTES // self._samples.items[0].nbytes)
         for first in range(0, len(distinct), size):
-            cells = audience.cells.take_users(distinct[first : first + size])
-            pattern = self._user_pattern(cells, audience.complete)
+            cells = batch.cells.take_users(distinct[first : first + size])
+            pattern = self._user_pattern(cells, batch.complete)
             n_side = len(self._samples.user_coefficients) - 1 - pattern.shape[1]
             features = Features.of(pattern, np.zeros((cells.n_users, n_side))).values
             covered = np.flatnonzero(places // size == first // size)
@@ -152,15 +161,17 @@ class OrdinalFactors(FeaturesModel, RateModel):
             yield samples, covered, places[covered] - first
 
     def _probabilities(
-        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
         rated = np.empty((len(rows), len(self._scale)))
         n_threads = self._threads_for(rows)
-        for samples, covered, members in self._user_samples(audience, rows):
-            rated[covered] = self._samples.predict(samples, members, items[covered], n_threads)
+        for samples, covered, members in self._user_samples(batch, rows):
+            rated[covered] = self._samples.predict(
+                samples, members, np.maximum(items[covered], -1), n_threads
+            )
         if given == "rated" or not self.value_effects_.any():
             return rated
         unrated = tilted(rated, self.value_effects_)
         if given == "unrated":
             return unrated
-        return mixed(self._responses(audience, rows, items), rated=rated, unrated=unrated)
+        return mixed(self._responses(batch, rows, items), rated=rated, unrated=unrated)

@@ -13,10 +13,12 @@ from ..._base.checks import Seed, check_integer, check_number, draw_seed, requir
 from ..._base.loop import Callback, Run, progress_bar, run_steps
 from ..._base.native import core
 from ..._multinomial import Margins
-from ..._saving import savable
+from ..._saving import Upgrade, savable
 from .._data._training import Training
-from .._request import Audience
-from .._response_rate import RateModel, ResponseRate, mixed
+from .._model import RatingModel
+from .._request import UserBatch
+from .._response import fit_responses
+from .._scores import mixed
 from ._training import Parameters, Watch, epochs, start
 
 _ROUGHNESS = 0.07  # the prior variance of weights that bend over the levels, against a slope's
@@ -25,8 +27,8 @@ _MOST_STEPS = 10_000  # of a chain, since Ctrl-C cannot break into an epoch
 _LEAST_GAIN = 1e-4  # in the held-out log score, for an epoch to count as better
 
 
-@savable("ConditionalRBM")
-class ConditionalRBM(RateModel):
+@savable("ConditionalRBM", Upgrade(to=2, renamed={"_response_rate": "_response_model"}))
+class ConditionalRBM(RatingModel):
     """A restricted Boltzmann machine over each user's known ratings (Marlin 2008).
 
     It is trained by contrastive divergence on minibatches of users, and predicts with the hidden
@@ -148,7 +150,9 @@ class ConditionalRBM(RateModel):
         margins = Margins.of(cells)
         rng = np.random.default_rng(draw_seed(self.random_state))
         self._parameters = self._train(cells, start(margins, n_hidden, rng), rng)._asdict()
-        self._response_rate = ResponseRate.of(margins) if self.anchored_ else None
+        self._response_model = (
+            fit_responses(cells, draw_seed(rng), self._threads) if self.anchored_ else None
+        )
         return self._fold_in(cells, True)
 
     def _train(self, cells: Cells, first: Parameters, rng: np.random.Generator) -> Parameters:
@@ -253,15 +257,15 @@ class ConditionalRBM(RateModel):
         return self._predictor.infer_hidden(cells.native(), self._threads)
 
     def _probabilities(
-        self, audience: Audience, rows: np.ndarray, items: np.ndarray, given: str
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
         def predict(chosen: bool) -> np.ndarray:
             threads = self._threads_for(rows)
-            return self._predictor.predict(audience.states, rows, items, chosen, threads)
+            return self._predictor.predict(batch.states, rows, items, chosen, threads)
 
         if given == "rated" or not self.anchored_:
             return predict(True)
         if given == "unrated":
             return predict(False)
-        responses = self._responses(audience, rows, items)
+        responses = self._responses(batch, rows, items)
         return mixed(responses, rated=predict(True), unrated=predict(False))

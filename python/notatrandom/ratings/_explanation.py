@@ -1,0 +1,82 @@
+"""Which of a user's ratings a score rests on, by leaving each out in turn."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.cells import WITHHELD, Cells
+from .._base.checks import check_integer
+from ._data._column import Column
+from ._data._ids import checked_ids
+from ._request import PairFunction, Request, paired
+
+_CELLS_PER_BLOCK = 2**18  # bounds the memory, and the wait for Ctrl-C
+
+
+def weightiest_ratings(
+    request: Request, score: PairFunction, labels: np.ndarray, users: Any, items: Any, n: int
+) -> pd.DataFrame:
+    """The frame of `RatingModel.explain`. `labels` names the levels."""
+    n = check_integer("n", n)
+    user_column, item_column = paired(users, items)
+    columns = request.find_items(item_column, "were treated as typical items")
+    user_ids, item_ids = (
+        checked_ids(column, axis)[column.numbers]
+        for column, axis in ((user_column, "user"), (item_column, "item"))
+    )
+    found = [(*np.empty((4, 0), np.int64), np.empty(0))]
+    for cells, complete, pairs in _by_user(request, user_column):
+        effects = _effects(request, score, cells, complete, user_ids[pairs[:1]], columns[pairs])
+        shown = np.flatnonzero(cells.codes != WITHHELD)
+        best = shown[np.argsort(-effects[:, shown], axis=1, kind="stable")[:, :n]]
+        place, rank = np.indices(best.shape).reshape(2, -1)
+        cell = best.ravel()
+        level = cells.codes[cell] & WITHHELD
+        found.append((pairs[place], rank, cells.items[cell], level, effects[place, cell]))
+    request.warn()
+    pair, rank, rated, level, effect = map(np.concatenate, zip(*found, strict=True))
+    frame = pd.DataFrame(
+        {
+            "user": user_ids[pair],
+            "item": item_ids[pair],
+            "rank": rank + 1,
+            "rated_item": request.items.values[rated],
+            "rating": labels[level],
+            "effect": effect,
+        }
+    )
+    return frame.take(np.argsort(pair, kind="stable")).reset_index(drop=True)
+
+
+def _by_user(request: Request, users: Column) -> Iterator[tuple[Cells, bool, np.ndarray]]:
+    """For each user with any cells: those, whether they are complete, and the user's pairs."""
+    for batch, positions, rows in request.batches(users):
+        order = np.argsort(rows, kind="stable")
+        for places in np.split(order, 1 + np.flatnonzero(np.diff(rows[order]))):
+            if len((cells := batch.cells.take_users(rows[places[:1]])).items):
+                yield cells, batch.complete, positions[places]
+
+
+def _effects(
+    request: Request,
+    score: PairFunction,
+    cells: Cells,
+    complete: bool,
+    user: np.ndarray,
+    items: np.ndarray,
+) -> np.ndarray:
+    """How far each item's score falls without each of one user's cells, as items x cells."""
+    count = len(cells.items)
+    scores = np.empty((count + 1, len(items)))  # the last row leaves nothing out
+    size = max(1, _CELLS_PER_BLOCK // (count + len(items)))
+    for first in range(0, count + 1, size):
+        left_out = np.arange(first, min(first + size, count + 1))
+        copies = cells.take_users(np.zeros(len(left_out), np.int32))
+        variants = copies.where((np.arange(count) != left_out[:, None]).ravel())
+        batch = request.fold_in(variants, complete, user.repeat(len(left_out)))
+        rows = np.arange(len(left_out), dtype=np.int32)
+        values = score(batch, rows.repeat(len(items)), np.tile(items, len(rows)))
+        scores[left_out] = values.reshape(len(rows), -1)
+    return (scores[-1] - scores[:-1]).T
