@@ -14,11 +14,21 @@ endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$"
    AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
-  set(default_builds portable avx2)
+  set(all_builds portable avx2 avx512)
 else()
-  set(default_builds portable)
+  set(all_builds portable)
 endif()
-set(NAR_BUILDS "${default_builds}" CACHE STRING "Builds of the kernels: portable, avx2 or both")
+set(NAR_BUILDS all CACHE STRING
+    "Builds of the kernels: any of portable, avx2 and avx512; or all; or native, this CPU's best")
+if(NAR_BUILDS STREQUAL "all")
+  set(NAR_BUILDS ${all_builds})
+elseif(NAR_BUILDS STREQUAL "native")
+  set(probe "${PROJECT_BINARY_DIR}/cpu_level.cpp")
+  file(WRITE "${probe}" "#include \"${PROJECT_SOURCE_DIR}/cpp/cpu/level.hpp\"\n"
+                        "int main() { return nar::cpu::level(); }\n")
+  try_run(cpu_level probe_compiled "${PROJECT_BINARY_DIR}" "${probe}")
+  list(GET all_builds ${cpu_level} NAR_BUILDS)
+endif()
 option(NAR_SANITIZE "Compile with AddressSanitizer and UBSan" OFF)
 
 # The cmeel-eigen wheel keeps its CMake files off the search path. A system Eigen serves as well.
@@ -74,6 +84,11 @@ foreach(build IN LISTS NAR_BUILDS)
   target_compile_definitions(eigen_${build} INTERFACE EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY)
   if(build STREQUAL "avx2")
     target_compile_options(eigen_${build} INTERFACE $<IF:$<BOOL:${MSVC}>,/arch:AVX2,-march=x86-64-v3>)
+  elseif(build STREQUAL "avx512")
+    target_compile_options(eigen_${build} INTERFACE $<IF:$<BOOL:${MSVC}>,/arch:AVX512,-march=x86-64-v4>)
+    # GCC 12 warns of the placeholder registers in its own AVX-512 headers.
+    target_compile_options(eigen_${build} INTERFACE
+                           "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
   endif()
   add_library(kernels_${build} STATIC EXCLUDE_FROM_ALL ${kernel_sources})
   target_link_libraries(kernels_${build} PUBLIC common PRIVATE eigen_${build})

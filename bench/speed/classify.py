@@ -52,7 +52,7 @@ def discriminant_gradient() -> None:
     X[rng.random(X.shape) < 0.3] = np.nan
     y = rng.integers(n_classes, size=n_rows, dtype=np.int32)
 
-    ours = partial(core().discriminant.conditional_likelihood, model.arrays, X, y)
+    ours = partial(core().discriminant.conditional_likelihood, model.native(), X, y)
     np.testing.assert_allclose(ours(1)[1], numpy_gradient(model, X, y), atol=1e-6)
     times = interleaved_medians(
         {

@@ -13,6 +13,7 @@
 namespace nar::bindings {
 
 namespace py = pybind11;
+using py::literals::operator""_a;
 
 // An argument of another type or layout is copied, so only write to arrays made here or declared
 // with py::arg(...).noconvert().
@@ -92,7 +93,8 @@ class CheckedCells {
 };
 
 // A static Family in a binding file adds the submodule `name` to every build of the core. Bind
-// classes with py::module_local(), since the tests load two builds into one process.
+// classes with py::module_local(), since the tests load several builds into one process. Name every
+// argument, and declare the family in python/notatrandom/_core/NAME.pyi.
 struct Family {
     const char* name;
     void (*bind)(py::module_&);

@@ -39,26 +39,27 @@ Doubles draw(const std::string& name, const std::vector<double>& parameters, Ind
     return draws;
 }
 
+auto motion(const Doubles& first, const Doubles& second, const Doubles& third, int n_threads) {
+    const auto path = iterates(first, second, third);
+    return without_gil([&] { return squared_motion(path, threads(n_threads)); });
+}
+
+Doubles leap(const Doubles& first, const Doubles& second, const Doubles& third, double step,
+             int n_threads) {
+    const auto path = iterates(first, second, third);
+    Doubles result(std::vector<py::ssize_t>(first.shape(), first.shape() + first.ndim()));
+    const auto out = writable_span(result);
+    without_gil([&] { extrapolate(path, step, out, threads(n_threads)); });
+    return result;
+}
+
 void bind(py::module_& module) {
     py::class_<CheckedCells>(module, "Cells", py::module_local())
-        .def(py::init<Array<Index>, Array<std::int32_t>, Array<cell::Code>, Index, Index>());
-
-    module.def("draw", &draw);
-
-    module.def("squared_motion", [](const Doubles& first, const Doubles& second,
-                                    const Doubles& third, int n_threads) {
-        const auto path = iterates(first, second, third);
-        return without_gil([&] { return squared_motion(path, threads(n_threads)); });
-    });
-
-    module.def("extrapolate", [](const Doubles& first, const Doubles& second, const Doubles& third,
-                                 double step, int n_threads) {
-        const auto path = iterates(first, second, third);
-        Doubles result(std::vector<py::ssize_t>(first.shape(), first.shape() + first.ndim()));
-        const auto out = writable_span(result);
-        without_gil([&] { extrapolate(path, step, out, threads(n_threads)); });
-        return result;
-    });
+        .def(py::init<Array<Index>, Array<std::int32_t>, Array<cell::Code>, Index, Index>(),
+             "offsets"_a, "items"_a, "codes"_a, "n_items"_a, "n_levels"_a);
+    module.def("draw", &draw, "name"_a, "parameters"_a, "count"_a, "seed"_a, "keyed"_a);
+    module.def("squared_motion", &motion, "first"_a, "second"_a, "third"_a, "n_threads"_a);
+    module.def("extrapolate", &leap, "first"_a, "second"_a, "third"_a, "step"_a, "n_threads"_a);
 }
 
 const Family family{"common", bind};

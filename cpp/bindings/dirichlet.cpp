@@ -119,11 +119,12 @@ py::tuple predict(const Predictor& predictor, const CheckedCells& cells, const I
 
 void bind(py::module_& module) {
     py::class_<Data>(module, "Data", py::module_local())
-        .def(py::init(&make_data), py::keep_alive<1, 2>());
+        .def(py::init(&make_data), "cells"_a, "prior"_a, "with_selection"_a,
+             py::keep_alive<1, 2>());
     py::class_<Settings>(module, "Settings", py::module_local())
-        .def(py::init<std::uint64_t, Index, bool, bool, bool, Index>(), py::arg("seed"),
-             py::arg("n_split_merge"), py::arg("learn_concentration"), py::arg("learn_response"),
-             py::arg("reassign") = true, py::arg("room") = Settings{}.room);
+        .def(py::init<std::uint64_t, Index, bool, bool, bool, Index>(), "seed"_a, "n_split_merge"_a,
+             "learn_concentration"_a, "learn_response"_a, "reassign"_a = true,
+             "room"_a = Settings{}.room);
     py::class_<Summary>(module, "Summary", py::module_local())
         .def_readonly("n_clusters", &Summary::n_clusters)
         .def_readonly("concentration", &Summary::concentration)
@@ -133,18 +134,19 @@ void bind(py::module_& module) {
         .def_readonly("n_merges", &Summary::n_merges)
         .def_readonly("response", &Summary::response);
     py::class_<Chain>(module, "Chain", py::module_local())
-        .def(py::init(&make_chain), py::keep_alive<1, 2>())
+        .def(py::init(&make_chain), "data"_a, "settings"_a, "labels"_a, "leans"_a,
+             "concentration"_a, "response"_a, "profiles"_a = py::none(), py::keep_alive<1, 2>())
         .def("labels", &labels_of)
         .def("leans", &Chain::leans)
-        .def("describe", &describe, py::arg("drawn") = false);
-    const auto as_is = py::arg().noconvert();
+        .def("describe", &describe, "drawn"_a = false);
     py::class_<Predictor>(module, "Predictor", py::module_local())
-        .def(py::init(&make_predictor), as_is, as_is, as_is, as_is, py::arg(),
-             py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>(),
-             py::keep_alive<1, 5>())
-        .def("weigh", &weigh)
-        .def("predict", &predict);
-    module.def("sweep", &sweep);
+        .def(py::init(&make_predictor), "offsets"_a.noconvert(), "masses"_a.noconvert(),
+             "counts"_a.noconvert(), "response"_a.noconvert(), "n_levels"_a, py::keep_alive<1, 2>(),
+             py::keep_alive<1, 3>(), py::keep_alive<1, 4>(), py::keep_alive<1, 5>())
+        .def("weigh", &weigh, "cells"_a, "atoms"_a, "complete"_a, "rows"_a, "n_threads"_a)
+        .def("predict", &predict, "cells"_a, "atoms"_a, "complete"_a, "rows"_a, "items"_a,
+             "given"_a, "n_threads"_a);
+    module.def("sweep", &sweep, "chains"_a, "n_threads"_a);
 }
 
 const Family family{"dirichlet", bind};

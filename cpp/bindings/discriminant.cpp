@@ -1,15 +1,18 @@
 #include "factors/discriminant.hpp"
 
-#include <tuple>
-
 #include "bindings/arrays.hpp"
 
 namespace nar::bindings::for_discriminant {
 namespace {
 
 using Doubles = Array<double>;
-// Log weights (C), means (C x D), loadings (D x Q) and log noise variances (D).
-using DiscriminantArrays = std::tuple<Doubles, Doubles, Doubles, Doubles>;
+
+struct DiscriminantArrays {
+    Doubles log_weights;  // C
+    Doubles means;        // C x D
+    Doubles loadings;     // D x Q
+    Doubles log_noise;    // D, of variances
+};
 
 factors::Discriminant view(const DiscriminantArrays& arrays) {
     const auto& [log_weights, means, loadings, log_noise] = arrays;
@@ -48,8 +51,12 @@ py::tuple conditional_likelihood(const DiscriminantArrays& arrays, const Doubles
 }
 
 void bind(py::module_& module) {
-    module.def("classify", &classify);
-    module.def("conditional_likelihood", &conditional_likelihood);
+    py::class_<DiscriminantArrays>(module, "Model", py::module_local())
+        .def(py::init<Doubles, Doubles, Doubles, Doubles>(), "log_weights"_a, "means"_a,
+             "loadings"_a, "log_noise"_a);
+    module.def("classify", &classify, "model"_a, "rows"_a, "n_threads"_a);
+    module.def("conditional_likelihood", &conditional_likelihood, "model"_a, "rows"_a, "labels"_a,
+               "n_threads"_a);
 }
 
 const Family family{"discriminant", bind};

@@ -1,5 +1,3 @@
-#include <tuple>
-
 #include "bindings/arrays.hpp"
 #include "factors/mixture.hpp"
 
@@ -8,10 +6,20 @@ namespace {
 
 using Doubles = Array<double>;
 using Keys = Array<std::uint64_t>;
-// Log weights, means, loadings and log noise variances.
-using MixtureArrays = std::tuple<Doubles, Doubles, Doubles, Doubles>;
-// The count, spreads, noise floors, and whether the noise is isotropic.
-using PriorArrays = std::tuple<double, Doubles, Doubles, bool>;
+
+struct MixtureArrays {
+    Doubles log_weights;
+    Doubles means;
+    Doubles loadings;
+    Doubles log_noise;
+};
+
+struct PriorArrays {
+    double count;
+    Doubles spreads;
+    Doubles noise_floors;
+    bool isotropic;
+};
 
 factors::Prior view(const PriorArrays& arrays, Index n_columns) {
     const auto& [count, spreads, noise_floors, isotropic] = arrays;
@@ -42,8 +50,8 @@ py::tuple expect(const MixtureArrays& arrays, const Doubles& table, const Double
     return py::make_tuple(log_likelihood, moments);
 }
 
-MixtureArrays maximise(const Doubles& moments, Index n_columns, Index n_factors,
-                       const PriorArrays& prior_arrays, int n_threads) {
+py::dict maximise(const Doubles& moments, Index n_columns, Index n_factors,
+                  const PriorArrays& prior_arrays, int n_threads) {
     require(moments.ndim() == 3 && n_factors >= 0 && n_factors <= n_columns && n_columns > 0,
             "the moments do not fit the mixture");
     const factors::Shape shape{moments.shape(0), n_columns, n_factors};
@@ -59,7 +67,8 @@ MixtureArrays maximise(const Doubles& moments, Index n_columns, Index n_factors,
                                              log_noise.mutable_data()};
     const auto sums = span(moments);
     without_gil([&] { factors::maximise(sums, prior, update, threads(n_threads)); });
-    return {log_weights, means, loadings, log_noise};
+    return py::dict("log_weights"_a = log_weights, "means"_a = means, "loadings"_a = loadings,
+                    "log_noise"_a = log_noise);
 }
 
 py::tuple score(const MixtureArrays& arrays, const Doubles& table, int n_threads) {
@@ -130,19 +139,30 @@ Array<Index> draw_levels(const Doubles& chances, const Keys& keys, std::uint64_t
     return levels;
 }
 
+double log_prior(const MixtureArrays& arrays, const PriorArrays& prior) {
+    const auto mixture = view(arrays);
+    return factors::log_prior(mixture, view(prior, mixture.shape.columns));
+}
+
 void bind(py::module_& module) {
-    module.def("expect", &expect);
-    module.def("maximise", &maximise);
-    module.def("log_prior", [](const MixtureArrays& arrays, const PriorArrays& prior) {
-        const auto mixture = view(arrays);
-        return factors::log_prior(mixture, view(prior, mixture.shape.columns));
-    });
-    module.def("score", &score);
-    module.def("impute", &impute);
-    module.def("row_keys", &row_keys);
-    module.def("sample", &sample);
-    module.def("level_probabilities", &level_probabilities);
-    module.def("draw_levels", &draw_levels);
+    py::class_<MixtureArrays>(module, "Model", py::module_local())
+        .def(py::init<Doubles, Doubles, Doubles, Doubles>(), "log_weights"_a, "means"_a,
+             "loadings"_a, "log_noise"_a);
+    py::class_<PriorArrays>(module, "Prior", py::module_local())
+        .def(py::init<double, Doubles, Doubles, bool>(), "count"_a, "spreads"_a, "noise_floors"_a,
+             "isotropic"_a);
+    module.def("expect", &expect, "model"_a, "rows"_a, "weights"_a, "n_threads"_a);
+    module.def("maximise", &maximise, "moments"_a, "n_columns"_a, "n_factors"_a, "prior"_a,
+               "n_threads"_a);
+    module.def("log_prior", &log_prior, "model"_a, "prior"_a);
+    module.def("score", &score, "model"_a, "rows"_a, "n_threads"_a);
+    module.def("impute", &impute, "model"_a, "rows"_a, "n_threads"_a);
+    module.def("row_keys", &row_keys, "rows"_a);
+    module.def("sample", &sample, "model"_a, "rows"_a, "keys"_a, "seed"_a, "n_draws"_a,
+               "n_threads"_a);
+    module.def("level_probabilities", &level_probabilities, "model"_a, "rows"_a, "first"_a,
+               "codes"_a, "log_shares"_a, "n_threads"_a);
+    module.def("draw_levels", &draw_levels, "chances"_a, "keys"_a, "seed"_a);
 }
 
 const Family family{"factors", bind};

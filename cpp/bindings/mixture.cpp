@@ -46,25 +46,30 @@ class CheckedModel {
     Model view_;
 };
 
-Prior checked_prior(const Model& model, const Doubles& counts, const Doubles& lean) {
-    const Prior prior{span(counts, model.levels.n_slots()),
-                      matrix(lean, any_size, model.n_components())};
-    for (Index item = 0; item < model.levels.n_items(); ++item) {
-        require(model.levels.end(item) - model.levels.begin(item) <= prior.lean.rows,
-                "the prior has too few levels");
-    }
-    return prior;
-}
+struct PriorArrays {
+    Doubles counts;
+    Doubles lean;
 
-py::tuple tally_cells(const CheckedCells& cells, const Array<Index>& offsets) {
+    Prior view(const Model& model) const {
+        const Prior prior{span(counts, model.levels.n_slots()),
+                          matrix(lean, any_size, model.n_components())};
+        for (Index item = 0; item < model.levels.n_items(); ++item) {
+            require(model.levels.end(item) - model.levels.begin(item) <= prior.lean.rows,
+                    "the prior has too few levels");
+        }
+        return prior;
+    }
+};
+
+py::dict margins(const CheckedCells& cells, const Array<Index>& offsets) {
     const Levels levels = checked_levels(offsets);
     require_size(cells.view().n_columns, levels.n_items());
     auto chosen = empty<double>(levels.n_slots());
     auto random = empty<double>(levels.n_slots());
     auto withheld = empty<double>(levels.n_items());
     const std::array out{writable_span(chosen), writable_span(random), writable_span(withheld)};
-    without_gil([&] { tally(cells.view(), levels, out[0], out[1], out[2]); });
-    return py::make_tuple(chosen, random, withheld);
+    without_gil([&] { count_margins(cells.view(), levels, out[0], out[1], out[2]); });
+    return py::dict("chosen"_a = chosen, "random"_a = random, "withheld"_a = withheld);
 }
 
 // Dask may run two tasks on one partition at once, and they would share its scratch space.
@@ -83,13 +88,13 @@ std::unique_ptr<LockedExpectation> make_expectation(const CheckedCells& cells,
     });
 }
 
-py::tuple run_expectation(LockedExpectation& pass, const CheckedModel& checked,
-                          const Doubles& prior_counts, const Doubles& lean, int n_threads) {
+py::dict run_expectation(LockedExpectation& pass, const CheckedModel& checked,
+                         const PriorArrays& prior_arrays, int n_threads) {
     const Model& model = checked.view();
     require(model.n_components() == pass.n_components() &&
                 std::ranges::equal(model.levels.offsets, pass.levels().offsets),
             "the model does not have the shape of this fit");
-    const auto prior = checked_prior(model, prior_counts, lean);
+    const auto prior = prior_arrays.view(model);
     auto counts = empty<double>(pass.n_count_rows(), pass.n_components());
     auto sizes = empty<double>(pass.n_components());
     const auto counts_out = writable_matrix(counts);
@@ -98,14 +103,16 @@ py::tuple run_expectation(LockedExpectation& pass, const CheckedModel& checked,
         const std::scoped_lock guard(pass.lock);
         return pass.run(model, prior, counts_out, sizes_out, threads(n_threads));
     });
-    return py::make_tuple(counts, sizes, objective.log_likelihood, objective.log_prior);
+    return py::dict("counts"_a = counts, "sizes"_a = sizes,
+                    "log_likelihood"_a = objective.log_likelihood,
+                    "log_prior"_a = objective.log_prior);
 }
 
-py::tuple update(const CheckedModel& checked, const Doubles& prior_counts, const Doubles& lean,
+py::tuple update(const CheckedModel& checked, const PriorArrays& prior_arrays,
                  const Doubles& counts, const Doubles& sizes, int n_threads) {
     const Model& model = checked.view();
     const Index n_slots = model.levels.n_slots();
-    const auto prior = checked_prior(model, prior_counts, lean);
+    const auto prior = prior_arrays.view(model);
     const auto sums = matrix(counts, any_size, model.n_components());
     if (sums.rows != n_slots) require_size(sums.rows, n_slots + model.levels.n_items());
     const auto totals = span(sizes, model.n_components());
@@ -180,22 +187,31 @@ py::tuple predict(const Predictor& predictor, const CheckedCells& checked, bool 
 
 void bind(py::module_& module) {
     py::class_<CheckedModel>(module, "Model", py::module_local())
-        .def(py::init<Array<Index>, Doubles, Doubles, std::optional<Doubles>>());
+        .def(py::init<Array<Index>, Doubles, Doubles, std::optional<Doubles>>(), "level_offsets"_a,
+             "weights"_a, "profiles"_a, "response"_a);
+    py::class_<PriorArrays>(module, "Prior", py::module_local())
+        .def(py::init<Doubles, Doubles>(), "counts"_a, "lean"_a);
     py::class_<LockedExpectation>(module, "Expectation", py::module_local())
-        .def(py::init(&make_expectation))
-        .def("run", &run_expectation);
+        .def(py::init(&make_expectation), "cells"_a, "level_offsets"_a, "n_components"_a,
+             "with_withheld"_a, "n_threads"_a)
+        .def("run", &run_expectation, "model"_a, "prior"_a, "n_threads"_a);
     py::class_<Predictor>(module, "Predictor", py::module_local())
         .def(py::init([](const CheckedModel& model, int n_threads) {
                  return without_gil(
                      [&] { return std::make_unique<Predictor>(model.view(), threads(n_threads)); });
              }),
-             py::keep_alive<1, 2>())
-        .def("posteriors", &posteriors)
-        .def("predict", &predict);
-    module.def("tally", &tally_cells);
-    module.def("update_profiles", &update);
-    module.def("repair_profiles", &repair, py::arg().noconvert(), py::arg(), py::arg(), py::arg());
-    module.def("update_logit", &logit_step);
+             "model"_a, "n_threads"_a, py::keep_alive<1, 2>())
+        .def("posteriors", &posteriors, "cells"_a, "complete"_a, "n_threads"_a)
+        .def("predict", &predict, "cells"_a, "complete"_a, "responsibilities"_a, "rows"_a,
+             "items"_a, "given"_a, "n_threads"_a);
+    module.def("count_margins", &margins, "cells"_a, "level_offsets"_a);
+    module.def("update_profiles", &update, "model"_a, "prior"_a, "counts"_a, "sizes"_a,
+               "n_threads"_a);
+    module.def("repair_profiles", &repair, "profiles"_a.noconvert(), "level_offsets"_a, "safe"_a,
+               "n_threads"_a);
+    module.def("update_logit", &logit_step, "chosen"_a, "unchosen"_a, "value_effects"_a,
+               "item_effects"_a, "value_precision"_a, "item_precision"_a, "hold_values"_a,
+               "n_threads"_a);
 }
 
 const Family family{"mixture", bind};

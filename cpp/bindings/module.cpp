@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <limits>
 #include <new>
 #include <stdexcept>
 
@@ -20,12 +22,22 @@ void explain_failed_allocation(std::exception_ptr failure) {
     }
 }
 
+// OMP_NUM_THREADS and threadpoolctl set the first, and the process's affinity the second.
+int allowed_threads() {
+#ifdef _OPENMP
+    return std::min(omp_get_max_threads(), omp_get_num_procs());
+#else
+    return std::numeric_limits<int>::max();
+#endif
+}
+
 }  // namespace
 
 PYBIND11_MODULE(NAR_MODULE, module) {
     nar::release_threads_before_fork();
     pybind11::register_local_exception_translator(explain_failed_allocation);
     module.attr("has_openmp") = nar::has_openmp();
+    module.def("allowed_threads", &allowed_threads);
     for (const auto* family : nar::bindings::Family::all()) {
         auto submodule = module.def_submodule(family->name);
         family->bind(submodule);

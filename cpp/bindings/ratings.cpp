@@ -58,14 +58,15 @@ py::tuple assemble(const Numbers& users, const Numbers& items, const Numbers& co
 }
 
 void bind(py::module_& module) {
-    module.def("factorize", &factorize<std::uint8_t>, py::arg().noconvert());
-    module.def("factorize", &factorize<std::uint16_t>, py::arg().noconvert());
-    module.def("factorize", &factorize<std::uint32_t>, py::arg().noconvert());
-    module.def("factorize", &factorize<std::uint64_t>, py::arg().noconvert());
-    module.def("renumber", &renumber, py::arg().noconvert(), py::arg(), py::arg());
+    module.def("factorize", &factorize<std::uint8_t>, "values"_a.noconvert());
+    module.def("factorize", &factorize<std::uint16_t>, "values"_a.noconvert());
+    module.def("factorize", &factorize<std::uint32_t>, "values"_a.noconvert());
+    module.def("factorize", &factorize<std::uint64_t>, "values"_a.noconvert());
+    module.def("renumber", &renumber, "numbers"_a.noconvert(), "table"_a, "n_threads"_a);
     module.def("locate", &locate, py::arg("cells"), py::arg("users"), py::arg("items"),
                py::arg("n_threads"));
-    module.def("assemble", &assemble);
+    module.def("assemble", &assemble, "users"_a, "items"_a, "codes"_a, "n_users"_a, "duplicates"_a,
+               "n_threads"_a);
 }
 
 const Family family{"ratings", bind};

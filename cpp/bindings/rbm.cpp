@@ -40,7 +40,7 @@ class BoundTrainer {
                  const Settings& settings)
         : shape_(start), trainer_(shape_.fitting(cells), start, settings) {}
 
-    py::tuple run_epoch(float learning_rate, std::uint64_t seed, int n_threads) {
+    py::dict run_epoch(float learning_rate, std::uint64_t seed, int n_threads) {
         auto weights = empty<float>((shape_.n_items + 1) * shape_.n_levels, shape_.n_hidden + 1);
         auto hidden_bias = empty<float>(shape_.n_hidden);
         auto tilt = empty<float>(shape_.n_levels);
@@ -50,7 +50,7 @@ class BoundTrainer {
             trainer_.run_epoch(learning_rate, seed, threads(n_threads));
             trainer_.copy_to(out);
         });
-        return py::make_tuple(weights, hidden_bias, tilt);
+        return py::dict("weights"_a = weights, "hidden_bias"_a = hidden_bias, "tilt"_a = tilt);
     }
 
   private:
@@ -93,9 +93,8 @@ class BoundPredictor {
 
 void bind(py::module_& module) {
     py::class_<Settings>(module, "Settings", py::module_local())
-        .def(py::init<Index, Index, float, float, float, float>(), py::arg("batch_size"),
-             py::arg("cd_steps"), py::arg("momentum"), py::arg("weight_decay"),
-             py::arg("roughness"), py::arg("damping"));
+        .def(py::init<Index, Index, float, float, float, float>(), "batch_size"_a, "cd_steps"_a,
+             "momentum"_a, "weight_decay"_a, "roughness"_a, "damping"_a);
     py::class_<BoundTrainer>(module, "Trainer", py::module_local())
         .def(py::init([](const CheckedCells& cells, const Settings& settings, const Floats& weights,
                          const Floats& hidden_bias, const Floats& tilt) {
@@ -103,17 +102,20 @@ void bind(py::module_& module) {
                  return without_gil(
                      [&] { return std::make_unique<BoundTrainer>(cells, start, settings); });
              }),
+             "cells"_a, "settings"_a, "weights"_a, "hidden_bias"_a, "tilt"_a,
              py::keep_alive<1, 2>())
-        .def("run_epoch", &BoundTrainer::run_epoch);
+        .def("run_epoch", &BoundTrainer::run_epoch, "learning_rate"_a, "seed"_a, "n_threads"_a);
     py::class_<BoundPredictor>(module, "Predictor", py::module_local())
         .def(py::init([](const Floats& weights, const Floats& hidden_bias, const Floats& tilt,
                          int n_threads) {
-            const auto parameters = checked(weights, hidden_bias, tilt);
-            return without_gil(
-                [&] { return std::make_unique<BoundPredictor>(parameters, n_threads); });
-        }))
-        .def("infer_hidden", &BoundPredictor::infer_hidden)
-        .def("predict", &BoundPredictor::predict);
+                 const auto parameters = checked(weights, hidden_bias, tilt);
+                 return without_gil(
+                     [&] { return std::make_unique<BoundPredictor>(parameters, n_threads); });
+             }),
+             "weights"_a, "hidden_bias"_a, "tilt"_a, "n_threads"_a)
+        .def("infer_hidden", &BoundPredictor::infer_hidden, "cells"_a, "n_threads"_a)
+        .def("predict", &BoundPredictor::predict, "hidden"_a, "rows"_a, "items"_a, "chosen"_a,
+             "n_threads"_a);
 }
 
 const Family family{"rbm", bind};

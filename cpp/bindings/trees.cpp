@@ -39,7 +39,8 @@ py::tuple grow(const Array<std::uint8_t>& bins, const Doubles& edges, const Doub
 
 void bind(py::module_& module) {
     module.attr("missing_bin") = trees::missing_bin;
-    module.def("sum_leaves", &sum_leaves);
+    module.def("sum_leaves", &sum_leaves, "roots"_a, "links"_a, "thresholds"_a, "values"_a,
+               "rows"_a, "n_threads"_a);
     module.def("grow", &grow, py::arg("bins"), py::arg("edges"), py::arg("gradients"),
                py::arg("curvatures"), py::arg("rows"), py::kw_only(), py::arg("max_depth"),
                py::arg("columns_per_split"), py::arg("min_leaf_rows"), py::arg("ridge"),

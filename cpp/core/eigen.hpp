@@ -77,8 +77,8 @@ void add_rows(Matrix<const float> table, Span<const Row> rows, double* total) {
         const auto strip = [&](Index i) {
             if constexpr (Ahead > 0) {
                 const float* coming = base + Index{named[i + Ahead]} * stride;
-                Eigen::internal::prefetch(coming);
-                if constexpr (Width > 16) Eigen::internal::prefetch(coming + Width - 1);
+                prefetch(coming);
+                if constexpr (Width > 16) prefetch(coming + Width - 1);
             }
             return as_fixed<Width>(base + Index{named[i]} * stride);
         };

@@ -4,12 +4,25 @@
 #include <cstddef>
 #include <vector>
 
+#if defined(_MSC_VER) && defined(_M_X64)
+#include <xmmintrin.h>
+#endif
+
 namespace nar {
 
 // Starts on a cache line, so that a row of 16 floats touches only one. A large block gets huge
 // pages where it can, which spares random reads their misses in the page tables.
 void* allocate_aligned(std::size_t bytes);
 void free_aligned(void* data, std::size_t bytes);
+
+// Starts to load the cache line of `address`.
+inline void prefetch([[maybe_unused]] const void* address) {
+#if defined(__GNUC__)
+    __builtin_prefetch(address);
+#elif defined(_M_X64)
+    _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+#endif
+}
 
 template <class T>
 struct CacheAligned {

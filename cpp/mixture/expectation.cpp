@@ -33,8 +33,8 @@ Index panel_size(Index width) { return width <= 16 ? 65536 : 32768; }
 
 }  // namespace
 
-void tally(const Cells& cells, Levels levels, Span<double> chosen, Span<double> random,
-           Span<double> withheld) {
+void count_margins(const Cells& cells, Levels levels, Span<double> chosen, Span<double> random,
+                   Span<double> withheld) {
     for (const auto counts : {chosen, random, withheld}) std::fill(counts.begin(), counts.end(), 0);
     for (Index i = 0; i < cells.n_cells(); ++i) {
         const cell::Code code = cells.codes[i];

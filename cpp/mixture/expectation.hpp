@@ -15,8 +15,8 @@ struct Objective {
 };
 
 // How many chosen and random cells each slot has, and how many withheld cells each item.
-void tally(const Cells& cells, Levels levels, Span<double> chosen, Span<double> random,
-           Span<double> withheld);
+void count_margins(const Cells& cells, Levels levels, Span<double> chosen, Span<double> random,
+                   Span<double> withheld);
 
 // Holds the cells by user and by slot, and the scratch space of one fit. Not for concurrent runs.
 class Expectation {

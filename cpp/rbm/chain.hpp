@@ -14,7 +14,7 @@ using Lanes = Eigen::Array<float, lanes, 1>;
 // Asks for an array's cache lines ahead of their use.
 template <class T>
 void prefetch(const T* data, Index size) {
-    for (Index i = 0; i < size; i += 64 / sizeof(T)) Eigen::internal::prefetch(data + i);
+    for (Index i = 0; i < size; i += 64 / sizeof(T)) nar::prefetch(data + i);
 }
 
 // The parameters, with each row of weights padded by zeros to `width`.

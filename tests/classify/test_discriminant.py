@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import log_loss
@@ -29,7 +31,7 @@ def test_likelihood_and_gradient_match_dense_gaussians(core, n_factors, missing)
     np.testing.assert_allclose(model.log_proba(X), expected, atol=1e-10)
 
     def likelihood(flat):
-        return core.discriminant.conditional_likelihood(model.unflattened(flat).arrays, X, y, 1)
+        return core.discriminant.conditional_likelihood(model.unflattened(flat).native(), X, y, 1)
 
     value, gradient = likelihood(model.flattened())
     assert value == pytest.approx(expected[np.arange(len(y)), y].sum())
@@ -39,21 +41,21 @@ def test_likelihood_and_gradient_match_dense_gaussians(core, n_factors, missing)
 
 def test_gradient_has_the_same_bits_on_any_threads(core):
     X, y = gaussian_classes(1500, 5, 3)
-    arrays = random_model(2).arrays
-    one, *others = (core.discriminant.conditional_likelihood(arrays, X, y, n) for n in (1, 2, 5))
+    model = random_model(2).native()
+    one, *others = (core.discriminant.conditional_likelihood(model, X, y, n) for n in (1, 2, 5))
     assert all(value == one[0] and np.array_equal(slopes, one[1]) for value, slopes in others)
 
 
 def test_core_refuses_wrong_shapes_and_labels(core):
     X, y = gaussian_classes(10, 5, 3)
-    arrays = random_model(2).arrays
-    for i in range(4):
+    model = random_model(2)
+    for name, array in vars(model).items():
         with pytest.raises(ValueError, match="shape"):
-            core.discriminant.classify((*arrays[:i], arrays[i][:-1], *arrays[i + 1 :]), X, 1)
+            replace(model, **{name: array[:-1]}).log_proba(X)
     with pytest.raises(ValueError, match="more factors"):
-        core.discriminant.classify((*arrays[:2], np.zeros((5, 10**5)), arrays[3]), X, 1)
+        replace(model, loadings=np.zeros((5, 10**5))).log_proba(X)
     with pytest.raises(ValueError, match="label"):
-        core.discriminant.conditional_likelihood(arrays, X, y + 1, 1)
+        core.discriminant.conditional_likelihood(model.native(), X, y + 1, 1)
 
 
 def test_em_reaches_a_stationary_point_of_the_dense_objective():

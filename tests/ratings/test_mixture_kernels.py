@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
-from scipy.special import log_expit
+from scipy.special import expit, log_expit
 
 from notatrandom._base import cells as coding
-from notatrandom._multinomial.em import DirichletPrior, LocalCells, MixtureParameters
+from notatrandom._multinomial import DirichletPrior, LocalCells, MixtureParameters
 from notatrandom._multinomial.margins import Margins, even_levels
 from tests.reference import mixture as twin
 
 N_ITEMS, N_LEVELS = 7, 4
+OFFSETS = even_levels(N_ITEMS, N_LEVELS)
 
 
 def as_cells(kinds, values, n_levels=N_LEVELS):
@@ -30,13 +31,11 @@ def random_problem(n_users, n_components, selects, n_items=N_ITEMS):
     values = rng.integers(N_LEVELS, size=kinds.shape)
     theta = rng.dirichlet(np.ones(n_components))
     beta = rng.dirichlet(np.ones(N_LEVELS), (n_items, n_components)).transpose(0, 2, 1)
-    mu = rng.uniform(0.05, 0.9, (n_items, N_LEVELS)) if selects else None
-    mixture = MixtureParameters(
-        even_levels(n_items, N_LEVELS),
-        theta,
-        beta.reshape(-1, n_components),
-        mu.ravel() if selects else None,
+    sigma, omega = (
+        (rng.normal(size=N_LEVELS), rng.normal(size=n_items)) if selects else (None, None)
     )
+    mu = expit(omega[:, None] + sigma) if selects else None
+    mixture = MixtureParameters(theta, beta.reshape(-1, n_components), None, sigma, omega)
     prior = DirichletPrior(
         rng.random(n_items * N_LEVELS), rng.random((N_LEVELS, n_components)), 1.0
     )
@@ -55,7 +54,7 @@ def test_an_em_step_matches_the_dense_twin(core, n_components, selects):
     cells = as_cells(*dense[:2])
     margins, sums = Margins.of(cells), statistics(cells, mixture, prior)
     beta, withheld, unrated = core.mixture.update_profiles(
-        mixture.native(), prior.counts, prior.lean, sums.counts, sums.sizes, 1
+        mixture.native(OFFSETS), prior.native(), sums.counts, sums.sizes, 1
     )
     imagined = prior.counts.reshape(N_ITEMS, -1, 1) * prior.lean
     log_likelihood, sizes, new_beta, chosen, unchosen = twin.em_step(*dense, imagined)
@@ -63,7 +62,7 @@ def test_an_em_step_matches_the_dense_twin(core, n_components, selects):
     assert_allclose(beta.reshape(new_beta.shape), new_beta, rtol=2e-5)
     assert sums.log_prior == pytest.approx((imagined * np.log(dense[3])).sum(), rel=1e-6)
     if selects:
-        mu = mixture.response
+        mu = mixture.slot_response()
         log_likelihood -= margins.chosen @ np.log(mu) + margins.random @ np.log1p(-mu)
         assert_allclose(margins.chosen + withheld, chosen.ravel(), rtol=1e-5)
         assert_allclose(margins.random + unrated, unchosen.ravel(), rtol=1e-5)
@@ -79,10 +78,22 @@ def test_long_sums_keep_their_digits_and_their_bits_on_any_threads(core, n_users
         assert_array_equal(other.counts, one.counts)
         assert (other.log_likelihood, other.log_prior) == (one.log_likelihood, one.log_prior)
     q, totals = twin.posteriors(*dense)
-    margins, mu = Margins.of(cells), mixture.response
+    margins, mu = Margins.of(cells), mixture.slot_response()
     selection = margins.chosen @ np.log(mu) + margins.random @ np.log1p(-mu)
     assert one.log_likelihood + selection == pytest.approx(totals.sum(), rel=1e-7)
     assert_allclose(one.sizes, q.sum(axis=0), rtol=1e-5, atol=1e-9)
+
+
+def test_margins_and_repairs_match_their_twins(core):
+    (kinds, values, _, safe, _), *_ = random_problem(50, 3, False)
+    found = Margins.of(as_cells(kinds, values))
+    counted = found.chosen, found.random, found.withheld
+    for ours, expected in zip(counted, twin.margins(kinds, values, N_LEVELS), strict=True):
+        assert_array_equal(ours, expected.ravel())
+    leap = safe + np.random.default_rng(0).normal(0, 0.3, safe.shape)
+    profiles = leap.reshape(-1, 3).copy()
+    core.mixture.repair_profiles(profiles, OFFSETS, safe.reshape(-1, 3), 1)
+    assert_allclose(profiles.reshape(safe.shape), twin.repaired(leap, safe))
 
 
 def test_statistics_add_up_across_users(core):
@@ -100,7 +111,7 @@ def test_statistics_add_up_across_users(core):
 @pytest.mark.parametrize("complete", [False, True])
 def test_posteriors_match_the_dense_twin(core, selects, complete):
     dense, mixture, _ = random_problem(50, 5, selects)
-    found = mixture.predictor(1).posteriors(as_cells(*dense[:2]).native(), complete, 1)
+    found = mixture.predictor(OFFSETS).posteriors(as_cells(*dense[:2]).native(), complete, 1)
     for ours, expected in zip(found, twin.posteriors(*dense, complete), strict=True):
         assert_allclose(ours, expected, rtol=1e-10, atol=1e-12)
 
@@ -108,7 +119,7 @@ def test_posteriors_match_the_dense_twin(core, selects, complete):
 @pytest.mark.parametrize("complete", [False, True])
 def test_predictions_equal_enumeration(core, complete):
     (kinds, values, *parameters), mixture, _ = random_problem(8, 3, True, n_items=3)
-    cells, predictor = as_cells(kinds, values).native(), mixture.predictor(1)
+    cells, predictor = as_cells(kinds, values).native(), mixture.predictor(OFFSETS[:4])
     q, _ = predictor.posteriors(cells, complete, 1)
     for user, item in np.ndindex(kinds.shape):
         joint = twin.enumerate_cell(kinds[user], values[user], item, *parameters, complete)
@@ -152,8 +163,8 @@ def test_the_core_refuses_arrays_that_do_not_fit(core):
         with pytest.raises(ValueError, match=r"out of range|must rise|one code"):
             coding.Cells(**{**cells.__getstate__(), **damage}).native()
     with pytest.raises(ValueError, match="wrong shape"):
-        MixtureParameters(
-            mixture.level_offsets, mixture.weights, mixture.profiles[1:], None
-        ).native()
+        MixtureParameters(mixture.weights, mixture.profiles[1:]).native(OFFSETS)
     with pytest.raises(ValueError, match="user is out of range"):
-        mixture.predictor(1).predict(cells.native(), True, np.ones((5, 2)), [5], [0], "any", 1)
+        mixture.predictor(OFFSETS).predict(
+            cells.native(), True, np.ones((5, 2)), [5], [0], "any", 1
+        )

@@ -38,6 +38,7 @@ def trainer(core, cells, start, **changes):
 
 
 def moves(after, before):
+    after, before = (x.values() if isinstance(x, dict) else x for x in (after, before))
     return [new.astype(float) - old for new, old in zip(after, before, strict=True)]
 
 
@@ -117,8 +118,8 @@ def test_threads_do_not_change_a_bit(core, n_items):
         for n_threads in (1, 2, 5)
     ]
     for result in results[1:]:
-        for array, expected in zip(result, results[0], strict=True):
-            assert_array_equal(array, expected)
+        for name, array in result.items():
+            assert_array_equal(array, results[0][name])
 
 
 def test_extreme_weights_still_give_distributions(core):

@@ -55,3 +55,12 @@ def moments(mixture, rows, row_weights):
             tables.append(np.vstack([np.outer(products, known), np.outer(u, x), x**2]))
         sums += weight * softmax(joint)[:, None, None] * np.array(tables)
     return sums, log_likelihood
+
+
+def log_prior(mixture, count, spreads):
+    """The expected log density of `count` made-up rows in each component."""
+    errors = spreads * (1 + mixture.means**2 + np.sum(mixture.loadings**2, axis=2))
+    log_densities = (
+        -(np.log(2 * np.pi) + mixture.log_noise + errors / np.exp(mixture.log_noise)) / 2
+    )
+    return count * (mixture.log_weights.sum() + log_densities.sum())

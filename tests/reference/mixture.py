@@ -58,3 +58,15 @@ def enumerate_cell(kinds, values, item, theta, beta, mu, complete=True):
                 chance *= 1 - mu[other, row[other]]
         table[:, row[item]] += chance * np.array([1 - mu[item, row[item]], mu[item, row[item]]])
     return table / table.sum()
+
+
+def margins(kinds, values, n_levels):
+    """The chosen and the random cells as (items, levels), and the withheld ones by item."""
+    at_level = values[..., None] == np.arange(n_levels)
+    chosen, random = ((at_level & (kinds == kind)[..., None]).sum(0) for kind in (CHOSEN, RANDOM))
+    return chosen, random, (kinds == WITHHELD).sum(axis=0)
+
+
+def repaired(beta, safe):
+    floored = np.maximum(beta, safe / 10)
+    return floored / floored.sum(axis=1, keepdims=True)

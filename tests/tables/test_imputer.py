@@ -97,7 +97,7 @@ def test_level_probabilities_are_those_of_discriminant_analysis(core):
     )
     rows = np.hstack([np.full((5, 2), np.nan), rng.normal(size=(5, 2))])
     found = core.factors.level_probabilities(
-        mixture.arrays, rows, 0, codes, np.log(shares)[None], 1
+        mixture.native(), rows, 0, codes, np.log(shares)[None], 1
     )
     joint = np.log(shares) + np.transpose(
         [multivariate_normal.logpdf(rows[:, 2:], c) for c in centres]

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._saving import lasting_state, savable
 from .native import core
+
+if TYPE_CHECKING:
+    from .._core import Core, common
 
 # A cell's code is its level if it was chosen, WITHHELD, or RANDOM + its level if it was asked for.
 WITHHELD = 127
@@ -71,17 +74,21 @@ class Cells:
         pieces = np.array_split(self.codes, len(self.codes) // 2**20 + 1)
         return np.sum([np.bincount(piece, minlength=256) for piece in pieces], axis=0)
 
-    def native(self) -> Any:
+    def native(self) -> "common.Cells":
         """The core's checked view of these cells, made once for each build."""
         build = core()
         if build not in self._views:
             self._views[build] = build.common.Cells(
-                self.offsets, self.items, self.codes, self.n_items, self.n_levels
+                offsets=self.offsets,
+                items=self.items,
+                codes=self.codes,
+                n_items=self.n_items,
+                n_levels=self.n_levels,
             )
         return self._views[build]
 
     @cached_property
-    def _views(self) -> dict[Any, Any]:
+    def _views(self) -> "dict[Core, common.Cells]":
         return {}
 
     def __getstate__(self) -> dict[str, Any]:

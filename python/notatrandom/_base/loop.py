@@ -84,10 +84,13 @@ def run_steps(
     return Run(state, np.array(trace), converged, cut_short)
 
 
-def best_of_restarts(
-    run_from: Callable[[np.random.Generator], Run[State]], *, n_init: int, seed: int
-) -> Run[State]:
-    """The run with the highest final objective. Each start has a random stream of its own."""
+def restart_streams(n_init: int, seed: int) -> Iterator[np.random.Generator]:
+    """A random stream for each start."""
     starts = range(check_integer("n_init", n_init))
-    runs = (run_from(np.random.default_rng([seed, start])) for start in starts)
+    return (np.random.default_rng([seed, start]) for start in starts)
+
+
+def better_run(best: Run[State] | None, run: Run[State]) -> Run[State]:
+    """The one with the higher final objective, and of equals the earlier."""
+    runs = [run] if best is None else [best, run]
     return max(runs, key=lambda run: np.nan_to_num(run.trace[-1], nan=-np.inf))

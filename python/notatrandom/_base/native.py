@@ -5,36 +5,49 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import joblib
 
+from .._machine import cpu_limit, unpinned
 from .checks import bad_setting
 from .warnings import NotAtRandomWarning, warn
+
+if TYPE_CHECKING:
+    from .._core import Core
+
+_BUILDS = ("portable", "avx2", "avx512")  # by the level of CPU that they need
 
 
 def available_builds() -> list[str]:
     """The installed builds that this CPU can run, slowest first."""
-    runnable = ["portable", "avx2"] if import_module("notatrandom._cpu").avx2 else ["portable"]
+    runnable = _BUILDS[: import_module("notatrandom._cpu").level + 1]
     return [name for name in runnable if find_spec(f"notatrandom._core_{name}")]
 
 
-def load_build(name: str) -> Any:
+def _fastest_build() -> str:
+    if not (builds := available_builds()):
+        raise ImportError("notatrandom was compiled for a newer CPU than this. Install it again.")
+    return builds[-1]
+
+
+def load_build(name: str) -> "Core":
     if name not in available_builds():
         raise ImportError(
             f"NOTATRANDOM_CORE={name!r} is not available on this machine. "
             f"Unset it, or choose from {available_builds()}."
         )
-    return import_module(f"notatrandom._core_{name}")
+    return cast("Core", import_module(f"notatrandom._core_{name}"))
 
 
-_active = load_build(os.environ.get("NOTATRANDOM_CORE") or available_builds()[-1])
-_cores = joblib.cpu_count()  # honours cgroup limits, and is too slow to ask on every call
+with unpinned():
+    _active = load_build(os.environ.get("NOTATRANDOM_CORE") or _fastest_build())
+    _cores = int(min(joblib.cpu_count(), cpu_limit()))  # too slow to ask on every call
 # More would gain nothing, and OpenMP ends the process if it cannot start a thread.
 _most_threads = max(16, 4 * _cores)
 
 
-def core() -> Any:
+def core() -> "Core":
     """The compiled core in use, with a submodule for each kernel family."""
     return _active
 
@@ -45,8 +58,14 @@ def build_info() -> dict[str, Any]:
     Returns
     -------
     dict
-        `build` is "avx2" or "portable", `openmp` says whether the core can use threads, and
-        `threads` is how many it uses by default.
+        `build` is "avx512", "avx2" or "portable", `openmp` says whether the core can use
+        threads, and `threads` is how many it uses by default.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> sorted(nar.build_info())
+    ['build', 'openmp', 'threads']
     """
     return {
         "build": core().__name__.rpartition("_")[2],
@@ -79,8 +98,6 @@ def _say_that_openmp_is_missing() -> None:
 
 
 def _allowed_threads() -> int:
-    allowed = _cores
-    if hasattr(os, "sched_getaffinity"):
-        allowed = min(allowed, len(os.sched_getaffinity(0)))
+    allowed = min(_cores, core().allowed_threads())
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(allowed, int(limit)) if limit.isdecimal() and int(limit) > 0 else allowed

@@ -9,8 +9,8 @@ from .em import (
     StandardisedRows,
     lowest_lots,
     pattern_order,
-    require_room,
 )
+from .memory import require_room
 from .parameters import FactorParameters, row_keys
 from .start import sample_size, start_from
 

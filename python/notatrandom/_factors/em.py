@@ -4,19 +4,21 @@
 needs only their sum.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from operator import add
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from .._base.checks import require_memory
-from .._base.em import Parameters, em_steps
+from .._base.em import em_steps
 from .._base.native import core
 from .parameters import FactorParameters, row_keys
+
+if TYPE_CHECKING:
+    from .._core import factors
 
 # Below this share of a column's variance, rounding would swamp the density.
 LOWEST_NOISE = 1e-10
@@ -44,11 +46,12 @@ class Chunk:
 
     def statistics(self, mixture: FactorParameters, n_threads: int) -> FactorStatistics:
         weights = np.empty(0) if self.weights is None else self.weights
-        expect = partial(core().factors.expect, mixture.arrays)
-        runs = mixture.runs(len(self.rows))
-        return reduce(
-            add, (FactorStatistics(*expect(self.rows[r], weights[r], n_threads)) for r in runs)
+        model = mixture.native()
+        parts = (
+            core().factors.expect(model, self.rows[run], weights[run], n_threads)
+            for run in mixture.runs(len(self.rows))
         )
+        return reduce(add, (FactorStatistics(*part) for part in parts))
 
 
 def pattern_order(rows: np.ndarray) -> np.ndarray:
@@ -94,18 +97,29 @@ class FactorPrior:
     spreads: Sequence[float] | None = None
 
     def log_density(self, mixture: FactorParameters) -> float:
-        return core().factors.log_prior(mixture.arrays, self._arrays)
+        return core().factors.log_prior(mixture.native(), self._native())
 
     def maximise(self, total: FactorStatistics, n_factors: int, n_threads: int) -> FactorParameters:
-        shape = len(self.noise_floors), n_factors
-        return FactorParameters(
-            *core().factors.maximise(total.moments, *shape, self._arrays, n_threads)
+        update = core().factors.maximise(
+            moments=total.moments,
+            n_columns=len(self.noise_floors),
+            n_factors=n_factors,
+            prior=self._native(),
+            n_threads=n_threads,
+        )
+        return FactorParameters(**update)
+
+    def _native(self) -> "factors.Prior":
+        return core().factors.Prior(
+            count=self.count,
+            spreads=self._spreads,
+            noise_floors=self.noise_floors,
+            isotropic=self.isotropic,
         )
 
     @cached_property
-    def _arrays(self) -> tuple[float, np.ndarray, np.ndarray, bool]:
-        spreads = np.array(self.spreads or np.ones(len(self.noise_floors)))
-        return self.count, spreads, self.noise_floors, self.isotropic
+    def _spreads(self) -> np.ndarray:
+        return np.array(self.spreads or np.ones(len(self.noise_floors)))
 
 
 @dataclass
@@ -119,26 +133,38 @@ class FactorEM:
     def steps(
         self, start: FactorParameters, *, accelerate: bool
     ) -> Iterator[tuple[float, FactorParameters]]:
-        for objective, parameters in em_steps(self, vars(start), accelerate=accelerate):
-            yield objective, FactorParameters(**parameters)
+        return em_steps(self, start, accelerate=accelerate)
 
-    def step(self, parameters: Parameters) -> tuple[float, Parameters]:
-        mixture = FactorParameters(**parameters)
-        total = self.statistics(mixture, self.n_threads)
-        update = self.prior.maximise(total, mixture.loadings.shape[2], self.n_threads)
-        return total.log_likelihood + self.prior.log_density(mixture), vars(update)
+    def e_step(self, parameters: FactorParameters) -> tuple[float, FactorStatistics]:
+        """The log posterior, and the moments of the factors t and the known cells x.
 
-    def repair(self, proposal: Parameters, safe: Parameters) -> Parameters:
-        proposal["log_weights"] -= np.logaddexp.reduce(proposal["log_weights"])
+        With L and Psi the loadings and the noise of a row's known columns, in each component
+
+            Cov[t] = (I + L' Psi^-1 L)^-1,    E[t] = Cov[t] L' Psi^-1 (x - mean).
+
+        For u = (t, 1), each column sums E[u u'], x E[u] and x^2 over the rows that have it,
+        weighted by their responsibilities.
+        """
+        total = self.statistics(parameters, self.n_threads)
+        return total.log_likelihood + self.prior.log_density(parameters), total
+
+    def m_step(
+        self, parameters: FactorParameters, statistics: FactorStatistics
+    ) -> FactorParameters:
+        """A ridge regression of each column on u, with ridge = count * spread.
+
+        (loadings, mean) = (sum E[u u'] + ridge I)^-1 sum x E[u]
+        noise            = (sum x^2 + ridge - (loadings, mean) . sum x E[u]) / (rows + count)
+
+        The factors' own mean and covariance are then fitted and folded into the loadings, which
+        is the parameter expansion of Liu, Rubin and Wu (1998).
+        """
+        return self.prior.maximise(statistics, parameters.loadings.shape[2], self.n_threads)
+
+    def repair(self, proposal: FactorParameters, safe: FactorParameters) -> FactorParameters:
         lowest = np.log(self.prior.noise_floors)
-        proposal["log_noise"] = np.clip(proposal["log_noise"], lowest, safe["log_noise"] + 10)
-        return proposal
-
-
-def require_room(n_components: int, n_columns: int, n_factors: int) -> None:
-    """Refuse a size whose statistics, of which a pass holds about five copies, cannot fit."""
-    require_memory(
-        5 * 8 * n_components * (n_columns + 32) * math.comb(n_factors + 3, 2),
-        f"A model with {n_components:,} component(s) of {n_factors:,} factors",
-        "Lower n_components or n_factors.",
-    )
+        return replace(
+            proposal,
+            log_weights=proposal.log_weights - np.logaddexp.reduce(proposal.log_weights),
+            log_noise=np.clip(proposal.log_noise, lowest, safe.log_noise + 10),
+        )

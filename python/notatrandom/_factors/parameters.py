@@ -1,14 +1,19 @@
 """The parameters of a mixture of factor analysers, and what the core computes from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._base.checks import require_memory
 from .._base.native import core
 from .._saving import savable
+from .memory import require_room_to_predict
+
+if TYPE_CHECKING:
+    from .._core import factors
+
+    _Kernel = Callable[[factors.Model, np.ndarray, int], tuple[np.ndarray, ...]]
 
 _RUN_WORK = 6 * 10**9
 _FEWEST_RUN_ROWS = 16_384  # enough for every thread
@@ -24,13 +29,14 @@ class FactorParameters:
     loadings: np.ndarray  # (K, D, Q)
     log_noise: np.ndarray  # (K, D), of variances
 
-    @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
-        """For the core, which makes a Q x Q triangle for each column and each row of a tile."""
-        n_components, n_columns, n_factors = self.loadings.shape
-        size = 4 * n_components * (n_columns + 32) * n_factors**2
-        require_memory(size, f"A model of {n_factors:,} factors", "Fit a smaller one.")
-        return self.log_weights, self.means, self.loadings, self.log_noise
+    def native(self) -> "factors.Model":
+        require_room_to_predict(*self.loadings.shape)
+        return core().factors.Model(
+            log_weights=self.log_weights,
+            means=self.means,
+            loadings=self.loadings,
+            log_noise=self.log_noise,
+        )
 
     def rescaled(self, offsets: np.ndarray, scales: np.ndarray) -> "FactorParameters":
         """The distribution of `offsets + scales * x`."""
@@ -61,13 +67,15 @@ class FactorParameters:
     ) -> np.ndarray:
         """`n_draws` completed copies of the rows. A row's draws depend on `seed` and its key."""
         parts = [
-            core().factors.sample(self.arrays, rows[run], keys[run], seed, n_draws, n_threads)
+            core().factors.sample(self.native(), rows[run], keys[run], seed, n_draws, n_threads)
             for run in self.runs(len(rows))
         ]
         return _joined(parts, axis=1)
 
-    def _in_runs(self, kernel: Any, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, ...]:
-        results = [kernel(self.arrays, rows[run], n_threads) for run in self.runs(len(rows))]
+    def _in_runs(
+        self, kernel: "_Kernel", rows: np.ndarray, n_threads: int
+    ) -> tuple[np.ndarray, ...]:
+        results = [kernel(self.native(), rows[run], n_threads) for run in self.runs(len(rows))]
         return tuple(_joined(parts, axis=0) for parts in zip(*results, strict=True))
 
 

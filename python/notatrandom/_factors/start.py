@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._base.checks import require_memory
 from .._base.process import serial_blas
+from .memory import require_room_to_start
 from .parameters import FactorParameters
 
 _SAMPLE_ROWS = 2000
@@ -15,8 +15,7 @@ _POWER_STEPS = 4
 def sample_size(n_rows: int, n_components: int) -> int:
     """How many of a table's rows a start makes use of. One that cannot fit is refused."""
     size = min(n_rows, max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * n_components))
-    task = f"Starting {n_components:,} components"
-    require_memory(32 * size * n_components, task, "Lower n_components.")
+    require_room_to_start(size, n_components)
     return size
 
 

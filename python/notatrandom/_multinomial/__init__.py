@@ -1,9 +1,15 @@
-"""The mathematics of the multinomial mixture, for the rating models and `LatentClass`."""
+"""The mathematics of the multinomial mixture, for the rating models and `LatentClass`.
 
-from .em import DirichletPrior, LocalCells, MixtureEM, MixtureParameters, MixtureStatistics, Source
+`parameters` states the model, and `em` has its E-step and M-step. `selection` has the models of who
+rates what, and `identification` checks whether the data can support them.
+"""
+
+from .em import MixtureEM
 from .identification import doubt_about_selection
 from .margins import Margins, even_levels, level_leans
+from .parameters import DirichletPrior, MixtureParameters, name_parameters
 from .selection import ByValue, ByValueAndItem, Selection
+from .statistics import LocalCells, MixtureStatistics, Source
 
 __all__ = [
     "ByValue",
@@ -19,4 +25,5 @@ __all__ = [
     "doubt_about_selection",
     "even_levels",
     "level_leans",
+    "name_parameters",
 ]

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._base.cells import RANDOM, Cells
-from .._base.checks import require_memory
 from .._base.native import core
+from .memory import require_room_for_margins
 
-_MAX_SLOTS = 2**31 - 2  # the core numbers them in 32 bits
 _LEAN = 0.5  # the spread of the groups' prior means, in standard deviations of a rating
 
 
@@ -45,12 +44,12 @@ class Margins:
     @classmethod
     def of(cls, cells: Cells, level_offsets: np.ndarray | None = None) -> "Margins":
         if level_offsets is None:
-            _check_catalogue(cells.n_items, cells.n_levels)
+            require_room_for_margins(cells.n_items, cells.n_levels)
             level_offsets = even_levels(cells.n_items, cells.n_levels)
-        chosen, random, withheld = core().mixture.tally(cells.native(), level_offsets)
-        asked = np.flatnonzero(cells.codes >= RANDOM) if random.any() else np.empty(0, int)
-        activity = np.diff(cells.offsets - np.searchsorted(asked, cells.offsets)).astype(float)
-        return cls(cells.n_users, level_offsets, chosen, random, withheld, np.sum(activity**2))
+        counts = core().mixture.count_margins(cells.native(), level_offsets)
+        random = np.flatnonzero(cells.codes >= RANDOM) if counts["random"].any() else np.arange(0)
+        activity = np.diff(cells.offsets - np.searchsorted(random, cells.offsets)).astype(float)
+        return cls(cells.n_users, level_offsets, squared_activity=np.sum(activity**2), **counts)
 
     def __add__(self, other: "Margins") -> "Margins":
         return Margins(
@@ -65,6 +64,10 @@ class Margins:
     @property
     def n_items(self) -> int:
         return len(self.withheld)
+
+    @property
+    def n_levels(self) -> int:
+        return int(self.level_offsets[1])
 
     def by_item(self, by_slot: np.ndarray) -> np.ndarray:
         return by_slot.reshape(self.n_items, -1)
@@ -105,15 +108,6 @@ class Margins:
     def anchored_response(self) -> np.ndarray:
         """CPT-v+: P(r = 1 | v) by Bayes' rule."""
         return self.response_rate() * self.chosen_shares() / self.overall_shares()
-
-
-def _check_catalogue(n_items: int, n_levels: int) -> None:
-    task, cure = f"{n_items:,} items on {n_levels} levels", "Drop rare items, or bin the ratings."
-    if n_items * (n_levels + 1) > _MAX_SLOTS:
-        raise ValueError(
-            f"{task} are too many: items x (levels + 1) is at most {_MAX_SLOTS:,}. {cure}"
-        )
-    require_memory(64 * n_items * n_levels, task, cure)
 
 
 def _smoothed(counts: np.ndarray) -> np.ndarray:

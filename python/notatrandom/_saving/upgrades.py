@@ -16,7 +16,8 @@ class Upgrade:
 
     The four parts apply in this order. `added` gives each new setting or attribute the value that
     reproduces the old behaviour, which need not be its default. `convert` edits the attributes in
-    place; the objects among them are already upgraded.
+    place; the objects among them are already upgraded. An estimator may be unfitted, as those in
+    an ensemble's settings are.
     """
 
     to: int

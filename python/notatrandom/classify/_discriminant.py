@@ -1,13 +1,13 @@
 """The public estimator for linear discriminant analysis with a factor covariance."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
-from .._base.loop import Callback, Run, best_of_restarts, progress_bar, run_steps
+from .._base.loop import Callback, Run, better_run, progress_bar, restart_streams, run_steps
 from .._base.process import serial_blas
 from .._saving import savable
 from ._checks import require_room
@@ -188,11 +188,8 @@ class FactorDiscriminant(Classifier):
             )
 
         if not (self.warm_start and hasattr(self, "means_")):
-            return best_of_restarts(
-                lambda rng: run_from(problem.start(n_factors, rng)),
-                n_init=self.n_init,
-                seed=sample.seed,
-            )
+            streams = restart_streams(self.n_init, sample.seed)
+            return reduce(better_run, (run_from(problem.start(n_factors, rng)) for rng in streams))
         if (len(self.means_), *self.loadings_.shape) != (sample.n_classes, len(units), n_factors):
             raise ValueError("The size of the model has changed. Set warm_start=False.")
         means, loadings = (self.means_ - centres) / units, self.loadings_ / units[:, None]

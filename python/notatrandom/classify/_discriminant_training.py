@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from .._base.em import Parameters, em_steps
+from .._base.em import em_steps
 from .._base.loop import Callback, Run, run_steps
 from .._base.native import core
 from .._factors import Chunk, FactorParameters, FactorPrior, pattern_order, start_from
@@ -14,6 +15,9 @@ from .._saving import savable
 from ._densities import factor_counts
 from ._paths import Sample
 from ._scaling import column_means
+
+if TYPE_CHECKING:
+    from .._core import discriminant
 
 PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
 
@@ -33,8 +37,16 @@ class Discriminant:
     def arrays(self) -> tuple[np.ndarray, ...]:
         return self.log_weights, self.means, self.loadings, self.log_noise
 
+    def native(self) -> "discriminant.Model":
+        return core().discriminant.Model(
+            log_weights=self.log_weights,
+            means=self.means,
+            loadings=self.loadings,
+            log_noise=self.log_noise,
+        )
+
     def log_proba(self, X: np.ndarray) -> np.ndarray:
-        return core().discriminant.classify(self.arrays, X, 1)
+        return core().discriminant.classify(self.native(), X, n_threads=1)
 
     def of_class(self, c: int) -> FactorParameters:
         return FactorParameters(
@@ -75,25 +87,25 @@ class GenerativeEM:
         return Discriminant(sample.log_prior, means, shared.loadings[0], shared.log_noise[0])
 
     def steps(self, start: Discriminant) -> Iterator[tuple[float, Discriminant]]:
-        for objective, parameters in em_steps(self, vars(start), accelerate=True):
-            yield objective, Discriminant(**parameters)
+        return em_steps(self, start, accelerate=True)
 
-    def step(self, parameters: Parameters) -> tuple[float, Parameters]:
-        model = Discriminant(**parameters)
-        objective = self._sample.counts @ model.log_weights
+    def e_step(self, parameters: Discriminant) -> tuple[float, np.ndarray]:
+        objective = self._sample.counts @ parameters.log_weights
         moments = []
         for c, chunk in enumerate(self._chunks):
-            density = model.of_class(c)
+            density = parameters.of_class(c)
             statistics = chunk.statistics(density, self.n_threads)
             objective += statistics.log_likelihood
             objective += self._prior.log_density(density)
-            moments.append(statistics.moments[0, :, : len(model.loadings)])
-        update = _tied_maximum(np.array(moments), model.loadings.shape[1])
-        return objective, vars(Discriminant(self._sample.log_prior, *update))
+            moments.append(statistics.moments[0, :, : len(parameters.loadings)])
+        return objective, np.array(moments)
 
-    def repair(self, proposal: Parameters, safe: Parameters) -> Parameters:
-        proposal["log_noise"] = np.clip(proposal["log_noise"], *_LOG_NOISE_RANGE)
-        return proposal
+    def m_step(self, parameters: Discriminant, statistics: np.ndarray) -> Discriminant:
+        means, loadings, log_noise = _tied_maximum(statistics, parameters.loadings.shape[1])
+        return Discriminant(self._sample.log_prior, means, loadings, log_noise)
+
+    def repair(self, proposal: Discriminant, safe: Discriminant) -> Discriminant:
+        return replace(proposal, log_noise=np.clip(proposal.log_noise, *_LOG_NOISE_RANGE))
 
 
 def _tied_maximum(moments: np.ndarray, n_factors: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -135,9 +147,8 @@ def maximise_conditional(
     stopped = False
 
     def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
-        arrays = model.unflattened(anchor + move).arrays
         value, gradient = core().discriminant.conditional_likelihood(
-            arrays, sample.X, labels, sample.n_threads
+            model.unflattened(anchor + move).native(), sample.X, labels, sample.n_threads
         )
         return penalty / 2 * (move @ move) - value, penalty * move - gradient
 

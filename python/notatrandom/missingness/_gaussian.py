@@ -5,16 +5,22 @@ centred. So only blocks as large as the gaps are inverted, one for each pattern.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
-from .._base.em import Parameters
 from ._patterns import Patterns
 
 # Keeps the covariance of standardised columns invertible where the likelihood has no maximum.
 _RIDGE = 1e-7
 _BATCH_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: np.ndarray
+    covariance: np.ndarray
 
 
 class IncompleteGaussian:
@@ -27,16 +33,16 @@ class IncompleteGaussian:
         self.values = np.nan_to_num(values)
         self.batches = list(_batches(patterns))
 
-    def start(self) -> Parameters:
+    def start(self) -> Gaussian:
         width = self.values.shape[1]
-        return {"mean": np.zeros(width), "covariance": np.eye(width)}
+        return Gaussian(np.zeros(width), np.eye(width))
 
-    def complete(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    def complete(self, parameters: Gaussian) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """Centred rows filled with means, P, the gaps' summed covariance, and sum log det S_oo."""
         n_rows, width = self.values.shape
-        factor = linalg.cho_factor(parameters["covariance"])
+        factor = linalg.cho_factor(parameters.covariance)
         precision = linalg.cho_solve(factor, np.eye(width))
-        centred = (self.values - parameters["mean"]) * self.known
+        centred = (self.values - parameters.mean) * self.known
         pull = centred @ precision
         spread = np.zeros(width * width)
         log_det = 2 * n_rows * np.log(np.diag(factor[0])).sum()
@@ -52,7 +58,8 @@ class IncompleteGaussian:
             log_det += counts @ np.linalg.slogdet(blocks)[1]
         return centred, precision, spread.reshape(width, width), log_det
 
-    def step(self, parameters: Parameters) -> tuple[float, Parameters]:
+    def e_step(self, parameters: Gaussian) -> tuple[float, Gaussian]:
+        """The statistics are the expected mean and covariance of the complete rows."""
         centred, precision, spread, log_det = self.complete(parameters)
         n_rows, width = centred.shape
         scatter = centred.T @ centred + n_rows * _RIDGE * np.eye(width)
@@ -60,10 +67,13 @@ class IncompleteGaussian:
         covariance = (scatter + (spread + spread.T) / 2) / n_rows - np.outer(shift, shift)
         constant = np.count_nonzero(self.known) * np.log(2 * np.pi)
         objective = -(log_det + np.sum(precision * scatter) + constant) / 2
-        return objective, {"mean": parameters["mean"] + shift, "covariance": covariance}
+        return objective, Gaussian(parameters.mean + shift, covariance)
 
-    def repair(self, proposal: Parameters, safe: Parameters) -> Parameters:
-        return proposal if linalg.eigvalsh(proposal["covariance"])[0] > _RIDGE / 2 else safe
+    def m_step(self, parameters: Gaussian, statistics: Gaussian) -> Gaussian:
+        return statistics
+
+    def repair(self, proposal: Gaussian, safe: Gaussian) -> Gaussian:
+        return proposal if linalg.eigvalsh(proposal.covariance)[0] > _RIDGE / 2 else safe
 
 
 def work_per_step(patterns: Patterns) -> float:

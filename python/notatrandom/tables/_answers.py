@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .._base.cells import WITHHELD, Cells
-from .._base.em import Parameters
 from .._base.warnings import DataWarning, warn
 from .._frames import CATEGORY, Columns, listed
-from .._multinomial import DirichletPrior, LocalCells, Margins, MixtureParameters, MixtureStatistics
+from .._multinomial import LocalCells, Margins, MixtureParameters
 
 _ITEM_LEVELS = WITHHELD - 1  # the most that a cell's one byte can tell apart
 
@@ -93,7 +92,7 @@ class Slots:
 
 
 class Answers:
-    """A training table as a `Source` for the mixture's EM.
+    """A training table with a `source` for the mixture's EM.
 
     The levels are put in an order that their names do not set. So the start, and every rounding
     after it, is the same whether answers are coded 1 to 6, 0 to 5 or in words.
@@ -107,29 +106,25 @@ class Answers:
         self.order = _by_frequency(slots, given, cells.users(), shared_scale)
         cells = slots.cells_at(cells.offsets, np.argsort(self.order).astype(np.int32)[given])
         by_item = Margins.of(cells, slots.item_offsets)
-        self._local = LocalCells(cells, by_item, n_components, n_threads)
+        self.source = LocalCells(cells, by_item, n_components, n_threads)
         self.margins = replace(
             by_item, level_offsets=slots.offsets, withheld=np.zeros(len(slots.used))
         )
 
-    def statistics(self, mixture: MixtureParameters, prior: DirichletPrior) -> MixtureStatistics:
-        by_item = replace(mixture, level_offsets=self._slots.item_offsets)
-        return self._local.statistics(by_item, prior)
-
-    def start(self, n_components: int, rng: np.random.Generator) -> Parameters:
+    def start(self, n_components: int, rng: np.random.Generator) -> MixtureParameters:
         """Each column's histogram, disturbed for each class."""
         profiles = rng.gamma(2.0, size=(len(self.order), n_components))
         profiles *= self.margins.chosen[:, None] + 0.5
         profiles /= np.add.reduceat(profiles, self._slots.offsets[:-1])[self._slots.column]
-        return {"weights": np.full(n_components, 1 / n_components), "profiles": profiles}
+        return MixtureParameters(np.full(n_components, 1 / n_components), profiles)
 
 
-def reordered(parameters: Parameters, order: np.ndarray) -> Parameters:
+def reordered(parameters: MixtureParameters, order: np.ndarray) -> MixtureParameters:
     """With the slots in this `order`. The response follows the first column's."""
-    return {
-        name: values if name == "weights" else values[order[: len(values)]]
-        for name, values in parameters.items()
-    }
+    response = parameters.response
+    if response is not None:
+        response = response[order[: len(response)]]
+    return replace(parameters, profiles=parameters.profiles[order], response=response)
 
 
 def _by_frequency(

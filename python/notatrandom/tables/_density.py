@@ -10,7 +10,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, draw_seed, require_memory
-from .._base.loop import Callback, Run, best_of_restarts, run_steps
+from .._base.loop import Callback, Run, better_run, restart_streams, run_steps
 from .._base.model import Model
 from .._frames import Columns
 
@@ -134,8 +134,10 @@ class TableDensity(DensityMixin, Model, ABC):
         def report(iteration: int, objective: float) -> bool | None:
             return self.callback is not None and self.callback(iteration, objective + offset)
 
-        def run_from(state: State) -> Run[State]:
-            return run_steps(
+        self._seed = seed = draw_seed(self.random_state)
+        run = None
+        for state in map(start, restart_streams(self.n_init, seed)) if last is None else [last]:
+            latest = run_steps(
                 steps_from(state),
                 max_iter=self.max_iter,
                 tol=self.tol,
@@ -143,12 +145,8 @@ class TableDensity(DensityMixin, Model, ABC):
                 verbose=self.verbose,
                 callback=report,
             )
-
-        self._seed = seed = draw_seed(self.random_state)
-        if last is None:
-            run = best_of_restarts(lambda rng: run_from(start(rng)), n_init=self.n_init, seed=seed)
-        else:
-            run = run_from(last)
+            run = better_run(run, latest)
+        assert run is not None
         run.report_to(self)
         self.objective_trace_ = run.trace + offset
         self._columns.report_to(self)

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
-from .._base.em import Parameters, em_steps
+from .._base.em import em_steps
 from .._base.loop import Callback, Run
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
@@ -21,8 +21,9 @@ from .._multinomial import (
     MixtureParameters,
     Selection,
     doubt_about_selection,
+    name_parameters,
 )
-from .._saving import savable
+from .._saving import Upgrade, savable
 from ._answers import Answers, Slots, category_columns, reordered
 from ._density import TableDensity
 from ._draws import check_table_count, distinct_keys
@@ -30,7 +31,7 @@ from ._draws import check_table_count, distinct_keys
 _CHANCES_AT_ONCE = 2**22
 
 
-@savable("LatentClass")
+@savable("LatentClass", Upgrade(to=2, convert=name_parameters))
 class LatentClass(TableDensity):
     """Classes of rows within which the columns are independent, fitted by EM despite gaps.
 
@@ -155,10 +156,13 @@ class LatentClass(TableDensity):
             del codes
             run = self._run(answers, resume)
             named_order = np.argsort(answers.order)
-            largest_first = np.argsort(-run.state["weights"], kind="stable")
-            self._parameters: Parameters = reordered(run.state, named_order)
-            for name in ("weights", "profiles"):
-                self._parameters[name] = self._parameters[name].take(largest_first, axis=-1)
+            largest_first = np.argsort(-run.state.weights, kind="stable")
+            found = reordered(run.state, named_order)
+            self._parameters: MixtureParameters = replace(
+                found,
+                weights=found.weights[largest_first],
+                profiles=found.profiles.take(largest_first, axis=1),
+            )
             if selects:
                 margins = replace(answers.margins, chosen=answers.margins.chosen[named_order])
                 fitted = map(self._fitted, ("response", "weights", "profiles"))
@@ -166,14 +170,13 @@ class LatentClass(TableDensity):
                     warn(f'{doubt} Compare with selection="ignore".', SelectionWarning)
         return self
 
-    def _run(self, answers: Answers, resume: bool) -> Run[Parameters]:
+    def _run(self, answers: Answers, resume: bool) -> Run[MixtureParameters]:
         margins, count = answers.margins, check_number("prior_count", self.prior_count)
         prior = DirichletPrior.even(margins.level_offsets, self.n_components, count)
-        problem = MixtureEM(answers, margins, self._selection, prior, self._threads)
-        response = self._selection.start(margins)
+        problem = MixtureEM(answers.source, margins, self._selection, prior, self._threads)
         return self._best_run(
             lambda state: em_steps(problem, state, accelerate=self.accelerate),
-            lambda rng: answers.start(self.n_components, rng) | response,
+            lambda rng: self._selection.start(answers.start(self.n_components, rng), margins),
             reordered(self._parameters, answers.order) if resume else None,
         )
 
@@ -231,9 +234,10 @@ class LatentClass(TableDensity):
     def _hidden_levels(self, gaps: np.ndarray) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
         """Runs of rows that lack a column, that column, and P(level | class, not reported)."""
         slots = Slots(self._columns)
-        unreported = 1 - self._parameters.get("response", np.zeros(1))[:, None]
+        response = self._parameters.response
+        unreported = 1.0 if response is None else 1 - response[:, None]
         for position, d in enumerate(slots.used.tolist()):
-            hidden = self._parameters["profiles"][slots.of_column(position)] * unreported
+            hidden = self._parameters.profiles[slots.of_column(position)] * unreported
             hidden /= hidden.sum(axis=0)
             rows = np.flatnonzero(gaps[:, d])
             for run in np.array_split(rows, len(rows) * len(hidden) // _CHANCES_AT_ONCE + 1):
@@ -268,29 +272,25 @@ class LatentClass(TableDensity):
     @property
     def n_parameters_(self) -> int:
         n_slots, n_components = self._fitted("profiles").shape
-        n_responses = len(self._parameters.get("response", ()))
+        n_responses = len(self._fitted("response")) if self.selection_ == "cpt-v" else 0
         return n_components * (n_slots - len(self._columns.where(CATEGORY)) + 1) - 1 + n_responses
 
     def _fitted(self, name: str) -> np.ndarray:
         check_is_fitted(self)
-        if name not in self._parameters:
+        if (array := getattr(self._parameters, name)) is None:
             raise AttributeError("This needs a fit with selection='cpt-v'.")
-        return self._parameters[name]
+        return array
 
     @property
     def _selection(self) -> Selection:
         return ByValue() if self.selection_ == "cpt-v" else Selection()
 
     def _posteriors(self, X: Any) -> tuple[np.ndarray, ...]:
-        profiles, slots = self._fitted("profiles"), Slots(self._columns)
-        codes = self._encode(X)
+        codes, slots = self._encode(X), Slots(self._columns)
         require_room_for(codes.shape, 40)
         # An unseen level was still an answer, which matters where gaps are evidence.
         answered = ~self._columns.gaps(X) if self.selection_ == "cpt-v" else None
-        response = self._selection.response(self._parameters, len(slots.used))
-        predictor = MixtureParameters(
-            slots.item_offsets, self.weights_, profiles, response
-        ).predictor(1)
+        predictor = self._parameters.predictor(slots.item_offsets)
         return predictor.posteriors(slots.cells(codes, answered).native(), True, self._threads)
 
     def __sklearn_tags__(self) -> Any:

@@ -60,8 +60,8 @@ class RemoteCells:
         )
         self._workers, self._n_jobs = workers, n_jobs
 
-    def statistics(self, mixture: MixtureParameters, prior: DirichletPrior) -> MixtureStatistics:
-        return self._workers.total(_Pass.run, self._passes, (mixture, prior), self._n_jobs)
+    def statistics(self, parameters: MixtureParameters, prior: DirichletPrior) -> MixtureStatistics:
+        return self._workers.total(_Pass.run, self._passes, (parameters, prior), self._n_jobs)
 
 
 def _deal(ratings: Ratings | None, n_shards: int) -> list[Ratings | None]:

@@ -1,14 +1,16 @@
 """`MultinomialMixture`: groups of users with the same tastes, and a model of selection."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed
-from ..._base.em import Parameters, em_steps
-from ..._base.loop import Callback, Run, best_of_restarts, run_steps
+from ..._base.em import em_steps
+from ..._base.loop import Callback, Run, better_run, restart_streams, run_steps
 from ..._multinomial import (
     ByValue,
     ByValueAndItem,
@@ -20,9 +22,9 @@ from ..._multinomial import (
     Selection,
     Source,
     even_levels,
-    level_leans,
+    name_parameters,
 )
-from ..._saving import savable
+from ..._saving import Upgrade, savable
 from .._criteria import Criterion
 from .._dask._ratings import DaskRatings
 from .._dask._source import RemoteCells
@@ -35,10 +37,13 @@ from .._model import RatingModel
 from .._ranking import Lists, Query
 from .._request import UserBatch
 
+if TYPE_CHECKING:
+    from ..._core import mixture
+
 _MAX_ANCHORINGS = 10
 
 
-@savable("MultinomialMixture")
+@savable("MultinomialMixture", Upgrade(to=2, convert=name_parameters))
 class MultinomialMixture(RatingModel):
     """A finite mixture of multinomials over ratings, fitted by MAP EM (Marlin 2008).
 
@@ -90,7 +95,7 @@ class MultinomialMixture(RatingModel):
     users_, items_, scale_, scale_labels_ : ndarray
     """
 
-    _parameters: Parameters
+    _parameters: MixtureParameters
 
     def __init__(
         self,
@@ -149,21 +154,23 @@ class MultinomialMixture(RatingModel):
         self._items, self._scale = items, scale
 
         problem = MixtureEM(source, margins, self._selection(), self._prior(margins), self._threads)
-        if resume:
-            anchor = problem.selection.start(margins) if self.anchored_ else {}
-            anchor.pop("item_effects", None)
-            run = self._run(problem, self._parameters | anchor)
-        else:
-            run = best_of_restarts(
-                lambda rng: self._run(problem, problem.start(rng)),
-                n_init=self.n_init,
-                seed=draw_seed(self.random_state),
-            )
+        run = None
+        for start in self._starts(problem, resume):
+            run = better_run(run, self._run(problem, start))
+        assert run is not None
         self._parameters = run.state
         run.report_to(self)
         if selection != "ignore" and not self.anchored_:
             mu = self.response_probabilities_
-            warn_if_unsupported(margins, mu, self.weights_, run.state["profiles"])
+            warn_if_unsupported(margins, mu, self.weights_, run.state.profiles)
+
+    def _starts(self, problem: MixtureEM, resume: bool) -> Iterable[MixtureParameters]:
+        if not resume:
+            return map(problem.start, restart_streams(self.n_init, draw_seed(self.random_state)))
+        if not self.anchored_:
+            return [self._parameters]
+        anchored = problem.selection.start(self._parameters, problem.margins)
+        return [replace(anchored, item_effects=self._parameters.item_effects)]
 
     def _check_resumable(self, selection: str, items: Ids, scale: Scale) -> None:
         if not (
@@ -185,18 +192,12 @@ class MultinomialMixture(RatingModel):
         return Selection()
 
     def _prior(self, margins: Margins) -> DirichletPrior:
-        """Where a group has few ratings of an item, it rates it as everyone does, but for a lean.
-
-        The groups lean from harsh to generous, which is the first way in which raters differ.
-        """
-        shares = margins.item_shares(corrected=self.anchored_)
-        strength = check_number("prior_count", self.prior_count, strict=True) * shares.shape[1]
+        count = check_number("prior_count", self.prior_count, strict=True)
         if self.selection_ != "ignore" and not self.anchored_:
-            strength /= 4  # the shares are those of chosen ratings, and pull mu toward a constant
-        lean = level_leans(shares, self.n_components)
-        return DirichletPrior(strength * shares.ravel(), lean, weight_count=1.0)
+            count /= 4  # the shares are those of chosen ratings, and pull mu toward a constant
+        return DirichletPrior.leaning(margins, self.n_components, count, corrected=self.anchored_)
 
-    def _run(self, problem: MixtureEM, start: Parameters) -> Run[Parameters]:
+    def _run(self, problem: MixtureEM, start: MixtureParameters) -> Run[MixtureParameters]:
         for _ in range(_MAX_ANCHORINGS):
             run = run_steps(
                 em_steps(problem, start, accelerate=self.accelerate),
@@ -209,16 +210,15 @@ class MultinomialMixture(RatingModel):
             # Only a run that has settled gives item effects worth anchoring on again.
             if not (self.anchored_ and self.selection_ == "logit-vd" and run.converged):
                 break
-            anchor = ByValueAndItem.anchor(run.state["item_effects"], problem.margins)
-            if np.abs(anchor - run.state["value_effects"]).max() < 0.01:
+            start = ByValueAndItem.anchor(run.state, problem.margins)
+            if ByValueAndItem.drift(start, run.state) < 0.01:
                 break
-            start = run.state | {"value_effects": anchor}
         return run
 
     def _fitted(self, name: str) -> np.ndarray:
-        if name not in vars(self).get("_parameters", ()):
+        if (array := getattr(vars(self).get("_parameters"), name, None)) is None:
             raise AttributeError(f"{name}_ needs a fit, and a model of selection that has it.")
-        return read_only(self._parameters[name])
+        return read_only(array)
 
     @property
     def weights_(self) -> np.ndarray:
@@ -247,18 +247,13 @@ class MultinomialMixture(RatingModel):
     @cached_property
     def _response(self) -> np.ndarray:
         """mu as (items, levels), with zeros if selection is ignored."""
-        mu = self._selection().response(self._parameters, len(self._items))
+        mu = self._parameters.slot_response()
         shape = len(self._items), len(self._scale)
         return np.zeros(shape) if mu is None else mu.reshape(shape)
 
     @cached_property
-    def _predictor(self) -> Any:
-        return MixtureParameters(
-            even_levels(len(self._items), len(self._scale)),
-            self.weights_,
-            self._parameters["profiles"],
-            None if self.selection_ == "ignore" else self._response.ravel(),
-        ).predictor(n_threads=1)
+    def _predictor(self) -> "mixture.Predictor":
+        return self._parameters.predictor(even_levels(len(self._items), len(self._scale)))
 
     def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
         return self._predictor.posteriors(cells.native(), complete, self._threads)[0]

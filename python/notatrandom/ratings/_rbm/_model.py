@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,10 @@ from .._model import RatingModel
 from .._request import UserBatch
 from .._response import fit_responses
 from .._scores import mixed
-from ._training import Parameters, Watch, epochs, start
+from ._training import RBMParameters, ValidationSample, epochs, start
+
+if TYPE_CHECKING:
+    from ..._core import rbm
 
 _ROUGHNESS = 0.07  # the prior variance of weights that bend over the levels, against a slope's
 _DAMPING = 5.0  # imagined ratings, which shorten the steps of an item that is rare in the batch
@@ -155,22 +158,22 @@ class ConditionalRBM(RatingModel):
         )
         return self._fold_in(cells, True)
 
-    def _train(self, cells: Cells, first: Parameters, rng: np.random.Generator) -> Parameters:
+    def _train(self, cells: Cells, first: RBMParameters, rng: np.random.Generator) -> RBMParameters:
         rate = check_number("learning_rate", self.learning_rate, high=2, strict=True)
         share = check_number("validation_fraction", self.validation_fraction, high=1, strict=True)
         max_iter = check_integer("max_iter", self.max_iter)
         train = partial(epochs, settings=self._settings(cells), rng=rng, n_threads=self._threads)
-        watch, visible = Watch.draw(cells, share, self.early_stopping, rng)
+        validation, visible = ValidationSample.draw(cells, share, self.early_stopping, rng)
         if not self.early_stopping:
             rates = (rate * min(1, 4 * (1 - epoch / max_iter)) for epoch in range(max_iter))
             steps = train(cells, first, learning_rates=rates)
-            run = self._run((watch.log_score(step, self._threads), step) for step in steps)
+            run = self._run((validation.log_score(step, self._threads), step) for step in steps)
             run.report_to(self)
             return run.state
 
         patience = check_integer("n_iter_no_change", self.n_iter_no_change)
         steps = train(visible, first, learning_rates=repeat(rate))
-        run = self._run(self._until_no_better(steps, watch, patience))
+        run = self._run(self._until_no_better(steps, validation, patience))
         best_epoch, parameters = run.state
         stalled = len(run.trace) - best_epoch >= patience
         cut_short = not stalled and len(run.trace) == max_iter
@@ -184,7 +187,7 @@ class ConditionalRBM(RatingModel):
                 bar.update()
         return parameters
 
-    def _settings(self, cells: Cells) -> Any:
+    def _settings(self, cells: Cells) -> "rbm.Settings":
         if isinstance(self.batch_size, str) and self.batch_size == "auto":
             batch_size = min(max(cells.n_users // 30, 16), 4096)
         else:
@@ -210,12 +213,12 @@ class ConditionalRBM(RatingModel):
         )
 
     def _until_no_better(
-        self, steps: Iterator[Parameters], watch: Watch, patience: int
-    ) -> Iterator[tuple[float, tuple[int, Parameters]]]:
+        self, steps: Iterator[RBMParameters], validation: ValidationSample, patience: int
+    ) -> Iterator[tuple[float, tuple[int, RBMParameters]]]:
         """Each epoch's score, with the best epoch so far and its parameters."""
         best_score = -math.inf
         for epoch, parameters in enumerate(steps, 1):
-            score = watch.log_score(parameters, self._threads)
+            score = validation.log_score(parameters, self._threads)
             if epoch == 1 or score > best_score + _LEAST_GAIN:
                 best_score, best = score, (epoch, parameters)
             yield score, best
@@ -250,8 +253,8 @@ class ConditionalRBM(RatingModel):
         return tilt.mean() - tilt
 
     @cached_property
-    def _predictor(self) -> Any:
-        return core().rbm.Predictor(*Parameters(**self._parameters), 1)
+    def _predictor(self) -> "rbm.Predictor":
+        return RBMParameters(**self._parameters).predictor(n_threads=1)
 
     def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
         return self._predictor.infer_hidden(cells.native(), self._threads)

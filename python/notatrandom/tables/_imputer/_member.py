@@ -115,5 +115,5 @@ class Member:
         self, layout: Layout, j: int, coordinates: np.ndarray, n_threads: int
     ) -> np.ndarray:
         category = layout.blocks[j].start, layout.categories[j].codes, self.log_shares[j]
-        arrays = self.mixture.arrays
-        return core().factors.level_probabilities(arrays, coordinates, *category, n_threads)
+        model = self.mixture.native()
+        return core().factors.level_probabilities(model, coordinates, *category, n_threads)

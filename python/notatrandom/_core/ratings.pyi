@@ -1,0 +1,23 @@
+from numpy import ndarray
+
+from .common import Cells
+
+def factorize(values: ndarray) -> tuple[ndarray, ndarray]:
+    """Each value's number, and the first row of each number.
+
+    Twin: tests/ratings/test_data.py::test_many_scattered_ids_are_numbered
+    """
+
+def renumber(numbers: ndarray, table: ndarray, n_threads: int) -> None:
+    """In place. Twin: tests/ratings/test_data.py::test_many_scattered_ids_are_numbered"""
+
+def assemble(
+    users: ndarray, items: ndarray, codes: ndarray, n_users: int, duplicates: str, n_threads: int
+) -> tuple[ndarray, ndarray, ndarray, tuple[int, int] | None]:
+    """The offsets, items and codes of sorted rows, and a pair with two ratings if there is one.
+
+    Twin: tests/ratings/test_data.py::test_rows_come_back_sorted_with_one_rating_for_each_pair
+    """
+
+def locate(cells: Cells, users: ndarray, items: ndarray, n_threads: int) -> ndarray:
+    """Each pair's position among the cells."""

@@ -1,0 +1,27 @@
+"""Refusing a mixture of factor analysers that cannot fit in memory."""
+
+import math
+
+from .._base.checks import require_memory
+from .._base.errors import advice
+
+
+def require_room(n_components: int, n_columns: int, n_factors: int) -> None:
+    """A pass of EM holds about five copies of the statistics."""
+    require_memory(
+        5 * 8 * n_components * (n_columns + 32) * math.comb(n_factors + 3, 2),
+        f"A model with {n_components:,} component(s) of {n_factors:,} factors",
+        advice("Lower", "n_components", "n_factors"),
+    )
+
+
+def require_room_to_start(n_rows: int, n_components: int) -> None:
+    """k-means holds about four tables of distances."""
+    task = f"Starting {n_components:,} components"
+    require_memory(32 * n_rows * n_components, task, advice("Lower", "n_components"))
+
+
+def require_room_to_predict(n_components: int, n_columns: int, n_factors: int) -> None:
+    """The core makes a Q x Q triangle for each column and each row of a tile."""
+    size = 4 * n_components * (n_columns + 32) * n_factors**2
+    require_memory(size, f"A model of {n_factors:,} factors", "Fit a smaller one.")
