@@ -110,9 +110,10 @@ def kernels(node):
     for name, member in declared(node).items():
         if isinstance(member, ast.ClassDef):
             yield from kernels(member)
-        elif isinstance(member, ast.FunctionDef) and name != "__init__":
-            if not member.decorator_list:
-                yield name, f"{ast.get_docstring(member)} {shared}"
+        elif isinstance(member, ast.FunctionDef) and not (
+            name == "__init__" or member.decorator_list
+        ):
+            yield name, f"{ast.get_docstring(member)} {shared}"
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -40,3 +40,11 @@ def test_a_name_is_used_once_and_a_step_needs_its_format():
         savable("Once")(type("Once", (), {}))
     with pytest.raises(ValueError, match="FORMAT_VERSION"):
         Upgrade(to=99)
+
+
+def test_an_unfitted_estimator_gains_only_settings():
+    step = Upgrade(to=2, added={"tilt": "off", "tilt_": None, "_cache": None})
+    savable("Estimator", step)(type("Estimator", (), {"fit": None}))
+    bare, fitted = codec.decode([saved("Estimator", k=1), saved("Estimator", k_=1)], [], version=1)
+    assert vars(bare) == {"k": 1, "tilt": "off"}
+    assert vars(fitted).keys() == {"k_", "tilt", "tilt_", "_cache"}

@@ -1,5 +1,6 @@
 """The one door for pandas, Polars, Arrow and NumPy; columns, their moments and their codings."""
 
+from .coding import one_hot
 from .columns import (
     CATEGORY,
     DURATION,
@@ -12,33 +13,52 @@ from .columns import (
     count_empty_rows,
     require_room_for,
 )
-from .containers import as_frame, as_table, has_names, is_dask, is_polars, listed, refuse_dask
+from .containers import as_frame, as_table, has_names, listed
 from .filling import fill_table
+from .gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
 from .labels import as_labels, warn_of_copies
-from .moments import ColumnMoments
+from .libraries import (
+    as_column,
+    column_names,
+    is_dask,
+    is_frame,
+    is_polars,
+    refuse_dask,
+    refuse_lazy,
+)
+from .moments import ColumnMoments, centres_and_spreads, column_means
 from .row_order import content_order
 
 __all__ = [
     "CATEGORY",
     "DURATION",
     "EMPTY",
+    "GAP_MARKS",
+    "GAP_MARKS_AMONG_NUMBERS",
     "NUMBER",
     "TEXT",
     "TIME",
     "ColumnMoments",
     "Columns",
+    "as_column",
     "as_frame",
     "as_labels",
     "as_table",
+    "centres_and_spreads",
     "column_mask",
+    "column_means",
+    "column_names",
     "content_order",
     "count_empty_rows",
     "fill_table",
     "has_names",
     "is_dask",
+    "is_frame",
     "is_polars",
     "listed",
+    "one_hot",
     "refuse_dask",
+    "refuse_lazy",
     "require_room_for",
     "warn_of_copies",
 ]

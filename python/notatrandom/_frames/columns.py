@@ -14,6 +14,7 @@ from .._base.checks import require_memory
 from .._base.warnings import DataWarning, warn
 from .._saving import savable
 from .containers import as_table, has_names, listed
+from .gap_marks import looks_like_a_gap
 
 NUMBER = "number"
 TIME = "time"  # dates, coded as seconds since 1970 in UTC
@@ -27,7 +28,6 @@ _INFERRED_KINDS = {
     **dict.fromkeys(["datetime64", "datetime", "date"], TIME),
     **dict.fromkeys(["timedelta64", "timedelta"], DURATION),
 }
-_GAP_MARKS = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
 _SECOND = np.timedelta64(1, "s")  # in a finer unit, distant dates would overflow
 
 
@@ -264,7 +264,7 @@ def _describe(known: pd.Series, label: Hashable, as_category: bool) -> tuple[str
 
 def _marks_among_numbers(levels: list[Any]) -> list[str]:
     """Levels such as "?", if all the others are numbers and too many to be codes."""
-    marks = [v for v in levels if isinstance(v, str) and v.strip().lower() in _GAP_MARKS]
+    marks = [v for v in levels if isinstance(v, str) and looks_like_a_gap(v)]
     if not marks or len(levels) - len(marks) < 10:
         return []
     numbers = pd.to_numeric(pd.Series(levels).astype(str), errors="coerce")

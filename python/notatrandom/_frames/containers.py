@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .libraries import as_column, is_column, is_foreign_column, is_frame, refuse_lazy, to_pandas
+
 _MOST_LISTED = 10
 
 
@@ -17,31 +19,12 @@ def listed(labels: Sequence[Any]) -> str:
     return f"{list(labels[:_MOST_LISTED])}" + (f" and {more:,} more" if more > 0 else "")
 
 
-def is_polars(table: Any) -> bool:
-    return type(table).__module__.startswith("polars") and hasattr(table, "get_columns")
-
-
-def is_dask(data: Any) -> bool:
-    """Whether this is a Dask collection, or `DaskRatings`."""
-    return type(data).__module__.startswith("dask") or hasattr(type(data), "_on_dask_workers")
-
-
-def refuse_dask(data: Any) -> None:
-    if is_dask(data):
-        raise TypeError(
-            "Dask input is taken only by MultinomialMixture.fit, FactorMixture.fit and "
-            "DaskRatings. Here, pass data in memory: .compute() on it or on a sample. "
-            "To predict, call the fitted model on each partition with .map_partitions."
-        )
-
-
 def has_names(table: Any) -> bool:
     """Whether the table labels its columns, and so is matched by name."""
     return (
-        isinstance(table, pd.DataFrame | dict)
+        is_frame(table)
+        or isinstance(table, dict)
         or (isinstance(table, list) and bool(table) and isinstance(table[0], dict))
-        or is_polars(table)
-        or hasattr(table, "column_names")
         or (isinstance(table, np.ndarray) and table.dtype.names is not None)
     )
 
@@ -51,7 +34,7 @@ def as_table(table: Any) -> np.ndarray | pd.DataFrame:
 
     The result may share memory with `table`.
     """
-    refuse_dask(table)
+    refuse_lazy(table)
     _refuse_other_containers(table)
     result = _labelled(table) if has_names(table) else _unlabelled(table)
     for count, what in zip(result.shape, ("sample", "feature"), strict=True):
@@ -77,9 +60,7 @@ def _refuse_other_containers(table: Any) -> None:
         )
     if isinstance(table, str | PathLike):
         raise TypeError("Expected a table, not a file name. Read it with notatrandom.read_table.")
-    if type(table).__name__ == "LazyFrame":
-        raise TypeError("Expected a table in memory, not a LazyFrame. Call .collect() on it.")
-    if type(table).__name__ == "Series":
+    if is_column(table):
         raise ValueError(
             "Expected a 2D table, not a Series. Reshape your data: .to_frame() gives one column, "
             "and frame[i : i + 1] one row."
@@ -87,41 +68,20 @@ def _refuse_other_containers(table: Any) -> None:
 
 
 def _labelled(table: Any) -> pd.DataFrame:
-    if is_polars(table):
-        return pd.DataFrame({column.name: _from_polars(column) for column in table.get_columns()})
     if isinstance(table, dict) and all(map(pd.api.types.is_scalar, table.values())):
         table = [table]  # one row
-    if isinstance(table, dict | list | np.ndarray):
-        return pd.DataFrame(table)
-    if type(table).__module__.startswith("pyarrow"):
-        table = table.to_pandas(types_mapper=_nullable_integers)
-    frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+    if isinstance(table, dict):
+        table = {
+            name: as_column(column).array if is_foreign_column(column) else column
+            for name, column in table.items()
+        }
+    frame = to_pandas(table if is_frame(table) else pd.DataFrame(table))
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique().tolist()
         raise ValueError(
             f"The column names {listed(repeated)} are duplicated. Rename or drop the copies."
         )
     return frame
-
-
-def _nullable_integers(arrow_type: Any) -> Any:
-    """By default Arrow's integers become floats if one is missing, and large ones are rounded."""
-    name = str(arrow_type).replace("uint", "UInt").replace("int", "Int")
-    return pd.api.types.pandas_dtype(name) if name.rstrip("0123456789") in ("Int", "UInt") else None
-
-
-def _from_polars(column: Any) -> pd.Series:
-    """Column by column, because `to_pandas` needs pyarrow."""
-    kind = type(column.dtype).__name__
-    if column.dtype.is_integer() and column.null_count():
-        values = column.fill_null(0).to_numpy()
-        return pd.Series(pd.arrays.IntegerArray(values, column.is_null().to_numpy()))
-    if kind == "Enum":
-        levels = column.dtype.categories.to_list()
-        return pd.Series(pd.Categorical(column.to_list(), levels, ordered=True))
-    if column.dtype.is_integer() or column.dtype.is_float() or kind in ("Datetime", "Duration"):
-        return pd.Series(column.to_numpy())
-    return pd.Series(column.to_list(), dtype=object)
 
 
 def _unlabelled(table: Any) -> np.ndarray | pd.DataFrame:

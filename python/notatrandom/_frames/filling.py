@@ -1,14 +1,15 @@
 """Writing imputed values back into a user's table, which keeps its type and its known cells."""
 
-import sys
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import get_polars
 
 from .columns import CATEGORY, DURATION, NUMBER, TIME, Columns
-from .containers import as_table, has_names, is_polars
+from .containers import as_table, has_names
+from .libraries import is_polars
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6}  # seconds in a float64 hold no finer unit
 
@@ -111,7 +112,7 @@ def _ticks(seconds: np.ndarray, column: pd.Series, family: str) -> np.ndarray:
 
 
 def _fill_polars(original: Any, filled: pd.Series) -> Any:
-    polars = sys.modules["polars"]
+    polars = get_polars()
     gaps = (original.fill_nan(None) if original.dtype.is_float() else original).is_null()
     rows = gaps.to_numpy() & filled.notna().to_numpy()
     if not rows.any():

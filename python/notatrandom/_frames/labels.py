@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._base.warnings import DataWarning, warn
 from .columns import CATEGORY, NUMBER, Columns
+from .libraries import as_column
 
 # In fewer rows, a column can equal the labels by chance.
 _ROWS_TO_TELL_A_COPY = 30
@@ -18,6 +19,7 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
         raise ValueError("This model requires y to be passed, but the target y is None.")
     if isinstance(y, str):
         raise ValueError(f"y must hold the labels, not a column's name. Use y = X.pop({y!r}).")
+    y = as_column(y)
     # Lists become objects first, or NumPy would turn a NaN beside a word into text.
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if labels.shape not in ((n_rows,), (n_rows, 1)):

@@ -47,7 +47,11 @@ def is_frame(data: Any) -> bool:
 
 
 def is_column(data: Any) -> bool:
-    return isinstance(data, pd.Series) or isinstance(_wrapped(data), nw.Series)
+    return isinstance(data, pd.Series) or is_foreign_column(data)
+
+
+def is_foreign_column(data: Any) -> bool:
+    return isinstance(_wrapped(data), nw.Series)
 
 
 def refuse_dask(data: Any) -> None:
@@ -104,6 +108,8 @@ def as_column(values: Any) -> Any:
 
 
 def _series(column: nw.Series[Any]) -> pd.Series:
+    if column.implementation.is_pyarrow():  # by way of NumPy, a dictionary's nulls would be lost
+        return column.to_native().to_pandas(types_mapper=_nullable_integers)
     dtype = column.dtype
     if dtype.is_integer() and column.null_count():  # as floats, large ones would be rounded
         values = column.fill_null(0).to_numpy()

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._base.errors import InputError
+
 _LARGEST = 1e150  # its square is still finite
 
 
@@ -24,8 +26,8 @@ class ColumnMoments:
         counts = known.sum(axis=0)
         lowest = np.fmin.reduce(rows, axis=0, initial=np.inf)
         highest = np.fmax.reduce(rows, axis=0, initial=-np.inf)
-        if max(highest.max(), -lowest.min()) > _LARGEST:
-            raise ValueError(f"The table holds numbers beyond {_LARGEST:g}. Rescale them.")
+        if max(highest.max(initial=0), -lowest.min(initial=0)) > _LARGEST:
+            raise InputError(f"The table holds numbers beyond {_LARGEST:g}.", "Rescale them.")
         # Measured from a known value, a constant column has no variance at all.
         origins = np.where(counts > 0, highest, 0.0)
         deviations = rows - origins
@@ -55,3 +57,21 @@ class ColumnMoments:
         if common:
             variances = np.full_like(variances, variances.mean())
         return self.means, np.sqrt(np.where(variances > 1e-280, variances, 1.0))
+
+
+def column_means(rows: np.ndarray) -> np.ndarray:
+    """The mean of each column's known cells, or 0 if it has none."""
+    known = ~np.isnan(rows)
+    return rows.sum(axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
+
+
+def centres_and_spreads(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and standard deviations of the known cells, at any magnitude.
+
+    A constant column's spread is infinite, so that standardising turns it into zeros.
+    """
+    # Dividing by a power of two is exact, and keeps the squares finite.
+    units = np.ldexp(0.5, np.frexp(np.fmax.reduce(np.abs(rows), axis=0, initial=0.0))[1])
+    moments = ColumnMoments.of(rows / units)
+    centres, spreads = moments.standardisation()
+    return units * centres, np.where(moments.lowest < moments.highest, units * spreads, np.inf)

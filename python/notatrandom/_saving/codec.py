@@ -10,6 +10,7 @@ from uuid import UUID
 
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_polars_series
 
 from .registry import SAVED_NAMES, lasting_state, restore
 from .upgrades import FORMAT_VERSION
@@ -69,9 +70,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
 
 def _stands_for_a_list(value: Any) -> bool:
     """What a setting such as `categorical=` is often given, as from `frame.columns.values`."""
-    kind = type(value)
-    is_polars = kind.__module__.startswith("polars") and kind.__name__ == "Series"
-    return is_polars or isinstance(value, MappingView | pd.api.extensions.ExtensionArray)
+    is_view = isinstance(value, MappingView | pd.api.extensions.ExtensionArray)
+    return is_view or is_polars_series(value)
 
 
 def _level_parts(value: Any) -> tuple[str, list[Any]] | None:

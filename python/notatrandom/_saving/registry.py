@@ -52,12 +52,19 @@ def restore(name: str, attributes: Attributes, version: int) -> Any:
     if name not in _CLASSES:
         raise ValueError(f"it holds a {name}, which this version of notatrandom does not know")
     cls, upgrades = _CLASSES[name]
+    is_unfitted = hasattr(cls, "fit") and all(map(_is_setting, attributes))
     for upgrade in upgrades:
         if upgrade.to > version:
             attributes = upgrade.apply(attributes)
+    if is_unfitted:  # it takes the new settings, and not what a fit would have added
+        attributes = {key: value for key, value in attributes.items() if _is_setting(key)}
     instance: Any = object.__new__(cls)
     vars(instance).update(attributes)
     return instance
+
+
+def _is_setting(name: str) -> bool:
+    return not (name.startswith("_") or name.endswith("_"))
 
 
 def lasting_state(instance: object) -> Attributes:

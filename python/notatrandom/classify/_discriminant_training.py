@@ -11,10 +11,10 @@ from .._base.em import em_steps
 from .._base.loop import Callback, Run, run_steps
 from .._base.native import core
 from .._factors import Chunk, FactorParameters, FactorPrior, pattern_order, start_from
+from .._frames import column_means
 from .._saving import savable
 from ._densities import factor_counts
 from ._paths import Sample
-from ._scaling import column_means
 
 if TYPE_CHECKING:
     from .._core import discriminant

@@ -17,7 +17,7 @@ _SHARE_PRIOR_ROWS = 10
 
 @savable("ClassifierFeatures")
 @dataclass(frozen=True, eq=False)
-class Features:
+class FeatureMap:
     """Feature j copies column `sources[j]`, or looks its code up in `tables[j]` if there is one.
 
     A table says whether each level is a certain one, or gives a class's share of each level's rows.
@@ -27,7 +27,7 @@ class Features:
     tables: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, columns: Columns, shares: Mapping[int, np.ndarray] | None = None) -> "Features":
+    def of(cls, columns: Columns, shares: Mapping[int, np.ndarray] | None = None) -> "FeatureMap":
         """A category gets an indicator for each level, unless `shares` has tables for it."""
         sources: list[int] = []
         tables = {}
@@ -65,7 +65,7 @@ class Features:
 
 def learn_features(
     columns: Columns, values: np.ndarray, y: np.ndarray, seed: int
-) -> tuple[Features, np.ndarray]:
+) -> tuple[FeatureMap, np.ndarray]:
     """The features for new rows, and those of the training rows.
 
     A category with many levels is replaced by the classes' shares of each level. A training row
@@ -73,9 +73,9 @@ def learn_features(
     """
     large = np.flatnonzero(columns.n_levels > _MAX_INDICATORS).tolist()
 
-    def learned_from(rows: np.ndarray) -> Features:
+    def learned_from(rows: np.ndarray) -> FeatureMap:
         shares = {d: _class_shares(values[:, d], columns.n_levels[d], y, rows) for d in large}
-        return Features.of(columns, shares)
+        return FeatureMap.of(columns, shares)
 
     features = learned_from(np.ones(len(y), dtype=bool))
     require_room(len(y), len(features.sources), y.max() + 1)

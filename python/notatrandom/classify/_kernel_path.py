@@ -7,10 +7,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from .._frames import column_means
 from .._saving import savable
 from ._kernels import Kernel, repaired_spectrum, squared_distances
 from ._paths import Sample
-from ._scaling import column_means, filled
+from ._scaling import filled
 
 # sigma^2 over the mean squared distance, and gamma over the mean variance of a column.
 WIDTHS = (0.125, 0.25, 0.35, 0.5, 1.0, 2.0, 4.0)

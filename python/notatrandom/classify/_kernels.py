@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import check_choice, check_integer, check_number, require_memory
-from .._frames import EMPTY, NUMBER, Columns, as_table
+from .._frames import EMPTY, NUMBER, Columns, as_table, column_means
 from .._saving import savable
-from ._features import Features
-from ._scaling import column_means, filled
+from ._features import FeatureMap
+from ._scaling import filled
 
 KERNELS = ("linear", "polynomial", "gaussian")
 REPAIRS = ("clip", "flip")
@@ -134,7 +134,7 @@ def missing_kernel(
         f"A kernel matrix of {n_left:,} by {n_right:,} rows with {width:,} features",
         "Pass fewer rows, or use KernelLogisticRegression, which needs only some of them.",
     )
-    features = Features.of(columns)
+    features = FeatureMap.of(columns)
     right = features(columns.encode(reference))
     left = right if Y is None else features(columns.encode(X))
     matrix = function(left, right)

@@ -4,15 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._frames import centres_and_spreads
 from .._saving import savable
 
 _KNOTS = 33
-
-
-def column_means(X: np.ndarray) -> np.ndarray:
-    """The mean of each column's known cells, or 0 if it has none."""
-    known = ~np.isnan(X)
-    return X.sum(axis=0, where=known) / np.maximum(known.sum(axis=0), 1)
 
 
 def filled(X: np.ndarray, fills: np.ndarray | float = 0.0) -> np.ndarray:
@@ -36,7 +31,8 @@ class Scaling:
     def of(cls, X: np.ndarray, *, warp: bool) -> "Scaling":
         knots = np.array([_knots(column) for column in X.T]) if warp else None
         warped = _warped(X, knots)
-        return cls(knots, column_means(warped), np.array([_spread(column) for column in warped.T]))
+        centres, spreads = centres_and_spreads(warped)
+        return cls(knots, centres, np.maximum(spreads, [_least_spread(x) for x in warped.T]))
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return (_warped(X, self.knots) - self.centres) / self.scales
@@ -68,16 +64,10 @@ def _interpolated(X: np.ndarray, inputs: np.ndarray, outputs: np.ndarray) -> np.
     return np.column_stack([np.interp(*parts) for parts in zip(X.T, inputs, outputs, strict=True)])
 
 
-def _spread(column: np.ndarray) -> float:
-    """The standard deviation, or half the typical step away from the median if that is more.
-
-    The floor keeps a column that is nearly always the same from being blown up. A constant
-    column gets an infinite spread, which turns it into zeros.
-    """
+def _least_spread(column: np.ndarray) -> float:
+    """Half the typical step away from the median, lest a nearly constant column be blown up."""
     known = np.sort(column[~np.isnan(column)])
     if len(known) == 0 or known[0] == known[-1]:
-        return np.inf
-    steps = known - known[len(known) // 2]
-    unit = known[-1] - known[0]  # squares of the steps themselves could overflow
-    steps /= unit
-    return unit * max(steps.std(), np.abs(steps).sum() / np.count_nonzero(steps) / 2)
+        return 0.0
+    steps = np.abs(known - known[len(known) // 2])
+    return np.sum(steps / (2 * np.count_nonzero(steps)))

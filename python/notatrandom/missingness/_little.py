@@ -11,7 +11,17 @@ from .._base.checks import require_memory
 from .._base.em import em_steps
 from .._base.loop import run_steps
 from .._base.warnings import ConvergenceWarning, DataWarning, warn
-from .._frames import CATEGORY, EMPTY, TEXT, Columns, as_table, listed, require_room_for
+from .._frames import (
+    CATEGORY,
+    EMPTY,
+    TEXT,
+    Columns,
+    as_table,
+    centres_and_spreads,
+    listed,
+    one_hot,
+    require_room_for,
+)
 from ._gaussian import IncompleteGaussian, work_per_step
 from ._patterns import Patterns
 
@@ -157,12 +167,13 @@ def _standardised(columns: Columns, coded: np.ndarray) -> tuple[np.ndarray, list
             continue
         for feature in _indicators(column) if kind == CATEGORY else [column]:
             if np.nanmin(feature) < np.nanmax(feature):
-                scaled = feature / np.nanmax(np.abs(feature))
-                features.append((scaled - np.nanmean(scaled)) / np.nanstd(scaled))
+                features.append(feature)
                 labels.append(label)
     if not features:
         raise ValueError("Little's test needs a column of numbers or categories that varies.")
-    return np.column_stack(features), labels
+    values = np.column_stack(features)
+    centres, spreads = centres_and_spreads(values)
+    return (values - centres) / spreads, labels
 
 
 def _indicators(codes: np.ndarray) -> list[np.ndarray]:
@@ -172,7 +183,7 @@ def _indicators(codes: np.ndarray) -> list[np.ndarray]:
     # One level is implied by the others, unless the rare ones together can take its place.
     if 1 - shares[common].sum() < _RAREST_LEVEL:
         common = common[1:]
-    return [np.where(gaps, np.nan, codes == level) for level in common]
+    return list(one_hot(codes, common).T)
 
 
 def _redundant(values: np.ndarray) -> np.ndarray:

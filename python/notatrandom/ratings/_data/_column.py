@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..._base.checks import require_memory
 from ..._base.native import core, thread_count
+from ..._frames import as_column
 
 MAX_IDS = 2**31 - 2  # positions are 32-bit, and an unknown id takes one more
 _BYTES_PER_ID = 80  # while a population is being coded
@@ -78,6 +79,7 @@ def check_id_count(count: int, what: str) -> None:
 def one_dimensional(values: Any) -> Any:
     if isinstance(values, range | pd.RangeIndex):
         check_id_count((values.stop - values.start) // values.step, "ids")
+    values = as_column(values)
     if isinstance(values, pd.Series | pd.Index):
         return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     if isinstance(values, pd.api.extensions.ExtensionArray):
@@ -88,8 +90,6 @@ def one_dimensional(values: Any) -> Any:
         return np.array(values, object)  # arange could turn to floats
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
-    elif hasattr(values, "null_count") and hasattr(values, "to_list") and values.null_count():
-        values = np.array(values.to_list(), dtype=object)  # Polars would round integers to floats
     elif hasattr(values, "__array__"):
         values = np.asarray(values)
     else:

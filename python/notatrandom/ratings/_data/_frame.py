@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..._base.errors import InputError
-from ..._frames import refuse_dask
+from ..._frames import as_column, column_names, refuse_lazy
 from ._clicks import FOR_CLICKS
 
 ROLES = ("user", "item", "rating")
@@ -12,7 +12,7 @@ ROLES = ("user", "item", "rating")
 
 def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
     """The columns that play the roles named in `labels`."""
-    refuse_unread(frame)
+    refuse_lazy(frame)
     if not hasattr(frame, "columns") and not isinstance(frame, dict):
         raise TypeError(
             f"Expected Ratings, or a frame with the columns {', '.join(labels)}, not "
@@ -20,7 +20,7 @@ def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
             "for a users x items matrix Ratings.from_matrix, and for a file read_ratings."
         )
     check_columns(frame, labels)
-    columns = [frame[label] for label in labels.values()]
+    columns = [as_column(frame[label]) for label in labels.values()]
     if any(isinstance(column, str) or not hasattr(column, "__len__") for column in columns):
         raise TypeError(
             "Each column must list a value for every row. To repeat a single one, such as a "
@@ -29,18 +29,6 @@ def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
     if len({len(column) for column in columns}) > 1:
         raise ValueError(f"The columns {list(labels.values())} differ in length.")
     return columns
-
-
-def refuse_unread(data: Any) -> None:
-    refuse_dask(data)
-    if type(data).__name__ == "LazyFrame":
-        raise TypeError("A Polars LazyFrame has not been read yet. Call .collect() on it first.")
-
-
-def column_names(frame: Any) -> list[Hashable]:
-    if hasattr(type(frame), "column_names"):  # an Arrow table's `columns` are the data
-        return list(frame.column_names)
-    return list(getattr(frame, "columns", frame))
 
 
 def check_columns(frame: Any, labels: dict[str, Hashable], reader: str = "Ratings") -> None:
@@ -58,6 +46,5 @@ def check_columns(frame: Any, labels: dict[str, Hashable], reader: str = "Rating
 
 
 def ordered_levels(dtype: Any) -> Any:
-    """The categories of an ordered categorical or a Polars enum, and None for other types."""
-    is_ordered = getattr(dtype, "ordered", type(dtype).__name__ == "Enum")
-    return getattr(dtype, "categories", None) if is_ordered else None
+    """The categories of an ordered categorical, and None for other types."""
+    return dtype.categories if getattr(dtype, "ordered", False) else None

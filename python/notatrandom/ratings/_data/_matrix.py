@@ -8,8 +8,9 @@ from scipy import sparse
 
 from ..._base.checks import require_memory
 from ..._base.warnings import DataWarning, warn
+from ..._frames import as_frame, column_names, is_frame, refuse_lazy
 from ._column import Column, check_id_count
-from ._frame import ROLES, column_names, refuse_unread
+from ._frame import ROLES
 from ._ids import checked_ids
 from ._scale import Scale
 
@@ -34,7 +35,7 @@ def matrix_columns(
 
 def _with_labels(matrix: Any) -> tuple[Any, list[Any]]:
     """An array or a sparse matrix, and the labels of both axes."""
-    refuse_unread(matrix)
+    refuse_lazy(matrix)
     labels = None
     if hasattr(matrix, "columns"):
         if set(ROLES) <= set(names := column_names(matrix)):
@@ -43,6 +44,8 @@ def _with_labels(matrix: Any) -> tuple[Any, list[Any]]:
                 "matrix. Use Ratings(frame)."
             )
         labels = matrix.axes if isinstance(matrix, pd.DataFrame) else [range(len(matrix)), names]
+        if is_frame(matrix) and 0 not in matrix.shape and not isinstance(matrix, pd.DataFrame):
+            matrix = as_frame(matrix)
     if isinstance(matrix, pd.DataFrame) and set(map(type, matrix.dtypes)) == {pd.SparseDtype}:
         matrix = _stored_cells(matrix)
     if not sparse.issparse(matrix) and not isinstance(matrix, np.ma.MaskedArray):

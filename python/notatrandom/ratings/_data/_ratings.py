@@ -12,10 +12,11 @@ from ..._base.checks import Seed, bad_setting, check_choice, check_integer, chec
 from ..._base.errors import InputError, Setting
 from ..._base.native import core, thread_count
 from ..._base.warnings import DataWarning, warn
+from ..._frames import column_names
 from ..._frames.gap_codes import gap_codes
 from .._errors import ConflictError
 from ._column import Column, plain, read_only
-from ._frame import column_names, frame_columns, ordered_levels
+from ._frame import frame_columns, ordered_levels
 from ._ids import Ids, checked_ids
 from ._matrix import matrix_columns
 from ._scale import Scale

@@ -12,10 +12,17 @@ from scipy import sparse
 from ..._base.checks import require_memory
 from ..._base.errors import InputError, Setting
 from ..._base.warnings import DataWarning, warn
-from ..._frames import CATEGORY, Columns, as_frame, has_names
+from ..._frames import (
+    CATEGORY,
+    Columns,
+    as_frame,
+    centres_and_spreads,
+    has_names,
+    one_hot,
+    refuse_lazy,
+)
 from ..._saving import savable
 from ._column import Column
-from ._frame import refuse_unread
 from ._ids import Ids, checked_ids, is_text
 from ._ratings import Ratings
 
@@ -26,11 +33,8 @@ FeatureLookup = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and spreads over the known cells. A constant column's spread is infinite."""
-    known = ~np.isnan(columns)
-    n_known = np.maximum(known.sum(axis=0), 1)
-    centre = np.sum(columns, axis=0, where=known) / n_known
-    spread = np.sqrt(np.sum((columns - centre) ** 2, axis=0, where=known) / n_known)
+    """Means and spreads over the known cells. A column that varies only by rounding is constant."""
+    centre, spread = centres_and_spreads(columns)
     return centre, np.where(spread > 1e-12 * np.abs(centre), spread, np.inf)
 
 
@@ -139,10 +143,7 @@ def _with_indicators(columns: Columns, table: Any, axis: str) -> np.ndarray:
     require_memory(32 * (len(coded) + width) * width, f"{width:,} {axis} features", "Use fewer.")
     parts = []
     for values, kind, n_levels in zip(coded.T, columns.kinds, columns.n_levels, strict=True):
-        indicators = np.where(
-            np.isnan(values)[:, None], np.nan, values[:, None] == np.arange(n_levels)
-        )
-        parts.append(indicators if kind == CATEGORY else values[:, None])
+        parts.append(one_hot(values, np.arange(n_levels)) if kind == CATEGORY else values[:, None])
     return np.hstack(parts)
 
 
@@ -151,7 +152,7 @@ def _split_off_ids(
 ) -> tuple[np.ndarray, Any]:
     """The id of each row, and the table without them. Rows with no ids are for the `trained`."""
     name = f"{axis}_features"
-    refuse_unread(table)
+    refuse_lazy(table)
     if isinstance(table, str | os.PathLike):
         raise TypeError(f"{name} must be a frame or an array. Read the file with read_table.")
     if isinstance(table, pd.Series) or (isinstance(table, dict) and not _is_one_row(table)):
