@@ -109,7 +109,9 @@ class MissingDataClassifier(Classifier):
             require_room(*sample.size, needed, 'Use learner="logistic", or a sample of the rows.')
             gives_probabilities = built_in or hasattr(self.learner, "predict_proba")
             label = type(self).__name__
-            with searching(sample, label, self.verbose, n_stages=len(tried) + 1) as search:
+            with searching(
+                sample, label, self.verbose, n_stages=len(tried) + 1, own_learner=not built_in
+            ) as search:
                 if len(tried) == 1 and gives_probabilities:
                     self._predictor, self.blend_ = alone(tried[0], search, tune=built_in)
                 else:

@@ -18,7 +18,7 @@ from .._base.loop import progress_bar
 from .._base.process import SharedSetting, serial_blas
 from ._calibration import best_confidence, log_loss, tempered
 from ._paths import Path, Predictor, Sample, walk
-from ._workers import Workers
+from ._workers import LearnerPool
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -26,6 +26,7 @@ _ENOUGH_HELD_OUT = 8000
 _WORTH_ANOTHER_STEP = 0.002
 _WORTH_ANOTHER_SETTING = 0.01
 _CELLS_WORTH_THREADS = 5000
+_CELLS_OF_A_LONG_FIT = 50_000
 
 # Inner fits are stopped early on purpose, and are judged on held-out rows.
 _early_stops_ignored = SharedSetting(
@@ -51,7 +52,7 @@ class Trial:
 class Search:
     """Stratified folds of at most `max_rows` rows. A large table needs only its first few folds."""
 
-    def __init__(self, sample: Sample, workers: Workers, bar: Any, max_rows: int) -> None:
+    def __init__(self, sample: Sample, workers: LearnerPool, bar: Any, max_rows: int) -> None:
         self._bar = bar
         self._sample = sample
         self._workers = workers
@@ -145,18 +146,25 @@ class Search:
 
 @contextmanager
 def searching(
-    sample: Sample, label: str, verbose: bool, *, n_stages: int = 2, max_rows: int = 32_000
+    sample: Sample,
+    label: str,
+    verbose: bool,
+    *,
+    n_stages: int = 2,
+    max_rows: int = 32_000,
+    own_learner: bool = False,
 ) -> Iterator[Search]:
     """A search whose folds run side by side. BLAS keeps to one thread, so that bits do not vary.
 
     The progress bar moves on with each climb and refit, which are its `n_stages`.
     """
     n_threads = sample.n_threads if sample.X.size >= _CELLS_WORTH_THREADS else 1
+    may_be_long = own_learner or sample.X.size >= _CELLS_OF_A_LONG_FIT
     with (
         progress_bar(n_stages, label, verbose) as bar,
         serial_blas(),
         _early_stops_ignored(),
-        closing(Workers(n_threads, bar.refresh)) as workers,
+        closing(LearnerPool(n_threads, bar.refresh, may_be_long=may_be_long)) as workers,
     ):
         # The stages differ too much in length for a guess at the time that is left.
         bar.bar_format = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]"
