@@ -35,13 +35,12 @@ Lists rank_products(const Array<float>& users, const Array<float>& numerators,
 }
 
 void bind(py::module_& module) {
-    using py::arg;
-    module.def("rank_scores", &rank_scores, arg("scores"), arg("barred"), arg("candidates"),
-               arg("n"), arg("n_threads"));
-    module.def("rank_table", &rank_table, arg("table"), arg("barred"), arg("candidates"), arg("n"),
-               arg("n_threads"));
-    module.def("rank_products", &rank_products, arg("users"), arg("numerators"),
-               arg("denominators"), arg("barred"), arg("candidates"), arg("n"), arg("n_threads"));
+    module.def("rank_scores", &rank_scores, "scores"_a, "barred"_a, "candidates"_a, "n"_a,
+               "n_threads"_a);
+    module.def("rank_table", &rank_table, "table"_a, "barred"_a, "candidates"_a, "n"_a,
+               "n_threads"_a);
+    module.def("rank_products", &rank_products, "users"_a, "numerators"_a, "denominators"_a,
+               "barred"_a, "candidates"_a, "n"_a, "n_threads"_a);
 }
 
 const Family family{"ranking", bind};

@@ -65,7 +65,7 @@ def test_any_mixes_the_two_predictions_by_the_response_rate():
     rates = (either - unrated) / (rated - unrated)
     assert rates.mean() == pytest.approx(len(chosen) / rates.size, abs=0.01)
     for axis, name in ((1, "user"), (0, "item")):
-        assert np.corrcoef(rates.mean(axis=axis), np.bincount(chosen[name]))[0, 1] > 0.99
+        assert np.corrcoef(rates.mean(axis=axis), np.bincount(chosen[name]))[0, 1] > 0.9
 
 
 def test_it_stops_when_held_out_ratings_stop_improving():

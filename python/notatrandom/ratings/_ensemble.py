@@ -64,6 +64,8 @@ class RatingEnsemble(RatingModel):
         That of the model with the most weight.
     anchored_ : bool
         Whether the weights were learned on random ratings.
+    user_vectors_, item_vectors_ : ndarray
+        Those of the `OrdinalFactors` with the most weight, if one has any.
     users_, items_, scale_, scale_labels_ : ndarray
     """
 

@@ -41,6 +41,14 @@ class Chain:
     cuts: np.ndarray
     scalars: np.ndarray  # the shape and scale of tau's prior, and the random ratings' shift
 
+    @property
+    def noise_prior(self) -> np.ndarray:
+        return self.scalars[:2]
+
+    @property
+    def shift(self) -> np.ndarray:
+        return self.scalars[2:]
+
 
 class Design:
     """The data of a fit."""

@@ -75,6 +75,20 @@ class ResponsePattern:
         return features
 
 
+def user_features(
+    pattern: ResponsePattern | None,
+    cells: Cells,
+    complete: bool,
+    side: np.ndarray | None,
+    width: int,
+) -> np.ndarray:
+    """The `width` features of users' priors. With no side features they are average in those."""
+    own = np.empty((cells.n_users, 0)) if pattern is None else pattern.of_users(cells, complete)
+    if side is None:
+        side = np.zeros((cells.n_users, width - 1 - own.shape[1]))
+    return Features.of(own, side).values
+
+
 def _responses(cells: Cells) -> tuple[sparse.csr_array, np.ndarray]:
     """The chosen cells, each worth 1 over the root of its user's count; and those counts."""
     if cells.code_counts[RANDOM:].any():

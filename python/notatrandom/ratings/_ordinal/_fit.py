@@ -10,8 +10,9 @@ from ..._base.loop import Callback, run_steps
 from ..._base.warnings import ConvergenceWarning, warn
 from .._chains import check_sweeps, sweeps_run
 from .._data._training import Training
-from ._chain import Design, Samples
+from ._chain import Design
 from ._features import Features, ResponsePattern
+from ._posterior import Posterior, Rows
 from ._sampling import Sampling
 
 _ENOUGH_SAMPLES = 20
@@ -61,8 +62,9 @@ class Settings:
 @dataclass(frozen=True)
 class OrdinalFit:
     pattern: ResponsePattern | None
-    samples: Samples
-    user_samples: np.ndarray
+    posterior: Posterior
+    users: Rows
+    n_samples: int
     value_effects: np.ndarray
     trace: np.ndarray  # the log-likelihood, as chains x sweeps
     burn_in: int
@@ -87,7 +89,12 @@ def fit_factors(training: Training, settings: Settings) -> OrdinalFit:
     )
     _, burn_in = sweeps_run(run, settings.burn_in)
     return OrdinalFit(
-        pattern, *sampling.kept(), sampling.tilt(), np.transpose(sampling.trace), burn_in
+        pattern,
+        *sampling.averaged(),
+        sampling.kept()[1].shape[2],
+        sampling.tilt(),
+        np.transpose(sampling.trace),
+        burn_in,
     )
 
 

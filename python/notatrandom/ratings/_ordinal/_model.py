@@ -1,24 +1,31 @@
 """`OrdinalFactors`: ordered-probit factors, with priors from what each user chose to rate."""
 
-from collections.abc import Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.checks import Seed
 from ..._base.loop import Callback
+from ..._base.native import core
+from ..._base.process import serial_blas
 from ..._saving import Upgrade, savable
 from .._chains import summarise_chains
+from .._criteria import Criterion, chances
 from .._data._training import Training
 from .._model import RatingModel
+from .._ranking import Lists, Query, best_in_tables
 from .._request import UserBatch
-from .._response import fit_responses
+from .._response import ResponseFactors, fit_responses
+from .._revision import Revision
 from .._scores import mixed
 from .._tilt import tilted
-from ._features import Features
+from ._chain import Samples
+from ._features import user_features
 from ._fit import Settings, fit_factors
-
-_FOLDED_BYTES = 2**25  # of new users' samples at one time
+from ._format1 import averaged, sampled_probabilities
+from ._posterior import MeanGrid, Posterior, Rows, TiltedScale
+from ._updating import updated, with_new_items
 
 
 @savable(
@@ -26,7 +33,7 @@ _FOLDED_BYTES = 2**25  # of new users' samples at one time
     Upgrade(
         to=2,
         renamed={"_response_rate": "_response_model"},
-        added={"tilt": "off", "_user_features": None, "_item_features": None},
+        added={"tilt": "off", "_posterior": None, "_user_features": None, "_item_features": None},
     ),
 )
 class OrdinalFactors(RatingModel):
@@ -82,10 +89,14 @@ class OrdinalFactors(RatingModel):
         The "log_likelihood" of the ratings at each sweep, with the burn-in.
     diagnostics_ : DataFrame
         Its mean, std, r_hat and ess (effective sample size), after the burn-in.
+    user_vectors_, item_vectors_ : ndarray (users or items, dimensions)
+        Their product is the posterior mean of a pair's score, biases included.
     users_, items_, scale_, scale_labels_ : ndarray
     """
 
     _takes_features = True
+    _posterior: Posterior
+    _samples: Samples | None  # in its place, in a model from a file of format 1
 
     def __init__(
         self,
@@ -116,7 +127,7 @@ class OrdinalFactors(RatingModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _learn(self, training: Training) -> np.ndarray:
+    def _learn(self, training: Training) -> Rows:
         settings = Settings.of(self, self._threads)
         self.selection_ = "ignore" if settings.ignore else "pattern"
         self.anchored_ = training.has_random and not settings.ignore
@@ -125,53 +136,128 @@ class OrdinalFactors(RatingModel):
             None if settings.ignore else fit_responses(training.cells, settings.seed, self._threads)
         )
         fit = fit_factors(training, settings)
-        self._pattern, self._samples = fit.pattern, fit.samples
+        self._pattern, self._posterior, self._samples = fit.pattern, fit.posterior, None
         self.n_sweeps_, self.burn_in_ = fit.trace.shape[1], fit.burn_in
-        self.n_samples_ = fit.user_samples.shape[2]
+        self.n_samples_ = fit.n_samples
         self.value_effects_ = fit.value_effects
-        self.cut_points_ = self._samples.cuts.mean(axis=1, dtype=float)
+        self.cut_points_ = fit.posterior.cuts.astype(float)
         self.traces_ = {"log_likelihood": fit.trace}
         self.diagnostics_ = summarise_chains({"log_likelihood": fit.trace[:, fit.burn_in :]})
-        return fit.user_samples
+        return fit.users
 
-    def _user_pattern(self, cells: Cells, complete: bool) -> np.ndarray:
-        if self._pattern is None:
-            return np.empty((cells.n_users, 0))
-        return self._pattern.of_users(cells, complete)
+    def _fold_in(self, cells: Cells, complete: bool) -> Rows | None:
+        return self._fold_in_described(cells, complete, None)
 
-    def _fold_in(self, cells: Cells, complete: bool) -> None:
-        """New users' samples are large, so they are drawn a few at a time when they are needed."""
-
-    def _user_samples(
-        self, batch: UserBatch, rows: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray | slice, np.ndarray]]:
-        """Samples of some users, which of `rows` they cover, and those rows among the samples."""
-        if batch.states is not None:
-            yield batch.states, slice(None), rows
-            return
-        distinct, places = np.unique(rows, return_inverse=True)
-        size = max(1, _FOLDED_BYTES // self._samples.items[0].nbytes)
-        for first in range(0, len(distinct), size):
-            cells = batch.cells.take_users(distinct[first : first + size])
-            pattern = self._user_pattern(cells, batch.complete)
-            n_side = len(self._samples.user_coefficients) - 1 - pattern.shape[1]
-            features = Features.of(pattern, np.zeros((cells.n_users, n_side))).values
-            covered = np.flatnonzero(places // size == first // size)
-            samples = self._samples.fold_in(cells, features, self._seed, self._threads)
-            yield samples, covered, places[covered] - first
+    def _fold_in_described(
+        self, cells: Cells, complete: bool, features: np.ndarray | None
+    ) -> Rows | None:
+        if self._samples is not None:
+            return None
+        width = len(self._posterior.user_prior.coefficients)
+        features = user_features(self._pattern, cells, complete, features, width)
+        return self._posterior.fold_in(cells, features, self._threads if cells.n_users > 1 else 1)
 
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
-        rated = np.empty((len(rows), len(self._scale)))
         n_threads = self._threads_for(rows)
-        for samples, covered, members in self._user_samples(batch, rows):
-            rated[covered] = self._samples.predict(
-                samples, members, np.maximum(items[covered], -1), n_threads
-            )
+        if self._samples is None:
+            posterior, places = self._posterior.with_described(items, batch.item_features)
+            rated = posterior.probabilities(batch.states, rows, places, n_threads)
+        else:
+            model = self._samples, self._pattern, self._seed
+            rated = sampled_probabilities(*model, batch, rows, items, n_threads)
         if given == "rated" or not self.value_effects_.any():
             return rated
         unrated = tilted(rated, self.value_effects_)
         if given == "unrated":
             return unrated
         return mixed(self._responses(batch, rows, items), rated=rated, unrated=unrated)
+
+    def _means(
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        if self._samples is not None or given == "any":
+            return super()._means(batch, rows, items, given)
+        scale = TiltedScale.of(self._scale.values, self.value_effects_ * (given == "unrated"))
+        posterior, places = self._posterior.with_described(items, batch.item_features)
+        means = posterior.mean_ratings(batch.states, rows, places, scale, self._threads_for(rows))
+        return self._scale.values[0] + means
+
+    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
+        responses = self._response_model
+        if self._samples is None and criterion.by == "rating":
+            return self._best_by_rating(query)
+        if criterion.by == "liked" and isinstance(responses, ResponseFactors):
+            return self._best_by_liking(query, responses, criterion.liked)
+        return super()._best_items(criterion, query)
+
+    def _best_by_rating(self, query: Query) -> Lists:
+        scale, grid = self._rating_bounds
+        items, means = core().low_rank.rank_by_rating(
+            query.batch.states.native(),
+            self._posterior.items.native(),
+            self._posterior.cuts,
+            *scale,
+            *grid,
+            query.rows,
+            *query.native,
+            self._threads_for(query.rows),
+        )
+        return items, self._scale.values[0] + means
+
+    def _best_by_liking(self, query: Query, responses: ResponseFactors, level: int) -> Lists:
+        n_threads, posterior = self._threads_for(query.rows), self._posterior
+        sides = query.batch.states.native(), posterior.items.native()
+        cut = posterior.cuts[level - 1] if level else -np.inf
+
+        def rank(part: Query, table: np.ndarray) -> Lists:
+            kernel = core().low_rank.rank_by_liking
+            return kernel(*sides, cut, table, part.rows, *part.native, n_threads)
+
+        return best_in_tables(query, partial(chances, responses, n_threads), n_threads, rank)
+
+    @cached_property
+    def _rating_bounds(self) -> tuple[TiltedScale, MeanGrid]:
+        scale = TiltedScale.of(self._scale.values, self.value_effects_)
+        return scale, self._posterior.mean_grid(scale, n_threads=1)
+
+    @cached_property
+    def _small(self) -> tuple[Posterior, Rows]:
+        """The small posterior and its users, whichever the model predicts from."""
+        if self._samples is None:
+            return self._posterior, self._user_states
+        return averaged(self._samples, self._user_states, self._cells)
+
+    def _user_vectors(self) -> np.ndarray:
+        means = self._small[1].means
+        return np.column_stack([means[:, 1:], np.ones_like(means[:, 0]), means[:, 0]])
+
+    def _item_vectors(self) -> np.ndarray:
+        means = self._small[0].items.means[:-1]
+        return np.column_stack([means[:, 1:], means[:, 0], np.ones_like(means[:, 0])])
+
+    def _item_tastes(self) -> np.ndarray:
+        """So that the product of two is the covariance of their scores over the users."""
+        posterior = self._small[0]
+        moments = posterior.item_prior.moments
+        variances, axes = np.linalg.eigh(moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]))
+        with serial_blas():
+            return posterior.items.means[:-1, 1:] @ (axes * np.sqrt(np.maximum(variances, 0)))
+
+    def _shrink(self) -> None:
+        (self._posterior, self._user_states), self._samples = self._small, None
+
+    def _update(self, revision: Revision) -> None:
+        self._shrink()
+        cells, responses = revision.training.cells, self._response_model
+        if isinstance(responses, ResponseFactors):
+            self._response_model = responses.updated(cells, revision.old_items, self._threads)
+        elif responses is not None:
+            self._response_model = fit_responses(cells, self._seed, self._threads)
+        if self._pattern is not None:
+            self._pattern = with_new_items(self._pattern, revision)
+        self._posterior, self._user_states = updated(
+            self._posterior, self._user_states, self._pattern, revision, self._threads
+        )
+        self._hold(revision.training)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._base.cells import RANDOM
+from ..._base.cells import RANDOM, WITHHELD
 from .._tilt import fit_tilt
+from ._averaging import RowSums, RunningAverage, small_rank
 from ._chain import Design, Samples, predict_now, user_sample
+from ._posterior import Posterior, Rows
 
 
 class Sampling:
@@ -25,7 +27,17 @@ class Sampling:
         self._samples = Samples.room_for(self._chains[0], per_chain * n_chains)
         shape = (*user_sample(self._chains[0]).shape, per_chain * n_chains)
         self._users = np.empty(shape, np.float32)
-        self._n_kept = 0
+        self._n_kept, self._burn_in, self._n_added = 0, burn_in, 0
+        cells = design.cells.where(design.cells.codes != WITHHELD)
+        rank = small_rank(design.n_factors, cells.n_users, cells.n_items)
+        self._user_sums = RowSums(np.diff(cells.offsets), rank)
+        self._average = RunningAverage(
+            self._user_sums,
+            np.bincount(cells.items, minlength=cells.n_items + 1),
+            rank,
+            design.users.values.shape[1],
+            design.items.values[-1],
+        )
 
         self._asked = design.cells.where(design.cells.codes >= RANDOM)
         self._predicted = np.zeros((len(self._asked.codes), self._asked.n_levels))
@@ -46,6 +58,8 @@ class Sampling:
             if sweep == self._last_unseen:
                 del sampler  # its memory is free before the next one takes as much
                 sampler = design.sampler(with_random=True)
+            if sweep >= self._burn_in:
+                self._add()
             if sweep in self._keep_at:
                 self._keep()
             yield float(np.mean(self.trace[-1])), None
@@ -59,6 +73,18 @@ class Sampling:
             for array in (*vars(self._samples).values(), self._users)
         )
         return Samples(*shared), users
+
+    def averaged(self) -> tuple[Posterior, Rows]:
+        if not self._n_added:
+            self._add()
+        posterior, cut = self._average.posterior(has_random=bool(len(self._predicted)))
+        return posterior, self._user_sums.rows(*cut, has_noise=True)
+
+    def _add(self) -> None:
+        self._n_added += 1
+        for number, chain in enumerate(self._chains):
+            self._user_sums.add(number, chain.users.vectors, chain.tau)
+            self._average.add(chain, number)
 
     def tilt(self) -> np.ndarray:
         if not len(self._predicted):

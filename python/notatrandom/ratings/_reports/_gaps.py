@@ -1,20 +1,19 @@
 """What each item's unrated cells hold, by a model of the chosen ratings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._base.cells import WITHHELD
 from ..._base.checks import Seed, draw_seed, require_memory
-from ..._base.native import core
 from ..._multinomial import Margins
 from .._data import Ratings
 from .._ordinal import OrdinalFactors
+from .._ordinal._posterior import TiltedScale
 from .._tilt import fit_tilt, tilt_covariance, tilted
 
 _MOST_PAIRS = 1_000_000  # that are predicted, unless that leaves fewer than _FEWEST_USERS
 _FEWEST_USERS = 200
-_PAIRS_PER_CALL = 2**16  # bounds the wait for Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -75,21 +74,21 @@ class Gaps:
 
 
 def _posterior_variance(model: OrdinalFactors, rows: np.ndarray) -> np.ndarray:
-    """Of each item's mean rating over the users at `rows`."""
-    items, cuts = model._samples.items[:-1], model._samples.cuts  # the last is the unknown item
-    size = model._threads * max(1, _PAIRS_PER_CALL // len(rows))
-    draws = [
-        core().ordinal.item_means(
-            items[first : first + size],
-            cuts,
-            model._user_states,
-            rows,
-            model.scale_,
-            model._threads,
-        )
-        for first in range(0, len(items), size)
-    ]
-    return np.concatenate(draws).var(axis=1)
+    """Of each item's mean rating over the users at `rows`, by moving its score either way."""
+    posterior, scale = model._posterior, TiltedScale.of(model.scale_, 0 * model.value_effects_)
+    n_items = len(posterior.items) - 1
+    pairs = (
+        np.tile(rows[:_FEWEST_USERS], n_items),
+        np.arange(n_items).repeat(len(rows[:_FEWEST_USERS])),
+    )
+    ends = []
+    for sign in (-1, 1):
+        items = posterior.items.take(np.arange(n_items))
+        items.means[:, 0] += sign * np.sqrt(items.variances)
+        moved = replace(posterior, items=items)
+        means = moved.mean_ratings(model._user_states, *pairs, scale, model._threads)
+        ends.append(means.reshape(n_items, -1).mean(axis=1))
+    return ((ends[1] - ends[0]) / 2) ** 2
 
 
 def anchored_moments(gaps: Gaps, asked: Ratings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

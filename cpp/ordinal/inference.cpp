@@ -1,0 +1,233 @@
+#include "ordinal/inference.hpp"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <numeric>
+#include <tuple>
+
+#include "core/eigen.hpp"
+#include "core/parallel.hpp"
+
+namespace nar::ordinal {
+namespace {
+
+constexpr int n_noise_steps = 2;
+constexpr int n_passes = 2;
+constexpr Index most_settled = 192;  // of a row's ratings stand in for the curvature of all
+
+// The first derivative of log P(lower < z < upper) by z's mean, and minus the second.
+struct Pull {
+    double slope;
+    double curvature;
+};
+
+Pull pull_of(double lower, double upper, double mean, double variance) {
+    const double root_precision = 1 / std::sqrt(variance);
+    double from = (lower - mean) * root_precision;
+    double to = (upper - mean) * root_precision;
+    // Mirrored to lie mostly below 0, where small masses keep their digits.
+    const double sign = from > -to ? -1 : 1;
+    if (sign < 0) std::tie(from, to) = std::pair{-to, -from};
+    from = std::max(from, -40.0);
+    to = std::min(to, 40.0);
+    const double mass =
+        0.5 * (std::erfc(-to / std::numbers::sqrt2) - std::erfc(-from / std::numbers::sqrt2));
+    if (!(mass > 1e-200)) return {sign * to * root_precision, 1 / variance};  // as good as a point
+    const auto density = [&](double x) {
+        return std::exp(-0.5 * x * x) * std::numbers::inv_sqrtpi / (std::numbers::sqrt2 * mass);
+    };
+    const double at_from = density(from);
+    const double at_to = density(to);
+    const double slope = at_from - at_to;
+    const double curvature = slope * slope + to * at_to - from * at_from;
+    return {sign * slope * root_precision, std::clamp(curvature, 0.0, 1.0) / variance};
+}
+
+// A normal belief about one row's bias and factors, revised one rating at a time.
+class RowBelief {
+  public:
+    RowBelief(const Evidence& evidence, const RowPrior& prior)
+        : evidence_(evidence),
+          prior_(prior),
+          size_(prior.covariance.rows),
+          width_(padded(size_)),
+          covariance_(size_ * width_),
+          mean_(width_),
+          partner_(width_),
+          gain_(width_) {}
+
+    void infer(RowsOf<float> rows, Index row) {
+        const double first_noise = noise_ = rows.noise[row];
+        const bool is_new = evidence_.settled.end(row) == evidence_.settled.begin(row);
+        for (int step = 0; is_new && first_noise > 0 && step < n_noise_steps; ++step) {
+            restart(rows, row);
+            noise_ *= noise_ratio(row, first_noise, revise_sites(row));
+        }
+        restart(rows, row);
+        add_settled(row);
+        const double doubt_before = is_new ? 0 : doubt();
+        for (int pass = 0; pass < n_passes; ++pass) revise_sites(row);
+        std::copy_n(mean_.begin(), size_, rows.means.row(row));
+        rows.noise[row] = static_cast<float>(noise_);
+        rows.variances[row] = static_cast<float>(
+            doubt_before > 0 ? rows.variances[row] * doubt() / doubt_before : doubt());
+    }
+
+  private:
+    using Lanes = Eigen::Array<double, lanes, 1>;
+
+    // The normal factor exp(shift s - precision s^2 / 2) that stands for a rating with score s.
+    struct Site {
+        double precision = 0;
+        double shift = 0;
+    };
+
+    // To the row's first mean and the prior's covariance, for the present noise.
+    void restart(RowsOf<float> rows, Index row) {
+        const double reach = noise_ > 0 ? std::sqrt(noise_) : 1;
+        const double growth = noise_ > 0 ? std::sqrt(noise_ / rows.noise[row]) : 1;
+        for (Index j = 0; j < size_; ++j) {
+            mean_[j] = rows.means(row, j) * (j > 0 ? growth : 1);
+            double* line = &covariance_[j * width_];
+            as_array(line, size_) = as_array(prior_.covariance.row(j), size_) * (j > 0 ? reach : 1);
+            as_array(line + 1, size_ - 1) *= reach;
+        }
+        sites_.assign(evidence_.fresh.end(row) - evidence_.fresh.begin(row), {});
+    }
+
+    // A step of MacKay's fixed point for the noise, which scales the factors too: what the ratings
+    // and the prior show of its square, over how many terms that is worth.
+    double noise_ratio(Index row, double first_noise, double n_terms) {
+        const Cells& cells = evidence_.fresh;
+        double squares = prior_.noise_count * first_noise / noise_;
+        for (Index cell = cells.begin(row); cell < cells.end(row); ++cell) {
+            const float* partner = evidence_.partners.means.row(cells.columns[cell]);
+            const double taste =
+                std::inner_product(partner + 1, partner + size_, mean_.begin() + 1, 0.0);
+            const Site& site = sites_[cell - cells.begin(row)];
+            const double slope = site.shift - site.precision * (mean_[0] + taste);
+            squares += slope * (noise_ * slope + taste);
+        }
+        const double bias_terms = 1 - covariance_[0] / prior_.covariance(0, 0);
+        return std::clamp(squares / (prior_.noise_count + n_terms - bias_terms), 0.1, 10.0);
+    }
+
+    // The variance of the row's score, averaged over the partners.
+    double doubt() const {
+        double sum = 0;
+        for (Index j = 0; j < size_; ++j) {
+            sum +=
+                (as_array(&covariance_[j * width_], size_) * as_array(prior_.moments.row(j), size_))
+                    .sum();
+        }
+        return sum;
+    }
+
+    // Loads a partner, and returns the mean and the variance of the score less its bias.
+    std::pair<double, double> look_at(Index partner) {
+        std::copy_n(evidence_.partners.means.row(partner), size_, partner_.begin());
+        partner_[0] = 1;
+        for (Index first = 0; first < width_; first += lanes) {
+            Lanes even = Lanes::Zero();
+            Lanes odd = Lanes::Zero();
+            const double* column = &covariance_[first];
+            Index j = 0;
+            for (; j + 1 < size_; j += 2) {
+                even += partner_[j] * as_fixed<lanes>(column + j * width_);
+                odd += partner_[j + 1] * as_fixed<lanes>(column + (j + 1) * width_);
+            }
+            if (j < size_) even += partner_[j] * as_fixed<lanes>(column + j * width_);
+            as_fixed<lanes>(&gain_[first]) = even + odd;
+        }
+        const auto x = as_array(partner_.data(), width_);
+        return {(x * as_array(mean_.data(), width_)).sum(),
+                (x * as_array(gain_.data(), width_)).sum()};
+    }
+
+    // covariance -= weight gain gain'
+    void narrow(double weight) {
+        for (Index first = 0; first < width_; first += lanes) {
+            const Lanes strip = weight * as_fixed<lanes>(&gain_[first]);
+            double* column = &covariance_[first];
+            for (Index j = 0; j < size_; ++j)
+                as_fixed<lanes>(column + j * width_) -= gain_[j] * strip;
+        }
+    }
+
+    Pull pull_of_cell(const Cells& cells, Index cell, double mean, double variance) const {
+        constexpr double far = std::numeric_limits<double>::infinity();
+        const Rows& partners = evidence_.partners;
+        const Index partner = cells.columns[cell];
+        const int level = cell::level(cells.codes[cell]);
+        const double shift = cell::is_chosen(cells.codes[cell]) ? 0 : evidence_.shift;
+        return pull_of(level > 0 ? evidence_.cuts[level - 1] : -far,
+                       level < length(evidence_.cuts) ? evidence_.cuts[level] : far,
+                       mean + partners.means(partner, 0) + shift,
+                       variance + noise_ + partners.noise[partner] + partners.variances[partner]);
+    }
+
+    void add_settled(Index row) {
+        const Cells& cells = evidence_.settled;
+        const Index count = cells.end(row) - cells.begin(row);
+        const Index n_taken = std::min(count, most_settled);
+        for (Index i = 0; i < n_taken; ++i) {
+            const Index cell = cells.begin(row) + i * count / n_taken;
+            if (!cell::is_known(cells.codes[cell])) continue;
+            const auto [mean, variance] = look_at(cells.columns[cell]);
+            const double precision = pull_of_cell(cells, cell, mean, 0).curvature * count / n_taken;
+            narrow(precision / (1 + precision * variance));
+        }
+    }
+
+    // One pass. Returns how many exact values the ratings are worth.
+    double revise_sites(Index row) {
+        const Cells& cells = evidence_.fresh;
+        double n_terms = 0;
+        for (Index cell = cells.begin(row); cell < cells.end(row); ++cell) {
+            if (!cell::is_known(cells.codes[cell])) continue;
+            Site& site = sites_[cell - cells.begin(row)];
+            const auto [mean, variance] = look_at(cells.columns[cell]);
+            // The belief without this rating, and then the moments that the rating gives it.
+            const double rest = 1 - site.precision * variance;
+            const double cavity_mean = (mean - site.shift * variance) / rest;
+            const double cavity_variance = variance / rest;
+            const auto [slope, curvature] = pull_of_cell(cells, cell, cavity_mean, cavity_variance);
+            const double kept = 1 - curvature * cavity_variance;
+            const Site revised{curvature / kept, (slope + curvature * cavity_mean) / kept};
+
+            const double more = revised.precision - site.precision;
+            const double damping = 1 / (1 + more * variance);
+            as_array(mean_.data(), width_) += (revised.shift - site.shift - more * mean) * damping *
+                                              as_array(gain_.data(), width_);
+            narrow(more * damping);
+            site = revised;
+            n_terms += curvature * (noise_ + cavity_variance);
+        }
+        return n_terms;
+    }
+
+    const Evidence& evidence_;
+    const RowPrior& prior_;
+    Index size_;
+    Index width_;
+    AlignedVector<double> covariance_, mean_, partner_;
+    AlignedVector<double> gain_;  // covariance times partner
+    std::vector<Site> sites_;
+    double noise_ = 0;
+};
+
+}  // namespace
+
+void infer_rows(const Evidence& evidence, const RowPrior& prior, RowsOf<float> rows,
+                int n_threads) {
+    const Cells& fresh = evidence.fresh;
+    parallel_for(Blocks::of_work(fresh.offsets, 512, 8), n_threads, [&](Block block, int) {
+        RowBelief belief(evidence, prior);
+        for (Index row = block.begin; row < block.end; ++row) {
+            if (fresh.end(row) > fresh.begin(row)) belief.infer(rows, row);
+        }
+    });
+}
+
+}  // namespace nar::ordinal

@@ -1,0 +1,197 @@
+"""The small posterior: a normal latent value for each pair, with a mean of low rank.
+
+Its variance is the user's plus the item's. See cpp/ordinal/low_rank.hpp.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._base.cells import Cells
+from ..._base.native import core
+from ..._saving import savable
+
+_GRID_SCORES, _GRID_VARIANCES = 512, 128
+_GRID_MARGIN = 5.0  # standard deviations of a typical pair, beyond the outer cut points
+_GRID_RATIO = 50.0  # of the largest variance to that pair's, and of that to the smallest
+
+
+@savable("OrdinalRows")
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Users or items, in single precision."""
+
+    means: np.ndarray  # the bias, and then the factors
+    variances: np.ndarray  # of the row's scores, from what is not known about it
+    noise: np.ndarray  # the variance of a user's ratings about their scores; 0 for an item
+
+    @classmethod
+    def of(cls, means: np.ndarray, variances: Any, noise: Any = 0.0) -> "Rows":
+        each = (np.full(len(means), values, np.float32) for values in (variances, noise))
+        return cls(np.ascontiguousarray(means, np.float32), *each)
+
+    @classmethod
+    def joined(cls, parts: list["Rows"]) -> "Rows":
+        return cls(*map(np.concatenate, zip(*(part._arrays for part in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(*(array[rows] for array in self._arrays))
+
+    def put(self, rows: np.ndarray, values: "Rows") -> None:
+        for array, given in zip(self._arrays, values._arrays, strict=True):
+            array[rows] = given
+
+    def native(self) -> Any:
+        return core().low_rank.Rows(means=self.means, variances=self.variances, noise=self.noise)
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.means, self.variances, self.noise
+
+
+@savable("OrdinalRowPrior")
+@dataclass(frozen=True, eq=False)
+class RowPrior:
+    """Of a row with no ratings. A user's factors are these times the root of their noise."""
+
+    coefficients: np.ndarray  # from features to the bias and the factors
+    covariance: np.ndarray
+    moments: np.ndarray  # the mean of x x' over the other side's x = (1, factors)
+    noise: float = 0.0  # its geometric mean
+    noise_count: float = 0.0  # the ratings that this is worth
+
+    def rows(self, features: np.ndarray) -> Rows:
+        reach = np.full(len(self.covariance), np.sqrt(self.noise) if self.noise else 1.0)
+        reach[0] = 1
+        # Not a BLAS product, whose rounding depends on a row's place in the batch.
+        means = np.einsum("np,pk->nk", features, self.coefficients * reach)
+        return Rows.of(means, reach @ (self.covariance * self.moments) @ reach, self.noise)
+
+
+@savable("OrdinalPosterior")
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Everything but the users, whose `Rows` are given to each method."""
+
+    items: Rows  # the last is any unknown item
+    cuts: np.ndarray
+    shift: float  # of the score of a rating that was asked for
+    user_prior: RowPrior
+    item_prior: RowPrior
+    unknown_features: np.ndarray  # of that last item, whose side features come last and are 0
+
+    def probabilities(
+        self, users: Rows, rows: np.ndarray, items: np.ndarray, n_threads: int
+    ) -> np.ndarray:
+        """P(level | rated). The item -1 is the last."""
+        return core().low_rank.level_probabilities(
+            users.native(), self.items.native(), self.cuts, rows, self._places(items), n_threads
+        )
+
+    def mean_ratings(
+        self,
+        users: Rows,
+        rows: np.ndarray,
+        items: np.ndarray,
+        tilted: "TiltedScale",
+        n_threads: int,
+    ) -> np.ndarray:
+        sides = users.native(), self.items.native()
+        return core().low_rank.mean_ratings(
+            *sides, self.cuts, *tilted, rows, self._places(items), n_threads
+        )
+
+    def fold_in(self, cells: Cells, features: np.ndarray, n_threads: int) -> Rows:
+        """Users with these cells and the features of their prior."""
+        start = self.user_prior.rows(features)
+        none = Cells.none(cells.n_users, cells.n_items, cells.n_levels)
+        return self.inferred(self.user_prior, start, self.items, none, cells, n_threads)
+
+    def inferred(
+        self,
+        prior: RowPrior,
+        start: Rows,
+        partners: Rows,
+        settled: Cells,
+        fresh: Cells,
+        n_threads: int,
+    ) -> Rows:
+        """The rows `start`, which hold their `settled` cells, given the `fresh` ones too."""
+        return Rows(
+            *core().low_rank.infer_rows(
+                start=start.native(),
+                partners=partners.native(),
+                cuts=self.cuts,
+                shift=self.shift,
+                settled=settled.native(),
+                fresh=fresh.native(),
+                covariance=prior.covariance,
+                moments=prior.moments,
+                noise_count=prior.noise_count,
+                n_threads=n_threads,
+            )
+        )
+
+    def new_items(self, side_features: np.ndarray) -> Rows:
+        """Items that nobody has had the chance to rate."""
+        features = np.tile(self.unknown_features, (len(side_features), 1))
+        features[:, features.shape[1] - side_features.shape[1] :] = side_features
+        return self.item_prior.rows(features)
+
+    def with_described(
+        self, items: np.ndarray, side_features: np.ndarray | None
+    ) -> tuple["Posterior", np.ndarray]:
+        """A posterior that covers `items`, where -2 - k has row k of the features; their places."""
+        if side_features is None or not (items < -1).any():
+            return self, items
+        distinct, places = np.unique(items, return_inverse=True)
+        parts = (
+            self.new_items(side_features[-2 - distinct[distinct < -1]]),
+            self.items.take(distinct[distinct >= -1]),
+        )
+        return replace(self, items=Rows.joined(list(parts))), places.astype(np.int32)
+
+    def mean_grid(self, tilted: "TiltedScale", n_threads: int) -> "MeanGrid":
+        typical = self.user_prior.noise + float(self.items.variances[-1])
+        margin = _GRID_MARGIN * np.sqrt(typical)
+        scores, score_step = np.linspace(
+            self.cuts[0] - margin, self.cuts[-1] + margin, _GRID_SCORES - 2, retstep=True
+        )
+        logs, log_step = np.linspace(
+            *np.log([typical / _GRID_RATIO, typical * _GRID_RATIO]), _GRID_VARIANCES, retstep=True
+        )
+        grid = replace(self, items=Rows.of(np.zeros((len(logs), 1)), np.exp(logs)))
+        pairs = np.indices((len(scores), len(logs)), np.int32).reshape(2, -1)
+        means = np.empty((_GRID_SCORES, _GRID_VARIANCES), np.float32)
+        means[1:-1].flat = grid.mean_ratings(Rows.of(scores[:, None], 0), *pairs, tilted, n_threads)
+        means[0], means[-1] = tilted.values[0], tilted.values[-1]
+        return MeanGrid(means, scores[0], score_step, logs[0], log_step)
+
+    def _places(self, items: np.ndarray) -> np.ndarray:
+        return np.where(items < 0, len(self.items) - 1, items)
+
+
+class TiltedScale(NamedTuple):
+    """A mean rating is sum(p weights values) / sum(p weights)."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, scale: np.ndarray, value_effects: np.ndarray) -> "TiltedScale":
+        """On a scale that is shifted to start at 0, where single precision keeps its steps."""
+        return cls((scale - scale[0]).astype(float), np.exp(value_effects.min() - value_effects))
+
+
+class MeanGrid(NamedTuple):
+    """Bounds on the mean rating, which rule items out of a list. See cpp/ordinal/low_rank.hpp."""
+
+    grid_means: np.ndarray
+    first_score: float
+    score_step: float
+    first_log_variance: float
+    log_variance_step: float
