@@ -71,5 +71,5 @@ def test_a_mistake_gets_one_line_and_changes_nothing(command, line):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     refusal = command(line).refusal()
     assert MISTAKES[line] in refusal
-    assert not re.search(r"\w=|[a-z]_[a-z]|pandas|Ratings", refusal)
+    assert not re.search(r"\w=|[a-z]_[a-z]|pandas|Ratings", re.sub(r"-in \S+", "", refusal))
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

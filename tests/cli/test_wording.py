@@ -3,6 +3,7 @@ import inspect
 import pytest
 
 import notatrandom as nar
+from notatrandom._base.errors import InputError, Setting, advice
 from notatrandom.cli._parser import parse
 from notatrandom.ratings._reports._experiment import run_experiment
 
@@ -10,35 +11,39 @@ IMPUTE, COMPARE = "impute in -o out", "compare"
 
 
 @pytest.mark.parametrize(
-    ("line", "python", "shell"),
+    ("line", "setting", "flags"),
     [
-        (IMPUTE, "Leave it with skip_lines=[1, 50].", "Leave it with --skip-lines 1,50."),
-        (IMPUTE, "Pass missing=['?', \"it's\"].", "Pass --missing '?' --missing 'it'\"'\"'s'."),
-        (IMPUTE, "Pass text_columns=['a b'], or not.", "Pass --text-columns 'a b', or not."),
-        (IMPUTE, "Name it in categorical= to use it.", "Name it in --categorical to use it."),
-        (IMPUTE, "It was still improving. Raise max_iter or tol.", "It was still improving."),
-        (COMPARE, "List it in Ratings(..., scale=).", "List it in --scale."),
-        (COMPARE, "a.csv: bins must rise.", "a.csv: --bins must rise."),
-        (COMPARE, "With no random_ratings it failed.", "With no --random it failed."),
-        (COMPARE, 'Users\' fault. Use selection="ignore". Its 1.5.', "Users' fault. Its 1.5."),
+        (IMPUTE, Setting("skip_lines", [1, 50]), "--skip-lines 1,50"),
+        (IMPUTE, Setting("missing", ["?", "it's"]), "--missing '?' --missing 'it'\"'\"'s'"),
+        (IMPUTE, Setting("missing_in", {"a": [8, 9]}), "--missing-in a=8 --missing-in a=9"),
+        (IMPUTE, Setting("missing_in", {"a b": []}), "--missing-in 'a b='"),
+        (IMPUTE, Setting("text_columns", ["a b"]), "--text-columns 'a b'"),
+        (IMPUTE, Setting("decimal", ","), "--decimal ','"),
+        (IMPUTE, Setting("day_first", False), "--no-day-first"),
+        (IMPUTE, Setting("categorical", ...), "--categorical"),
+        (COMPARE, Setting("random_ratings"), "--random"),
+        (COMPARE, Setting("bins", [-10, 0, 10]), "--bins -10,0,10"),
     ],
 )
-def test_arguments_become_flags(line, python, shell):
-    assert parse(line.split()).wording.reword(python) == shell
+def test_settings_become_flags(line, setting, flags):
+    error = InputError("Odd.", ("Pass ", setting, "."))
+    assert parse(line.split()).wording.reword(error) == f"Odd. Pass {flags}."
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
-        "user=3/part.csv has no rows.",
-        "data/scale=5 is a folder.",
-        "The rating 'a scale=5. Use my_word ' is no number.",
-        "The users' rating 'a skip_lines b' is no number.",
-        "The scale must be given.",
-    ],
-)
-def test_paths_cells_and_plain_words_are_left_alone(message):
-    assert parse(["compare"]).wording.reword(message) == message
+def test_a_cure_that_only_python_can_follow_is_left_out():
+    error = InputError("It was still improving.", advice("Raise", "max_iter", "tol"))
+    assert parse(IMPUTE.split()).wording.reword(error) == "It was still improving."
+
+
+def test_a_message_that_is_kept_as_text_names_flags_too():
+    with parse([COMPARE]).wording.applied():
+        assert str(InputError("Odd.", advice("Raise", "bins"))) == "Odd. Raise --bins."
+    assert str(InputError("Odd.", advice("Raise", "bins"))) == "Odd. Raise bins."
+
+
+def test_paths_and_cells_are_left_alone():
+    message = "data/scale=5 has the rating 'a scale=5. Use skip_lines b'."
+    assert parse([COMPARE]).wording.reword(InputError(message)) == message
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ SPELLINGS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 unmarked": CLEAN.encode("utf-16-be"),
-    "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "Ctrl-Z and padding": CLEAN.replace("Cy", "Cy\0\0\0") + "\x1a",
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -130,7 +131,6 @@ def test_marks_for_gaps_can_be_replaced(file_of):
     assert table.isna().to_numpy().tolist() == [[0, 1, 1], [0, 0, 0], [1, 0, 0]]
 
 
-CITY = "Москва"
 AMBIGUOUS = [
     ("a;b\n1,234;5\n2,500;6\n", r"line 2: '1,234'.*decimal=','", {"decimal": ","}, 1.234),
     ("a;b\n1.234;5\n2.500;6\n", r"line 2: '1.234'.*decimal=", {"decimal": ","}, 1234),
@@ -142,7 +142,7 @@ AMBIGUOUS = [
     ("a,b\nkg,cm\n1,2\n3,4\n5,6\n7,8\n", r"lines 1 and 2 both", {"skip_lines": [2]}, 1),
     ("x,10,25\n1,2,3\n2,5,6\n", r"line 1, could be .*header=False", {"header": True}, 1),
     ("a\n1,5\n2,5\n", r"line 2, has 2 fields", {"separator": ";"}, 1.5),
-    (f"a,b\n{CITY},1\n".encode("cp1251"), r"line 2.*encoding=", {"encoding": "cp1251"}, CITY),
+    (b"a,b\n\x81,1\n", r"line 2.*encoding=", {"encoding": "cp850"}, "ü"),
 ]
 
 
@@ -152,6 +152,15 @@ def test_an_unclear_file_is_refused_and_the_cure_works(file_of, content, message
     with pytest.raises(ValueError, match=message):
         nar.read_table(path)
     assert nar.read_table(path, **cure).iloc[0, 0] == first_cell
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("Zoë", "cp1252"), ("Москва", "cp1251")])
+def test_a_code_page_is_a_guess_that_is_shown(file_of, word, encoding):
+    path = file_of(("a,b\n" + "x,1\n" * 60_000 + f"{word},1\n").encode(encoding))
+    shown = word.encode(encoding).decode("cp1252")
+    with pytest.warns(nar.DataWarning, match=f"'{shown}'.*encoding="):
+        assert nar.read_table(path)["a"].iloc[-1] == shown
+    assert nar.read_table(path, encoding=encoding)["a"].iloc[-1] == word
 
 
 def test_a_surplus_field_is_found_far_down_the_file(file_of):
@@ -288,7 +297,7 @@ def test_parquet_integers_with_gaps_stay_exact(tmp_path):
 
 
 def test_a_mark_for_a_gap_is_found_in_single_precision(tmp_path):
-    pd.DataFrame({"x": np.float32([-99.9, 1, -99])}).to_parquet(tmp_path / "t.parquet")
+    pd.DataFrame({"x": np.float32([-99.9, 1, -90])}).to_parquet(tmp_path / "t.parquet")
     table = nar.read_table(tmp_path / "t.parquet", missing=["NA", -99.9, 1e300])
     assert table["x"].isna().tolist() == [True, False, False]
 

@@ -25,8 +25,8 @@ def short_lines(path):
 
 
 def measurements(path):
-    rows = np.random.default_rng(0).random((200, 10)).round(7)
-    path.write_text(pd.DataFrame(rows).to_csv(header=False, index=False) * 300)
+    rows = np.random.default_rng(0).random((200, 10)).round(3)
+    path.write_text(pd.DataFrame(rows).to_csv(header=False, index=False) * 3000)
 
 
 def packed_sheet(path):

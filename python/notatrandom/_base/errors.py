@@ -7,6 +7,7 @@ flag in the setting's place, and leave out a cure that only Python can follow:
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Self
@@ -36,6 +37,10 @@ class Setting:
 Sentence = str | tuple[str | Setting, ...]
 
 
+# How messages spell a setting. The command sets it, for those that end up as text in a result.
+SPELLING: ContextVar[Callable[[Setting], str | None]] = ContextVar("spelling", default=str)
+
+
 def _parts(sentence: Sentence) -> tuple[str | Setting, ...]:
     return sentence if isinstance(sentence, tuple) else (sentence,)
 
@@ -45,7 +50,7 @@ class Explained(Exception):
 
     def __init__(self, cause: Sentence = "", *cures: Sentence) -> None:
         self.cause, self.cures = _parts(cause), [_parts(cure) for cure in cures if cure]
-        super().__init__(self.worded(str))
+        super().__init__(self.worded(SPELLING.get()))
 
     def worded(self, spell: Callable[[Setting], str | None]) -> str:
         """The message, with each setting as `spell` gives it. None drops a cure that names it."""

@@ -11,6 +11,7 @@ import joblib
 
 from .._machine import cpu_limit, unpinned
 from .checks import bad_setting
+from .errors import Setting
 from .warnings import NotAtRandomWarning, warn
 
 if TYPE_CHECKING:
@@ -92,8 +93,9 @@ def thread_count(n_jobs: int | None) -> int:
 def _say_that_openmp_is_missing() -> None:
     warn(
         "notatrandom was built without OpenMP, so it runs on one thread. For more, install OpenMP "
-        "(on macOS: brew install libomp) and build it again. n_jobs=1 silences this.",
+        "(on macOS: brew install libomp) and build it again.",
         NotAtRandomWarning,
+        (Setting("n_jobs", 1), " silences this."),
     )
 
 

@@ -75,7 +75,7 @@ def _n_stray_negatives(values: np.ndarray, counts: np.ndarray, n_suspects: int) 
     if not 0 < n_codes <= n_suspects or len(real) < 3:
         return 0
     nearest, heap = values[n_codes - 1], counts[:n_codes].max()
-    if nearest == -1 and real[-1] <= 2 * _run(values[:n_codes][::-1] == -1 - np.arange(n_codes)):
+    if nearest >= -3 and real[-1] <= 2 * -values[:n_codes][values[:n_codes] >= -5].min():
         return 0  # a scale around zero, such as -2 to 2
     if real[0] - nearest > 1 and (real == np.rint(real)).all():  # whole numbers that skip some
         return n_codes if heap > 2 or real_counts.sum() >= _ENOUGH_VALUES else 0

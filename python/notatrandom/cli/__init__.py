@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from .._base.errors import Explained
 from ._console import discard_output, prepare_streams, say
 from ._parser import parse
 from ._signals import Stopped, stopping_cleanly
@@ -23,8 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     reword = arguments.wording.reword
     try:
-        with stopping_cleanly(), warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: say(f"warning: {reword(str(text))}")
+        with stopping_cleanly(), arguments.wording.applied(), warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: say(f"warning: {reword(text)}")
             arguments.run(arguments)
     except BrokenPipeError:
         discard_output()
@@ -38,9 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception) -> Exception | str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, MemoryError) and not str(error).endswith("."):
+    if isinstance(error, MemoryError) and not isinstance(error, Explained):
         return "The memory ran out. Use part of the data, or a larger machine."
-    return str(error)
+    return error

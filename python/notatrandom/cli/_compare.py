@@ -25,7 +25,6 @@ def run(arguments: Namespace) -> None:
     chosen, asked = _simulated(arguments) if arguments.ratings is None else ratings_of(arguments)
     show_sizes(chosen, asked)
     table = compare(chosen, asked, **settings_for(compare, arguments))
-    table["warning"] = table["warning"].map(arguments.wording.reword)
     deliver(table.reset_index(), "\n".join(_report(table)), arguments)
 
 

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     if arguments.plot is not None:
         check_apart(arguments.plot, arguments.table)
         image_format = _image_format(arguments.plot)
-    source, categorical = table_of(arguments)
+    source, categorical = table_of(arguments, keep_spelling=False)
     report = diagnose(source.frame, categorical=categorical, verbose=arguments.verbose)
     try:
         if arguments.plot is not None:

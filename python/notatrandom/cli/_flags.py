@@ -1,7 +1,15 @@
 """Flags that several commands share. Each is stored under the name of the argument that it sets."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from argparse import (
+    SUPPRESS,
+    Action,
+    ArgumentError,
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+)
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +37,9 @@ def add_share(parser: ArgumentParser, name: str, default: float, meaning: str) -
 
 def add_table(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "table", metavar="TABLE", help="a CSV, TSV, ARFF, xlsx or Parquet file, or - for a pipe"
+        "table",
+        metavar="TABLE",
+        help="a file of text, a workbook, Parquet, SPSS, Stata or SAS, or - for a pipe",
     )
     parser.add_argument(
         "--categorical",
@@ -43,6 +53,31 @@ def add_table(parser: ArgumentParser) -> None:
         action="append",
         metavar="TEXT",
         help="what marks a gap, in place of ?, NA and the like; may be repeated",
+    )
+    group.add_argument(
+        "--missing-in",
+        action=_MarksByColumn,
+        metavar="COLUMN=TEXT",
+        help="one more mark for a gap in one column, as age=99; may be repeated",
+    )
+    group.add_argument(
+        "--dates",
+        type=names,
+        default=True,
+        metavar="NAMES",
+        help="the columns of dates (by default, all that hold them)",
+    )
+    group.add_argument(
+        "--no-dates",
+        dest="dates",
+        action="store_false",
+        default=SUPPRESS,
+        help="keep dates as text",
+    )
+    group.add_argument(
+        "--value-labels",
+        action=BooleanOptionalAction,
+        help="whether SPSS, Stata and SAS codes become their labels (by default they do)",
     )
     group.add_argument(
         "--text-columns", help="columns to keep as text, as zip,phone", **COLUMN_LIST
@@ -91,6 +126,17 @@ def add_rating_reading(parser: ArgumentParser) -> None:
         group.add_argument(
             f"--{role}", metavar="COLUMN", help=f"the {role} column, by name or position from 0"
         )
+    group.add_argument("--time", metavar="COLUMN", help="the column that orders a pair's ratings")
+    group.add_argument(
+        "--no-time",
+        dest="time",
+        action="store_false",
+        default=SUPPRESS,
+        help="go by the order of the lines",
+    )
+    group.add_argument(
+        "--skip-columns", help="columns of a matrix that are no items", **COLUMN_LIST
+    )
     group.add_argument(
         "--unrated",
         action="append",
@@ -127,7 +173,29 @@ def add_reading(parser: ArgumentParser) -> Any:
         help="lines to leave out, as 1-3,50",
     )
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument(
+        "--day-first", action=BooleanOptionalAction, help="whether 01/02/2024 is in February"
+    )
     return group
+
+
+def add_escaping(parser: ArgumentParser) -> None:
+    """For a command that writes the user's own text."""
+    parser.add_argument(
+        "--escape-formulas",
+        action=BooleanOptionalAction,
+        default=True,
+        help="in a CSV, put ' before text that a spreadsheet would run (by default it is put)",
+    )
+
+
+class _MarksByColumn(Action):
+    def __call__(self, _: ArgumentParser, arguments: Namespace, text: Any, *__: Any) -> None:
+        column, sign, mark = text.partition("=")
+        if not sign:
+            raise ArgumentError(self, f"give a column and its mark, as age=99, not {text!r}")
+        marks = vars(arguments).setdefault(self.dest, {})
+        marks.setdefault(column, []).append(mark)
 
 
 def integer(minimum: int) -> Callable[[str], int]:

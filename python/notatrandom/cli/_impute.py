@@ -13,7 +13,7 @@ from ..io._text_writer import write_text
 from ..io._writing import PACKED, check_fits, format_of, write_tables
 from ..tables import Imputer
 from ._console import STREAM, announce, say, show, standard_output
-from ._flags import WRITTEN_FORMATS, add_fitting, add_table, integer
+from ._flags import WRITTEN_FORMATS, add_escaping, add_fitting, add_table, integer
 from ._inputs import check_apart, settings_for, table_of
 
 _MOST_TABLES = 10_000
@@ -35,6 +35,7 @@ def declare(parser: ArgumentParser) -> None:
         metavar="N",
         help="draw N tables for multiple imputation: OUT.csv becomes OUT-1.csv, OUT-2.csv, ...",
     )
+    add_escaping(parser)
     add_table(parser)
     add_fitting(parser)
 
@@ -48,12 +49,16 @@ def run(arguments: Namespace) -> None:
     n_gaps = _count_gaps(source.frame)
     summary = f"filled {n_gaps - _count_gaps(tables[0]):,} of {n_gaps:,} gaps"
     if not paths:
-        _print_table(tables[0], source)
+        _print_table(tables[0], source, arguments.escape_formulas)
         say(summary)
         return
     names = f"{paths[0]} to {paths[-1]}" if len(paths) > 1 else paths[0]
     announce(f"writing {names}", arguments)
-    write_tables(dict(zip(paths, tables, strict=True)), like=source)
+    write_tables(
+        dict(zip(paths, tables, strict=True)),
+        like=source,
+        escape_formulas=arguments.escape_formulas,
+    )
     show(f"{names}: {summary}")
     if arguments.multiple and (older := _numbered(arguments.output, len(paths) + 1)).exists():
         warn(f"{older} is not from this run. Do not pool it with the new tables.", DataWarning)
@@ -91,7 +96,7 @@ def _filled(
     if not _count_gaps(table):
         warn(
             f"{arguments.table} has no gaps, and is written as it is. If a value such as 0 or -99 "
-            "marks them, name it in missing=.",
+            "marks them, name it in --missing.",
             DataWarning,
         )
         return [table] * (arguments.multiple or 1)
@@ -108,8 +113,8 @@ def _count_gaps(table: pd.DataFrame) -> int:
     return int(table.isna().to_numpy().sum())
 
 
-def _print_table(table: pd.DataFrame, source: TableFile) -> None:
+def _print_table(table: pd.DataFrame, source: TableFile, escape_formulas: bool) -> None:
     with standard_output() as stream:
         if isinstance(stream, io.TextIOWrapper):  # this is data, whatever the terminal can show
             stream.reconfigure(encoding="utf-8", newline="")
-        write_text(table, stream, "", source)
+        write_text(table, stream, "", source, escape_formulas)

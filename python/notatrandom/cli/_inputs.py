@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.errors import InputError, Setting
 from .._saving import PathLike
 from ..io import read_ratings, read_table
 from ..io._bytes import local_path
@@ -37,11 +38,14 @@ def check_apart(output: PathLike, *inputs: str | None) -> None:
             raise ValueError(f"{output} is also the input, and would be lost. Give another name.")
 
 
-def table_of(arguments: Namespace) -> tuple[TableFile, list[Hashable]]:
+def table_of(
+    arguments: Namespace, *, keep_spelling: bool = True
+) -> tuple[TableFile, list[Hashable]]:
     """The table, and the columns that are said to be categories."""
     name = _path(arguments.table)
     announce(f"reading {name}", arguments)
-    source = read_table_file(name, **settings_for(read_table, arguments))
+    settings = settings_for(read_table, arguments) | {"categorical": arguments.categorical}
+    source = read_table_file(name, keep_spelling=keep_spelling, **settings)
     names = list(source.frame.columns)
     if names_ratings(names) and not source.frame.isna().any(axis=None):
         raise ValueError(
@@ -52,9 +56,10 @@ def table_of(arguments: Namespace) -> tuple[TableFile, list[Hashable]]:
         if (infinite := np.isinf(values.to_numpy(float, na_value=np.nan))).any():
             row = int(infinite.argmax())
             place = source.grid.place(row) if source.grid else f"{name}, row {row}"
-            raise ValueError(
-                f"{place}: column {column!r} holds an infinity. Mend it, or if it marks a gap, "
-                f"list {str(values.iloc[row])!r} in missing= with the file's other marks."
+            marks = Setting("missing_in", {column: [str(values.iloc[row])]})
+            raise InputError(
+                f"{place}: column {column!r} holds an infinity.",
+                ("Mend it, or if it marks a gap, pass ", marks, "."),
             )
     return source, [names[position_of(code, names, name)] for code in arguments.categorical]
 
@@ -70,7 +75,13 @@ def ratings_of(arguments: Namespace) -> tuple[Ratings, Ratings | None]:
     if arguments.random_ratings is None:
         return read(arguments.ratings, None), None
     if isinstance(settings.get("bins"), int):
-        raise ValueError("Both files need the same bins, so give their edges: bins=[-10, 0, 10].")
+        raise InputError(
+            (
+                "Both files need the same bins, so give their edges: ",
+                Setting("bins", [-10, 0, 10]),
+                ".",
+            )
+        )
     chosen = read(arguments.ratings, None)
     return chosen, read(arguments.random_ratings, chosen)
 

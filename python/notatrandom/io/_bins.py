@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.checks import check_integer
+from .._base.checks import bad_setting, check_integer
+from .._base.errors import InputError, Setting
 from ..ratings._data._scale import MAX_LEVELS
 
 
@@ -16,19 +17,20 @@ def binned(ratings: pd.Series, bins: Any) -> tuple[pd.Series, list[int]]:
     finite = values[np.isfinite(values)]
     if isinstance(bins, Integral):
         if (count := check_integer("bins", bins, minimum=2)) > MAX_LEVELS:
-            raise ValueError(f"bins must be at most {MAX_LEVELS}, not {count}.")
+            raise bad_setting("bins", f"at most {MAX_LEVELS}", count)
         edges = np.linspace(finite.min(), finite.max(), count + 1) if len(finite) else np.empty(0)
     else:
         edges = np.asarray(
             pd.to_numeric(list(bins), errors="coerce") if np.iterable(bins) else [], float
         )
     if edges.ndim != 1 or len(edges) < 3 or not (np.diff(edges) > 0).all():
-        raise ValueError("bins must be three or more rising edges, or a count if ratings differ.")
+        raise bad_setting("bins", "three or more rising edges, or a count if ratings differ", bins)
     inside = np.isfinite(values) & (values >= edges[0]) & (values <= edges[-1])
     if (outside := ratings[~inside].dropna()).size:
-        raise ValueError(
+        raise InputError(
             f"The rating {outside.iloc[0]} in {outside.index.name} {outside.index[0]} is in no bin "
-            f"from {edges[0]:g} to {edges[-1]:g}. Widen the bins, or name it in unrated=."
+            f"from {edges[0]:g} to {edges[-1]:g}.",
+            ("Widen the bins, or name it in ", Setting("unrated", ...), "."),
         )
     levels = np.where(inside, np.digitize(values, edges[1:-1]) + 1, np.nan)
     return pd.Series(levels, index=ratings.index), list(range(1, len(edges)))

@@ -1,94 +1,99 @@
-"""From a path to a file's content, unpacked, if there is room for it."""
+"""From a path to a file's bytes, unpacked, if there is room for them."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import re
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from xopen import xopen
+
 from .._base.checks import require_memory
+from .._base.errors import InputError, InputTypeError, TooLargeError
 from .._saving import PathLike
 
-# Text takes several times its size while it is split into cells.
-_WORKING_COPIES = 4
-_OPENERS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d1AY&SY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-}
-_DAMAGE = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+ZIP = b"PK\x03\x04"
+# A table takes several times the size of its text while it is built.
+_WORKING_COPIES = 3
 _SMALLER = "Use part of the file, or a larger machine."
-FORMATS = "Save it as CSV, xlsx, Parquet or ARFF."
+
+
+@dataclass
+class Source:
+    """Bytes that can be read more than once. A plain file stays on the disk."""
+
+    path: Path
+    content: bytes | None = None
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size if self.content is None else len(self.content)
+
+    def open(self) -> IO[bytes]:
+        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+
+    def start(self) -> bytes:
+        with self.open() as file:
+            return file.read(4096)
 
 
 def local_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be the name of a file, not a {type(path).__name__}.")
+        raise InputTypeError(f"path must be the name of a file, not a {type(path).__name__}.")
     if isinstance(path, str) and re.match(r"[A-Za-z][\w+.-]+://", path):
-        raise ValueError(f"{path} is an address, and only local files are read. Download it first.")
+        raise InputError(f"{path} is an address, and only local files are read. Download it first.")
     return Path(path).expanduser()
 
 
-def read_content(path: Path) -> bytes:
-    """The file's bytes. Compression is recognised by content, since names are often wrong."""
+def unpacked(path: Path) -> Source:
     require_room(_WORKING_COPIES * path.stat().st_size, path)
-    if path.is_file():
-        content = path.read_bytes()
-    else:  # a pipe has no size to ask for
-        with path.open("rb") as file:
-            content = _read_all(file, path)
-    if is_zip(content):
-        return _only_member(content, path)
-    for magic, opener in _OPENERS.items():
-        if re.match(magic, content):
-            with _unpacking(path):
-                return _read_all(opener(io.BytesIO(content)), path)
-    return content
+    # Opened by its number, a file has no name for xopen to trust, and names are often wrong.
+    with (
+        path.open("rb") as named,
+        open(named.fileno(), "rb", closefd=False) as file,
+        refusing_damage(path, "is compressed, but damaged or cut short"),
+    ):
+        stream: Any = xopen(file, "rb", threads=0)
+        on_disk = stream is file and path.is_file()
+        source = Source(path, None if on_disk else _read_all(stream, path))
+    return _only_member(source) if source.start().startswith(ZIP) else source
 
 
-def _only_member(content: bytes, path: Path) -> bytes:
+def _only_member(source: Source) -> Source:
     """The one file in a zip archive. A workbook is left as it is."""
-    with _unpacking(path):
-        archive = zipfile.ZipFile(io.BytesIO(content))
-    names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
-    if "[Content_Types].xml" in names:
-        return content
-    if "mimetype" in names:
-        raise ValueError(f"{path} is an OpenDocument file. {FORMATS}")
-    if len(names) != 1:
-        raise ValueError(f"{path} is an archive of {len(names)} files. Unpack it and name one.")
-    require_room(_WORKING_COPIES * archive.getinfo(names[0]).file_size, path)
-    with _unpacking(path):
-        return _read_all(archive.open(names[0]), path)
+    path = source.path
+    fault = "is a zip archive that is damaged, cut short or locked"
+    with source.open() as file, refusing_damage(path, fault), zipfile.ZipFile(file) as archive:
+        names = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            return source
+        if len(names) != 1:
+            raise InputError(f"{path} is an archive of {len(names)} files. Unpack it and name one.")
+        require_room(_WORKING_COPIES * archive.getinfo(names[0]).file_size, path)
+        return Source(path, _read_all(archive.open(names[0]), path))
+
+
+def _read_all(stream: IO[bytes], path: Path) -> bytes:
+    """A stream has no size to ask for, so it is read only until it is plainly too large."""
+    content = io.BytesIO()
+    while content.write(stream.read(2**24)):
+        require_room(_WORKING_COPIES * content.tell(), path)
+    return content.getvalue()
 
 
 @contextmanager
-def _unpacking(path: Path) -> Iterator[None]:
+def refusing_damage(path: Path, fault: str) -> Iterator[None]:
+    """Each library has errors of its own for a bad file, and lets those of its parsers through."""
     try:
         yield
-    except _DAMAGE as error:
-        raise ValueError(
-            f"{path} is compressed, but damaged or cut short ({error}). Get a fresh copy."
-        ) from error
-    except RuntimeError as error:
-        raise ValueError(f"{path} cannot be unpacked here ({error}). Unpack it first.") from error
-
-
-def _read_all(file: IO[bytes], path: Path) -> bytes:
-    pieces: list[bytes] = []
-    size = 0
-    while piece := file.read(2**26):
-        pieces.append(piece)
-        size += len(piece)
-        require_room(_WORKING_COPIES * size, path)
-    return b"".join(pieces)
+    except (MemoryError, InputError):
+        raise
+    except Exception as error:
+        raise InputError(f"{path} {fault} ({error}).", "Get a fresh copy.") from error
 
 
 def require_room(n_bytes: float, what: Path | str) -> None:
@@ -100,11 +105,7 @@ def naming_memory_errors(path: PathLike) -> Iterator[None]:
     """What a file needs is only estimated, so memory can still run out while it is read."""
     try:
         yield
-    except MemoryError as error:
-        if str(error).endswith(_SMALLER):
-            raise
-        raise MemoryError(f"The memory ran out while {path} was read. {_SMALLER}") from None
-
-
-def is_zip(content: bytes) -> bool:
-    return content.startswith(b"PK\x03\x04")
+    except TooLargeError:
+        raise
+    except MemoryError:
+        raise TooLargeError(f"The memory ran out while {path} was read.", _SMALLER) from None

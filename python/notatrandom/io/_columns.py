@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from difflib import get_close_matches
 
+from .._base.errors import InputError
 from .._saving import PathLike
 from ._grid import Grid
 
@@ -35,8 +36,8 @@ def position_of(column: Hashable, names: list[Hashable], path: PathLike) -> int:
         return int(text)
     close = get_close_matches(text, folded, n=1, cutoff=0.75)
     hint = f"Did you mean {names[folded.index(close[0])]!r}?" if close else ""
-    raise ValueError(
-        f"{path} has no column {column!r}. " + (hint or f"Its columns are {listing(names)}.")
+    raise InputError(
+        f"{path} has no column {column!r}.", (hint or f"Its columns are {listing(names)}.")
     )
 
 

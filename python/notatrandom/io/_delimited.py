@@ -1,164 +1,173 @@
-"""Text with a separator between its fields.
-
-pandas splits the fields. It pads short rows and does not say where a row stood, so the rows are
-counted and checked here first.
-"""
+"""Text with a separator between its fields: where its table starts, and what is no row of it."""
 
 import csv
-import io
 import re
-from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain, islice
 
-import numpy as np
-
+from .._base.errors import InputError, Sentence, Setting
+from ._blocks import BLOCK_SIZE, Parser, joined
 from ._bytes import require_room
-from ._fields import FieldError, Text, quoted_field
-from ._grid import Column, Grid, Row, check_width, no_rows
-from ._header import SAMPLE_ROWS, find_start
-from ._numbers import is_number
+from ._dialect import Dialect, FieldError, find_separator
+from ._grid import SAMPLE_ROWS, Grid, Loaded, PlainColumns, Row, check_width, no_rows
+from ._header import find_start
 from ._options import Options
-from ._separator import find_separator
+from ._text import Text
 
-_LONGEST_LINE = 20_000_000
-# The least memory that reading takes, besides the text itself.
-_BYTES_PER_LINE, _BYTES_PER_CELL, _BYTES_PER_DISTINCT_CELL = 40, 12, 110
+# The least memory that reading takes.
+_BYTES_PER_LINE, _BYTES_PER_CELL, _BYTES_PER_DISTINCT_CELL = 24, 12, 110
+# A smaller file is kept as text, so that a message can list every mark that it uses for a gap.
+_SMALL_FILE = 2**18
 
 
-def read_delimited(content: bytes, path: Path, options: Options) -> Grid:
-    content, hint = _without_wrapping(_blank_lines(content, options.skip_lines))
-    if re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[?!]|<html|<table)', content):
-        raise ValueError(f"{path} holds JSON, XML or HTML, not a table. Save it as CSV.")
-    if content.endswith(b"\n\n"):
-        content = content.rstrip(b"\n") + b"\n"
-    _check_size(content, path, options)
-    separator = options.separator or hint or find_separator(content, path, options)
-    try:
-        return _read(Text(_without_padding(content, separator), separator), path, options)
-    except FieldError as error:
-        fault = (
-            f"a field is longer than {csv.field_size_limit():,} characters, or its quote is not "
-            "closed. Mend it"
-            if error.too_long
-            else "a quoted field is not closed, or has text after its closing quote. Write a quote "
-            'inside quotes as ""'
+def read_delimited(text: Text, options: Options) -> Grid:
+    start = next(text.blocks(BLOCK_SIZE), "")
+    named = _skip_wrapping(text, start)
+    dialect = Dialect.of(options.separator or named or find_separator(text), start)
+    with _naming_field_errors(text):
+        sample = list(islice(dialect.rows(_without_padding(text.blocks(), dialect)), SAMPLE_ROWS))
+        if not sample:
+            raise no_rows(text.path)
+        check_width(len(sample[-1][1]), text.path)
+        lines, rows = [line for line, _ in sample], [dialect.restored(row) for _, row in sample]
+        top, has_header = find_start(rows, lines, text.path, options)
+        below = rows[top + has_header :]
+        if not below:
+            list(dialect.rows(text.blocks(), strict=True))  # an open quote swallows what follows
+            raise no_rows(text.path)
+    model = _fit_header(rows[top], below) if has_header else rows[top]
+    bytes_per_line = len(start) / start.count("\n")
+    body = _Body(text, dialect, lines[top + has_header], len(model), lines[top], bytes_per_line)
+    if any(len(row) != len(model) for row in below):
+        with _naming_field_errors(text):  # refused, unless they are rows of bare separators
+            list(islice(body.checked_rows(body.blocks(), body.first_line), SAMPLE_ROWS))
+    body.sample = [row for row in below if len(row) == len(model)]
+    if not body.sample:
+        raise no_rows(text.path)
+    header, is_large = model if has_header else None, text.source.size >= _SMALL_FILE
+    return Grid(text.path, header, body.sample, body.load, dialect.separator, is_large=is_large)
+
+
+@dataclass
+class _Body:
+    """The rows from `first_line` on, which are to have the `width` of the one on `model_line`."""
+
+    text: Text
+    dialect: Dialect
+    first_line: int
+    width: int
+    model_line: int
+    bytes_per_line: float
+    sample: list[Row] = field(default_factory=list)
+
+    def blocks(self) -> Iterator[str]:
+        size = max(BLOCK_SIZE, min(4000 * self.width, 8 * BLOCK_SIZE))
+        return _without_padding(self.text.blocks(size, self.first_line), self.dialect)
+
+    def load(self, positions: Sequence[int], plain: PlainColumns) -> Loaded:
+        self._require_room(positions, plain)
+        parser = Parser(self.dialect, self.width, positions, plain)
+        with _naming_field_errors(self.text):
+            parts = list(parser.parts(self.blocks(), self.first_line, self.checked_rows))
+        columns, lines = joined(parts, parser)
+        if doubtful := [j for j in positions if j not in columns]:
+            columns.update(zip(doubtful, self.load(doubtful, PlainColumns())[0], strict=True))
+        return [columns[j] for j in positions], lines
+
+    def _require_room(self, positions: Sequence[int], plain: PlainColumns) -> None:
+        # Distinct fractions are measurements. Distinct ids may well recur further down.
+        tops = ({row[j] for row in self.sample} for j in positions if j not in plain.gaps)
+        n_measured = sum(
+            2 * sum(bool(re.match(r"-?\d+[.,]\d{5}", cell)) for cell in top) > len(self.sample)
+            for top in tops
         )
-        raise ValueError(
-            f"{path}, line {error.line}: {fault}, or leave the line out with "
-            f"{options.skipping(error.line)}."
-        ) from None
+        cells = _BYTES_PER_CELL * len(positions) + _BYTES_PER_DISTINCT_CELL * n_measured
+        n_lines = self.text.source.size / self.bytes_per_line
+        require_room(n_lines * (_BYTES_PER_LINE + cells), self.text.path)
 
+    def checked_rows(self, blocks: Iterable[str], first_line: int) -> Iterator[tuple[int, Row]]:
+        rows = self.dialect.rows(blocks, first_line, strict=True)
+        for line, row in rows:
+            if len(row) == self.width:
+                yield line, row
+            elif any(map(str.strip, row)):
+                raise self._misshapen(line, len(row), rows)
 
-def _check_size(content: bytes, path: Path, options: Options) -> None:
-    """Refuse at once what would otherwise be split at length under every separator."""
-    require_room(len(content) + _BYTES_PER_LINE * content.count(b"\n"), path)
-    stream = io.BytesIO(content)
-    for number in range(1, SAMPLE_ROWS + 1):
-        if len(stream.readline(_LONGEST_LINE + 1)) > _LONGEST_LINE:
-            raise ValueError(
-                f"{path}, line {number}, is longer than {_LONGEST_LINE // 10**6} MB. Check that "
-                f"each row has a line of its own, or leave it out with {options.skipping(number)}."
-            )
-
-
-def _load(
-    text: Text, path: Path, lines: np.ndarray, sample: list[Row], positions: Sequence[int]
-) -> list[Column]:
-    cells = {j: [row[j] for row in sample] for j in positions}
-    short = {j: max(map(len, column)) < 8 for j, column in cells.items()}
-    n_measured = sum(not short[j] and _seldom_repeat(cells[j]) for j in positions)
-    row_bytes = _BYTES_PER_CELL * len(positions) + _BYTES_PER_DISTINCT_CELL * n_measured
-    require_room(len(text.content) + row_bytes * len(lines), path)
-    return text.columns(int(lines[0]), len(lines), short)
-
-
-def _seldom_repeat(cells: Row) -> bool:
-    """Distinct fractions are measurements. Distinct ids may well recur further down."""
-    return 2 * sum(is_number(cell) and not cell.isdecimal() for cell in set(cells)) > len(cells)
-
-
-def _read(text: Text, path: Path, options: Options) -> Grid:
-    sample = text.sample()
-    if not sample:
-        raise no_rows(path)
-    check_width(len(sample[-1][1]), path)
-    sample_lines, rows = [line for line, _ in sample], [row for _, row in sample]
-    start, has_header = find_start(rows, sample_lines, path, options)
-    body = rows[start + has_header :]
-    if not body:
-        text.shape(1)  # an open quote swallows the rows below it
-        raise no_rows(path)
-    first_line = sample_lines[start + has_header]
-    lines, sizes = text.shape(first_line)
-    kept = (lines >= first_line) & (sizes > 0)
-    lines, sizes = lines[kept], sizes[kept]
-
-    model, model_line = rows[start], sample_lines[start]
-    if has_header and (sizes == sizes[0]).all():
-        model = _fit_header(model, body)
-    if (wrong := np.flatnonzero(sizes != len(model))).size:
-        line, size = lines[wrong[0]], sizes[wrong[0]]
+    def _misshapen(self, line: int, size: int, rest: Iterator[tuple[int, Row]]) -> InputError:
+        wrong, last = [line], line
+        for last, row in rest:
+            if len(row) != self.width:
+                wrong.append(last)
+        options = self.text.options
         others = f" ({len(wrong):,} lines differ in all)" if len(wrong) > 1 else ""
-        cure = f"Mend it, or leave it out with {options.skipping(*lines[wrong[:5]])}."
-        if 2 * len(wrong) > len(lines):
+        cure: Sentence = ("Mend it, or leave it out with ", options.skipping(*wrong[:5]), ".")
+        if 2 * len(wrong) > last - self.first_line + 1:
             cure = (
-                f"Give line {model_line} a name for every column, or leave it out with "
-                f"{options.skipping(model_line)}. If the separator is another, name it, as in "
-                f"separator=';'."
+                f"Give line {self.model_line} a name for every column, or leave it out with ",
+                options.skipping(self.model_line),
+                ". If the separator is another, name it, as in ",
+                Setting("separator", ";"),
+                ".",
             )
-        raise ValueError(
-            f"{path}, line {line}, has {size} field{'s' * int(size != 1)} separated by "
-            f"{text.separator!r} where line {model_line} has {len(model)}{others}. {cure}"
+        return InputError(
+            f"{self.text.path}, line {line}, has {size} field{'s' * (size != 1)} separated by "
+            f"{self.dialect.separator!r} where line {self.model_line} has {self.width}{others}.",
+            cure,
         )
-    return Grid(
-        path,
-        header=model if has_header else None,
-        sample=body,
-        lines=lines,
-        load=partial(_load, text, path, lines, body),
-        separator=text.separator,
-    )
+
+
+@contextmanager
+def _naming_field_errors(text: Text) -> Iterator[None]:
+    try:
+        yield
+    except FieldError as error:
+        fault, cure = (
+            (f"a field is longer than {csv.field_size_limit():,} characters, or its quote is not "
+             "closed.", "Mend it")
+            if error.too_long
+            else ("a quoted field is not closed, or has text after its closing quote.",
+                  'Write a quote inside quotes as ""')
+        )  # fmt: skip
+        raise InputError(
+            f"{text.path}, line {error.line}: {fault}",
+            (f"{cure}, or leave the line out with ", text.options.skipping(error.line), "."),
+        ) from None
 
 
 def _fit_header(header: Row, body: list[Row]) -> Row:
     """Allow for a separator that ends only the header, or only the other rows."""
     width = len(body[0])
-    if any(cell.strip() for row in (header, *body) for cell in row[min(width, len(header)) :]):
+    beyond = chain.from_iterable(row[min(width, len(header)) :] for row in (header, *body))
+    if any(len(row) != width for row in body) or any(map(str.strip, beyond)):
         return header
     return (header + [""] * width)[:width]
 
 
-def _blank_lines(content: bytes, numbers: list[int]) -> bytes:
-    if not numbers:
-        return content
-    lines = content.split(b"\n", min(numbers[-1], len(content)))
-    for number in numbers:
-        if number < len(lines):
-            lines[number - 1] = b""
-    return b"\n".join(lines)
+def _skip_wrapping(text: Text, start: str) -> str | None:
+    """Leave out a Markdown fence and Excel's `sep=;` line, and return what that line names."""
+    wrapping = []
+    if re.match(r"\s*```", start):
+        wrapping = [n for n, line in enumerate(text.lines(), 1) if line.startswith("```")]
+    if named := re.match(r'"?sep=([ -~\t])"?[,;]*\n', start):
+        wrapping = [1]
+    text.skipped = sorted({*text.skipped, *wrapping})
+    return named[1] if named else None
 
 
-def _without_wrapping(content: bytes) -> tuple[bytes, str | None]:
-    """Blank out a Markdown fence and Excel's `sep=;` line, and return what that line names."""
-    if re.match(rb"\s*```", content):
-        content = re.sub(rb"(?m)^```.*", b"", content)
-    if hint := re.match(rb'"?sep=([ -~\t])"?[,;]*(?=\n)', content):
-        return content[hint.end() :], hint[1].decode()
-    return content, None
-
-
-def _without_padding(content: bytes, separator: str) -> bytes:
-    """Empty the lines of spaces, and drop the rows of bare separators that end a sheet's export.
+def _without_padding(blocks: Iterable[str], dialect: Dialect) -> Iterator[str]:
+    """Drop the blank lines and the rows of bare separators that end a sheet's export.
 
     One such row alone is kept, as a row with nothing known.
     """
-    space = b" " if separator == "\t" else b" \t"
-    if any(byte in content and b"\n%c" % byte in b"\n" + content for byte in space):
-        content = re.sub(rb"(?m)%b|^[%b]+$" % (quoted_field(separator), space), rb"\1", content)
-    bare = separator.encode() + b" \n"
-    if content[-2:].strip(bare):
-        return content
-    end = content.index(b"\n", len(content.rstrip(bare)))
-    padding = sum(map(bool, content[end:].split(b"\n")))
-    return content[: end + 1] if padding > 1 else content
+    bare, held = dialect.separator + " \t\n", ""
+    for block in blocks:
+        if not (filled := len(block) if block[-2:].strip(bare) else len(block.rstrip(bare))):
+            held += block
+            continue
+        end = block.index("\n", filled - 1) + 1
+        yield held + block[:end]
+        held = block[end:]
+    if sum(dialect.separator in line for line in held.split("\n")) == 1:
+        yield held

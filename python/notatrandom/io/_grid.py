@@ -1,5 +1,6 @@
-"""A file's cells as text, before any is taken for a number or a gap."""
+"""A file's cells, before any text is taken for a number, a date or a gap."""
 
+import datetime
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,28 +10,95 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._base.errors import InputError
+from ._formulas import revived
+
 Row = list[str]
+SAMPLE_ROWS = 200
 _MOST_COLUMNS = 500_000
 
 
+def as_text(value: Any) -> str:
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else str(value)
+
+
 @dataclass
-class Column:
-    """Each distinct cell once, so that later steps cost nothing for a repeated value."""
+class Cells:
+    """A column with each distinct cell once, so that a repeated value costs nothing."""
 
     codes: np.ndarray
-    cells: np.ndarray  # of str, as written
+    written: np.ndarray  # of str
+    # Where each cell has a type of its own, as in a workbook: its value, or None if it is empty.
+    values: np.ndarray | None = None
+    escaped: bool = False  # whether an apostrophe may have made a formula inert
 
     @classmethod
-    def of(cls, cells: Any) -> "Column":
-        return cls(*pd.factorize(np.asarray(cells, dtype=object)))
+    def of_texts(cls, texts: Any) -> "Cells":
+        return cls(*pd.factorize(np.asarray(texts, dtype=object)))
+
+    @classmethod
+    def of_values(cls, values: np.ndarray) -> "Cells":
+        # As keys, 1 and True would be one cell, and so would the number 1 and the text "1".
+        keys = [value if isinstance(value, str) else f"\x01{value}" for value in values]
+        codes = pd.factorize(np.array(keys, dtype=object))[0]
+        distinct: Any = values[np.unique(codes, return_index=True)[1]]
+        return cls(codes, np.array([as_text(value) for value in distinct], object), distinct)
+
+    @classmethod
+    def of_series(cls, series: pd.Series) -> "Cells":
+        if series.dtype == object and pd.api.types.infer_dtype(series) != "string":
+            series = series.map(as_text, na_action="ignore")  # lists cannot be hashed
+        codes, distinct = pd.factorize(series, use_na_sentinel=False)
+        gaps = pd.isna(distinct)
+        written = np.where(gaps, "", distinct.astype(str).to_numpy(object))
+        values = distinct.to_numpy(object, copy=True)
+        values[gaps] = None
+        return cls(codes, written, values)
 
     @cached_property
     def texts(self) -> np.ndarray:
-        return np.array([cell.strip() for cell in self.cells], dtype=object)
+        texts = list(map(str.strip, self.written))
+        return np.array(revived(texts) if self.escaped else texts, dtype=object)
+
+    def typed_as(self, kind: Any) -> np.ndarray:
+        """Which distinct cells the file itself gives as a `kind`."""
+        if self.values is None:
+            return np.zeros(len(self.written), bool)
+        return np.array([isinstance(v, kind) and not isinstance(v, bool) for v in self.values])
 
     def first_row(self, marked: np.ndarray) -> int:
         """The first row that holds one of the `marked` distinct cells."""
         return int(marked[self.codes].argmax())
+
+
+@dataclass
+class Numbers:
+    """A column that needed no closer look: integers, or floats with NaN for its gaps."""
+
+    values: np.ndarray
+    whole: bool
+
+    def as_cells(self) -> Cells:
+        series = pd.Series(self.values, copy=False)
+        has_gaps = self.whole and self.values.dtype.kind == "f"
+        return Cells.of_series(series.astype("Int64") if has_gaps else series)
+
+
+@dataclass
+class PlainColumns:
+    """Columns whose first rows hold plain numbers. If all do, a reader may give `Numbers`."""
+
+    gaps: dict[int, frozenset[str]] = field(default_factory=dict)  # the marks, by position
+    decimal: str = "."
+    whole: set[int] = field(default_factory=set)  # those with no fraction in the first rows
+    proves_decimal: bool = False  # whether one of them could have no other decimal mark
+    doubts_fractions: bool = False  # whether one further down such a column could be misread
+
+
+# The columns at some positions, and the line on which each row stands.
+Loaded = tuple[list[Cells | Numbers], pd.Index]
 
 
 @dataclass
@@ -40,14 +108,15 @@ class Grid:
     path: Path
     header: Row | None
     sample: list[Row]  # the first rows below the header
-    lines: np.ndarray  # where each row stands in the file, from 1
-    load: Callable[[Sequence[int]], list[Column]]  # reads the columns at these positions
+    loader: Callable[[Sequence[int], PlainColumns], Loaded]
     separator: str | None = None
-    # What the format itself says of a column, by position: "text", "date" or a list of levels.
+    # What the format itself says of a column, by position: "text", "number" or a list of levels.
     declared: dict[int, str | list[str]] = field(default_factory=dict)
+    date_formats: dict[int, str] = field(default_factory=dict)
     missing: frozenset[str] | None = None  # the format's own marks for a gap
-    typed_cells: np.ndarray | None = None  # a sheet's cells, each with its own type
     unit: str = "line"
+    is_large: bool = False  # whether it pays to tell the loader of `PlainColumns`
+    lines: pd.Index = field(init=False)  # where each row stands in the file, once it is loaded
 
     @property
     def width(self) -> int:
@@ -57,27 +126,55 @@ class Grid:
         return f"{self.path}, {self.unit} {self.lines[row]}"
 
     def title(self, position: int) -> str:
-        return self.header[position].strip() if self.header else ""
+        return revived([self.header[position].strip()])[0] if self.header else ""
 
-    def load_all(self) -> list[Column]:
+    def top(self, position: int) -> Row:
+        return [row[position].strip() for row in self.sample]
+
+    def load(
+        self, positions: Sequence[int], plain: PlainColumns | None = None
+    ) -> list[Cells | Numbers]:
+        columns, self.lines = self.loader(positions, plain or PlainColumns())
+        return columns
+
+    def load_all(self, plain: PlainColumns | None = None) -> list[Cells | Numbers]:
         """Every column. A separator at the end of every line makes none."""
-        columns = self.load(range(self.width))
-        while len(columns) > 1 and not any(columns[-1].texts) and not self.title(len(columns) - 1):
+        columns = self.load(range(self.width), plain)
+        while len(columns) > 1 and not self.title(len(columns) - 1):
+            if isinstance(last := columns[-1], Numbers) or any(last.texts):
+                break
             columns.pop()
         return columns
 
 
-def loader(rows: list[Row]) -> Callable[[Sequence[int]], list[Column]]:
-    return lambda positions: [Column.of([row[j] for row in rows]) for j in positions]
+def as_cells(column: Cells | Numbers) -> Cells:
+    return column.as_cells() if isinstance(column, Numbers) else column
 
 
-def no_rows(path: Path) -> ValueError:
-    return ValueError(f"{path} has no rows of data. Check that it was saved or exported in full.")
+def grid_of_values(path: Path, header: Row | None, values: np.ndarray, lines: list[int]) -> Grid:
+    """A grid of cells that each have a type."""
+
+    def load(positions: Sequence[int], _: PlainColumns) -> Loaded:
+        return [Cells.of_values(values[:, j]) for j in positions], pd.Index(lines)
+
+    if not values.size:
+        raise no_rows(path)
+    return Grid(path, header, text_rows(values[:SAMPLE_ROWS]), load)
+
+
+def text_rows(values: np.ndarray) -> list[Row]:
+    return [[as_text(value) for value in row] for row in values]
+
+
+def no_rows(path: Path) -> InputError:
+    return InputError(
+        f"{path} has no rows of data.", "Check that it was saved or exported in full."
+    )
 
 
 def check_width(width: int, path: Path) -> None:
     if width > _MOST_COLUMNS:
-        raise ValueError(
-            f"{path} has {width:,} columns, and at most {_MOST_COLUMNS:,} are read. Check that "
-            "each row has a line of its own. Ratings can be given one on each line."
+        raise InputError(
+            f"{path} has {width:,} columns, and at most {_MOST_COLUMNS:,} are read.",
+            "Check that each row has a line of its own. Ratings can be given one on each line.",
         )

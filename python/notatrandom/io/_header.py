@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from .._base.errors import InputError, Setting
+from .._frames.gap_marks import GAP_MARKS
 from ._grid import Row
-from ._numbers import MISSING, is_number, is_word, parse
+from ._numbers import is_number, is_word, parse
 from ._options import Options
 
-SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 50
 _MOST_CELLS = 20_000
 
@@ -27,16 +28,16 @@ def find_start(
     if (header := options.judge_header(first)) is None:
         header = _is_header(first, body)
     if header is None:
-        raise ValueError(
-            f"{path}, line {lines[start]}, could be column names or data. "
-            f"Pass header=True or header=False."
+        raise InputError(
+            f"{path}, line {lines[start]}, could be column names or data.",
+            ("Pass ", Setting("header", True), " or ", Setting("header", False), "."),
         )
     if header and len(body) > 2 and _is_second_header(body[0], body[1:]):
         upper, lower = lines[start], lines[start + 1]
-        raise ValueError(
-            f"{path}: lines {upper} and {lower} both look like headings, such as names and units. "
-            f"Leave one out with {options.skipping(upper)} or {options.skipping(lower)}, "
-            f"or keep line {lower} as data with header=True."
+        raise InputError(
+            f"{path}: lines {upper} and {lower} both look like headings, such as names and units.",
+            ("Leave one out with ", options.skipping(upper), " or ", options.skipping(lower), "."),
+            (f"Or keep line {lower} as data with ", Setting("header", True), "."),
         )
     return start, header
 
@@ -76,13 +77,13 @@ def _count_titles(rows: list[Row], lines: Sequence[int]) -> int:
 def _is_comment(row: Row, width: int) -> bool:
     if not _filled(row):
         return len(row) != width
-    return row[0].startswith(("#", "%")) and row[0] not in MISSING and len(row) != width
+    return row[0].startswith(("#", "%")) and row[0] not in GAP_MARKS and len(row) != width
 
 
 def _columns(first: Row, body: list[Row]) -> list[list[str]]:
     """The known cells below each cell of `first`."""
     return [
-        [row[j] for row in body if j < len(row) and row[j] not in MISSING]
+        [row[j] for row in body if j < len(row) and row[j] not in GAP_MARKS]
         for j in range(len(first))
     ]
 
@@ -119,7 +120,7 @@ def _is_header(first: Row, body: list[Row]) -> bool | None:
     if numbers or (any(map(is_number, first)) and not any(map(is_word, first))):
         return False
     pairs = list(zip(first, columns, strict=True))
-    if any(top in MISSING and cells and all(map(is_number, cells)) for top, cells in pairs):
+    if any(top in GAP_MARKS and cells and all(map(is_number, cells)) for top, cells in pairs):
         return False
     recurring = sum(top in cells for top, cells in pairs)
     if recurring == 0:

@@ -1,29 +1,39 @@
 """Which cells of a users x items file are ratings."""
 
+from collections.abc import Hashable
+
 import numpy as np
 import pandas as pd
 
+from .._base.errors import InputError, Setting
 from .._base.warnings import DataWarning, warn
-from ._grid import Column, Grid
+from .._frames.gap_codes import gap_codes
+from ._grid import Cells, Grid
 from ._numbers import is_word
-from ._roles import names_users
+from ._roles import ROLE_SETTINGS, names_trait, names_users
 
 _FAR_MARKS = (99, -99, 999, -999, 9999, -9999, -9)
 
 
-def user_column(grid: Grid, columns: list[Column], words: set[str]) -> int | None:
+def user_column(grid: Grid, columns: dict[int, Cells], words: set[str]) -> int | None:
     """The position of the column that labels the rows, if one does."""
-    if grid.header and grid.title(0).casefold() in ("", "id", "name"):
-        return 0
-    first = columns[0]
+    if not columns:
+        return None
+    start, first = next(iter(columns.items()))
+    if grid.header and grid.title(start).casefold() in ("", "id", "name"):
+        return start
     if 2 * sum(is_word(text) and text not in words for text in first.texts) > len(first.texts):
-        return 0
-    for j in range(len(columns)):
+        return start
+    for j in columns:
         if names_users(grid.title(j)):
             return j
     # Ratings repeat before long.
-    distinct = len(first.cells) == len(first.codes) > 11
-    return 0 if distinct and all(map(str.isdecimal, first.texts)) else None
+    distinct = len(first.written) == len(first.codes) > 11
+    return (
+        start
+        if distinct and not names_trait(grid.title(start)) and all(map(str.isdecimal, first.texts))
+        else None
+    )
 
 
 def check_labels(ids: np.ndarray, rated: np.ndarray, grid: Grid) -> np.ndarray:
@@ -31,10 +41,14 @@ def check_labels(ids: np.ndarray, rated: np.ndarray, grid: Grid) -> np.ndarray:
     labelled = pd.notna(ids)
     wrong = np.where(labelled, pd.Index(ids).duplicated(), rated)
     if wrong.any():
-        raise ValueError(
+        raise InputError(
             f"{grid.place(int(wrong.argmax()))}: the user id is missing or repeated, so this is no "
-            "users x items matrix. Mend it, or if each line holds one rating, name the columns "
-            "with user=, item= and rating=."
+            "users x items matrix.",
+            (
+                "Mend it, or if each line holds one rating, name the columns with ",
+                *ROLE_SETTINGS,
+                ".",
+            ),
         )
     return labelled
 
@@ -45,6 +59,51 @@ def counts_the_rest(values: np.ndarray) -> bool:
     given = ~np.isnan(values[:, 0])  # a count may equal the mark for unrated
     agree = np.array_equal(values[given, 0], rated[given])
     return agree and given.sum() > max(2, len(values) / 2) and rated.max() > 10
+
+
+def check_columns(
+    values: np.ndarray,
+    names: list[Hashable],
+    skipped: list[Hashable],
+    scale: list | None,
+    grid: Grid,
+) -> None:
+    """Refuse columns whose values are unlike the others', as ages are, and note those so named."""
+    apart = _columns_apart(values, scale)
+    suspects = [name for name, odd in zip(names, apart, strict=True) if odd or names_trait(name)]
+    if not suspects:
+        return
+    cures = (
+        ("If they describe the users, pass ", Setting("skip_columns", [*skipped, *suspects]), "."),
+        ("If they are items, list every item in ", Setting("items", ...), "."),
+    )
+    if apart.any():
+        cause = f"{grid.path}: the columns {suspects} do not hold ratings like the others."
+        raise InputError(cause, *cures)
+    warn(f"{grid.path}: the columns {suspects} were read as items.", DataWarning, *cures)
+
+
+def _columns_apart(values: np.ndarray, scale: list | None) -> np.ndarray:
+    """Which columns, if they are the fewer, are mostly words or lie far beyond all the others."""
+    frame = pd.DataFrame(values, copy=False)
+    if values.dtype == object:
+        wordy = 2 * frame.apply(pd.to_numeric, errors="coerce").count() < frame.count()
+        return wordy.to_numpy() & (2 * wordy.sum() <= len(wordy))
+    if scale is not None:
+        off = 2 * frame.isin(scale).sum() < frame.count()
+        return (off & (frame.nunique() > 2)).to_numpy() & (2 * off.sum() <= len(off))
+    sizes = frame.abs()
+    highest = sizes.max()
+    if not (highest > 1.5 * highest.quantile(0.25, interpolation="lower")).any():
+        return np.zeros(len(highest), bool)
+    counts = pd.Series(values.ravel(), copy=False).value_counts()
+    sizes = sizes.mask(frame.isin(gap_codes(counts.index, counts)))
+    # In order of their middles, the columns before the first leap are the items.
+    table = pd.DataFrame({"middle": sizes.median(), "highest": sizes.max(), "n": sizes.count()})
+    table = table.dropna().sort_values("middle")
+    leaps = (table["middle"] > 1.5 * table["highest"].cummax().shift()) & (table["n"] > 2)
+    leaps &= (table["n"].cumsum().shift() > 5) & (3 * np.arange(len(table)) >= len(table))
+    return frame.columns.isin(table.index[leaps.cummax()])
 
 
 def unrated_marks(values: np.ndarray, scale: list | None, grid: Grid) -> list[float]:
@@ -61,12 +120,15 @@ def unrated_marks(values: np.ndarray, scale: list | None, grid: Grid) -> list[fl
     lowest = counts.index.min()
     if counts.sum() < values.size or lowest not in (0, -1):
         return []
-    cure = f"Pass unrated={int(lowest)!r}, or unrated='NA' if it is a rating"
+    named, none = Setting("unrated", int(lowest)), Setting("unrated", "NA")
+    cure = ("Pass ", named, ", or ", none, " if it is a rating.")
     if counts.idxmax() != lowest or len(counts) < 3:
-        raise ValueError(
+        raise InputError(
             f"{grid.path} looks like a users x items matrix, in which {lowest:g} could mean "
-            f"unrated. {cure}. For one rating on each line, pass layout='long'."
+            "unrated.",
+            cure,
+            ("For one rating on each line, pass ", Setting("layout", "long"), "."),
         )
     if 2 * counts.max() < values.size:
-        warn(f"In {grid.path}, {lowest:g} was taken to mean unrated. {cure}.", DataWarning)
+        warn(f"In {grid.path}, {lowest:g} was taken to mean unrated.", DataWarning, cure)
     return [lowest]

@@ -5,12 +5,9 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-MISSING = frozenset(
-    {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", r"\N"}
-    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-)
-# Gaps where everything else is a number, but possible levels of a category.
-MISSING_AMONG_NUMBERS = frozenset({".", "..", "-", "--", "\u2013", "\u2014", "na", "n.a."})
+from .._frames.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
+
+PLAIN_INTEGER = "0|-?[1-9][0-9]*"
 
 _SPACES = " \u00a0\u202f'\u2019"
 _SIGN = "[-+\u2212]?"
@@ -35,11 +32,17 @@ def is_number(text: str, decimal: str | None = None) -> bool:
     return bool(re.fullmatch(_NUMBER[decimal], text) if decimal else _EITHER.fullmatch(text))
 
 
+def among(texts: np.ndarray, marks: Collection[str]) -> np.ndarray:
+    return np.fromiter(map(marks.__contains__, texts), bool, len(texts))
+
+
 def is_word(text: str) -> bool:
-    return text not in MISSING and text not in MISSING_AMONG_NUMBERS and not is_number(text)
+    return text not in GAP_MARKS and text not in GAP_MARKS_AMONG_NUMBERS and not is_number(text)
 
 
-def all_match(pattern: str, texts: Iterable[str]) -> bool:
+def all_match(pattern: str, texts: Collection[str]) -> bool:
+    if len(texts) and not re.fullmatch(pattern, next(iter(texts))):
+        return False
     # One search of the whole column is several times quicker than one for each cell.
     return not re.search(rf"\0(?!(?:{pattern})\0|\Z)", "\0".join(["", *texts, ""]))
 

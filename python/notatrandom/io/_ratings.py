@@ -5,27 +5,40 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-import pandas as pd
-
-from .._base.checks import check_choice
+from .._base.checks import bad_setting, check_choice
+from .._base.errors import InputError, InputTypeError, Sentence, Setting
 from .._base.warnings import DataWarning, warn
 from .._saving import PathLike
 from ..ratings._data import Ratings
+from ..ratings._data._scale import FOR_CLICKS
 from ..ratings._errors import ConflictError, MissingIdError, NotANumberError, TooManyLevelsError
 from ._bins import binned
-from ._bytes import local_path, naming_memory_errors
-from ._formats import open_table
-from ._options import Options, as_marks
-from ._parquet import grid_of_frame
+from ._bytes import naming_memory_errors
+from ._formats import open_grid
+from ._options import Options, as_columns, as_marks
 from ._rating_cells import RatingCells
-from ._roles import ROLES, judge_header, long_columns, names_users
+from ._roles import ROLES, judge_header, long_columns, names_users, time_column
+from ._unrated import checked_scale
 
-_CURES = {
-    TooManyLevelsError: "If they are ratings, bin them with bins=5, or list an uneven scale in "
-    "scale=.",
-    NotANumberError: "Mend it, or list every level from lowest to highest in scale=. If it means "
-    "not rated, name it in unrated=.",
-    ConflictError: "Pass duplicates='first' or duplicates='last' to keep one.",
+# In place of those that `Ratings` gives for a frame.
+_CURES: dict[type, list[Sentence]] = {
+    TooManyLevelsError: [
+        ("If they are ratings, bin them with ", Setting("bins", 5), "."),
+        ("Or list an uneven scale in ", Setting("scale", ...), "."),
+    ],
+    NotANumberError: [
+        ("Mend it, or list every level from lowest to highest in ", Setting("scale", ...), "."),
+        ("If it means not rated, name it in ", Setting("unrated", ...), "."),
+    ],
+    ConflictError: [
+        (
+            "Pass ",
+            Setting("duplicates", "first"),
+            " or ",
+            Setting("duplicates", "last"),
+            " to keep one.",
+        )
+    ],
 }
 
 
@@ -36,12 +49,14 @@ def read_ratings(
     user: Hashable | None = None,
     item: Hashable | None = None,
     rating: Hashable | None = None,
+    time: Hashable | None = None,
+    skip_columns: Iterable[Hashable] = (),
     unrated: Any = None,
     scale: Iterable[Any] | None = None,
     bins: int | Iterable[float] | None = None,
     users: Iterable[Any] | None = None,
     items: Iterable[Any] | None = None,
-    duplicates: str = "error",
+    duplicates: str | None = None,
     like: Ratings | None = None,
     separator: str | None = None,
     header: bool | str = "auto",
@@ -49,6 +64,7 @@ def read_ratings(
     encoding: str | None = None,
     skip_lines: Iterable[int] = (),
     sheet: str | int | None = None,
+    day_first: bool | None = None,
 ) -> Ratings:
     """Read ratings from a local file, in any format that `read_table` reads.
 
@@ -65,10 +81,16 @@ def read_ratings(
     user, item, rating : column name or position from 0, optional
         By default they are found by names such as `userId`, `movie` and `stars`, or are the first
         three columns of a file with no header. In a matrix, `user` is the column of ids.
+    time : column name, position or False, optional
+        When each rating was given, as numbers or dates. It orders re-ratings, and allows
+        `split(by="time")`. By default a column named like `timestamp` is used; False uses none.
+    skip_columns : list, optional
+        Columns of a matrix that are no items, such as the users' ages.
     unrated : number, str or list of them, optional
-        What stands for no rating, besides an empty cell, `?` and `NA`. A matrix needs it only if
-        the mark is neither far from the ratings, as 99 is, nor a 0 or -1 that outnumbers every
-        rating. Pass `"NA"` to make every number a rating.
+        What stands for no rating, besides an empty cell, `?` and `NA`. A number that stands
+        apart from the ratings, as 99 does, is refused until it is named here. A matrix needs no
+        name for one such mark, or for a 0 or -1 that outnumbers every rating. Pass `"NA"` to
+        make every number a rating.
     scale : sequence, optional
         Every level, from lowest to highest. Ratings in words need it.
     bins : int or sequence of float, optional
@@ -76,12 +98,13 @@ def read_ratings(
         bins between these edges. Each bin holds its lower edge, and the last one both.
     users, items : sequences, optional
         The whole population, as in `Ratings`.
-    duplicates : {"error", "first", "last"}, default "error"
-        What to do when a pair has two different ratings.
+    duplicates : {"error", "first", "last"}, optional
+        What to do when a pair has two different ratings. First and last go by the time, or else by
+        the order of the lines. By default "last" if `time` is named, and otherwise "error".
     like : Ratings, optional
         Ratings that these go with, as random ratings go with training ratings. They supply the
         scale, and ids that are strings there are strings here.
-    separator, header, decimal, encoding, skip_lines, sheet
+    separator, header, decimal, encoding, skip_lines, sheet, day_first
         As in `read_table`.
 
     Returns
@@ -95,63 +118,94 @@ def read_ratings(
     MemoryError
         If the file, once unpacked, is too large for this process.
 
+    See Also
+    --------
+    read_table : The same formats, as a frame.
+
     Examples
     --------
-    >>> train = read_ratings("chosen.tsv")  # doctest: +SKIP
-    >>> asked = read_ratings("random.tsv", like=train)  # doctest: +SKIP
+    >>> import pathlib, tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = pathlib.Path(folder.name, "stars.csv")
+    >>> _ = path.write_text("userId,movieId,rating\\n007,10,5\\n7,10,4\\n")
+    >>> read_ratings(path).users.tolist()
+    ['007', '7']
+    >>> folder.cleanup()
     """
     check_choice("layout", layout, ("auto", "long", "matrix"))
+    names_time = time is not None and time is not False
+    if duplicates is None:
+        duplicates = "last" if names_time else "error"
     check_choice("duplicates", duplicates, ("error", "first", "last"))
-    if like is not None and not isinstance(like, Ratings):
-        raise TypeError(f"like must be Ratings, not a {type(like).__name__}.")
-    if isinstance(scale, str | set) or not isinstance(scale, Iterable | None):
-        raise ValueError(f"scale must list the levels from lowest to highest, not {scale!r}.")
-    if like is not None and isinstance(bins, Integral):
-        warn(
-            f"bins={bins} cuts this file's own range, so its levels may differ from those of the "
-            "ratings in like=. Give both files the same edges, as in bins=[-10, 0, 10].",
-            DataWarning,
-        )
-    if scale is None and like is not None:
-        scale = like._scale.labels.tolist()
-    levels = None if scale is None or bins is not None else list(scale)
+    if skipped := as_columns("skip_columns", skip_columns):
+        layout = "matrix" if layout == "auto" and item is None and rating is None else layout
+    levels = _levels(scale, bins, like)
     words = {level for level in levels or () if isinstance(level, str)}
-    judge = partial(judge_header, words)
-    options = Options(separator, header, decimal, encoding, None, skip_lines, sheet, judge)
-    chosen = dict(zip(ROLES, (user, item, rating), strict=True))
+    marks = None if unrated is None else as_marks("unrated", unrated)
+    options = Options(
+        separator=separator,
+        header=header,
+        decimal=decimal,
+        encoding=encoding,
+        skip_lines=skip_lines,
+        sheet=sheet,
+        day_first=day_first,
+        judge_header=partial(judge_header, words),
+    )
     population = {"user": _listed(users), "item": _listed(items)}
     known = population if like is None else {"user": like.users, "item": like.items}
+    text_axes = {axis for axis, ids in known.items() if _starts_with_text(ids)}
     with naming_memory_errors(path):
-        grid = open_table(path, options)
-        if isinstance(grid, pd.DataFrame):
-            grid = grid_of_frame(grid, local_path(path))
-        cells = RatingCells(
-            grid,
-            options,
-            unrated=None if unrated is None else as_marks(unrated),
-            scale=levels,
-            text_axes={axis for axis, ids in known.items() if _starts_with_text(ids)},
-        )
-        if positions := long_columns(grid, layout, chosen, words):
-            columns = cells.long_table(positions)
+        grid = open_grid(path, options, words)
+        cells = RatingCells(grid, options, marks, levels, text_axes)
+        chosen = dict(zip(ROLES, (user, item, rating), strict=True))
+        if roles := long_columns(grid, layout, chosen, words, time):
+            columns, fault = cells.long_table(roles | time_column(grid, time, roles))
+            if fault and names_time:
+                raise fault
+            if fault and duplicates != "error":
+                outcome = " Repeated ratings go by the order of the lines."
+                warn((*fault.cause, outcome), DataWarning, *fault.cures[-1:])
         else:
-            columns, labels = cells.matrix(user)
+            columns, labels = cells.matrix(user, skipped, vouched_for=items is not None)
             population = {
                 axis: labels[axis] if ids is None else ids for axis, ids in population.items()
             }
         try:
+            scale = checked_scale(columns["rating"], marks, cells.scale, bins is not None)
             if bins is not None:
-                columns["rating"], cells.scale = binned(columns["rating"], bins)
-            return Ratings(
+                columns["rating"], scale = binned(columns["rating"], bins)
+            ratings = Ratings(
                 columns,
-                scale=cells.scale,
+                time="time" if "time" in columns else None,
+                scale=scale,
                 users=population["user"],
                 items=population["item"],
                 duplicates=duplicates,
             )
         except ValueError as error:
-            guessed = bool(positions) and layout == "auto" and not names_users(grid.title(0))
-            raise ValueError(f"{grid.path}: {_for_a_file(error, guessed)}") from None
+            guessed = bool(roles) and layout == "auto" and not names_users(grid.title(0))
+            raise _for_a_file(error, guessed).prefixed(f"{grid.path}: ") from None
+    if roles and grid.header:
+        ratings._names = grid.title(roles["user"]) or "user", grid.title(roles["item"]) or "item"
+    return ratings
+
+
+def _levels(scale: Any, bins: Any, like: Ratings | None) -> list[Any] | None:
+    """The scale that the file's own cells are on, if it is known."""
+    if like is not None and not isinstance(like, Ratings):
+        raise InputTypeError(f"like must be Ratings, not a {type(like).__name__}.")
+    if isinstance(scale, str | set) or not isinstance(scale, Iterable | None):
+        raise bad_setting("scale", "a list of the levels from lowest to highest", scale)
+    if like is not None and isinstance(bins, Integral):
+        warn(
+            (Setting("bins", bins), " cuts this file's own range, so its levels may differ."),
+            DataWarning,
+            ("Give both files the same edges, as in ", Setting("bins", [-10, 0, 10]), "."),
+        )
+    if scale is None and like is not None:
+        scale = like._scale.labels.tolist()
+    return None if scale is None or bins is not None else list(scale)
 
 
 def _listed(ids: Any) -> Any:
@@ -162,12 +216,14 @@ def _starts_with_text(ids: Any) -> bool:
     return ids is not None and isinstance(next(iter(ids), None), str)
 
 
-def _for_a_file(error: ValueError, guessed_layout: bool) -> str:
-    """A complaint about the ratings. Its last sentence, the cure, may give way to the reader's."""
-    message = str(error)
-    for kind, cure in _CURES.items():
-        if isinstance(error, kind):
-            message = f"{message.rpartition('. ')[0] or message}. {cure}"
+def _for_a_file(error: ValueError, guessed_layout: bool) -> InputError:
+    """A complaint about the ratings, with the cures that a reader has."""
+    if not isinstance(error, InputError):
+        return InputError(str(error))
+    cures: list[Sentence] = [*_CURES.get(type(error), error.cures)]
+    if type(error) in _CURES and (FOR_CLICKS,) in error.cures:
+        cures.append(FOR_CLICKS)
     if guessed_layout and isinstance(error, ConflictError | MissingIdError):
-        message += " If each row is a user and each column an item, pass layout='matrix'."
-    return message
+        matrix = Setting("layout", "matrix")
+        cures.append(("If each row is a user and each column an item, pass ", matrix, "."))
+    return type(error)(error.cause, *cures)

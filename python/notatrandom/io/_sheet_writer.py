@@ -4,6 +4,7 @@ import datetime
 import io
 import math
 import re
+from collections.abc import Hashable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import import_extra
-from ._rows import body_rows, header_rows, with_labels
+from ._rows import Spelling, body_rows, header_rows, with_labels
 from ._table import TableFile
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
@@ -41,10 +42,14 @@ def check_sheet(frame: pd.DataFrame, like: TableFile | None) -> None:
 def write_sheet(frame: pd.DataFrame, path: Path, like: TableFile | None) -> None:
     openpyxl = import_extra("openpyxl", "files")
     frame = with_labels(frame)
-    typed = like.grid.typed_cells if like and like.grid else None
-    originals = None if typed is None else lambda rows, position: typed[rows, position]
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
+
+    def spelling_of(name: Hashable) -> Spelling:
+        cells = like.cells.get(name) if like else None
+        if cells is None or cells.values is None:
+            return Spelling(_storable)
+        return Spelling(_storable, np.fromiter(map(_storable, cells.values), object))
 
     def cell_of(value: Any) -> Any:
         if not isinstance(value, str | float):
@@ -58,7 +63,7 @@ def write_sheet(frame: pd.DataFrame, path: Path, like: TableFile | None) -> None
     # tracebacks when they are collected. So the archive is made in memory and the sheet closed.
     archive = io.BytesIO()
     try:
-        for row in chain(header_rows(frame, like), body_rows(frame, _storable, like, originals)):
+        for row in chain(header_rows(frame, like), body_rows(frame, spelling_of, like)):
             sheet.append([cell_of(value) for value in row])
         sheet.close()
     except BaseException:
@@ -77,5 +82,7 @@ def _storable(value: Any) -> Any:
         return value if abs(value) < 10**15 else str(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    is_plain_date = isinstance(value, datetime.date) and not getattr(value, "tzinfo", None)
+    is_plain_date = isinstance(
+        value, datetime.date | datetime.time | datetime.timedelta
+    ) and not getattr(value, "tzinfo", None)
     return value if is_plain_date else str(value)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._base.errors import Setting
 from .._base.warnings import DataWarning, warn
 
 
@@ -26,7 +27,8 @@ def warn_of_spellings(path: Path, respelled: dict[Hashable, tuple[str, str]]) ->
     look_alike = len({unicodedata.normalize("NFC", text) for text in pair}) == 1
     warn(
         f"{path}: the columns {list(respelled)} spell a level in more than one way, such as "
-        f"{' and '.join(map(ascii if look_alike else repr, pair))}. They were kept apart. Pass "
-        "merge_spellings=True to make them one, or merge_spellings=False if they differ.",
+        f"{' and '.join(map(ascii if look_alike else repr, pair))}. They were kept apart.",
         DataWarning,
+        ("Pass ", Setting("merge_spellings", True), " to make them one."),
+        ("If they differ, pass ", Setting("merge_spellings", False), "."),
     )

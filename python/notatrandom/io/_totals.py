@@ -5,26 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from .._base.errors import InputError, Sentence
 from .._base.warnings import DataWarning, warn
-from ._grid import Column, Grid
+from ._grid import Cells, Grid
 from ._options import Options
 
 
-def warn_of_totals(grid: Grid, columns: list[Column], options: Options) -> None:
+def warn_of_totals(grid: Grid, columns: list[Cells], options: Options) -> None:
     if _ends_in_totals(columns):
-        warn(_complaint(grid, options, "and was read as data"), DataWarning)
+        cause = f"{grid.place(-1)}, looks like a row of totals, and was read as data."
+        warn(cause, DataWarning, _leave_out(grid, options))
 
 
-def refuse_totals(grid: Grid, columns: list[Column], values: Any, options: Options) -> None:
+def refuse_totals(grid: Grid, columns: list[Cells], values: Any, options: Options) -> None:
     """Sums would stretch the scale. Within it, the row may be that of a user named Total."""
     if values.dtype.kind == "f" and _ends_in_totals(columns):
         highest = np.fmax.reduce(values[:-1], axis=None, initial=-np.inf)
         if np.any(values[-1] > highest):
-            raise ValueError(_complaint(grid, options, "not of ratings"))
+            cause = f"{grid.place(-1)}, looks like a row of totals, not of ratings."
+            raise InputError(cause, _leave_out(grid, options))
     warn_of_totals(grid, columns, options)
 
 
-def _ends_in_totals(columns: list[Column]) -> bool:
+def _ends_in_totals(columns: list[Cells]) -> bool:
     return any(
         re.fullmatch(r"(?i)((grand )?totals?|sum):?", column.texts[column.codes[-1]])
         and np.count_nonzero(column.codes == column.codes[-1]) == 1
@@ -32,8 +35,5 @@ def _ends_in_totals(columns: list[Column]) -> bool:
     )
 
 
-def _complaint(grid: Grid, options: Options, outcome: str) -> str:
-    return (
-        f"{grid.place(-1)}, looks like a row of totals, {outcome}. "
-        f"Leave it out with {options.skipping(grid.lines[-1])}."
-    )
+def _leave_out(grid: Grid, options: Options) -> Sentence:
+    return ("Leave it out with ", options.skipping(grid.lines[-1]), ".")

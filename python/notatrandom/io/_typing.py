@@ -1,174 +1,189 @@
-"""From cells of text to columns of numbers, booleans, dates and text."""
+"""From cells to columns of numbers, booleans, dates and text."""
 
+import datetime
 import re
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._base.errors import Setting
 from .._base.warnings import DataWarning, warn
 from . import _numbers
-from ._grid import Column, Grid
+from ._dates import DateError, looks_like_dates, read_dates
+from ._decimal import decimal_marks
+from ._disguises import warn_of_words
+from ._grid import Cells, Grid, Numbers, PlainColumns
 from ._options import Options
+from ._reading import Reading
 from ._spellings import usual_spellings, warn_of_spellings
-
-_AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]* ?[%$€£¥]?[-)]?")
+from ._wishes import Wishes
 
 
 @dataclass
-class Reading:
-    """What a column's distinct cells could be."""
+class Typing:
+    """Gives a grid's columns their types, and notes how the file spelled each."""
 
-    column: Column
-    known: np.ndarray  # which distinct cells are not gaps
-    marks: set[str]  # the decimal marks under which all those are numbers
+    grid: Grid
+    names: list[Hashable]
+    options: Options
+    wishes: Wishes
+    decimals: dict[Hashable, str] = field(default_factory=dict)
+    date_spellings: dict[Hashable, str | None] = field(default_factory=dict)
+    marks_in_use: set[str] | None = None  # for a gap; None unless every column was seen as text
+    _respelled: dict[Hashable, tuple[str, str]] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, column: Column, missing: frozenset[str] | None) -> "Reading":
-        gaps = _numbers.MISSING if missing is None else missing | {""}
-        known = ~_among(column.texts, gaps)
-        numeric = known
-        if missing is None:
-            numeric = known & ~_among(column.texts, _numbers.MISSING_AMONG_NUMBERS)
-        marks = _numbers.decimal_marks(column.texts[numeric])
-        if marks and (numeric.any() or not known.any()):
-            return cls(column, numeric, marks)
-        return cls(column, known, set())
+    def frame(self, columns: list[Cells | Numbers], plain: PlainColumns) -> pd.DataFrame:
+        readings = {
+            j: Reading.of(column, self.wishes.gaps(j, self.grid.missing))
+            for j, column in enumerate(columns)
+            if isinstance(column, Cells)
+        }
+        if len(readings) == len(columns):
+            used = (reading.cells.texts[~reading.known] for reading in readings.values())
+            self.marks_in_use = set(self.wishes.missing or ()).union(*used)
+        undeclared = {self.names[j]: r for j, r in readings.items() if self._kind(j) is None}
+        proven = {plain.decimal} if plain.proves_decimal and len(readings) < len(columns) else set()
+        self.decimals = decimal_marks(undeclared, proven, self.grid, self.options)
+        typed = {
+            self.names[j]: self._plain(c, j)
+            if isinstance(c, Numbers)
+            else self._typed(readings[j], j)
+            for j, c in enumerate(columns)
+        }
+        if self._respelled and self.wishes.merge_spellings is None:
+            warn_of_spellings(self.grid.path, self._respelled)
+        return pd.DataFrame(typed, copy=False)
 
-    @property
-    def texts(self) -> np.ndarray:
-        return self.column.texts[self.known]
+    def _kind(self, position: int) -> str | list[str] | None:
+        """What the user or the format says that a column is."""
+        if position in self.wishes.text:
+            return "text"
+        return "date" if position in self.wishes.dates else self.grid.declared.get(position)
 
-    @property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.column.codes)[self.known]
+    def _plain(self, column: Numbers, position: int) -> Any:
+        values = column.values
+        if column.whole and values.dtype.kind == "f":
+            gaps = np.isnan(values)
+            return self._without_codes(np.where(gaps, 0, values).astype(np.int64), position, gaps)
+        return self._without_codes(values, position)
 
-    def spread(self, values: Any) -> Any:
-        """A value for each row, from one for each known distinct cell."""
-        positions = np.where(self.known, np.cumsum(self.known) - 1, -1)[self.column.codes]
-        return pd.api.extensions.take(values, positions, allow_fill=True)
+    def _without_codes(self, values: np.ndarray, position: int, gaps: Any = False) -> Any:
+        if len(codes := _numbers.numeric_marks(self.wishes.named_marks(position))):
+            gaps = gaps | np.isin(values, codes)
+        if not np.any(gaps):
+            return values
+        if values.dtype.kind == "f":
+            return np.where(gaps, np.nan, values)
+        return pd.arrays.IntegerArray(values, gaps)
 
-
-def _among(texts: np.ndarray, marks: frozenset[str]) -> np.ndarray:
-    return np.fromiter(map(marks.__contains__, texts), bool, len(texts))
-
-
-def find_decimal(readings: Sequence[Reading], grid: Grid, options: Options) -> str:
-    """The file's decimal mark. `1,234` alone does not tell, but `1,5` in any column does."""
-    if options.decimal:
-        return options.decimal
-    for mark in ".,":
-        if any(reading.marks == {mark} for reading in readings):
-            return mark
-    if grid.separator == ",":
-        return "."
-    doubtful = re.compile("[.,]" if grid.separator == ";" else ",")
-    for reading in readings:
-        if reading.marks and doubtful.search("".join(reading.texts)):
-            column = reading.column
-            row = column.first_row(
-                reading.known & [bool(doubtful.search(text)) for text in column.texts]
-            )
-            raise ValueError(
-                f"{grid.place(row)}: {column.texts[column.codes[row]]!r} could have a decimal mark "
-                f"or a thousands mark. Pass decimal=',' or "
-                f"decimal='.'."
-            )
-    return "."
-
-
-def typed_frame(
-    grid: Grid,
-    columns: list[Column],
-    names: list[Hashable],
-    options: Options,
-    as_text: set[int],
-    merge_spellings: bool | None,
-) -> tuple[pd.DataFrame, str]:
-    """The table, and the decimal mark that it was read with."""
-    missing = grid.missing if options.missing is None else options.missing | (grid.missing or set())
-    readings = [Reading.of(column, missing) for column in columns]
-    declared = grid.declared | dict.fromkeys(as_text, "text")
-    decimal = find_decimal([r for j, r in enumerate(readings) if j not in declared], grid, options)
-    typed = {}
-    respelled: dict[Hashable, tuple[str, str]] = {}
-    for j, (name, reading) in enumerate(zip(names, readings, strict=True)):
-        if j in declared:
-            typed[name] = _as_declared(reading, declared[j])
-        elif decimal in reading.marks:
-            typed[name] = _as_numbers(reading, decimal, missing or frozenset())
-        elif _numbers.all_match("(?ai:true|false)", reading.texts):
+    def _typed(self, reading: Reading, position: int) -> Any:
+        name, kind = self.names[position], self._kind(position)
+        if position in self.wishes.text:
+            return _as_text(self._all_but_gaps(reading, position))
+        if (dates := self._dates(reading, position)) is not None:
+            return dates
+        if isinstance(kind, list):
+            levels = dict.fromkeys([*(level.strip() for level in kind), *reading.texts])
+            return pd.Categorical(reading.spread(reading.texts), categories=list(levels))
+        if kind == "text":
+            return _as_text(self._all_but_gaps(reading, position))
+        if kind == "number" and "." in reading.marks:
+            return self._numbers(reading, position, ".")
+        if name in self.decimals:
+            return self._numbers(reading, position, self.decimals[name])
+        if _numbers.all_match("(?ai:true|false)", reading.texts):
             truths = [text.lower() == "true" for text in reading.texts]
-            typed[name] = _plain_if_complete(reading.spread(pd.array(truths, "boolean")))
-        else:
-            _warn_if_nearly_numbers(reading, name, decimal, grid, readings)
-            texts = reading.texts
-            usual = texts if merge_spellings is False else usual_spellings(texts, reading.counts)
-            if (rare := np.flatnonzero(usual != texts)).size:
-                respelled[name] = usual[rare[0]], texts[rare[0]]
-            typed[name] = pd.Series(reading.spread(usual if merge_spellings else texts))
-    if respelled and merge_spellings is None:
-        warn_of_spellings(grid.path, respelled)
-    return pd.DataFrame(typed), decimal
+            return _plain_if_complete(reading.spread(pd.array(truths, "boolean")))
+        if self.options.decimal or not reading.marks:
+            warn_of_words(reading, name, self.options.decimal, self.grid, self.marks_in_use)
+        return self._levels(reading, name)
+
+    def _all_but_gaps(self, reading: Reading, position: int) -> Reading:
+        """In text, a dash may be a level, even beside digits."""
+        marks = self.wishes.gaps(position, self.grid.missing).anywhere
+        return replace(reading, known=reading.known | ~_numbers.among(reading.cells.texts, marks))
+
+    def _numbers(self, reading: Reading, position: int, decimal: str) -> Any:
+        values = reading.numbers(decimal, reading.known)
+        if not len(values):
+            return np.full(len(reading.cells.codes), np.nan)
+        declared = self._kind(position) == "number"
+        if values.dtype == object or (not declared and self._are_codes(reading, values, position)):
+            self.decimals.pop(self.names[position], None)
+            return _as_text(reading)
+        values = self._without_codes(values, position)
+        if values.dtype.kind == "f":
+            return reading.spread(values)
+        return _plain_if_complete(reading.spread(pd.array(values, "Int64")))
+
+    def _are_codes(self, reading: Reading, values: np.ndarray, position: int) -> bool:
+        """Leading zeros mark ids and postal codes. Padded amounts differ in that many are zero."""
+        if not (padded := reading.first_with(r"(?m)^0\d")):
+            return False
+        counts = reading.counts
+        if counts[values == 0].sum() > np.median(counts) or not values.any():
+            return False
+        if values.dtype.kind == "i":
+            return True
+        # Amounts with a fraction are padded to one shape. Codes such as 008.45 and 250.0 are not.
+        name, shapes = self.names[position], {re.sub(r"[-\d]", "0", t) for t in reading.texts}
+        are_codes = len(shapes) > 1
+        warn(
+            f"{self.grid.place(padded[0])}: {padded[1]!r} starts with a zero, as a code does. "
+            f"Column {name!r} was read as {'text' if are_codes else 'numbers'}.",
+            DataWarning,
+            ("If it holds codes, pass ", Setting("text_columns", [name]), "."),
+            "If it holds amounts, save them without the zeros." if are_codes else "",
+        )
+        return are_codes
+
+    def _dates(self, reading: Reading, position: int) -> Any:
+        """None unless the column is one of dates."""
+        name, cells, wishes = self.names[position], reading.cells, self.wishes
+        named, declared = position in wishes.dates, self.grid.date_formats.get(position)
+        open_to_dates = position not in wishes.categorical and not isinstance(
+            self._kind(position), list
+        )
+        sought = (
+            wishes.finds_dates and open_to_dates and (declared or looks_like_dates(reading.texts))
+        )
+        typed = cells.typed_as(datetime.datetime)
+        if not (named or sought or typed.any()):
+            return None
+        marks = wishes.gaps(position, self.grid.missing).among_numbers
+        reading = replace(reading, known=~_numbers.among(cells.texts, marks))
+        if not (named or sought) and 2 * typed.sum() < reading.known.sum():
+            return None
+        try:
+            dates = read_dates(reading, name, self.grid, self.options.day_first, declared)
+        except DateError as error:
+            if named:
+                raise
+            warn((*error.cause, " The column was read as text."), DataWarning, *error.cures)
+            return _as_text(self._all_but_gaps(reading, position))
+        self.date_spellings[name] = dates.spelling if cells.values is None else None
+        return reading.spread(dates.values.array)
+
+    def _levels(self, reading: Reading, name: Hashable) -> pd.Series:
+        texts, merge = reading.texts, self.wishes.merge_spellings
+        usual = texts if merge is False else usual_spellings(texts, reading.counts)
+        if usual is not texts and (rare := np.flatnonzero(usual != texts)).size:
+            self._respelled[name] = usual[rare[0]], texts[rare[0]]
+        return _spread_text(reading, usual if merge else texts)
 
 
 def _as_text(reading: Reading) -> pd.Series:
-    return pd.Series(reading.spread(reading.texts))
+    return _spread_text(reading, reading.texts)
 
 
-def _as_declared(reading: Reading, kind: str | list[str]) -> Any:
-    if kind == "text":
-        return _as_text(reading)
-    if kind == "date":
-        return reading.spread(reading.texts.astype("datetime64[us]"))
-    levels = dict.fromkeys([*(level.strip() for level in kind), *reading.texts])
-    return pd.Categorical(reading.spread(reading.texts), categories=list(levels))
-
-
-def _as_numbers(reading: Reading, decimal: str, missing: frozenset[str]) -> Any:
-    values = _numbers.parse(reading.texts, decimal)
-    if not len(values):
-        return np.full(len(reading.column.codes), np.nan)
-    if values.dtype == object or (values.dtype.kind == "i" and _are_codes(reading, values)):
-        return _as_text(reading)
-    gaps = np.isin(values, _numbers.numeric_marks(missing))
-    if values.dtype.kind == "f":
-        return reading.spread(np.where(gaps, np.nan, values))
-    return _plain_if_complete(reading.spread(pd.arrays.IntegerArray(values, gaps)))
-
-
-def _are_codes(reading: Reading, values: np.ndarray) -> bool:
-    """Leading zeros mark ids and postal codes. Padded amounts differ in that many are zero."""
-    if not re.search(r"\x000\d", "\0" + "\0".join(reading.texts)):
-        return False
-    counts = reading.counts
-    return bool(counts[values == 0].sum() <= np.median(counts) and values.any())
+def _spread_text(reading: Reading, texts: np.ndarray) -> pd.Series:
+    """In the dtype that this pandas has for text."""
+    distinct = pd.Series(texts)
+    return pd.Series(reading.spread(texts if distinct.dtype == object else distinct.array))
 
 
 def _plain_if_complete(values: Any) -> Any:
     return values if values.isna().any() else values.to_numpy(values.dtype.numpy_dtype)
-
-
-def _warn_if_nearly_numbers(
-    reading: Reading, name: Hashable, decimal: str, grid: Grid, readings: list[Reading]
-) -> None:
-    column = reading.column
-    some = column.codes[reading.known[column.codes]][:1000]
-    amounts = [text for text in column.texts[some] if _AMOUNT.fullmatch(text)]
-    dotted = sum(text.count(".") > 1 and not _numbers.is_number(text) for text in amounts)
-    if len(amounts) - dotted < 0.7 * len(some):
-        return
-    numbers = [_numbers.is_number(text, decimal) for text in column.texts]
-    row = column.first_row(reading.known & ~np.array(numbers))
-    text = column.texts[column.codes[row]]
-    # `missing` replaces the usual marks, so the cure keeps those that the file uses.
-    in_use = {mark for other in readings for mark in other.column.texts[~other.known]}
-    marks = [*sorted(in_use - {""}), text]
-    warn(
-        f"{grid.place(row)}: {text!r} is not a number, so column {name!r} was read as text. Mend "
-        f"it, or if it marks a gap, pass missing={marks}. If the column is text, "
-        f"pass text_columns={[name]}.",
-        DataWarning,
-    )

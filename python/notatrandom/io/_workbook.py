@@ -1,148 +1,135 @@
-"""A sheet of an xlsx workbook."""
+"""A sheet of a workbook (xlsx, xlsb, xls or ODS), which calamine reads."""
 
 import datetime
-import io
-import warnings
+import html
+import re
 import zipfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._base.checks import import_extra
+from .._base.errors import InputError, Setting
 from .._base.warnings import DataWarning, warn
-from ._bytes import FORMATS, require_room
-from ._grid import Grid, loader, no_rows
-from ._header import SAMPLE_ROWS, find_start
+from ._bytes import ZIP, Source, refusing_damage, require_room
+from ._grid import SAMPLE_ROWS, Grid, grid_of_values, no_rows, text_rows
+from ._header import find_start
 from ._options import Options
 
-Sheet = dict[int, list[Any]]  # the rows that hold something, by number
-_BYTES_PER_XML_BYTE, _BYTES_PER_CELL = 5, 24
+Sheet = dict[int, list[Any]]  # rows, by their number from 1
+_BYTES_PER_XML_BYTE, _BYTES_PER_CELL = 5, 48
+_FILLED_CELL = rb'<c r="([A-Z]+)\d+"[^>/]*>'
+# A result that is empty text has t="str". These have no result at all.
+_BARE_FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>'
 
 
-def read_workbook(content: bytes, path: Path, options: Options) -> Grid:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        unpacked = sum(part.file_size for part in archive.filelist if part.filename.endswith("xml"))
-    require_room(_BYTES_PER_XML_BYTE * unpacked, path)
-    numbered = _chosen_sheet(content, path, options.sheet)
-    for number in options.skip_lines:
-        numbered.pop(number, None)
-    if not numbered:
+def read_workbook(source: Source, options: Options) -> Grid:
+    path, calamine = source.path, import_extra("python_calamine", "files")
+    with (
+        refusing_damage(path, "is not a readable workbook of Excel or OpenDocument"),
+        source.open() as file,
+    ):
+        parts = _checked_parts(source) if source.start().startswith(ZIP) else {}
+        try:
+            book = calamine.load_workbook(file)
+        except calamine.PasswordError:
+            raise InputError(f"{path} has a password.", "Save a copy without one.") from None
+        sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        hidden = {s.name for s in sheets if s.visible != calamine.SheetVisibleEnum.Visible}
+        names = [sheet.name for sheet in sheets]
+        name = _asked_for(names, options.sheet, path) or _first_table(book, names, hidden, path)
+        sheet = book.get_sheet_by_name(name)
+        if sheet.end:
+            require_room(_BYTES_PER_CELL * (sheet.end[0] + 1) * (sheet.end[1] + 1), path)
+        rows = dict(enumerate(sheet.to_python(skip_empty_area=False), 1))
+        _add_bare_formulas(rows, parts.get(f"xl/worksheets/sheet{names.index(name) + 1}.xml", b""))
+    return _table_in(rows, path, options)
+
+
+def _checked_parts(source: Source) -> dict[str, bytes]:
+    """The XML of the sheets with formulas. A sheet that cannot fit would end the process."""
+    with source.open() as file, zipfile.ZipFile(file) as archive:
+        size = sum(p.file_size for p in archive.filelist if p.filename.endswith((".xml", ".bin")))
+        require_room(_BYTES_PER_XML_BYTE * size, source.path)
+        with_formulas = {}
+        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+            xml = archive.read(name)
+            width = max(map(_column_number, set(re.findall(_FILLED_CELL, xml))), default=0)
+            last_cell = xml[max(0, xml.rfind(b'<c r="', 0, max(0, xml.rfind(b"</c>")))) :][:30]
+            height = int(found[1]) if (found := re.match(rb'<c r="[A-Z]+(\d+)', last_cell)) else 0
+            reach = f"{source.path}, whose cells reach row {height:,} and column {width:,},"
+            require_room(_BYTES_PER_CELL * height * width, reach)
+            if b"<f>" in xml:
+                with_formulas[name] = xml
+    return with_formulas
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _add_bare_formulas(rows: Sheet, xml: bytes) -> None:
+    """A formula that no spreadsheet has worked out yet is no gap, so it stays text."""
+    for letters, line, formula in re.findall(_BARE_FORMULA, xml):
+        row, column = rows.setdefault(int(line), []), _column_number(letters)
+        row += [""] * (column - len(row))
+        if row[column - 1] == "":
+            row[column - 1] = f"={html.unescape(formula.decode())}"
+
+
+def _asked_for(names: list[str], sheet: str | int | None, path: Path) -> str | None:
+    if sheet is None or sheet in names:
+        return None if sheet is None else str(sheet)
+    if str(sheet).isdecimal() and int(sheet) < len(names):
+        return names[int(sheet)]
+    raise InputError(f"{path} has no sheet {sheet!r}.", f"Choose one of {names}.")
+
+
+def _first_table(book: Any, names: list[str], hidden: set[str], path: Path) -> str:
+    """The first sheet in sight whose top rows look like a table."""
+    if len(names) == 1:
+        return names[0]
+    tops = {name: book.get_sheet_by_name(name).to_python(nrows=SAMPLE_ROWS) for name in names}
+    used = [name for name in names if tops[name]]
+    if not (used := [name for name in used if name not in hidden] or used):
         raise no_rows(path)
-    width, widest = max((len(row), number) for number, row in numbered.items())
-    reach = f"{path}, whose line {widest} has a cell in column {width:,},"
-    require_room(_BYTES_PER_CELL * len(numbered) * width, reach)
-    cells = np.full((len(numbered), width), None, dtype=object)
-    for target, row in zip(cells, numbered.values(), strict=True):
-        target[: len(row)] = row
-    lines = list(numbered)
-    start, has_header = find_start(_texts(_trimmed(cells)[:SAMPLE_ROWS]), lines, path, options)
-    cells = _trimmed(cells[start:])
-    header, body = _texts(cells[:1])[0] if has_header else None, cells[int(has_header) :]
-    if not len(body):
-        raise no_rows(path)
-    rows = _texts(body)
-    return Grid(
-        path,
-        header,
-        rows[:SAMPLE_ROWS],
-        np.array(lines[start + has_header :]),
-        loader(rows),
-        declared={j: "date" for j, column in enumerate(body.T) if _holds_dates(column)},
-        typed_cells=body,
-    )
-
-
-def as_text(cell: Any) -> str:
-    if isinstance(cell, datetime.datetime):
-        return cell.isoformat(" ").removesuffix(" 00:00:00")
-    return "" if cell is None else str(cell)
-
-
-def _texts(cells: np.ndarray) -> list[list[str]]:
-    return [[as_text(cell) for cell in row] for row in cells]
-
-
-def _trimmed(cells: np.ndarray) -> np.ndarray:
-    """Without the empty columns on either side."""
-    used = [j for j, column in enumerate(cells.T) if any(cell is not None for cell in column)]
-    return cells[:, used[0] : used[-1] + 1]
-
-
-def _holds_dates(column: np.ndarray) -> bool:
-    return {type(cell) for cell in column if cell is not None} == {datetime.datetime}
-
-
-def _chosen_sheet(content: bytes, path: Path, sheet: str | int | None) -> Sheet:
-    with _opened(content, path, saved_results=False) as sheets:
-        tops = {name: dict(islice(_rows(cells), SAMPLE_ROWS)) for name, cells in sheets.items()}
-    name = _choose(tops, path, sheet)
-    with _opened(content, path, saved_results=False) as sheets:
-        rows = dict(_rows(sheets[name]))
-    if any(_is_formula(cell) for row in rows.values() for cell in row):
-        # A formula that no spreadsheet has worked out yet has no result, and stays text.
-        with _opened(content, path, saved_results=True) as sheets:
-            for number, results in _rows(sheets[name]):
-                for j, result in enumerate(results):
-                    if result is not None:
-                        rows[number][j] = result
-    return {n: row for n, row in rows.items() if any(as_text(cell).strip() for cell in row)}
-
-
-def _choose(tops: dict[str, Sheet], path: Path, sheet: str | int | None) -> str:
-    """The sheet that is asked for, or else the first whose top rows look like a table."""
-    names = list(tops)
-    if sheet in names:
-        return str(sheet)
-    if str(sheet).isdecimal() and int(str(sheet)) < len(names):
-        return names[int(str(sheet))]
-    if sheet is not None:
-        raise ValueError(f"{path} has no sheet {sheet!r}. Choose one of {names}.")
-    if not (used := [name for name in names if tops[name]]):
-        raise no_rows(path)
-    tables = (name for name in used if sum(len(row) > 1 for row in tops[name].values()) > 1)
-    name = next(tables, used[0])
+    n_rows = {name: sum(len(row) - row.count("") > 1 for row in tops[name]) for name in used}
+    name = next((name for name in used if n_rows[name] > 1), used[0])
     if len(used) > 1:
         warn(
-            f"{path} has the sheets {used}, and {name!r} was read. "
-            f"Choose one as in sheet={name!r}.",
+            f"{path} has the sheets {used}, and {name!r} was read.",
             DataWarning,
+            ("Choose one as in ", Setting("sheet", name), "."),
         )
     return name
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    """Without the empty cells that formatting leaves to the right of a table and below it."""
-    sheet.reset_dimensions()  # some programs record a wrong size
-    for number, row in enumerate(sheet.values, 1):
-        end, filled = 0, len(row) - row.count(None)
-        while filled:
-            filled -= row[end] is not None
-            end += 1
-        if end:
-            yield number, list(row[:end])
+def _table_in(rows: Sheet, path: Path, options: Options) -> Grid:
+    skipped = set(options.skip_lines)
+    lines = [n for n in sorted(rows) if n not in skipped and any(str(v).strip() for v in rows[n])]
+    if not lines:
+        raise no_rows(path)
+    values = np.full((len(lines), max(len(rows[line]) for line in lines)), None, dtype=object)
+    for target, line in zip(values, lines, strict=True):
+        row = rows.pop(line)
+        target[: len(row)] = list(map(_plain, row))
+    top, has_header = find_start(text_rows(_trimmed(values)[:SAMPLE_ROWS]), lines, path, options)
+    values = _trimmed(values[top:])
+    header = text_rows(values[:1])[0] if has_header else None
+    return grid_of_values(path, header, values[int(has_header) :], lines[top + has_header :])
 
 
-@contextmanager
-def _opened(content: bytes, path: Path, *, saved_results: bool) -> Iterator[dict[str, Any]]:
-    """The sheets by name. They are parsed as they are read, so damage shows in the block."""
-    openpyxl = import_extra("openpyxl", "files")
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-            book = openpyxl.load_workbook(
-                io.BytesIO(content), read_only=True, data_only=saved_results
-            )
-            with closing(book):
-                yield {sheet.title: sheet for sheet in book.worksheets}
-    except MemoryError:
-        raise
-    except Exception as error:  # openpyxl lets the errors of its zip and XML parsers through
-        raise ValueError(f"{path} is not a readable workbook ({error}). {FORMATS}") from error
+def _plain(value: Any) -> Any:
+    """A workbook has one type for all numbers, and one for days and moments."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    if type(value) is datetime.date:
+        return datetime.datetime(value.year, value.month, value.day)
+    return None if value == "" else value
 
 
-def _is_formula(cell: Any) -> bool:
-    return cell.startswith("=") if isinstance(cell, str) else hasattr(cell, "ref")
+def _trimmed(values: np.ndarray) -> np.ndarray:
+    """Without the empty columns on either side."""
+    used = [j for j, column in enumerate(values.T) if any(value is not None for value in column)]
+    return values[:, used[0] : used[-1] + 1]

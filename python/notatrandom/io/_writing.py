@@ -49,19 +49,27 @@ def check_fits(frame: pd.DataFrame, path: PathLike, *, like: TableFile | None = 
         check_sheet(frame, like)
 
 
-def write_tables(tables: Mapping[Any, pd.DataFrame], *, like: TableFile | None = None) -> None:
+def write_tables(
+    tables: Mapping[Any, pd.DataFrame],
+    *,
+    like: TableFile | None = None,
+    escape_formulas: bool = True,
+) -> None:
     """Write each frame to its path. No older file is replaced until every new one is written.
 
     `like` is the file that the frames came from, with the same rows. Its known cells are written
-    as it spelled them, under its header, with its separator and decimal mark.
+    as it spelled them, under its header, with its separator and decimal marks.
+    `escape_formulas` keeps text that a spreadsheet would run from becoming a formula in a CSV.
     """
     with ExitStack() as drafts:
         for path, frame in tables.items():
             check_fits(frame, path, like=like)
-            _write(frame, drafts.enter_context(writing(path)), Path(path), like)
+            _write(frame, drafts.enter_context(writing(path)), Path(path), like, escape_formulas)
 
 
-def _write(frame: pd.DataFrame, draft: Path, path: Path, like: TableFile | None) -> None:
+def _write(
+    frame: pd.DataFrame, draft: Path, path: Path, like: TableFile | None, escape_formulas: bool
+) -> None:
     suffix = format_of(path)
     if suffix == ".xlsx":
         write_sheet(frame, draft, like)
@@ -70,4 +78,4 @@ def _write(frame: pd.DataFrame, draft: Path, path: Path, like: TableFile | None)
     else:
         pack = PACKED.get(path.suffix.lower(), lambda file: file)
         with draft.open("wb") as raw, io.TextIOWrapper(pack(raw), "utf-8", newline="") as file:
-            write_text(frame, file, suffix, like)
+            write_text(frame, file, suffix, like, escape_formulas)

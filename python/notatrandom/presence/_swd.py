@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._base.warnings import DataWarning, warn
 from .._saving import PathLike
-from ..io import read_table
+from ..io._table import read_table_file
 from ._samples import NO_DATA
 
 _LAYOUT = (
@@ -57,7 +57,8 @@ def read_swd(
 
 def _read(path: PathLike, options: dict[str, Any]) -> tuple[pd.Series, pd.DataFrame]:
     """A file's species, and its layers."""
-    table = read_table(path, **{"header": True, "text_columns": [0], **options})
+    settings = {"header": True, "text_columns": [0], **options}
+    table = read_table_file(path, keep_spelling=False, own_codes=[NO_DATA], **settings).frame
     if table.shape[1] < 4:
         raise ValueError(f"{path} has only {table.shape[1]} columns. {_LAYOUT}")
     if (blank := table.iloc[:, 1:].isna().all(axis=1)).any():

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from .._base.checks import check_integer
+from .._base.errors import InputError, Setting
 from .._base.loop import Run
 from .._base.warnings import ConvergenceWarning, warn
 
@@ -29,9 +30,14 @@ def check_sweeps(n_sweeps: Any, burn_in: Any, burn_in_share: float = 0.5) -> tup
         else check_integer("burn_in", burn_in, minimum=0)
     )
     if discarded >= total:
-        raise ValueError(
-            f"burn_in={discarded} leaves none of n_sweeps={total} to keep. "
-            "Raise n_sweeps, which counts the burn-in too."
+        raise InputError(
+            (
+                Setting("burn_in", discarded),
+                " leaves none of ",
+                Setting("n_sweeps", total),
+                " to keep.",
+            ),
+            ("Raise ", Setting("n_sweeps"), ", which counts the burn-in too."),
         )
     return total, discarded
 
@@ -83,9 +89,15 @@ def warn_if_chains_disagree(summary: pd.DataFrame, model: str) -> None:
     if len(doubtful):
         warn(
             f"{model}'s chains disagree or still drift: R-hat is {doubtful.max():.2f} for "
-            f"{doubtful.idxmax()}, and should be near 1. Raise n_sweeps, or raise n_chains to "
-            "average over more of them.",
+            f"{doubtful.idxmax()}, and should be near 1.",
             ConvergenceWarning,
+            (
+                "Raise ",
+                Setting("n_sweeps"),
+                ", or raise ",
+                Setting("n_chains"),
+                " to average over more of them.",
+            ),
         )
 
 

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.checks import Seed, check_integer, draw_seed
+from .._base.errors import Setting
 from .._base.loop import progress_bar
 from .._base.warnings import SelectionWarning, holding_warnings, warn
 from .._saving import Upgrade, savable
@@ -110,9 +111,13 @@ class RatingEnsemble(RatingModel):
         self.anchored_ = training.has_random
         if not self.anchored_:
             warn(
-                "With no random_ratings the models are weighted by how well they predict held-out "
-                "chosen ratings, which cannot judge selection: predictions for unrated items may "
-                "be too favourable.",
+                (
+                    "With no ",
+                    Setting("random_ratings"),
+                    " the models are weighted by how well they predict held-out chosen ratings, "
+                    "which cannot judge selection: predictions for unrated items may be too "
+                    "favourable.",
+                ),
                 SelectionWarning,
             )
         seed = draw_seed(self.random_state)

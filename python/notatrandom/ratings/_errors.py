@@ -17,3 +17,7 @@ class ConflictError(InputError):
 
 class MissingIdError(InputError):
     """A row has no user or no item."""
+
+
+class NoRatingsError(InputError):
+    """A file has users and items, as clicks do, but no column of ratings."""

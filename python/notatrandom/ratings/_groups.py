@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._base.errors import Setting, advice
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
 from .._multinomial import Margins, doubt_about_selection
@@ -59,4 +60,9 @@ def warn_if_unsupported(
 ) -> None:
     """For a model of selection with no anchor. `profiles` is slots x groups."""
     if doubt := doubt_about_selection(margins, mu, weights, profiles):
-        warn(f'{doubt} Pass random_ratings, or use selection="ignore".', SelectionWarning)
+        warn(
+            doubt,
+            SelectionWarning,
+            advice("Pass", "random_ratings"),
+            ("Or use ", Setting("selection", "ignore"), "."),
+        )

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from .._base.cells import Cells
 from .._base.checks import check_choice
+from .._base.errors import Setting, advice
 from .._base.model import Model
 from .._base.warnings import SelectionWarning, warn
 from .._frames import is_dask, refuse_dask
@@ -284,10 +285,15 @@ class RatingModel(Model, ABC):
         if anchored:
             return next(iter(models))
         warn(
-            "With no random_ratings to anchor a model of selection, it was ignored: predictions "
-            "for unrated items will be as favourable as the ratings that users chose to give. "
-            'Pass random_ratings, or selection="ignore" to accept this.',
+            (
+                "With no ",
+                Setting("random_ratings"),
+                " to anchor a model of selection, it was ignored: predictions for unrated items "
+                "will be as favourable as the ratings that users chose to give.",
+            ),
             SelectionWarning,
+            advice("Pass", "random_ratings"),
+            ("Or pass ", Setting("selection", "ignore"), " to accept this."),
         )
         return "ignore"
 

@@ -106,8 +106,11 @@ def no_ratings() -> ValueError:
 
 def warn_of_unused_random() -> None:
     warn(
-        "random_ratings holds no pair that its user did not also choose to rate, so it "
-        "says nothing about selection and was not used.",
+        (
+            Setting("random_ratings"),
+            " holds no pair that its user did not also choose to rate, so it "
+            "says nothing about selection and was not used.",
+        ),
         DataWarning,
     )
 

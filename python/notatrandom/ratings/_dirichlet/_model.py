@@ -14,6 +14,7 @@ from ..._base.checks import (
     memory_limit,
     require_memory,
 )
+from ..._base.errors import advice
 from ..._base.loop import Callback, run_steps
 from ..._base.native import core
 from ..._multinomial import Margins, level_leans
@@ -218,7 +219,7 @@ class DirichletProcessMixture(RatingModel):
             + 8 * len(cells.codes),
             f"{n_chains:,} chains of {n_clusters:,} clusters and {self.n_leans:,} leans on "
             f"{cells.n_items:,} items",
-            "Lower n_initial_clusters, n_leans or n_chains.",
+            advice("Lower", "n_initial_clusters", "n_leans", "n_chains"),
         )
 
     def _start_chains(self, cells: Cells, margins: Margins, prior: np.ndarray) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.errors import TooLargeError, advice
 from ..._base.native import core
 from ._samples import Keeper, Sample
 
@@ -49,9 +50,9 @@ class Sampling:
         try:
             return [summary for group in groups for summary in core().dirichlet.sweep(group, size)]
         except MemoryError as error:
-            raise MemoryError(
-                "The sampler opened more clusters than fit in memory. "
-                "Set a lower concentration or n_chains."
+            raise TooLargeError(
+                "The sampler opened more clusters than fit in memory.",
+                advice("Set a lower", "concentration", "n_chains"),
             ) from error
 
     def _keep(self, sweeps_left: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
+from ..._base.errors import advice
 from ..._base.loop import Callback, Run, progress_bar, run_steps
 from ..._base.native import core
 from ..._multinomial import Margins
@@ -146,7 +147,7 @@ class ConditionalRBM(RatingModel):
         require_memory(
             4 * (n_hidden + 8) * (8 * cells.n_items * cells.n_levels + 2 * cells.n_users),
             f"{n_hidden:,} hidden units for {cells.n_items:,} items and {cells.n_users:,} users",
-            "Lower n_hidden.",
+            advice("Lower", "n_hidden"),
         )
         if not self.anchored_:
             cells = cells.as_chosen()

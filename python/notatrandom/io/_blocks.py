@@ -1,0 +1,183 @@
+"""The columns of delimited text, which pandas parses a block of lines at a time.
+
+pandas pads a short row, and does not say where a row stood. So every line gets a last field of
+ours, which lands in its own column only if the line is one whole row. From the first block with any
+other line, the csv module counts the rows and lines before pandas sees them.
+"""
+
+import csv
+import io
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._dialect import Dialect
+from ._grid import Cells, Numbers, PlainColumns, Row
+from ._options import WHITESPACE
+
+BLOCK_SIZE = 2**22
+_END_OF_ROW = 7_305_918_264
+_CELLS_AT_ONCE = 200_000
+# Before pandas 3.1, the last digit of a float is right only on request.
+_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
+
+CheckedRows = Callable[[Iterable[str], int], Iterator[tuple[int, Row]]]
+
+
+@dataclass
+class Part:
+    """Some rows. Of the columns that were to hold plain numbers, it lacks those that do not."""
+
+    columns: dict[int, Any]  # numbers, or the codes and the distinct cells of text
+    lines: pd.Index
+
+
+@dataclass
+class Parser:
+    dialect: Dialect
+    width: int
+    positions: Sequence[int]
+    plain: PlainColumns
+
+    def parts(self, blocks: Iterator[str], line: int, checked_rows: CheckedRows) -> Iterator[Part]:
+        """The rows of `blocks`, whose first line is `line`."""
+        n_threads = min(4, os.cpu_count() or 1)
+        with ThreadPoolExecutor(n_threads) as pool:
+            started = ((block, pool.submit(self._one_row_a_line, block)) for block in blocks)
+            ahead = deque(islice(started, n_threads))
+            while ahead and (part := ahead[0][1].result()):
+                yield Part(part.columns, part.lines + line)
+                line += len(part.lines)
+                ahead.popleft()
+                ahead.extend(islice(started, 1))
+        rows = checked_rows(chain((block for block, _ in ahead), blocks), line)
+        while batch := list(islice(rows, 100 + _CELLS_AT_ONCE // self.width)):
+            text = io.StringIO()
+            writer = csv.writer(
+                text, delimiter=self.dialect.delimiter, quoting=csv.QUOTE_ALL, lineterminator="\n"
+            )
+            writer.writerows(row for _, row in batch)
+            content = text.getvalue().encode()
+            frame = self._read(content, self.dialect.delimiter, self.positions)
+            columns = self._columns(frame, content, self.dialect.delimiter)
+            yield Part(columns, pd.Index([line for line, _ in batch]))
+
+    def _one_row_a_line(self, block: str) -> Part | None:
+        delimiter = self.dialect.delimiter
+        lines = self.dialect.delimited(block).encode()
+        edge = re.escape(delimiter.encode())
+        # pandas would drop these quotes in "a"b. In a file of one column, a blank line is no row.
+        stray_quote = rb'"(?<=[^%b\n"]")(?<!%b ")[^%b\n"]' % (edge, edge, edge)
+        if self.width == 1 or (b'"' in lines and re.search(stray_quote, lines)):
+            return None
+        end = f"{delimiter}{_END_OF_ROW}\n".encode()
+        content = lines.replace(b"\n", end)
+        n_lines = (len(content) - len(lines)) // (len(end) - 1)
+        separator = r"\s+" if delimiter == WHITESPACE else delimiter
+        try:
+            frame = self._read(content, separator, [*self.positions, self.width])
+        except ValueError:
+            return None
+        if len(frame) != n_lines or not (frame.pop(self.width).to_numpy() == _END_OF_ROW).all():
+            return None
+        return Part(self._columns(frame, content, separator), pd.RangeIndex(n_lines))
+
+    def _read(
+        self, content: bytes, separator: str, positions: Sequence[int], dtype: Any = None
+    ) -> pd.DataFrame:
+        gaps = self.plain.gaps
+        # Marks that all columns share are set up once.
+        shared = len(set(gaps.values())) == 1 and len(gaps) == len(self.positions)
+        try:
+            return pd.read_csv(
+                io.BytesIO(content),
+                sep=separator,
+                header=None,
+                usecols=positions,
+                dtype=dtype or {j: object for j in self.positions if j not in gaps} or None,
+                na_values=next(iter(gaps.values())) if shared else gaps,
+                keep_default_na=False,
+                na_filter=bool(gaps) and not dtype,
+                decimal=self.plain.decimal,
+                skipinitialspace=self.dialect.padded and self.dialect.separator != WHITESPACE,
+                low_memory=False,
+                **_EXACT,
+            )
+        except pd.errors.ParserError as error:
+            if "out of memory" in str(error):
+                raise MemoryError from error
+            raise
+
+    def _columns(self, frame: pd.DataFrame, content: bytes, separator: str) -> dict[int, Any]:
+        columns: dict[int, Any] = {}
+        for j, series in frame.items():
+            if j not in self.plain.gaps:
+                codes, distinct = pd.factorize(series.to_numpy())
+                columns[j] = codes.astype(np.int32), distinct
+            elif series.dtype.kind in "if":
+                columns[j] = series.to_numpy()
+        numeric = [j for j in columns if j in self.plain.gaps]
+        if numeric and _has_code(content, self.dialect.delimiter):
+            for j, starts in self._read(content, separator, numeric, "S2").items():
+                if _starts_code(*starts.to_numpy("S2").view(np.uint8).reshape(-1, 2).T).any():
+                    del columns[j]
+        return columns
+
+
+def _starts_code(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """As a number, a field that starts like 007 or +44 would lose its start."""
+    return ((first == ord("0")) | (first == ord("+"))) & (second - np.uint8(ord("0")) < 10)
+
+
+def _has_code(content: bytes, delimiter: str) -> bool:
+    text = np.frombuffer(content, np.uint8)
+    step = 2**17  # stays in the cache
+    for start in range(0, len(text), step):
+        piece = text[start : start + step + 2]
+        before = piece[:-2]
+        opens = (before == ord(delimiter)) | (before <= ord('"'))
+        if (opens & _starts_code(piece[1:-1], piece[2:])).any():
+            return True
+    return bool(_starts_code(text[:1], text[1:2]).any())
+
+
+def joined(parts: list[Part], parser: Parser) -> tuple[dict[int, Cells | Numbers], pd.Index]:
+    """The whole columns, except those that must be read again as text, and the rows' lines."""
+    columns: dict[int, Cells | Numbers] = {}
+    for j in parser.positions:
+        pieces: list[Any] = [part.columns.pop(j, None) for part in parts]
+        if j not in parser.plain.gaps:
+            columns[j] = _joined_cells(pieces, parser.dialect)
+        elif numbers := _joined_numbers(pieces, j, parser.plain):
+            columns[j] = numbers
+    return columns, parts[0].lines.append([part.lines for part in parts[1:]])
+
+
+def _joined_cells(pieces: list[tuple[np.ndarray, np.ndarray]], dialect: Dialect) -> Cells:
+    merged, written = pd.factorize(np.concatenate([distinct for _, distinct in pieces]))
+    ends = np.cumsum([len(distinct) for _, distinct in pieces])
+    renumbered = np.split(merged.astype(np.int32), ends[:-1])
+    codes = np.concatenate([new[old] for new, (old, _) in zip(renumbered, pieces, strict=True)])
+    return Cells(codes, np.array(dialect.restored(written), object), escaped=True)
+
+
+def _joined_numbers(pieces: list[Any], position: int, plain: PlainColumns) -> Numbers | None:
+    if any(piece is None for piece in pieces):
+        return None
+    values = np.concatenate(pieces)
+    if values.dtype.kind == "i" or position not in plain.whole:
+        return Numbers(values, whole=values.dtype.kind == "i")
+    known = values[~np.isnan(values)]
+    if not len(known) or np.abs(known).max() >= 2**53:
+        return None
+    whole = bool((known == np.rint(known)).all())
+    return Numbers(values, whole) if whole or not plain.doubts_fractions else None

@@ -1,0 +1,58 @@
+"""Reading who chose what from a user's file."""
+
+from collections.abc import Hashable, Iterable
+
+import pandas as pd
+
+from .._base.errors import InputError
+from .._saving import PathLike
+from ._bytes import naming_memory_errors
+from ._formats import open_grid
+from ._options import Options
+from ._rating_cells import RatingCells
+from ._roles import click_columns, judge_click_header, time_column
+
+
+def read_clicks(
+    path: PathLike,
+    *,
+    user: Hashable | None = None,
+    item: Hashable | None = None,
+    time: Hashable | None = None,
+    separator: str | None = None,
+    header: bool | str = "auto",
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skip_lines: Iterable[int] = (),
+    sheet: str | int | None = None,
+    day_first: bool | None = None,
+) -> pd.DataFrame:
+    """The columns user and item, and time if there is one, as `read_ratings` would find them.
+
+    The rows are labelled by their lines. Any other column is passed over.
+    """
+    options = Options(
+        separator=separator,
+        header=header,
+        decimal=decimal,
+        encoding=encoding,
+        skip_lines=skip_lines,
+        sheet=sheet,
+        day_first=day_first,
+        judge_header=judge_click_header,
+    )
+    with naming_memory_errors(path):
+        grid = open_grid(path, options)
+        roles = click_columns(grid, {"user": user, "item": item})
+        columns, fault = RatingCells(grid, options).long_table(
+            roles | time_column(grid, time, roles)
+        )
+    if fault and time is not None:
+        raise fault
+    for axis in ("user", "item"):
+        if (gaps := columns[axis].isna()).any():
+            raise InputError(
+                f"{grid.path}, {grid.unit} {gaps.idxmax()}, has no {axis} id.",
+                ("Fill it in, or leave it out with ", options.skipping(gaps.idxmax()), "."),
+            )
+    return pd.DataFrame(columns)
