@@ -62,7 +62,7 @@ class Text:
         except UnicodeError:
             line = self._first_line(lambda text: "\ufffd" in text)
             raise InputError(
-                f"{self.path}, line {line}, is not text in {self.encoding}.", _NAME_IT
+                f"{self.path}, line {line}, is not text in {self.encoding.upper()}.", _NAME_IT
             ) from None
 
     def lines(self) -> Iterator[str]:
@@ -97,7 +97,8 @@ def _encoding_of(source: Source) -> str:
     with source.open() as file:
         stretches = iter(lambda: file.read(2**16), b"")
         sample = next((s + file.read(4) for s in stretches if not s.isascii()), source.start())
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    verdict = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+    encoding = verdict["encoding"] or "utf-8"
     # Any code page passes for Windows-1252, and only a reader can tell whether the words are right.
     if codecs.lookup(encoding).name == "cp1252" and not sample.isascii():
         words = re.findall(r"[^\s,;|\"]+", sample.decode(encoding, "replace"))
