@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/eigen.hpp"
 #include "core/parallel.hpp"
@@ -27,8 +28,11 @@ class UserScores {
           sum_(strengths_.size()) {}
 
     Index start(Index row) {
-        count_ = sum_chosen(cells_, row, spectrum_.basis, sum_.data());
-        return count_;
+        const Index count = sum_chosen(cells_, row, spectrum_.basis, sum_.data());
+        weight_ = user_weight(count);
+        const float leverage = weight_ * (sum_.square() / strengths_).sum();
+        tail_ = capped(weight_ * (count - sum_.square().sum()) / std::max(1 - leverage, 0.05F));
+        return count;
     }
 
     float of_unrated(Index item) const { return (shrinkage_ * sum_ * vector(item)).sum(); }
@@ -39,13 +43,9 @@ class UserScores {
 
     // The user's sum less the item's part in it, times the item's vector less the user's part.
     float of_fitted(Index item) const {
-        const float weight = 1.0F / count_;
-        const float explained = weight * sum_.square().sum();
-        const float leverage = weight * (sum_.square() / strengths_).sum();
-        const float user_tail = capped((1 - explained) / std::max(1 - leverage, 0.05F));
         const float item_tail = capped(spectrum_.item_tails[item]);
-        return (shrinkage_ * (sum_ - vector(item) * strengths_ / (strengths_ - user_tail)) *
-                (vector(item) - weight * sum_ / (strengths_ - item_tail)))
+        return (shrinkage_ * (sum_ - vector(item) * strengths_ / (strengths_ - tail_)) *
+                (vector(item) - weight_ * sum_ / (strengths_ - item_tail)))
             .sum();
     }
 
@@ -63,25 +63,30 @@ class UserScores {
     Eigen::ArrayXf strengths_;
     Eigen::ArrayXf shrinkage_;
     Eigen::ArrayXf sum_;
-    Index count_ = 0;
+    float weight_ = 0;
+    float tail_ = 0;
 };
 
-// Three users by a strip of items fill twelve of AVX2's sixteen registers.
-constexpr Index tile_users = 3;
+// Six users by two registers of items keep twelve sums in registers.
+constexpr Index tile_users = 6;
+constexpr int tile_items = std::clamp(2 * EIGEN_MAX_STATIC_ALIGN_BYTES / 4, 8, int{strip_width});
 using Strip = Eigen::Array<float, strip_width, 1>;
 using Tile = std::array<Strip, tile_users>;
 
-Tile multiply(const std::array<const float*, tile_users>& users, const float* panel, Index depth) {
-    Strip first = Strip::Zero();
-    Strip second = Strip::Zero();
-    Strip third = Strip::Zero();
-    for (Index k = 0; k < depth; ++k) {
-        const Strip row = as_fixed<strip_width>(panel + k * strip_width);
-        first += users[0][k] * row;
-        second += users[1][k] * row;
-        third += users[2][k] * row;
+void multiply(const std::array<const float*, tile_users>& users, const float* panel, Index depth,
+              Tile& tile) {
+    using Part = Eigen::Array<float, tile_items, 1>;
+    for (int first = 0; first < strip_width; first += tile_items) {
+        [&]<std::size_t... User>(std::index_sequence<User...>) {
+            std::array<Part, tile_users> sums;
+            (sums[User].setZero(), ...);
+            for (Index k = 0; k < depth; ++k) {
+                const Part items = as_fixed<tile_items>(panel + k * strip_width + first);
+                ((sums[User] += users[User][k] * items), ...);
+            }
+            ((as_fixed<tile_items>(tile[User].data() + first) = sums[User]), ...);
+        }(std::make_index_sequence<tile_users>{});
     }
-    return {first, second, third};
 }
 
 // A curve as a constant and a sum of ramps, which needs no look-up for each value.
@@ -145,9 +150,12 @@ void chances(Matrix<const float> users, Span<const float> user_offsets, Matrix<c
             const float* const panel = panels.row(first / strip_width);
             const Strip item_offsets = as_fixed<strip_width>(panel + users.cols * strip_width);
             for (Index user = block.begin; user < block.end; user += tile_users) {
-                const auto row = [&](Index j) { return users.row(std::min(j, block.end - 1)); };
-                const Tile tile =
-                    multiply({row(user), row(user + 1), row(user + 2)}, panel, users.cols);
+                std::array<const float*, tile_users> rows{};
+                for (Index j = 0; j < tile_users; ++j) {
+                    rows[j] = users.row(std::min(user + j, block.end - 1));
+                }
+                Tile tile;
+                multiply(rows, panel, users.cols, tile);
                 for (Index j = 0; j < std::min(tile_users, block.end - user); ++j) {
                     const Strip log_odds =
                         ramps.plus(item_offsets + user_offsets[user + j], tile[j]);

@@ -33,7 +33,7 @@ void item_sums(const Cells& cells, Span<double> counts, Span<double> diagonal) {
         for (Index c = cells.begin(row); c < cells.end(row); ++c) {
             count += cell::is_chosen(cells.codes[c]);
         }
-        const double weight = 1.0 / std::max<Index>(count, 1);
+        const double weight = user_weight(count);
         for (Index c = cells.begin(row); c < cells.end(row); ++c) {
             if (!cell::is_chosen(cells.codes[c])) continue;
             counts[cells.columns[c]] += 1;
@@ -59,10 +59,10 @@ void gram_product(const Cells& cells, Matrix<const float> basis, Matrix<double> 
         for (Index row = group.begin; row < group.end; ++row) {
             Strip sum;
             const Index count = sum_strip(cells, row, strip, basis.cols, sum);
-            const Strip mean = sum / static_cast<float>(std::max<Index>(count, 1));
+            const Strip weighted = sum * user_weight(count);
             for (Index c = cells.begin(row), end = cells.end(row); c < end; ++c) {
                 if (!cell::is_chosen(cells.codes[c])) continue;
-                as_fixed<strip_width>(partial + cells.columns[c] * strip_width) += mean;
+                as_fixed<strip_width>(partial + cells.columns[c] * strip_width) += weighted;
             }
         }
     });

@@ -1,6 +1,9 @@
 // Sums over users, from which the leading eigenvectors of the items' Gram matrix are found.
-// With x the 0/1 row of the items that a user chose and n their number, G = sum of x x' / n.
+// With x the 0/1 row of the items that a user chose and n their number, G = sum of x x' / n^0.8.
 #pragma once
+
+#include <algorithm>
+#include <cmath>
 
 #include "core/sparse_rows.hpp"
 
@@ -8,6 +11,11 @@ namespace nar::response {
 
 // Rows of item vectors are padded to whole strips, which stay in registers.
 inline constexpr Index strip_width = 32;
+
+// A user who chose many items says less about each.
+inline float user_weight(Index count) {
+    return std::pow(static_cast<float>(std::max<Index>(count, 1)), -0.8F);
+}
 
 // How many users chose each item, and G's diagonal. Twin: tests/reference/response.py, gram.
 void item_sums(const Cells& cells, Span<double> counts, Span<double> diagonal);

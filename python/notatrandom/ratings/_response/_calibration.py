@@ -17,7 +17,8 @@ from ..._saving import savable
 from ._spectrum import EachPart, PairEvidence, ResponseSpectrum
 
 _N_RATED, _N_ANY = 30_000, 50_000  # the pairs that are sampled
-_AFFINITY_KNOTS = (0.01, 0.05, 0.15, 0.3, 0.5, 0.75, 0.92)  # quantiles among the rated pairs
+# Knots are at these quantiles among the rated pairs.
+_AFFINITY_KNOTS = (0.005, 0.04, 0.15, 0.35, 0.6, 0.8, 0.94, 0.99)
 _COUNT_KNOTS = (0.1, 0.35, 0.65, 0.9)
 _LEAST_RISE = 0.01  # between knots, so that each curve can break ties
 _PRIOR_SPREAD = 2.0  # of a rise
@@ -65,7 +66,7 @@ class ResponseCalibration:
         n_rated = int(spectrum.item_counts[:-1].sum())
         level = knots[1][0] + knots[2][0] - count_log_odds(n_rated, n_users * n_items)
         prior = np.r_[level, np.zeros(len(knots[0]) - 1), np.diff(knots[1]), np.diff(knots[2])]
-        design = np.vstack([np.ones(len(weights)), *map(_ramps, inputs, knots)])
+        design = np.vstack([np.ones(len(weights)), *map(_ramps, inputs, knots)], dtype=np.float32)
         rises = _rising_logistic_fit(design, pairs.rated, weights, prior)
         first, second, third = np.split(rises, np.cumsum([len(knots[0]), len(knots[1]) - 1]))
         values = (first.cumsum(), np.r_[0, second.cumsum()], np.r_[0, third.cumsum()])
@@ -128,7 +129,7 @@ def _affinity_knots(affinities: np.ndarray) -> np.ndarray:
 
 def _count_knots(log_odds: np.ndarray, total: int) -> np.ndarray:
     """The end pieces reach to counts of none and of all."""
-    inner = np.quantile(log_odds, _COUNT_KNOTS) if len(log_odds) else []
+    inner = np.quantile(log_odds, _COUNT_KNOTS) if len(log_odds) else log_odds
     return _apart(np.r_[count_log_odds(0, total), inner, count_log_odds(total, total)], 0.2)
 
 
@@ -142,6 +143,7 @@ def _apart(knots: np.ndarray, least_gap: float) -> np.ndarray:
 
 def _ramps(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """A row for each piece of a curve: how far along it each x is, from 0 to 1."""
+    x, knots = x.astype(np.float32), knots.astype(np.float32)
     return ((x - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0, 1)
 
 
@@ -154,19 +156,20 @@ def _rising_logistic_fit(
     signs = np.where(rated, -1.0, 1.0)
 
     def loss_at(point: np.ndarray) -> tuple[float, np.ndarray]:
-        misses = expit(signs * (point @ design))  # the chance of what did not happen
+        misses = expit(signs * (point.astype(np.float32) @ design))  # of what did not happen
         penalty = precision @ (point - prior) ** 2 / 2
         return penalty - weights @ np.log((1 - misses).clip(1e-300)), misses
 
     point = np.maximum(prior, floor)
     loss, misses = loss_at(point)
     for _ in range(_MAX_STEPS):
-        slope = design @ (weights * signs * misses) + precision * (point - prior)
-        scaled = design * np.sqrt(weights * misses * (1 - misses))
-        root = np.linalg.cholesky(scaled @ scaled.T + np.diag(precision))
+        slope = design @ (weights * signs * misses).astype(np.float32) + precision * (point - prior)
+        scaled = design * np.sqrt(weights * misses * (1 - misses)).astype(np.float32)
+        curvature = (scaled @ scaled.T) * (1 + 1e-5 * np.eye(len(prior)))  # outweighs rounding
+        root = np.linalg.cholesky(curvature + np.diag(precision))
         target = root.T @ (point - floor) - solve_triangular(root, slope, lower=True)
         step = floor + nnls(root.T, target, maxiter=1000)[0] - point
-        if -slope @ step < 0.01:
+        if -slope @ step < 0.1:
             break
         while (trial := loss_at(point + step))[0] > loss:
             step /= 2

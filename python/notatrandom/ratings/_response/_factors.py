@@ -28,9 +28,8 @@ class ResponseFactors:
     """The chance that a pair is rated, given all the other cells.
 
     In each method `rows` index `cells`, and an item of -1 is an unknown one. Cells that are not
-    `complete` list only some of what their users chose: those users are taken to be at least as
-    active as the mean user, and with no cells to be the mean user. Cells are `fitted` if the model
-    was fitted to them.
+    `complete` list only some of what their users chose. Cells are `fitted` if the model was fitted
+    to them.
     """
 
     spectrum: ResponseSpectrum
@@ -51,13 +50,14 @@ class ResponseFactors:
         order = np.argsort(rows)
         items = items[order] % (spectrum.n_items + 1)
         pairs = spectrum.evidence(cells, rows[order], items, fitted, n_threads)
-        affinities = pairs.affinities
+        affinities, counts = pairs.affinities, pairs.user_counts
         if not complete:
-            affinities = np.where(pairs.user_counts, affinities, self._mean_affinities[items])
+            counts, own, mean = spectrum.completion(counts)
+            affinities = own * affinities + mean * spectrum.mean_affinities[items]
         result = np.empty(len(rows))
         result[order] = (
             calibration.affinity(affinities)
-            + self._user_offsets(pairs.user_counts, complete)
+            + calibration.of_activity(counts)
             + calibration.of_popularity(pairs.item_counts, spectrum.n_users)
         )
         return result
@@ -84,8 +84,9 @@ class ResponseFactors:
         )
         vectors = self.spectrum.user_vectors(sums, counts)
         if not complete:
-            vectors[counts == 0] = self._mean_vector
-        return ResponseUsers(vectors, self._user_offsets(counts, complete).astype(np.float32))
+            counts, own, mean = self.spectrum.completion(counts)
+            vectors[:] = own[:, None] * vectors + mean[:, None] * self.spectrum.mean_vector
+        return ResponseUsers(vectors, self.calibration.of_activity(counts).astype(np.float32))
 
     def chances(self, users: ResponseUsers, n_threads: int) -> np.ndarray:
         """A table of users x items. It holds for the pairs that are not rated."""
@@ -122,21 +123,6 @@ class ResponseFactors:
             spectrum = ResponseSpectrum.fit(each, sums, self.seed, start)
             calibration = calibration or ResponseCalibration.fit(each, spectrum, self.seed)
         return ResponseFactors(spectrum, calibration, self.seed)
-
-    def _user_offsets(self, counts: np.ndarray, complete: bool) -> np.ndarray:
-        if complete:
-            return self.calibration.of_activity(counts)
-        mean_count = self.spectrum.mean_user[1]
-        return self.calibration.of_activity(np.maximum(counts, mean_count))
-
-    @cached_property
-    def _mean_vector(self) -> np.ndarray:
-        total, count = self.spectrum.mean_user
-        return self.spectrum.user_vectors(total[None], np.array([count]))[0]
-
-    @cached_property
-    def _mean_affinities(self) -> np.ndarray:
-        return np.einsum("ik,k->i", self.item_vectors, self._mean_vector)
 
     @cached_property
     def _panels(self) -> np.ndarray:

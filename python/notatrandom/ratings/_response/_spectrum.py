@@ -1,6 +1,6 @@
 """The leading eigenvectors of the items' Gram matrix, and the linear score that they give.
 
-With x a user's 0/1 row and n its sum, G = sum of x x' / n = V diag(s) V'. Probabilistic PCA
+With x a user's 0/1 row and n its sum, G = sum of x x' / n^0.8 = V diag(s) V'. Probabilistic PCA
 (Tipping and Bishop 1999) keeps the first components, and takes the last of their eigenvalues for
 the noise. It then predicts a cell from the others in its row as
 
@@ -12,7 +12,7 @@ which is EASE's formula (Steck 2019) with a matrix of low rank.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,10 +26,11 @@ EachPart = Callable[[Callable[[Cells, int], Any]], list[Any]]
 
 MAX_RANK = 64
 _COLD_PASSES, _WARM_PASSES = 6, 1
-_LEAST_NOISE = 1.0  # one user alone makes an eigenvalue of 1
+_PRIOR_CHOICES = 10
+_LEAST_NOISE = 1.0  # the least eigenvalue that one user alone makes
 # Rare items' scores are small and popular ones' large. Over these powers of the user's count and
 # the item's share of users, one curve turns them all into log odds.
-_USER_POWER, _ITEM_POWER = 0.5, 0.6
+_USER_POWER, _ITEM_POWER = 0.5, 0.8
 
 
 class ItemSums(NamedTuple):
@@ -59,6 +60,14 @@ class PairEvidence(NamedTuple):
     user_counts: np.ndarray
     item_counts: np.ndarray
     rated: np.ndarray
+
+
+class Completion(NamedTuple):
+    """A whole history's count, and its vector as weights on a part's and on the mean user's."""
+
+    counts: np.ndarray
+    own: np.ndarray
+    mean: np.ndarray
 
 
 @savable("ResponseSpectrum")
@@ -111,10 +120,29 @@ class ResponseSpectrum:
         return 1 - self.strengths[-1] / self.strengths
 
     @cached_property
-    def mean_user(self) -> tuple[np.ndarray, float]:
-        """Their sum of the basis, and their count."""
-        shares = self.item_counts[:-1] / self.n_users
-        return np.einsum("i,ik->k", shares, self.basis[:-1]), float(shares.sum())
+    def mean_count(self) -> float:
+        return float(self.item_counts[:-1].sum() / self.n_users)
+
+    @cached_property
+    def mean_vector(self) -> np.ndarray:
+        """The vector of a user who chose each item as often as all users do."""
+        sums = np.einsum("i,ik->k", self.item_counts[:-1] / self.n_users, self.basis[:-1])
+        return self.user_vectors(sums[None], np.array([self.mean_count]))[0]
+
+    @cached_property
+    def mean_affinities(self) -> np.ndarray:
+        return np.einsum("ik,k->i", self.item_vectors, self.mean_vector)
+
+    def completion(self, counts: np.ndarray) -> Completion:
+        """For histories that list only `counts` of what their users chose.
+
+        A user is taken to be at least as active as the mean user, and to divide their choices as
+        in their history with some of the mean user's added.
+        """
+        whole = np.maximum(counts, self.mean_count)
+        growth = (whole + _PRIOR_CHOICES) / (counts + _PRIOR_CHOICES)
+        own = growth * _user_scales(whole) / _user_scales(counts)
+        return Completion(whole, own, (whole - growth * counts) / max(self.mean_count, 1e-9))
 
     @cached_property
     def item_vectors(self) -> np.ndarray:
@@ -166,8 +194,8 @@ def _in_strips(vectors: np.ndarray) -> np.ndarray:
 
 
 def _gram_product(each: EachPart, vectors: np.ndarray) -> np.ndarray:
-    total, *others = each(partial(_gram_product_of_part, _in_strips(vectors)))
-    return sum(others, total)[:, : vectors.shape[1]]
+    parts = each(partial(_gram_product_of_part, _in_strips(vectors)))
+    return reduce(np.add, parts)[:, : vectors.shape[1]]
 
 
 def _gram_product_of_part(basis: np.ndarray, cells: Cells, n_threads: int) -> np.ndarray:
