@@ -15,7 +15,7 @@ namespace {
 // multiplied by s / (s - tail), where `tail` is the typical eigenvalue, outside the basis, of its
 // user or item. `feedback` allows for the higher orders: with it, scores match those of fits that
 // hold the cells out. The cap keeps the ratio away from its pole.
-constexpr float feedback = 1.25F;
+constexpr float feedback = 1.3F;
 constexpr float largest_tail = 0.9F;  // of the last eigenvalue
 
 class UserScores {
@@ -104,8 +104,8 @@ class Ramps {
         constant_ = static_cast<float>(constant);
     }
 
-    Strip plus(const Strip& offsets, const Strip& x) const {
-        Strip sum = offsets + constant_;
+    Strip operator()(const Strip& x) const {
+        Strip sum = Strip::Constant(constant_);
         for (const Ramp& ramp : ramps_) sum += ramp.slope * x.max(ramp.low).min(ramp.high);
         return sum;
     }
@@ -142,8 +142,9 @@ void pair_scores(const Cells& cells, const Spectrum& spectrum, const Pairs& pair
 }
 
 void chances(Matrix<const float> users, Span<const float> user_offsets, Matrix<const float> panels,
-             const Curve& link, Matrix<float> table, int n_threads) {
-    const Ramps ramps(link);
+             const Curve& link, const Curve& correction, Matrix<float> table, int n_threads) {
+    const Ramps linked(link);
+    const Ramps corrected(correction);
     // A block of users shares each panel while it is in the first-level cache.
     parallel_for(Blocks::of_size(users.rows, 4 * tile_users), n_threads, [&](Block block, int) {
         for (Index first = 0; first < table.cols; first += strip_width) {
@@ -158,7 +159,7 @@ void chances(Matrix<const float> users, Span<const float> user_offsets, Matrix<c
                 multiply(rows, panel, users.cols, tile);
                 for (Index j = 0; j < std::min(tile_users, block.end - user); ++j) {
                     const Strip log_odds =
-                        ramps.plus(item_offsets + user_offsets[user + j], tile[j]);
+                        corrected(linked(tile[j]) + item_offsets + user_offsets[user + j]);
                     const Strip chance = 1 / (1 + (-log_odds).exp());
                     float* const out = table.row(user + j) + first;
                     if (first + strip_width <= table.cols) {

@@ -34,10 +34,10 @@ struct Curve {
     Span<const double> values;
 };
 
-// chances[u, i] = logistic(user_offsets[u] + the item's offset + link(user . item)).
+// chances[u, i] = logistic(correction(user_offsets[u] + the item's offset + link(user . item))).
 // A row of `panels` holds strip_width items: their vectors by component, and then their offsets.
 // Twin: tests/reference/response.py, chances.
 void chances(Matrix<const float> users, Span<const float> user_offsets, Matrix<const float> panels,
-             const Curve& link, Matrix<float> table, int n_threads);
+             const Curve& link, const Curve& correction, Matrix<float> table, int n_threads);
 
 }  // namespace nar::response

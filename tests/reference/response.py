@@ -20,7 +20,7 @@ def pair_scores(chosen, basis, strengths, item_tails, fitted):
     """For every pair, as an array of users x items."""
 
     def amplified(tails):
-        return strengths / (strengths - (1.25 * tails).clip(0, 0.9 * strengths[-1])[:, None])
+        return strengths / (strengths - (1.3 * tails).clip(0, 0.9 * strengths[-1])[:, None])
 
     sums, counts = user_sums(chosen, basis)
     weights, own = user_weights(chosen), chosen[:, :, None]
@@ -34,8 +34,8 @@ def pair_scores(chosen, basis, strengths, item_tails, fitted):
     return (users * items) @ (1 - strengths[-1] / strengths)
 
 
-def chances(users, item_vectors, item_offsets, link):
-    affinities = users.vectors @ item_vectors.T
-    return expit(
-        users.offsets[:, None] + item_offsets + np.interp(affinities, link.knots, link.values)
-    )
+def chances(users, model):
+    link, correction = model.calibration.affinity, model.calibration.correction
+    personal = np.interp(users.vectors @ model.item_vectors.T, link.knots, link.values)
+    sums = users.offsets[:, None] + model.item_offsets + personal
+    return expit(np.interp(sums, correction.knots, correction.values))[:, :-1]

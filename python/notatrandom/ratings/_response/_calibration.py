@@ -2,6 +2,7 @@
 
 The log odds are the sum of three rising curves: of the pair's affinity, of its user's activity and
 of its item's popularity. They are fitted by logistic regression on a weighted sample of all pairs.
+The likely pairs dominate that fit, so a last curve corrects the sum, chiefly at its low end.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _N_RATED, _N_ANY = 30_000, 50_000  # the pairs that are sampled
 # Knots are at these quantiles among the rated pairs.
 _AFFINITY_KNOTS = (0.005, 0.04, 0.15, 0.35, 0.6, 0.8, 0.94, 0.99)
 _COUNT_KNOTS = (0.1, 0.35, 0.65, 0.9)
+_CORRECTION_KNOTS = (0.05, 0.15, 0.4, 0.8)  # among all pairs
 _LEAST_RISE = 0.01  # between knots, so that each curve can break ties
 _PRIOR_SPREAD = 2.0  # of a rise
 _MAX_STEPS = 30
@@ -43,6 +45,7 @@ class ResponseCalibration:
     affinity: RisingCurve
     activity: RisingCurve  # of the log odds of a user's count, out of `n_items`
     popularity: RisingCurve  # of the log odds of an item's count, out of all the users
+    correction: RisingCurve  # of the sum of the three
     n_items: int
     n_rated: int  # when it was fitted
 
@@ -71,7 +74,8 @@ class ResponseCalibration:
         first, second, third = np.split(rises, np.cumsum([len(knots[0]), len(knots[1]) - 1]))
         values = (first.cumsum(), np.r_[0, second.cumsum()], np.r_[0, third.cumsum()])
         affinity, activity, popularity = map(RisingCurve, knots, values)
-        return cls(affinity, activity, popularity, n_items, n_rated)
+        correction = _correction(rises.astype(np.float32) @ design, pairs.rated, weights)
+        return cls(affinity, activity, popularity, correction, n_items, n_rated)
 
     def of_activity(self, counts: np.ndarray) -> np.ndarray:
         return self.activity(count_log_odds(counts, self.n_items))
@@ -131,6 +135,18 @@ def _count_knots(log_odds: np.ndarray, total: int) -> np.ndarray:
     """The end pieces reach to counts of none and of all."""
     inner = np.quantile(log_odds, _COUNT_KNOTS) if len(log_odds) else log_odds
     return _apart(np.r_[count_log_odds(0, total), inner, count_log_odds(total, total)], 0.2)
+
+
+def _correction(sums: np.ndarray, rated: np.ndarray, weights: np.ndarray) -> RisingCurve:
+    ends = np.array([sums.min(initial=0) - 10.0, sums.max(initial=0) + 10.0])
+    if not len(sums):
+        return RisingCurve(ends, ends)
+    order = np.argsort(sums, kind="stable")
+    inner = np.interp(_CORRECTION_KNOTS, weights[order].cumsum() / weights.sum(), sums[order])
+    knots = _apart(np.r_[ends[0], inner, ends[1]], 0.5)
+    design = np.vstack([np.ones(len(sums)), _ramps(sums, knots)], dtype=np.float32)
+    rises = _rising_logistic_fit(design, rated, weights, np.diff(knots, prepend=0))
+    return RisingCurve(knots, rises.cumsum())
 
 
 def _apart(knots: np.ndarray, least_gap: float) -> np.ndarray:

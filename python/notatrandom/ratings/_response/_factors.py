@@ -55,7 +55,7 @@ class ResponseFactors:
             counts, own, mean = spectrum.completion(counts)
             affinities = own * affinities + mean * spectrum.mean_affinities[items]
         result = np.empty(len(rows))
-        result[order] = (
+        result[order] = calibration.correction(
             calibration.affinity(affinities)
             + calibration.of_activity(counts)
             + calibration.of_popularity(pairs.item_counts, spectrum.n_users)
@@ -95,8 +95,10 @@ class ResponseFactors:
             user_offsets=users.offsets,
             panels=self._panels,
             n_items=self.spectrum.n_items,
-            knots=self.calibration.affinity.knots,
-            values=self.calibration.affinity.values,
+            link_knots=self.calibration.affinity.knots,
+            link_values=self.calibration.affinity.values,
+            correction_knots=self.calibration.correction.knots,
+            correction_values=self.calibration.correction.values,
             n_threads=n_threads,
         )
 
