@@ -107,6 +107,18 @@ class RatingSpecimen(Specimen):
         model.recommend(data["user"], 3, history=data, history_complete=True)
 
 
+class ClicksSpecimen(RatingSpecimen):
+    def learn(self, model, data):
+        return model.fit(data[data["chosen"]])
+
+    def answers(self, model, data):
+        return {"predict_response": model.predict_response(data["user"], data["item"])}
+
+    def exercise(self, model, data):
+        super().exercise(model, data)
+        model.similar_items(data["item"], 3)
+
+
 class FeaturesSpecimen(RatingSpecimen):
     def learn(self, model, data):
         users = pd.DataFrame({"age": range(20)}, [f"u{n}" for n in range(20)])
@@ -150,6 +162,7 @@ SPECIMENS = [
     RatingSpecimen("ordinal", ordinal),
     FeaturesSpecimen("ordinal-features", ordinal),
     RatingSpecimen("ensemble", ensemble),
+    ClicksSpecimen("response", nar.ResponseModel),
     Specimen("factor-mixture", partial(nar.FactorMixture, 2, 1, max_iter=30), NUMBERS),
     Specimen("latent-class", latent_class, LEVELS),
     Specimen("latent-class-cpt-v", partial(latent_class, selection="cpt-v"), ["colour", "shade"]),

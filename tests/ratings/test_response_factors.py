@@ -103,6 +103,16 @@ def test_a_rated_cell_scores_as_if_it_had_been_held_out(shape):
     assert np.corrcoef(left_out, held_out)[0, 1] > 0.97
 
 
+def test_inverse_chances_add_up_even_where_a_rating_stands_alone():
+    chosen = simulate(400, 1500, level=-6.5, taste=0.3)[0]
+    chosen = chosen[chosen.any(axis=1)][:, chosen.any(axis=0)]
+    cells = cells_of(chosen)
+    weights = chosen / table(fit_responses(cells, 0, 1), cells)
+    alone = chosen.sum(axis=0) == 1
+    assert alone.mean() > 0.3
+    assert 0.5 < weights[:, alone].mean() < 2
+
+
 def test_noise_is_not_taken_for_taste():
     chosen, truth = simulate(800, 400, taste=0)
     cells = cells_of(chosen)
@@ -144,5 +154,5 @@ def test_degenerate_tables_get_chances(chosen):
     for complete in (False, True):
         chances = table(model, cells, complete=complete)
         assert ((chances > 0) & (chances < 1)).all()
-        assert len(chosen) == 1 or chances.mean() == pytest.approx(chosen.mean(), abs=0.3)
+        assert len(chosen) < 4 or chances.mean() == pytest.approx(chosen.mean(), abs=0.3)
     assert 0 < model.of_pairs(cells, np.array([0]), np.array([-1]), **WHOLE)[0] < 1

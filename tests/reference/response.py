@@ -38,4 +38,7 @@ def chances(users, model):
     link, correction = model.calibration.affinity, model.calibration.correction
     personal = np.interp(users.vectors @ model.item_vectors.T, link.knots, link.values)
     sums = users.offsets[:, None] + model.item_offsets + personal
-    return expit(np.interp(sums, correction.knots, correction.values))[:, :-1]
+    log_odds = np.interp(sums, correction.knots, correction.values)
+    return expit(np.where(users.is_stranger[:, None], model.spectrum.item_log_odds, log_odds))[
+        :, :-1
+    ]

@@ -20,4 +20,7 @@ def assemble(
     """
 
 def locate(cells: Cells, users: ndarray, items: ndarray, n_threads: int) -> ndarray:
-    """Each pair's position among the cells."""
+    """Each pair's position among the cells, or -1.
+
+    Twin: tests/ratings/test_times.py::test_each_pair_keeps_the_row_that_pandas_would
+    """

@@ -10,7 +10,9 @@ from ._rbm import ConditionalRBM
 from ._reports._analysis import item_averages, selection_effect, selection_sensitivity
 from ._reports._comparison import compare
 from ._reports._evaluation import evaluate
+from ._reports._lists import evaluate_lists
 from ._reports._protocols import cross_validate_users
+from ._response_model import ResponseModel
 from ._simulation import simulate_ratings
 
 __all__ = [
@@ -21,9 +23,11 @@ __all__ = [
     "OrdinalFactors",
     "RatingEnsemble",
     "Ratings",
+    "ResponseModel",
     "compare",
     "cross_validate_users",
     "evaluate",
+    "evaluate_lists",
     "item_averages",
     "selection_effect",
     "selection_sensitivity",

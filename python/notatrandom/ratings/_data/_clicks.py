@@ -6,6 +6,7 @@ from ..._base.cells import WITHHELD, Cells
 from ..._base.warnings import DataWarning, warn
 
 FOR_CLICKS = "For clicks, purchases or plays, which have no rating, fit a ResponseModel."
+OUTCOME_NAMES = ("rating", "click", "clicked", "bought", "purchased", "label", "response")
 _ENOUGH_RATINGS = 50
 
 
@@ -25,3 +26,14 @@ def warn_of_clicks(cells: Cells, labels: np.ndarray) -> None:
     else:
         return
     warn(sign, DataWarning, FOR_CLICKS)
+
+
+def warn_of_misses(outcomes: dict[str, np.ndarray]) -> None:
+    """A log of what was shown marks the clicks with 1, and the rest with 0."""
+    for name, values in outcomes.items():
+        if values.dtype.kind in "biuf" and 0 in values and np.isin(values, (0, 1)).all():
+            warn(
+                f"Every row counts as a click, even where {name!r} is 0.",
+                DataWarning,
+                "If those are not clicks, drop them.",
+            )

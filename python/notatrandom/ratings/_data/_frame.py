@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from ..._base.errors import InputError
+from ..._base.errors import InputError, InputTypeError
 from ..._frames import as_column, column_names, refuse_lazy
 from ._clicks import FOR_CLICKS
 
@@ -14,10 +14,14 @@ def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
     """The columns that play the roles named in `labels`."""
     refuse_lazy(frame)
     if not hasattr(frame, "columns") and not isinstance(frame, dict):
-        raise TypeError(
+        of_ratings = (
+            "For a users x items matrix use Ratings.from_matrix, and for a file read_ratings."
+        )
+        raise InputTypeError(
             f"Expected Ratings, or a frame with the columns {', '.join(labels)}, not "
-            f"{type(frame).__name__}. For rows use pandas.DataFrame(rows, columns={list(labels)}), "
-            "for a users x items matrix Ratings.from_matrix, and for a file read_ratings."
+            f"{type(frame).__name__}.",
+            f"For rows use pandas.DataFrame(rows, columns={list(labels)}).",
+            of_ratings if "rating" in labels else "For a file use read_table.",
         )
     check_columns(frame, labels)
     columns = [as_column(frame[label]) for label in labels.values()]
@@ -34,11 +38,12 @@ def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
 def check_columns(frame: Any, labels: dict[str, Hashable], reader: str = "Ratings") -> None:
     present = column_names(frame)
     if wrong := {role: label for role, label in labels.items() if present.count(label) != 1}:
+        roles = ", ".join(f"{role}=..." for role in wrong)
+        by_name = f", or name the right ones with {reader}(frame, {roles})"
         raise InputError(
             f"The frame needs exactly one column {' and one '.join(map(repr, wrong.values()))}, "
             f"and has {present[:20]}.",
-            "Rename its columns, or name the right ones with "
-            f"{reader}(frame, {', '.join(f'{role}=...' for role in wrong)}).",
+            f"Rename its columns{by_name if 'rating' in labels else ''}.",
             FOR_CLICKS if list(wrong) == ["rating"] else "",
         )
     if len(set(labels.values())) < len(labels):

@@ -356,7 +356,8 @@ def conflict_error(user: Any, item: Any, ratings: list[str], reader: str) -> Con
 def _warn_of_gap_codes(column: Column) -> None:
     sample = column.numbers[:: 1 + len(column.numbers) // 2**20]
     counts = np.bincount(sample, minlength=len(column.distinct)).clip(1)
-    if codes := gap_codes(column.distinct, counts):
+    codes = gap_codes(column.distinct, counts)
+    if codes and -codes[0] != np.nanmax(column.distinct):  # else a scale around zero
         warn(
             f"The ratings {codes} stand apart from the others, like codes for not rated, and "
             "stretch the scale.",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._base.checks import check_number
 from ..._base.errors import InputError, Sentence, Setting
 from ..._saving import savable
 from .._errors import NotANumberError, TooManyLevelsError
@@ -86,6 +87,13 @@ class Scale:
     def __str__(self) -> str:
         labels = [repr(label) for label in self.labels.tolist()]
         return f"[{', '.join(labels if len(labels) <= 11 else [*labels[:3], '...', labels[-1]])}]"
+
+    def lowest_from(self, like_threshold: Any) -> int:
+        """The first level that is at least a number, or a word of the scale."""
+        if isinstance(like_threshold, str) and like_threshold in (labels := self.labels.tolist()):
+            return int(labels.index(like_threshold))
+        number = check_number("like_threshold", like_threshold, low=-np.inf)
+        return int(np.searchsorted(self.values, number - 1e-9 * abs(number)))
 
     def levels_of(self, column: Column) -> np.ndarray:
         """The level of each distinct rating of a column, or -1 where it is missing."""

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..._base.cells import RANDOM, WITHHELD, Cells
 from ..._base.errors import InputError, Setting
 from ..._base.warnings import DataWarning, warn
-from ._clicks import FOR_CLICKS, warn_of_clicks
+from ..._frames import column_names
+from ._clicks import FOR_CLICKS, OUTCOME_NAMES, warn_of_clicks, warn_of_misses
 from ._column import Column
 from ._frame import frame_columns
 from ._ids import Ids
@@ -41,14 +43,20 @@ class Training:
         return training
 
     @classmethod
-    def merge(cls, chosen: Ratings, asked: Ratings | None, hidden: Ratings | None) -> "Training":
+    def merge(
+        cls,
+        chosen: Ratings,
+        asked: Ratings | None,
+        hidden: Ratings | None,
+        hidden_source: str = "withheld",
+    ) -> "Training":
         """A pair that appears twice is chosen rather than hidden, and hidden rather than asked."""
         parts = [(chosen, chosen._cells.codes)]
         users, items = chosen._users, chosen._items
         if hidden is not None:
             parts.append((hidden, np.full(len(hidden._cells.codes), WITHHELD, np.uint8)))
-            users = users.union(hidden._users, "withheld")
-            items = items.union(hidden._items, "withheld")
+            users = users.union(hidden._users, hidden_source)
+            items = items.union(hidden._items, hidden_source)
         if asked is not None:
             parts.append((asked, asked._cells.codes + np.uint8(RANDOM)))
             users = users.union(asked._users, "random_ratings")
@@ -147,6 +155,26 @@ def as_pairs(data: Any) -> Ratings:
         return data
     users, items = frame_columns(data, user="user", item="item")
     return Ratings({"user": users, "item": items, "rating": np.zeros(len(users), np.int8)})
+
+
+def as_clicks(data: Any) -> Ratings:
+    """Pairs on a scale of one level: a frame's, a sparse matrix's positive cells, or known ones."""
+    if sparse.issparse(data):
+        pairs = Ratings.from_matrix(sparse.csr_array(data) > 0, scale=[0, 1])
+    else:
+        pairs = known_only(as_pairs(data))
+        warn_of_misses(_outcomes(data))
+    cells = pairs._cells
+    cells = Cells(cells.offsets, cells.items, np.zeros_like(cells.codes), cells.n_items, 1)
+    return Ratings._of(pairs._users, pairs._items, Scale(np.ones(1, np.int64)), cells)
+
+
+def _outcomes(data: Any) -> dict[str, np.ndarray]:
+    """The distinct values of the columns that may say whether a row was a click at all."""
+    if isinstance(data, Ratings):
+        return {"rating": data.scale[data._cells.code_counts[: len(data.scale)] > 0]}
+    names = [name for name in column_names(data) if str(name).lower() in OUTCOME_NAMES]
+    return {str(name): Column.of(*frame_columns(data, outcome=name)).distinct for name in names}
 
 
 def known_only(ratings: Ratings) -> Ratings:

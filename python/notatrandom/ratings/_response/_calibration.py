@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from ..._base.cells import Cells
 from ..._saving import savable
-from ._spectrum import EachPart, PairEvidence, ResponseSpectrum
+from ._spectrum import EachPart, PairEvidence, ResponseSpectrum, count_log_odds
 
 _N_RATED, _N_ANY = 30_000, 50_000  # the pairs that are sampled
 # Knots are at these quantiles among the rated pairs.
@@ -61,7 +61,7 @@ class ResponseCalibration:
             count_log_odds(pairs.item_counts, n_users),
         )
         knots = (
-            _affinity_knots(inputs[0][pairs.rated]),
+            _affinity_knots(inputs[0][pairs.rated], inputs[0][~pairs.rated]),
             _count_knots(inputs[1][pairs.rated], n_items),
             _count_knots(inputs[2][pairs.rated], n_users),
         )
@@ -81,11 +81,7 @@ class ResponseCalibration:
         return self.activity(count_log_odds(counts, self.n_items))
 
     def of_popularity(self, counts: np.ndarray, n_users: int) -> np.ndarray:
-        return self.popularity(count_log_odds(counts, n_users))
-
-
-def count_log_odds(count: np.ndarray | int, total: int) -> np.ndarray:
-    return np.log((count + 0.5) / (np.maximum(total - count, 0) + 0.5))
+        return self.popularity(count_log_odds(np.where(counts, counts, 1), n_users))
 
 
 def _sample(
@@ -124,11 +120,13 @@ def _draw(counts: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.n
     return drawn, chances[drawn]
 
 
-def _affinity_knots(affinities: np.ndarray) -> np.ndarray:
-    if not len(affinities):
+def _affinity_knots(rated: np.ndarray, unrated: np.ndarray) -> np.ndarray:
+    if not len(rated):
         return np.zeros(1)
-    beyond = 2 * affinities.max() - np.median(affinities)
-    return _apart(np.r_[np.quantile(affinities, _AFFINITY_KNOTS), beyond], 1e-4)
+    knots = np.r_[np.quantile(rated, _AFFINITY_KNOTS), 2 * rated.max() - np.median(rated)]
+    if len(unrated):  # where tastes are sharp, these lie below all the rated pairs
+        knots = np.r_[min(np.median(unrated), knots[0]), knots]
+    return _apart(knots, 1e-3 * np.abs(knots[:-1]).max() + 1e-6)
 
 
 def _count_knots(log_odds: np.ndarray, total: int) -> np.ndarray:

@@ -20,6 +20,7 @@ _GROWTH = 1.1  # in the ratings, after which an update calibrates again
 class ResponseUsers(NamedTuple):
     vectors: np.ndarray
     offsets: np.ndarray
+    is_stranger: np.ndarray  # nothing is known of them
 
 
 @savable("ResponseFactors")
@@ -50,16 +51,16 @@ class ResponseFactors:
         order = np.argsort(rows)
         items = items[order] % (spectrum.n_items + 1)
         pairs = spectrum.evidence(cells, rows[order], items, fitted, n_threads)
-        affinities, counts = pairs.affinities, pairs.user_counts
-        if not complete:
-            counts, own, mean = spectrum.completion(counts)
-            affinities = own * affinities + mean * spectrum.mean_affinities[items]
-        result = np.empty(len(rows))
-        result[order] = calibration.correction(
+        counts, own, mean = spectrum.completion(pairs.user_counts, complete)
+        affinities = own * pairs.affinities + mean * spectrum.mean_affinities[items]
+        log_odds = calibration.correction(
             calibration.affinity(affinities)
             + calibration.of_activity(counts)
             + calibration.of_popularity(pairs.item_counts, spectrum.n_users)
         )
+        result = np.empty(len(rows))
+        is_stranger = (pairs.user_counts == 0) & (not complete)
+        result[order] = np.where(is_stranger, spectrum.item_log_odds[items], log_odds)
         return result
 
     def of_pairs(
@@ -83,14 +84,16 @@ class ResponseFactors:
             cells=cells.native(), rows=rows, basis=self.spectrum.basis, n_threads=n_threads
         )
         vectors = self.spectrum.user_vectors(sums, counts)
-        if not complete:
-            counts, own, mean = self.spectrum.completion(counts)
+        is_stranger = (counts == 0) & (not complete)
+        if not complete or not counts.all():
+            counts, own, mean = self.spectrum.completion(counts, complete)
             vectors[:] = own[:, None] * vectors + mean[:, None] * self.spectrum.mean_vector
-        return ResponseUsers(vectors, self.calibration.of_activity(counts).astype(np.float32))
+        offsets = self.calibration.of_activity(counts).astype(np.float32)
+        return ResponseUsers(vectors, offsets, is_stranger)
 
     def chances(self, users: ResponseUsers, n_threads: int) -> np.ndarray:
         """A table of users x items. It holds for the pairs that are not rated."""
-        return core().response.chances(
+        table = core().response.chances(
             users=users.vectors,
             user_offsets=users.offsets,
             panels=self._panels,
@@ -101,6 +104,9 @@ class ResponseFactors:
             correction_values=self.calibration.correction.values,
             n_threads=n_threads,
         )
+        if users.is_stranger.any():
+            table[users.is_stranger] = expit(self.spectrum.item_log_odds[:-1])
+        return table
 
     @property
     def item_vectors(self) -> np.ndarray:

@@ -26,7 +26,7 @@ EachPart = Callable[[Callable[[Cells, int], Any]], list[Any]]
 
 MAX_RANK = 64
 _COLD_PASSES, _WARM_PASSES = 6, 1
-_PRIOR_CHOICES = 10
+_MOST_PRIOR_CHOICES = 6
 _LEAST_NOISE = 1.0  # the least eigenvalue that one user alone makes
 # Rare items' scores are small and popular ones' large. Over these powers of the user's count and
 # the item's share of users, one curve turns them all into log odds.
@@ -120,6 +120,11 @@ class ResponseSpectrum:
         return 1 - self.strengths[-1] / self.strengths
 
     @cached_property
+    def item_log_odds(self) -> np.ndarray:
+        """For a user of whom nothing is known."""
+        return count_log_odds(self.item_counts, self.n_users)
+
+    @cached_property
     def mean_count(self) -> float:
         return float(self.item_counts[:-1].sum() / self.n_users)
 
@@ -133,14 +138,20 @@ class ResponseSpectrum:
     def mean_affinities(self) -> np.ndarray:
         return np.einsum("ik,k->i", self.item_vectors, self.mean_vector)
 
-    def completion(self, counts: np.ndarray) -> Completion:
-        """For histories that list only `counts` of what their users chose.
+    def completion(self, counts: np.ndarray, complete: bool) -> Completion:
+        """For histories with these counts. An empty one is the mean user's, scaled to one item.
 
-        A user is taken to be at least as active as the mean user, and to divide their choices as
-        in their history with some of the mean user's added.
+        If they are not `complete`, a user is taken to be at least as active as the mean user, and
+        to divide their choices as in their history with some of the mean user's added.
         """
+        if complete:
+            mean = (counts == 0) * max(self.mean_count, 1) ** (_USER_POWER - 1)
+            return Completion(np.maximum(counts, 1), np.ones(len(counts)), mean)
         whole = np.maximum(counts, self.mean_count)
-        growth = (whole + _PRIOR_CHOICES) / (counts + _PRIOR_CHOICES)
+        # As many as it takes for the strongest taste to stand out from the noise.
+        taste, noise = float(self.strengths[1] - self.strengths[-1]), float(self.strengths[-1])
+        added = min(0.1 + self.mean_count * noise / max(taste, 1e-9), _MOST_PRIOR_CHOICES)
+        growth = (whole + added) / (counts + added)
         own = growth * _user_scales(whole) / _user_scales(counts)
         return Completion(whole, own, (whole - growth * counts) / max(self.mean_count, 1e-9))
 
@@ -148,7 +159,13 @@ class ResponseSpectrum:
     def item_vectors(self) -> np.ndarray:
         """Times a user's vector, the affinity of a pair that is not rated."""
         scales = self._item_scales(slice(None), self.item_counts).astype(np.float32)
-        return self.basis * np.sqrt(self.shrinkage) * scales[:, None]
+        vectors = self.basis * scales[:, None]
+        vectors[self.item_counts == 0] = self.basis[-1] * self._lone_item_scale
+        return vectors * np.sqrt(self.shrinkage)
+
+    def linear_item_vectors(self) -> np.ndarray:
+        """Times a user's vector, the linear score over a factor that is the user's own."""
+        return (self.basis * np.sqrt(self.shrinkage) / self._unexplained[:, None])[:-1]
 
     def user_vectors(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return (sums * np.sqrt(self.shrinkage) * _user_scales(counts)[:, None]).astype(np.float32)
@@ -157,21 +174,29 @@ class ResponseSpectrum:
         self, cells: Cells, rows: np.ndarray, items: np.ndarray, fitted: bool, n_threads: int
     ) -> PairEvidence:
         """Fastest when each user's pairs are together."""
-        scores, rated, user_counts = core().response.pair_scores(
+        pair_scores = partial(
+            core().response.pair_scores,
             cells=cells.native(),
-            rows=rows,
-            items=items,
             basis=self.basis,
             strengths=self.strengths,
             item_tails=self.item_tails,
             fitted=fitted,
             n_threads=n_threads,
         )
+        scores, rated, user_counts = pair_scores(rows=rows, items=items)
         user_counts = user_counts - rated
         item_counts = (self.item_counts[items] - (rated & fitted)).clip(0)
-        scores = scores * _user_scales(user_counts) * self._item_scales(items, item_counts)
-        scores[(user_counts == 0) | (item_counts == 0)] = 0  # exactly, for want of any other cell
-        return PairEvidence(scores, user_counts, item_counts, rated)
+        scores = scores * self._item_scales(items, item_counts)
+        if len(lone := np.flatnonzero(item_counts == 0)):
+            means = pair_scores(rows=rows[lone], items=np.full(len(lone), self.n_items))[0]
+            scores[lone] = means * self._lone_item_scale
+        affinities = np.where(user_counts, scores * _user_scales(user_counts), 0)
+        return PairEvidence(affinities, user_counts, item_counts, rated)
+
+    @cached_property
+    def _lone_item_scale(self) -> float:
+        """An item that nobody else chose counts as the mean item, scaled to a single user."""
+        return float((2 / self.n_users) ** -_ITEM_POWER / max(self.item_counts[-1], 1))
 
     @cached_property
     def _unexplained(self) -> np.ndarray:
@@ -180,6 +205,10 @@ class ResponseSpectrum:
 
     def _item_scales(self, items: np.ndarray | slice, counts: np.ndarray) -> np.ndarray:
         return ((counts + 1) / self.n_users) ** -_ITEM_POWER / self._unexplained[items]
+
+
+def count_log_odds(count: np.ndarray | int, total: int) -> np.ndarray:
+    return np.log((count + 0.5) / (np.maximum(total - count, 0) + 0.5))
 
 
 def _user_scales(counts: np.ndarray) -> np.ndarray:
