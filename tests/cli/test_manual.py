@@ -25,7 +25,7 @@ def test_the_examples_run(command, monkeypatch):
         part.to_frame().to_csv(name, index=False)
     examples = re.findall(r"^notatrandom (.*)", PAGE, re.MULTILINE)
     outcomes = list(map(command, examples))
-    assert [outcome.status for outcome in outcomes] == [0] * 5, outcomes[-1].err
+    assert [outcome.status for outcome in outcomes] == [0] * len(examples), outcomes[-1].err
     assert all(Path(n).exists() for n in ("gaps.png", "filled.xlsx", "draw-5.csv", "scores.csv"))
 
 

@@ -33,7 +33,7 @@ def check_apart(output: PathLike, *inputs: str | None) -> None:
     """Refuse, before any long work, an output that cannot be written or that is an input."""
     check_writable(output)
     target = local_path(output)
-    for source in (local_path(_path(name)) for name in inputs if name):
+    for source in (local_path(input_path(name)) for name in inputs if name):
         if target.exists() and source.exists() and os.path.samefile(source, target):
             raise ValueError(f"{output} is also the input, and would be lost. Give another name.")
 
@@ -42,7 +42,7 @@ def table_of(
     arguments: Namespace, *, keep_spelling: bool = True
 ) -> tuple[TableFile, list[Hashable]]:
     """The table, and the columns that are said to be categories."""
-    name = _path(arguments.table)
+    name = input_path(arguments.table)
     announce(f"reading {name}", arguments)
     settings = settings_for(read_table, arguments) | {"categorical": arguments.categorical}
     source = read_table_file(name, keep_spelling=keep_spelling, **settings)
@@ -69,8 +69,8 @@ def ratings_of(arguments: Namespace) -> tuple[Ratings, Ratings | None]:
     settings = settings_for(read_ratings, arguments)
 
     def read(name: str, like: Ratings | None) -> Ratings:
-        announce(f"reading {_path(name)}", arguments)
-        return read_ratings(_path(name), like=like, **settings)
+        announce(f"reading {input_path(name)}", arguments)
+        return read_ratings(input_path(name), like=like, **settings)
 
     if arguments.random_ratings is None:
         return read(arguments.ratings, None), None
@@ -86,5 +86,5 @@ def ratings_of(arguments: Namespace) -> tuple[Ratings, Ratings | None]:
     return chosen, read(arguments.random_ratings, chosen)
 
 
-def _path(name: str) -> str:
+def input_path(name: str) -> str:
     return "/dev/stdin" if name == STREAM else name

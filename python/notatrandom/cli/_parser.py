@@ -18,6 +18,9 @@ from ._wording import Wording
 
 # In the order of the help. Each is a module here, named with a leading underscore.
 COMMANDS = (
+    "fit",
+    "predict",
+    "recommend",
     "compare",
     "experiment",
     "impute",

@@ -1,6 +1,6 @@
 """Reading who chose what from a user's file."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 import pandas as pd
 
@@ -26,10 +26,12 @@ def read_clicks(
     skip_lines: Iterable[int] = (),
     sheet: str | int | None = None,
     day_first: bool | None = None,
+    text_axes: Collection[str] = (),
 ) -> pd.DataFrame:
     """The columns user and item, and time if there is one, as `read_ratings` would find them.
 
-    The rows are labelled by their lines. Any other column is passed over.
+    The rows are labelled by their lines. Any other column is passed over. The ids of the
+    `text_axes` are strings even if all are written as integers.
     """
     options = Options(
         separator=separator,
@@ -44,7 +46,7 @@ def read_clicks(
     with naming_memory_errors(path):
         grid = open_grid(path, options)
         roles = click_columns(grid, {"user": user, "item": item})
-        columns, fault = RatingCells(grid, options).long_table(
+        columns, fault = RatingCells(grid, options, text_axes=set(text_axes)).long_table(
             roles | time_column(grid, time, roles)
         )
     if fault and time is not None:

@@ -10,7 +10,7 @@ from .._base.errors import InputError, InputTypeError, Sentence, Setting
 from .._base.warnings import DataWarning, warn
 from .._saving import PathLike
 from ..ratings._data import Ratings
-from ..ratings._data._scale import FOR_CLICKS
+from ..ratings._data._clicks import FOR_CLICKS
 from ..ratings._errors import ConflictError, MissingIdError, NotANumberError, TooManyLevelsError
 from ._bins import binned
 from ._bytes import naming_memory_errors
@@ -221,7 +221,7 @@ def _for_a_file(error: ValueError, guessed_layout: bool) -> InputError:
     if not isinstance(error, InputError):
         return InputError(str(error))
     cures: list[Sentence] = [*_CURES.get(type(error), error.cures)]
-    if type(error) in _CURES and (FOR_CLICKS,) in error.cures:
+    if type(error) in _CURES and FOR_CLICKS in error.cures:
         cures.append(FOR_CLICKS)
     if guessed_layout and isinstance(error, ConflictError | MissingIdError):
         matrix = Setting("layout", "matrix")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 
 from .._base.errors import InputError, Setting
+from ..ratings._data._clicks import FOR_CLICKS
 from ..ratings._errors import NoRatingsError
 from ._columns import column_names, listing, position_of
 from ._grid import Grid, Row
@@ -149,8 +150,7 @@ def long_columns(
     cause += f"{listing(names)}."
     name_them = ("Name them with ", *ROLE_SETTINGS, ".")
     if len(candidates) == 2 or found.keys() == {"user", "item"}:
-        clicks = "If it has clicks or purchases, and no ratings, fit a ResponseModel to them."
-        raise (NoRatingsError if len(candidates) == 2 else InputError)(cause, name_them, clicks)
+        raise (NoRatingsError if len(candidates) == 2 else InputError)(cause, name_them, FOR_CLICKS)
     raise InputError(
         cause,
         name_them,

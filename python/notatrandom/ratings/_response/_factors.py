@@ -51,11 +51,11 @@ class ResponseFactors:
         order = np.argsort(rows)
         items = items[order] % (spectrum.n_items + 1)
         pairs = spectrum.evidence(cells, rows[order], items, fitted, n_threads)
-        counts, own, mean = spectrum.completion(pairs.user_counts, complete)
+        counts, own, mean, lift = spectrum.completion(pairs.user_counts, complete)
         affinities = own * pairs.affinities + mean * spectrum.mean_affinities[items]
         log_odds = calibration.correction(
             calibration.affinity(affinities)
-            + calibration.of_activity(counts)
+            + (calibration.of_activity(counts) + lift)
             + calibration.of_popularity(pairs.item_counts, spectrum.n_users)
         )
         result = np.empty(len(rows))
@@ -84,11 +84,11 @@ class ResponseFactors:
             cells=cells.native(), rows=rows, basis=self.spectrum.basis, n_threads=n_threads
         )
         vectors = self.spectrum.user_vectors(sums, counts)
-        is_stranger = (counts == 0) & (not complete)
+        is_stranger, lift = (counts == 0) & (not complete), np.zeros(len(counts))
         if not complete or not counts.all():
-            counts, own, mean = self.spectrum.completion(counts, complete)
+            counts, own, mean, lift = self.spectrum.completion(counts, complete)
             vectors[:] = own[:, None] * vectors + mean[:, None] * self.spectrum.mean_vector
-        offsets = self.calibration.of_activity(counts).astype(np.float32)
+        offsets = (self.calibration.of_activity(counts) + lift).astype(np.float32)
         return ResponseUsers(vectors, offsets, is_stranger)
 
     def chances(self, users: ResponseUsers, n_threads: int) -> np.ndarray:

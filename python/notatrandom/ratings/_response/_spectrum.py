@@ -26,7 +26,7 @@ EachPart = Callable[[Callable[[Cells, int], Any]], list[Any]]
 
 MAX_RANK = 64
 _COLD_PASSES, _WARM_PASSES = 6, 1
-_MOST_PRIOR_CHOICES = 6
+_MOST_ADDED = 3  # of the mean user's choices, to a partial history
 _LEAST_NOISE = 1.0  # the least eigenvalue that one user alone makes
 # Rare items' scores are small and popular ones' large. Over these powers of the user's count and
 # the item's share of users, one curve turns them all into log odds.
@@ -63,11 +63,12 @@ class PairEvidence(NamedTuple):
 
 
 class Completion(NamedTuple):
-    """A whole history's count, and its vector as weights on a part's and on the mean user's."""
+    """Histories as they are scored."""
 
     counts: np.ndarray
-    own: np.ndarray
-    mean: np.ndarray
+    own: np.ndarray  # the weight of the history's vector
+    mean: np.ndarray  # the weight of the mean user's
+    lift: np.ndarray  # added to the log odds
 
 
 @savable("ResponseSpectrum")
@@ -141,19 +142,24 @@ class ResponseSpectrum:
     def completion(self, counts: np.ndarray, complete: bool) -> Completion:
         """For histories with these counts. An empty one is the mean user's, scaled to one item.
 
-        If they are not `complete`, a user is taken to be at least as active as the mean user, and
-        to divide their choices as in their history with some of the mean user's added.
+        One that is not `complete` gains a few of the mean user's choices, and its odds are raised
+        to those of the mean user's count.
         """
         if complete:
-            mean = (counts == 0) * max(self.mean_count, 1) ** (_USER_POWER - 1)
-            return Completion(np.maximum(counts, 1), np.ones(len(counts)), mean)
-        whole = np.maximum(counts, self.mean_count)
-        # As many as it takes for the strongest taste to stand out from the noise.
-        taste, noise = float(self.strengths[1] - self.strengths[-1]), float(self.strengths[-1])
-        added = min(0.1 + self.mean_count * noise / max(taste, 1e-9), _MOST_PRIOR_CHOICES)
-        growth = (whole + added) / (counts + added)
-        own = growth * _user_scales(whole) / _user_scales(counts)
-        return Completion(whole, own, (whole - growth * counts) / max(self.mean_count, 1e-9))
+            whole = filled = np.maximum(counts, 1)
+        else:
+            # As many as it takes for the strongest taste to stand out from the noise.
+            taste, noise = float(self.strengths[1] - self.strengths[-1]), float(self.strengths[-1])
+            added = min(0.1 + self.mean_count * noise / max(taste, 1e-9), _MOST_ADDED)
+            whole = np.maximum(counts, self.mean_count)
+            filled = np.minimum(counts + added, whole)
+        mean_count, scales = max(self.mean_count, 1e-9), _user_scales(filled)
+        return Completion(
+            counts=filled,
+            own=scales / _user_scales(counts),
+            mean=scales / _user_scales(np.array(mean_count)) * (filled - counts) / mean_count,
+            lift=count_log_odds(whole, self.n_items) - count_log_odds(filled, self.n_items),
+        )
 
     @cached_property
     def item_vectors(self) -> np.ndarray:

@@ -1,0 +1,147 @@
+"""`notatrandom fit`."""
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from pathlib import Path
+
+import pandas as pd
+
+from .._base.errors import InputError
+from ..io import read_table
+from ..io._bytes import local_path
+from ..ratings import OrdinalFactors, Ratings, ResponseModel
+from ..ratings._data._clicks import CLICKS
+from ..ratings._errors import NoRatingsError
+from ._console import STREAM, announce, say, show
+from ._flags import add_fitting, add_rating_reading, integer
+from ._inputs import check_apart, ratings_of, settings_for
+from ._models import pairs_in
+
+# What only a model of ratings can use, by the argument that it sets.
+_OF_RATINGS = {
+    "random_ratings": "--random",
+    "user_features": "--user-features",
+    "item_features": "--item-features",
+    "tilt": "--tilt",
+    "n_factors": "--n-factors",
+    "n_sweeps": "--n-sweeps",
+}
+
+
+def declare(parser: ArgumentParser) -> None:
+    """Fit a recommender to a file of ratings or clicks, and save it."""
+    parser.add_argument(
+        "ratings", metavar="RATINGS", help="a file of ratings or of clicks, or - for a pipe"
+    )
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="MODEL", help="the file to write, as model.nar"
+    )
+    parser.add_argument(
+        "--clicks",
+        dest=CLICKS.name,
+        action="store_true",
+        help="use only who chose what (the default for a file with no rating column)",
+    )
+    parser.add_argument(
+        "--random",
+        dest="random_ratings",
+        default=None,
+        metavar="FILE",
+        help="the users' ratings of items picked at random",
+    )
+    for axis in ("user", "item"):
+        parser.add_argument(
+            f"--{axis}-features",
+            default=None,
+            metavar="FILE",
+            help=f"a table with a row for each {axis}, and its id in the first column",
+        )
+    parser.add_argument(
+        "--tilt",
+        choices=("auto", "cautious", "full", "off"),
+        help="how far to correct for which ratings users chose to give (default auto)",
+    )
+    parser.add_argument(
+        "--n-factors", type=integer(1), metavar="N", help="the length of a taste (default 16)"
+    )
+    parser.add_argument(
+        "--n-sweeps", type=integer(1), metavar="N", help="how long to sample (by default, enough)"
+    )
+    parser.add_argument(
+        "--compact",
+        action=BooleanOptionalAction,
+        default=True,
+        help="whether to save only what serving needs (by default, yes)",
+    )
+    parser.add_argument(
+        "--keep-users",
+        action=BooleanOptionalAction,
+        default=True,
+        help="whether the file holds the users (by default, yes); if not, it needs --history",
+    )
+    add_fitting(parser)
+    add_rating_reading(parser)
+
+
+def run(arguments: Namespace) -> None:
+    files = arguments.random_ratings, arguments.user_features, arguments.item_features
+    check_apart(arguments.output, arguments.ratings, *files)
+    if Path(arguments.output).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise InputError(
+            f"{arguments.output} is the name of a table, and this command writes a model.",
+            "Name it like model.nar, and get tables from 'notatrandom predict' or 'recommend'.",
+        )
+    ratings = None if CLICKS.name in arguments else _ratings_if_any(arguments)
+    model, size = _fit_clicks(arguments) if ratings is None else _fit_ratings(*ratings, arguments)
+    announce(f"writing {arguments.output}", arguments)
+    model.save(arguments.output, keep_users=arguments.keep_users)
+    megabytes = local_path(arguments.output).stat().st_size / 1e6
+    show(
+        f"{arguments.output}: {type(model).__name__} of {size}, {len(model.users_):,} users and "
+        f"{len(model.items_):,} items, in {megabytes:,.1f} MB"
+    )
+
+
+def _ratings_if_any(arguments: Namespace) -> tuple[Ratings, Ratings | None] | None:
+    try:
+        return ratings_of(arguments)
+    except NoRatingsError:
+        can_be_read_again = arguments.ratings != STREAM and local_path(arguments.ratings).is_file()
+        if not can_be_read_again or _flags_of_ratings(arguments):
+            raise
+    say(f"{arguments.ratings} has no rating column, so each row is taken for a click.")
+    return None
+
+
+def _flags_of_ratings(arguments: Namespace) -> list[str]:
+    return [flag for name, flag in _OF_RATINGS.items() if vars(arguments).get(name) is not None]
+
+
+def _fit_clicks(arguments: Namespace) -> tuple[ResponseModel, str]:
+    if flags := _flags_of_ratings(arguments):
+        raise InputError(f"--clicks has no use for {' or '.join(flags)}.", "Leave one out.")
+    clicks = pairs_in(arguments.ratings, arguments)
+    announce("fitting", arguments)
+    model = ResponseModel(**settings_for(ResponseModel, arguments)).fit(clicks)
+    return model, f"{len(model._cells.items):,} clicked pairs"
+
+
+def _fit_ratings(
+    chosen: Ratings, asked: Ratings | None, arguments: Namespace
+) -> tuple[OrdinalFactors, str]:
+    model = OrdinalFactors(**settings_for(OrdinalFactors, arguments))
+    if "n_factors" in arguments:
+        model.set_params(n_factors=arguments.n_factors)
+    model.fit(
+        chosen,
+        random_ratings=asked,
+        user_features=_features(arguments.user_features, chosen._users.are_text),
+        item_features=_features(arguments.item_features, chosen._items.are_text),
+    )
+    return model.compact() if arguments.compact else model, f"{len(chosen):,} ratings"
+
+
+def _features(name: str | None, ids_are_text: bool) -> pd.DataFrame | None:
+    if name is None:
+        return None
+    table = read_table(name, text_columns=[0] if ids_are_text else [])
+    return table.set_index(table.columns[0])

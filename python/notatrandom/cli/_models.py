@@ -1,0 +1,120 @@
+"""What the commands that fit and use a recommender share: its file, pairs of ids, and results."""
+
+import io
+import re
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from .._base.errors import InputError
+from .._saving import load
+from ..io import read_ratings
+from ..io._clicks import read_clicks
+from ..io._numbers import PLAIN_INTEGER
+from ..io._text_writer import write_text
+from ..io._writing import format_of, write_tables
+from ..ratings import Ratings, ResponseModel
+from ..ratings._data._ids import Ids
+from ..ratings._data._training import as_clicks
+from ..ratings._model import RatingModel
+from ._console import STREAM, announce, show, standard_output
+from ._flags import WRITTEN_FORMATS, add_escaping, add_rating_reading
+from ._inputs import check_apart, input_path, settings_for
+
+Recommender = RatingModel | ResponseModel
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file that 'notatrandom fit' wrote")
+    parser.add_argument(
+        "-o",
+        "--output",
+        default=STREAM,
+        metavar="OUT",
+        help=f"a name that ends in {WRITTEN_FORMATS} (by default, the table is printed)",
+    )
+    parser.add_argument(
+        "--history",
+        default=None,
+        metavar="FILE",
+        help="ratings or clicks of users to fold in, in place of what the model holds of them",
+    )
+    parser.add_argument(
+        "--history-adds", action="store_true", help="keep what the model holds of them too"
+    )
+    parser.add_argument(
+        "--history-complete", action="store_true", help="the history is all that they chose"
+    )
+    parser.add_argument(
+        "--n-jobs", type=int, metavar="N", help="the number of threads (by default, all cores)"
+    )
+    add_escaping(parser)
+    add_rating_reading(parser)
+
+
+def load_model(arguments: Namespace, *inputs: str | None) -> Recommender:
+    """The output is checked first, against the model, the history and the other `inputs`."""
+    if arguments.output != STREAM:
+        check_apart(arguments.output, arguments.model, arguments.history, *inputs)
+        format_of(arguments.output)
+    model = load(arguments.model)
+    if not isinstance(model, Recommender):
+        raise InputError(
+            f"{arguments.model} holds a {type(model).__name__}, which is no recommender.",
+            "Make one with 'notatrandom fit'.",
+        )
+    if not len(model.users_) and arguments.history is None:
+        raise InputError(f"{arguments.model} holds no users.", "Give theirs in --history.")
+    model.n_jobs = vars(arguments).get("n_jobs")  # not those of the machine that fitted it
+    return model
+
+
+def pairs_in(name: str, arguments: Namespace, model: Recommender | None = None) -> pd.DataFrame:
+    """The columns user and item of a file, with ids of the model's types if there is one."""
+    announce(f"reading {input_path(name)}", arguments)
+    settings = settings_for(read_clicks, arguments)
+    settings["time"] = False
+    known = {} if model is None else {"user": model._users, "item": model._items}
+    text_axes = {axis for axis, ids in known.items() if ids.are_text}
+    return read_clicks(input_path(name), text_axes=text_axes, **settings)
+
+
+def as_ids(values: Iterable[str], *known: Ids) -> np.ndarray:
+    """Each as an integer if it is written as one, unless it is known as text or may only be."""
+    texts = np.array(list(values), object)
+    stays = np.array([not re.fullmatch(PLAIN_INTEGER, text) for text in texts], bool)
+    stays |= all(ids.are_text for ids in known if len(ids))
+    for ids in known:
+        stays |= ids.find(texts) >= 0
+    return np.array([x if stay else int(x) for x, stay in zip(texts, stays, strict=True)], object)
+
+
+def history_for(model: Recommender, arguments: Namespace) -> Ratings | None:
+    if arguments.history is None:
+        if "history_adds" in arguments or "history_complete" in arguments:
+            raise InputError("--history-adds and --history-complete need a --history.")
+        return None
+    if isinstance(model, ResponseModel):
+        return as_clicks(pairs_in(arguments.history, arguments, model))
+    like = Ratings._of(model._users, model._items, model._scale, model._cells)
+    announce(f"reading {input_path(arguments.history)}", arguments)
+    settings = settings_for(read_ratings, arguments)
+    settings.update(users=None, items=None)  # those flags pick lists, and declare no population
+    return read_ratings(input_path(arguments.history), like=like, **settings)
+
+
+def write_result(table: pd.DataFrame, summary: str, arguments: Namespace) -> None:
+    for name in ("user", "item"):
+        if table[name].dtype == object:  # a column of Parquet has one type
+            table[name] = table[name].astype(str)
+    if arguments.output == STREAM:
+        with standard_output() as stream:
+            if isinstance(stream, io.TextIOWrapper):  # this is data, whatever the terminal can show
+                stream.reconfigure(encoding="utf-8", newline="")
+            write_text(table, stream, "", None, arguments.escape_formulas)
+        return
+    announce(f"writing {arguments.output}", arguments)
+    write_tables({arguments.output: table}, escape_formulas=arguments.escape_formulas)
+    show(f"{arguments.output}: {summary}")

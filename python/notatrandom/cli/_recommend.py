@@ -1,0 +1,109 @@
+"""`notatrandom recommend`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import pandas as pd
+
+from .._base.errors import InputError
+from ..io._numbers import PLAIN_INTEGER
+from ..ratings import Ratings, ResponseModel
+from ._console import say
+from ._flags import integer, levels, names
+from ._inputs import settings_for
+from ._models import Recommender, add_model, as_ids, history_for, load_model, pairs_in, write_result
+
+
+def declare(parser: ArgumentParser) -> None:
+    """List each user's best items among those that they have not rated."""
+    add_model(parser)
+    parser.add_argument(
+        "--users",
+        type=names,
+        action="extend",
+        metavar="IDS",
+        help="as 7,12 (by default those in --candidates, or else in --history, or else all)",
+    )
+    parser.add_argument(
+        "-n", "--n", type=integer(1), default=10, metavar="N", help="items for each (default 10)"
+    )
+    parser.add_argument(
+        "--by",
+        choices=("liked", "rating", "response"),
+        help="what they will both choose and like (the default), like best, or choose",
+    )
+    parser.add_argument(
+        "--like-threshold",
+        type=lambda text: levels(text)[0] if "," not in text else text,
+        metavar="RATING",
+        help="the lowest that counts as liked (by default, the top quarter of the scale does)",
+    )
+    parser.add_argument(
+        "--min-ratings", type=integer(0), metavar="N", help="leave out items with fewer ratings"
+    )
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--items", type=names, action="extend", metavar="IDS", help="choose only among these"
+    )
+    choice.add_argument("--candidates", metavar="FILE", help="choose only among these pairs")
+    parser.add_argument("--exclude", metavar="FILE", help="more pairs to leave out")
+
+
+def run(arguments: Namespace) -> None:
+    given = vars(arguments)
+    files = [given.get(name) for name in ("candidates", "exclude")]
+    for axis in ("user", "item"):
+        if axis in given and not any([*files, arguments.history]):
+            raise InputError(f"--{axis} names a column of a file.", f"For ids, use --{axis}s.")
+    model = load_model(arguments, *files)
+    settings = settings_for(model.recommend, arguments) | _criterion(model, arguments)
+    settings["history"] = history_for(model, arguments)
+    if "items" in given:
+        settings["items"] = as_ids(arguments.items, model._items)
+    for name, file in zip(("items", "exclude"), files, strict=True):
+        if file is not None:
+            settings[name] = _matching_pairs(file, model, settings["history"], arguments)
+    users = None
+    if "users" in given:
+        history = settings["history"]
+        users = as_ids(
+            arguments.users, model._users, *([] if history is None else [history._users])
+        )
+    lists = model.recommend(users, arguments.n, **settings)
+    summary = f"{len(lists):,} recommendations for {lists['user'].nunique():,} users"
+    write_result(lists, summary, arguments)
+
+
+def _matching_pairs(
+    name: str, model: Recommender, history: Ratings | None, arguments: Namespace
+) -> pd.DataFrame:
+    """One word in a column makes all its ids text, which would match none of the model's."""
+    pairs = pairs_in(name, arguments, model)
+    users = model._users if history is None else history._users
+    if users.are_text:
+        pairs["user"] = pairs["user"].astype(str)
+    for axis, known in (("user", users), ("item", model._items)):
+        if pairs[axis].dtype.kind == "O" and not known.are_text:
+            words = ~pairs[axis].astype(str).str.fullmatch(PLAIN_INTEGER)
+            if words.any():
+                raise InputError(
+                    f"{name} has the {axis} {pairs[axis][words].iloc[0]!r}, but the model's "
+                    f"{axis} ids are whole numbers.",
+                    "Mend or remove it.",
+                )
+    return pairs
+
+
+def _criterion(model: Recommender, arguments: Namespace) -> dict[str, Any]:
+    by = vars(arguments).get("by")
+    if isinstance(model, ResponseModel):
+        if by not in (None, "response") or "like_threshold" in arguments:
+            raise InputError(
+                f"{arguments.model} is a model of clicks, and knows nothing of ratings or liking.",
+                "Leave out --by and --like-threshold, or fit a file of ratings.",
+            )
+        return {}
+    if by is None and not model._models_response:
+        say(f"{arguments.model} does not model who rates what, so the lists go by rating.")
+        return {"by": "rating"}
+    return {"by": by or "liked"}

@@ -1,0 +1,113 @@
+"""`notatrandom fit`, `predict` and `recommend`."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import notatrandom as nar
+
+pytestmark = pytest.mark.filterwarnings("always::notatrandom.NotAtRandomWarning")
+FIT = "fit ratings.csv -o m.nar --n-sweeps 12 --n-factors 2"
+
+
+def printed(outcome, **options):
+    assert outcome.status == 0, outcome.err
+    return pd.read_csv(io.StringIO(outcome.out), **options)
+
+
+def test_the_commands_answer_as_the_saved_model_does(command):
+    assert "OrdinalFactors of 24 ratings, 6 users and 9 items" in command(FIT).out
+    model = nar.load("m.nar")
+    assert (model.n_factors, model.n_sweeps) == (2, 12)
+    assert_allclose(printed(command("recommend m.nar -n 2")), model.recommend(n=2, by="liked"))
+    lists = printed(command("recommend m.nar --users 4,0 --by rating --min-ratings 3"))
+    assert_allclose(lists, model.recommend([4, 0], min_ratings=3))
+
+    Path("pairs.csv").write_text("item,user\n8,1\n0,5\n8,1\n")
+    assert command("predict m.nar pairs.csv --probabilities --given rated -o p.parquet").status == 0
+    table, pairs = pd.read_parquet("p.parquet"), ([1, 5, 1], [8, 0, 8])
+    assert_allclose(table["prediction"], model.predict(*pairs, given="rated"), rtol=1e-5)
+    assert_allclose(table.loc[:, "p_1":"p_5"], model.predict_proba(*pairs, given="rated"))
+
+
+def test_candidates_exclusions_and_histories(command):
+    command(FIT)
+    Path("offer.csv").write_text("user,item\n0,0\n0,5\n0,6\n1,8\n")
+    Path("seen.csv").write_text("user,item\n0,6\n")
+    lists = printed(command("recommend m.nar --candidates offer.csv --exclude seen.csv"))
+    assert lists[["user", "item"]].to_numpy().tolist() == [[0, 5], [1, 8]]
+    Path("new.csv").write_text("user,item,rating\n0,8,5\n")
+    assert set(printed(command("recommend m.nar --history new.csv")).item) == set(range(8))
+    lists = printed(command("recommend m.nar --history new.csv --history-adds --items 1,4,8"))
+    assert lists.item.tolist() == [4]
+
+
+def test_ids_and_levels_keep_their_spelling(command):
+    ratings = pd.read_csv("ratings.csv")
+    ratings["userId"] = np.array(["007", "7", "8", "9", "NA", "=1"])[ratings["userId"]]
+    ratings["rating"] = np.where(ratings["rating"] > 2, "good", "bad")
+    ratings.to_csv("ratings.csv", index=False)
+    assert command(f"{FIT} --scale bad,good").status == 0
+    Path("pairs.csv").write_text("user,item\n7,1\n8,2\n")
+    outcome = command("predict m.nar pairs.csv --statistic mode")
+    assert not outcome.err
+    assert set(printed(outcome)["prediction"]) <= {"bad", "good"}
+    outcome = command("recommend m.nar --users 007,7,=1 -n 1 --like-threshold good")
+    assert printed(outcome, dtype=str)["user"].tolist() == ["007", "7", "'=1"]
+
+
+def test_one_stray_word_does_not_hide_the_other_ids(command):
+    command(FIT)
+    Path("pairs.csv").write_text("user,item\n1,8\nbob,8\n")
+    outcome = command("predict m.nar pairs.csv")
+    assert "1 unknown user(s) ('bob')" in outcome.err
+    assert printed(outcome)["prediction"][0] == pytest.approx(nar.load("m.nar").predict(1, 8)[0])
+    assert "user 'bob'" in command("recommend m.nar --exclude pairs.csv").refusal()
+
+
+def test_a_file_with_no_ratings_is_fitted_as_clicks(command):
+    clicks = pd.read_csv("ratings.csv").drop(columns="rating")
+    clicks.to_csv("clicks.csv", index=False)
+    outcome = command("fit clicks.csv -o c.nar")
+    assert "taken for a click" in outcome.err
+    assert "ResponseModel of 24" in outcome.out
+    model = nar.ResponseModel(random_state=0).fit(clicks.set_axis(["user", "item"], axis=1))
+    assert_allclose(printed(command("recommend c.nar")), model.recommend())
+    chances = printed(command("predict c.nar clicks.csv"))["prediction"]
+    assert_allclose(chances, model.predict_response(clicks["userId"], clicks["movieId"]))
+    assert "knows nothing of ratings" in command("recommend c.nar --by liked").refusal()
+    clicks.assign(rating=1).to_csv("ones.csv", index=False)
+    assert "use --clicks" in command("fit ones.csv -o c.nar").refusal()
+    assert command("fit ones.csv -o c.nar --clicks --no-keep-users").status == 0
+    assert "--history" in command("recommend c.nar").refusal()
+    assert len(printed(command("recommend c.nar --history clicks.csv -n 1"))) == 6
+
+
+def test_side_features_are_matched_by_their_first_column(command):
+    Path("films.csv").write_text("id,year\n" + "".join(f"{n},{1990 + n}\n" for n in range(10)))
+    assert command(f"{FIT} --item-features films.csv").status == 0
+    Path("pairs.csv").write_text("user,item\n1,9\n")
+    assert not command("predict m.nar pairs.csv").err  # it has features, so is no stranger
+
+
+def test_mistakes_name_their_cure_and_lose_nothing(command):
+    command(FIT)
+    nar.Imputer().fit(pd.DataFrame({"a": [1, 2, 3, 4], "b": [2, 1, 4, 3]})).save("imputer.nar")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for line, cure in {
+        "fit ratings.csv -o ratings.csv": "also the input",
+        "fit ratings.csv -o table.csv": "writes a model",
+        "fit ratings.csv -o m.nar --clicks --n-factors 2": "no use for --n-factors",
+        "predict m.nar ratings.csv -o ratings.csv": "also the input",
+        "predict ratings.csv m.nar": "not a notatrandom model",
+        "recommend m.nar -o lists.doc": "End the name in",
+        "recommend m.nar --user 3": "use --users",
+        "recommend m.nar --history-adds": "need a --history",
+        "recommend imputer.nar": "no recommender",
+    }.items():
+        assert cure in command(line).refusal()
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
