@@ -169,6 +169,13 @@ class RatingEnsemble(RatingModel):
             for name, model in self.models_.items()
         }
 
+    def _extend_users(
+        self, rows: np.ndarray, cells: Cells, features: np.ndarray | None
+    ) -> dict[str, object]:
+        return {
+            name: model._extend_users(rows, cells, features) for name, model in self.models_.items()
+        }
+
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:

@@ -211,6 +211,10 @@ class RatingModel(Model, ABC):
         """`_fold_in` for users who may have side features."""
         return self._fold_in(cells, complete)
 
+    def _extend_users(self, rows: np.ndarray, cells: Cells, features: np.ndarray | None) -> Any:
+        """The states of the training users at `rows`, whose cells have grown to these."""
+        return self._fold_in_described(cells, True, features)
+
     def _means(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:

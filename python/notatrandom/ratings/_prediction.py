@@ -212,6 +212,7 @@ def request_of(
         None if history is None else History(as_ratings(history, model._scale), complete, adds),
         lookup_in(model._user_features, user_features, "user"),
         lookup_in(model._item_features, item_features, "item"),
+        model._extend_users,
     )
 
 

@@ -85,6 +85,7 @@ class Request:
     """Looks up the ids of one call, and notes the unknown ones for a single warning.
 
     `fold_in(cells, complete, features)` gives the states of users who are not as they were trained.
+    `extend(rows, cells, features)` stands in for it where training users have gained cells.
     """
 
     def __init__(
@@ -96,9 +97,10 @@ class Request:
         history: History | None = None,
         user_features: FeatureLookup | None = None,
         item_features: FeatureLookup | None = None,
+        extend: Callable[[np.ndarray, Cells, np.ndarray | None], Any] | None = None,
     ) -> None:
         self.users, self.items, self.trained = users, items, trained
-        self._fold_in, self._history = fold_in, history
+        self._fold_in, self._extend, self._history = fold_in, extend, history
         self._user_features, self._item_features = user_features, item_features
         self._notes: list[str] = []
 
@@ -154,8 +156,7 @@ class Request:
 
     def fold_in(self, cells: Cells, complete: bool, ids: np.ndarray) -> UserBatch:
         """A batch of the users `ids`, who have these cells and no others."""
-        features = None if self._user_features is None else self._user_features(ids)[0]
-        return UserBatch(cells, self._fold_in(cells, complete, features), complete)
+        return UserBatch(cells, self._fold_in(cells, complete, self._features_of(ids)), complete)
 
     def default_users(self) -> np.ndarray:
         """For a call that names none."""
@@ -195,7 +196,13 @@ class Request:
             self._note(self.items, rated[self.items.find(rated) < 0], "in history were skipped")
         if trained_rows is None:
             return self.fold_in(cells, history.complete, ids)
-        return self.fold_in(overlaid(cells, self.trained.cells.take_users(trained_rows)), True, ids)
+        cells = overlaid(cells, self.trained.cells.take_users(trained_rows))
+        if self._extend is None:
+            return self.fold_in(cells, True, ids)
+        return UserBatch(cells, self._extend(trained_rows, cells, self._features_of(ids)), True)
+
+    def _features_of(self, ids: np.ndarray) -> np.ndarray | None:
+        return None if self._user_features is None else self._user_features(ids)[0]
 
     def _strangers(self, ids: np.ndarray) -> tuple[UserBatch, np.ndarray]:
         """A batch of users with no ratings, and their rows. Those with no features share one."""

@@ -1,7 +1,7 @@
 """A model's ratings with newer ones merged in, and what changed."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +18,33 @@ if TYPE_CHECKING:
     from ._model import RatingModel
 
 
+class Changes(NamedTuple):
+    """How newer cells change older ones. All three have the same rows."""
+
+    kept: Cells  # the old cells that still stand
+    added: Cells  # the cells that are new, or have a new code
+    replaced: Cells  # the old cells that those overrule
+
+    @classmethod
+    def of(cls, old: Cells, new: Cells, n_threads: int) -> "Changes":
+        """A withheld cell overrules nothing."""
+        places = core().ratings.locate(old.native(), new.users(), new.items, n_threads)
+        codes = np.append(old.codes, np.uint8(WITHHELD))[places]
+        is_news = (places < 0) | ((new.codes != codes) & (new.codes != WITHHELD))
+        is_replaced = np.zeros(len(old.codes), bool)
+        is_replaced[places[is_news & (places >= 0)]] = True
+        kept = old.where(~is_replaced) if is_replaced.any() else old
+        return cls(kept, new.where(is_news), old.where(is_replaced))
+
+
 @dataclass(frozen=True)
 class Revision:
-    """`training` has all the ratings. The other positions and cells are on its population."""
+    """`training` has all the ratings. The positions and the changes are on its population."""
 
     training: Training
     old_users: np.ndarray  # where the model's users now are
     old_items: np.ndarray
-    kept: Cells  # the old cells that still stand
-    added: Cells  # the cells that are new, or have a new code
-    replaced: Cells  # the old cells that those overrule
+    changes: Changes
 
     @classmethod
     def of(
@@ -42,24 +59,17 @@ class Revision:
         users = model._users.union(new._users, "the update")
         items = model._items.union(new._items, "the update")
         old = Ratings._of(model._users, model._items, model._scale, model._cells)
-        before, added = _cells_among(old, users, items), _cells_among(new, users, items)
-        places = core().ratings.locate(before.native(), added.users(), added.items, model._threads)
-        codes = np.append(before.codes, np.uint8(WITHHELD))[places]
-        is_news = (places < 0) | ((added.codes != codes) & (added.codes != WITHHELD))
-        is_replaced = np.zeros(len(before.codes), bool)
-        is_replaced[places[is_news & (places >= 0)]] = True
-        added = added.where(is_news)
+        before, after = _cells_among(old, users, items), _cells_among(new, users, items)
+        changes = Changes.of(before, after, model._threads)
         training = Training(
             users,
             items,
             model._scale,
-            overlaid(added, before),
+            overlaid(changes.added, changes.kept),
             extended(model._user_features, user_features, "user"),
             extended(model._item_features, item_features, "item"),
         )
-        kept = before.where(~is_replaced) if is_replaced.any() else before
-        positions = users.find(old.users), items.find(old.items)
-        return cls(training, *positions, kept, added, before.where(is_replaced))
+        return cls(training, users.find(old.users), items.find(old.items), changes)
 
 
 def _cells_among(ratings: Ratings, users: Ids, items: Ids) -> Cells:

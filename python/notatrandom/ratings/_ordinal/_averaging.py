@@ -225,7 +225,7 @@ class RunningAverage:
         grams = [side.close(number, window.n_sweeps, share) for side in sides]
         grams = [gram / gram[-1, -1] for gram in grams]
         with serial_blas():
-            rotations = self._rotations(*grams, share)
+            rotations = self._rotations(grams[0], grams[1], share)
             deviations = self._deviations(grams, rotations, window.last)
             priors = {"user": self._user_prior, "item": self._item_prior}
             for (name, prior), rotation, gram, other in zip(

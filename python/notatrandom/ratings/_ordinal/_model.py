@@ -17,7 +17,7 @@ from .._model import RatingModel
 from .._ranking import Lists, Query, best_in_tables
 from .._request import UserBatch
 from .._response import ResponseFactors, fit_responses
-from .._revision import Revision
+from .._revision import Changes, Revision
 from .._scores import mixed
 from .._tilt import tilted
 from ._chain import Samples
@@ -25,7 +25,7 @@ from ._features import user_features
 from ._fit import Settings, fit_factors
 from ._format1 import averaged, sampled_probabilities
 from ._posterior import MeanGrid, Posterior, Rows, TiltedScale
-from ._updating import updated, with_new_items
+from ._updating import revised, updated, with_new_items
 
 
 @savable(
@@ -157,6 +157,15 @@ class OrdinalFactors(RatingModel):
         features = user_features(self._pattern, cells, complete, features, width)
         return self._posterior.fold_in(cells, features, self._threads if cells.n_users > 1 else 1)
 
+    def _extend_users(
+        self, rows: np.ndarray, cells: Cells, features: np.ndarray | None
+    ) -> Rows | None:
+        if self._samples is not None:
+            return None
+        n_threads, users = self._threads_for(rows), self._user_states.take(rows)
+        changes = Changes.of(self._cells.take_users(rows), cells, n_threads)
+        return revised(self._posterior, users, self._pattern, changes, features, n_threads)
+
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
@@ -220,7 +229,7 @@ class OrdinalFactors(RatingModel):
     @cached_property
     def _rating_bounds(self) -> tuple[TiltedScale, MeanGrid]:
         scale = TiltedScale.of(self._scale.values, self.value_effects_)
-        return scale, self._posterior.mean_grid(scale, n_threads=1)
+        return scale, self._posterior.mean_grid(scale)
 
     @cached_property
     def _small(self) -> tuple[Posterior, Rows]:

@@ -155,21 +155,24 @@ class Posterior:
         )
         return replace(self, items=Rows.joined(list(parts))), places.astype(np.int32)
 
-    def mean_grid(self, tilted: "TiltedScale", n_threads: int) -> "MeanGrid":
+    def mean_grid(self, tilted: "TiltedScale") -> "MeanGrid":
         typical = self.user_prior.noise + float(self.items.variances[-1])
         margin = _GRID_MARGIN * np.sqrt(typical)
         scores, score_step = np.linspace(
             self.cuts[0] - margin, self.cuts[-1] + margin, _GRID_SCORES - 2, retstep=True
         )
         logs, log_step = np.linspace(
-            *np.log([typical / _GRID_RATIO, typical * _GRID_RATIO]), _GRID_VARIANCES, retstep=True
+            np.log(typical / _GRID_RATIO),
+            np.log(typical * _GRID_RATIO),
+            _GRID_VARIANCES,
+            retstep=True,
         )
         grid = replace(self, items=Rows.of(np.zeros((len(logs), 1)), np.exp(logs)))
-        pairs = np.indices((len(scores), len(logs)), np.int32).reshape(2, -1)
-        means = np.empty((_GRID_SCORES, _GRID_VARIANCES), np.float32)
-        means[1:-1].flat = grid.mean_ratings(Rows.of(scores[:, None], 0), *pairs, tilted, n_threads)
-        means[0], means[-1] = tilted.values[0], tilted.values[-1]
-        return MeanGrid(means, scores[0], score_step, logs[0], log_step)
+        rows, columns = np.indices((len(scores), len(logs)), np.int32).reshape(2, -1)
+        inner = grid.mean_ratings(Rows.of(scores[:, None], 0), rows, columns, tilted, n_threads=1)
+        ends = [(tilted.values[0], tilted.values[-1]), (0, 0)]
+        means = np.pad(inner.reshape(len(scores), -1), [(1, 1), (0, 0)], constant_values=ends)
+        return MeanGrid(means.astype(np.float32), scores[0], score_step, logs[0], log_step)
 
     def _places(self, items: np.ndarray) -> np.ndarray:
         return np.where(items < 0, len(self.items) - 1, items)

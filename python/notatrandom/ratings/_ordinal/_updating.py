@@ -6,10 +6,11 @@ import numpy as np
 
 from ..._base.cells import Cells
 from .._data._ratings import assemble
+from .._data._side_features import SideFeatures
 from .._request import overlaid
-from .._revision import Revision
+from .._revision import Changes, Revision
 from ._features import ResponsePattern, user_features
-from ._posterior import Posterior, RowPrior, Rows
+from ._posterior import Posterior, Rows
 
 
 def with_new_items(pattern: ResponsePattern, revision: Revision) -> ResponsePattern:
@@ -26,48 +27,66 @@ def updated(
     revision: Revision,
     n_threads: int,
 ) -> tuple[Posterior, Rows]:
-    training = revision.training
-    cells, parts = training.cells, (revision.kept, revision.added, revision.replaced)
+    training, (kept, added, replaced) = revision.training, revision.changes
+    n_users, n_items = len(training.users), len(training.items)
 
-    # A user whose ratings are mostly new is better inferred afresh, with their noise and pattern.
-    n_kept, n_added, n_replaced = (np.diff(part.offsets) for part in parts)
-    is_afresh = (n_replaced > 0) | ((n_added > 0) & (n_added >= n_kept))
-    is_afresh[np.setdiff1d(np.arange(cells.n_users), revision.old_users, assume_unique=True)] = True
-    afresh = np.flatnonzero(is_afresh)
-    described = training.user_features
-    side = described.find(training.users.values[afresh])[0] if described else None
-    width = len(posterior.user_prior.coefficients)
-    users = _spread(users, revision.old_users, cells.n_users)
-    features = user_features(pattern, cells.take_users(afresh), True, side, width)
-    users.put(afresh, posterior.user_prior.rows(features))
+    is_afresh = np.ones(n_items, bool)
+    is_afresh[revision.old_items] = False
+    is_afresh[replaced.items] = True
+    side = _side_of(training.item_features, training.items.values[is_afresh])
+    items = _spread(posterior.items, np.append(revision.old_items, -1), n_items + 1)
+    items.put(np.flatnonzero(is_afresh), posterior.new_items(side))
+    posterior = replace(posterior, items=items)
 
-    # The last item is the unknown one.
-    item_afresh = np.ones(cells.n_items, bool)
-    item_afresh[revision.old_items] = False
-    item_afresh[revision.replaced.items] = True
-    new = np.flatnonzero(item_afresh)
-    items = _spread(posterior.items, np.append(revision.old_items, -1), cells.n_items + 1)
-    described = training.item_features
-    item_side = (
-        described.find(training.items.values[new])[0] if described else np.empty((len(new), 0))
+    is_touched = np.ones(n_users, bool)
+    is_touched[revision.old_users] = np.diff(added.offsets)[revision.old_users] > 0
+    touched = np.flatnonzero(is_touched)
+    side = _side_of(training.user_features, training.users.values[touched])
+    changes = Changes(*(part.take_users(touched) for part in revision.changes))
+    users = _spread(users, revision.old_users, n_users)
+    users.put(touched, revised(posterior, users.take(touched), pattern, changes, side, n_threads))
+
+    is_touched = np.bincount(added.items, minlength=n_items) > 0
+    touched = np.flatnonzero(is_touched)
+    by_item = (_transposed(cells.where(is_touched[cells.items])) for cells in (kept, added))
+    evidence = _settled_and_fresh(
+        *(x.take_users(touched) for x in by_item), afresh=is_afresh[touched]
     )
-    items.put(new, posterior.new_items(item_side))
+    start = items.take(touched)
+    items.put(touched, posterior.inferred(posterior.item_prior, start, users, *evidence, n_threads))
+    return posterior, users
 
-    def revise(
-        prior: RowPrior, rows: Rows, partners: Rows, kept: Cells, added: Cells, restart: np.ndarray
-    ) -> None:
-        touched = np.flatnonzero(np.diff(added.offsets))
-        kept, added = kept.take_users(touched), added.take_users(touched)
-        again = restart[touched][kept.users()]
-        settled, fresh = kept.where(~again), overlaid(added, kept.where(again))
-        start = rows.take(touched)
-        rows.put(touched, posterior.inferred(prior, start, partners, settled, fresh, n_threads))
 
-    revise(posterior.user_prior, users, items, revision.kept, revision.added, is_afresh)
-    is_touched = np.bincount(revision.added.items, minlength=cells.n_items) > 0
-    by_item = _transposed(revision.kept.where(is_touched[revision.kept.items]))
-    revise(posterior.item_prior, items, users, by_item, _transposed(revision.added), item_afresh)
-    return replace(posterior, items=items), users
+def revised(
+    posterior: Posterior,
+    users: Rows,
+    pattern: ResponsePattern | None,
+    changes: Changes,
+    side: np.ndarray | None,
+    n_threads: int,
+) -> Rows:
+    """The `users`, which are written to, after the changes to their cells.
+
+    The items have taken in the old ratings, so to infer a user from those again would count them
+    twice. That is still the lesser evil where most ratings are new, or one was withdrawn.
+    """
+    n_kept, n_added, n_replaced = (np.diff(part.offsets) for part in changes)
+    is_afresh = (n_replaced > 0) | (n_added >= n_kept)
+    settled, fresh = _settled_and_fresh(changes.kept, changes.added, afresh=is_afresh)
+    afresh, prior = np.flatnonzero(is_afresh), posterior.user_prior
+    side = side[afresh] if side is not None and side.size else None
+    features = user_features(pattern, fresh.take_users(afresh), True, side, len(prior.coefficients))
+    users.put(afresh, prior.rows(features))
+    return posterior.inferred(prior, users, posterior.items, settled, fresh, n_threads)
+
+
+def _settled_and_fresh(kept: Cells, added: Cells, *, afresh: np.ndarray) -> tuple[Cells, Cells]:
+    again = afresh[kept.users()]
+    return kept.where(~again), overlaid(added, kept.where(again))
+
+
+def _side_of(features: SideFeatures | None, ids: np.ndarray) -> np.ndarray:
+    return np.empty((len(ids), 0)) if features is None else features.find(ids)[0]
 
 
 def _spread(rows: Rows, places: np.ndarray, size: int) -> Rows:
