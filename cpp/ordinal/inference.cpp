@@ -12,7 +12,8 @@
 namespace nar::ordinal {
 namespace {
 
-constexpr int n_noise_steps = 2;
+constexpr int most_noise_steps = 6;
+constexpr double noise_tolerance = 0.1;  // of its logarithm
 constexpr int n_passes = 2;
 constexpr Index most_settled = 192;  // of a row's ratings stand in for the curvature of all
 
@@ -60,9 +61,11 @@ class RowBelief {
     void infer(RowsOf<float> rows, Index row) {
         const double first_noise = noise_ = rows.noise[row];
         const bool is_new = evidence_.settled.end(row) == evidence_.settled.begin(row);
-        for (int step = 0; is_new && first_noise > 0 && step < n_noise_steps; ++step) {
+        for (int step = 0; is_new && first_noise > 0 && step < most_noise_steps; ++step) {
             restart(rows, row);
-            noise_ *= noise_ratio(row, first_noise, revise_sites(row));
+            const double change = log_noise_step(row, first_noise, revise_sites(row));
+            noise_ *= std::exp(change);
+            if (std::abs(change) < noise_tolerance) break;
         }
         restart(rows, row);
         add_settled(row);
@@ -83,6 +86,12 @@ class RowBelief {
         double shift = 0;
     };
 
+    // How many exact values some ratings are worth: for a mean, and for the noise.
+    struct Worth {
+        double terms = 0;
+        double information = 0;
+    };
+
     // To the row's first mean and the prior's covariance, for the present noise.
     void restart(RowsOf<float> rows, Index row) {
         const double reach = noise_ > 0 ? std::sqrt(noise_) : 1;
@@ -97,8 +106,9 @@ class RowBelief {
     }
 
     // A step of MacKay's fixed point for the noise, which scales the factors too: what the ratings
-    // and the prior show of its square, over how many terms that is worth.
-    double noise_ratio(Index row, double first_noise, double n_terms) {
+    // and the prior show of its square, over how many terms that is worth. Coarse levels slow
+    // that step, so it is lengthened to Fisher's.
+    double log_noise_step(Index row, double first_noise, Worth worth) {
         const Cells& cells = evidence_.fresh;
         double squares = prior_.noise_count * first_noise / noise_;
         for (Index cell = cells.begin(row); cell < cells.end(row); ++cell) {
@@ -110,7 +120,9 @@ class RowBelief {
             squares += slope * (noise_ * slope + taste);
         }
         const double bias_terms = 1 - covariance_[0] / prior_.covariance(0, 0);
-        return std::clamp(squares / (prior_.noise_count + n_terms - bias_terms), 0.1, 10.0);
+        const double n_terms = prior_.noise_count + worth.terms - bias_terms;
+        const double stride = n_terms / (prior_.noise_count + worth.information - bias_terms);
+        return std::clamp(stride * std::log(std::max(squares / n_terms, 0.1)), -1.5, 1.5);
     }
 
     // The variance of the row's score, averaged over the partners.
@@ -180,10 +192,10 @@ class RowBelief {
         }
     }
 
-    // One pass. Returns how many exact values the ratings are worth.
-    double revise_sites(Index row) {
+    // One pass over the fresh ratings.
+    Worth revise_sites(Index row) {
         const Cells& cells = evidence_.fresh;
-        double n_terms = 0;
+        Worth worth;
         for (Index cell = cells.begin(row); cell < cells.end(row); ++cell) {
             if (!cell::is_known(cells.codes[cell])) continue;
             Site& site = sites_[cell - cells.begin(row)];
@@ -202,9 +214,11 @@ class RowBelief {
                                               as_array(gain_.data(), width_);
             narrow(more * damping);
             site = revised;
-            n_terms += curvature * (noise_ + cavity_variance);
+            const double share = curvature * (noise_ + cavity_variance);
+            worth.terms += share;
+            worth.information += share * share;
         }
-        return n_terms;
+        return worth;
     }
 
     const Evidence& evidence_;

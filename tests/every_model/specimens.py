@@ -105,6 +105,10 @@ class RatingSpecimen(Specimen):
     def exercise(self, model, data):
         model.recommend(data["user"], 3)
         model.recommend(data["user"], 3, history=data, history_complete=True)
+        if isinstance(model, nar.OrdinalFactors | nar.RatingEnsemble):
+            model.similar_items(data["item"], 3)
+            model.recommend(data["user"], 3, by="liked", history=data, history_adds=True)
+            model.compact().update(data.assign(item=data["item"] + 1))
 
 
 class ClicksSpecimen(RatingSpecimen):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.checks import check_choice, check_number
-from .._base.errors import InputError, Setting
+from .._base.checks import check_choice, require_memory
+from .._base.errors import InputError, Setting, advice
 from ._data._scale import Scale
 from ._prediction import require_response_model
 from ._ranking import Lists, Query, best_by_pairs, best_in_tables, best_under_bounds
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._model import RatingModel
 
 _LIKED_SHARE = 0.25  # of the scale, at its top
+_SAMPLED_USERS = 128
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,22 @@ def best_items(model: "RatingModel", criterion: Criterion, query: Query) -> List
     return best_by_pairs(query, pair_scores(model, criterion), n_threads)
 
 
+def sampled_tastes(model: "RatingModel") -> np.ndarray:
+    """Items x some training users: predicted ratings, less each user's mean and each item's."""
+    n_users, n_items = len(model._users), len(model._items)
+    if not n_users:
+        raise InputError(
+            "This model holds no users, whose tastes would show which items are alike.",
+            "Ask the model that it was saved from, or fit OrdinalFactors.",
+        )
+    rows = np.linspace(0, n_users - 1, min(n_users, _SAMPLED_USERS)).astype(np.int32)
+    require_memory(32 * len(rows) * n_items, f"The tastes for {n_items:,} items", "Use fewer.")
+    pairs = rows.repeat(n_items), np.tile(np.arange(n_items, dtype=np.int32), len(rows))
+    means = pair_scores(model, Criterion("rating", 0))(model._trained, *pairs).reshape(-1, n_items)
+    means -= means.mean(axis=0)
+    return (means - means.mean(axis=1, keepdims=True)).T
+
+
 def chances(
     responses: ResponseFactors, n_threads: int, batch: UserBatch, rows: np.ndarray
 ) -> np.ndarray:
@@ -78,10 +95,11 @@ def _liking(
 
 def _lowest_liked(scale: Scale, threshold: Any) -> int:
     values = scale.values.astype(float)
-    span = values[-1] - values[0]
     if threshold is None:
-        threshold = values[-1] - _LIKED_SHARE * span
-    elif isinstance(threshold, str) and threshold in (labels := scale.labels.tolist()):
-        return int(labels.index(threshold))
-    threshold = check_number("like_threshold", threshold, low=values[0], high=values[-1])
-    return int(np.searchsorted(values, threshold - 1e-9 * span))
+        threshold = values[-1] - _LIKED_SHARE * (values[-1] - values[0])
+    if (level := scale.lowest_from(threshold)) == len(scale):
+        raise InputError(
+            (Setting("like_threshold", threshold), f" is above every rating on the scale {scale}."),
+            advice("Lower", "like_threshold"),
+        )
+    return level

@@ -231,9 +231,6 @@ class RatingEnsemble(RatingModel):
     def _item_vectors(self) -> np.ndarray:
         return self._factors._item_vectors()
 
-    def _item_tastes(self) -> np.ndarray:
-        return self._factors._item_tastes()
-
     def _update(self, revision: Revision) -> None:
         self.models_ = {name: copy.copy(model) for name, model in self.models_.items()}
         for model in self.models_.values():

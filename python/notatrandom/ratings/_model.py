@@ -18,7 +18,7 @@ from .._base.warnings import SelectionWarning, warn
 from .._frames import is_dask, refuse_dask
 from .._saving import PathLike, lasting_state
 from . import _prediction, _recommending
-from ._criteria import Criterion, best_items
+from ._criteria import Criterion, best_items, sampled_tastes
 from ._data._column import read_only
 from ._data._ids import Ids
 from ._data._scale import Scale
@@ -245,8 +245,8 @@ class RatingModel(Model, ABC):
         raise no_vectors(self)
 
     def _item_tastes(self) -> np.ndarray:
-        """The part of the items' vectors in which users disagree about them."""
-        raise no_vectors(self)
+        """Vectors whose products are the covariances, over users, of the taste for two items."""
+        return sampled_tastes(self)
 
     def _learn_on_dask(
         self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]

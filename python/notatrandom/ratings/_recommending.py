@@ -80,7 +80,7 @@ def recommend(
 def similar_items(
     self: "RatingModel", items: Any, n: int = 10, *, min_ratings: int = 0
 ) -> pd.DataFrame:
-    """List the items that the same users like more than others do, and the same users less.
+    """List the items that appeal to the same users as each of these.
 
     Parameters
     ----------
@@ -94,8 +94,8 @@ def similar_items(
     Returns
     -------
     DataFrame
-        The columns item, rank (from 1), similar_item, and score: the cosine of the two items'
-        vectors, without their biases.
+        The columns item, rank (from 1), similar_item, and score: the correlation, over the users,
+        of their tastes for the two items.
     """
     return _ranking.similar_items(
         request_of(self),

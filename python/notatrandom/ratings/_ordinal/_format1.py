@@ -39,9 +39,9 @@ def sampled_probabilities(
     return probabilities
 
 
-def averaged(samples: Samples, users: np.ndarray, cells: Cells) -> tuple[Posterior, Rows]:
+def averaged(samples: Samples, users: np.ndarray | None, cells: Cells) -> tuple[Posterior, Rows]:
     """The small posterior of the samples, and the users' rows in it."""
-    if not len(users):
+    if users is None:
         raise InputError(
             "This model comes from a file of format 1 that was saved without its users, and only "
             "their samples can turn its own into vectors.",

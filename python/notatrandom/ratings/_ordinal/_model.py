@@ -247,7 +247,6 @@ class OrdinalFactors(RatingModel):
         return np.column_stack([means[:, 1:], means[:, 0], np.ones_like(means[:, 0])])
 
     def _item_tastes(self) -> np.ndarray:
-        """So that the product of two is the covariance of their scores over the users."""
         posterior = self._small[0]
         moments = posterior.item_prior.moments
         variances, axes = np.linalg.eigh(moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]))
