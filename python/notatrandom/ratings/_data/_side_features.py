@@ -14,10 +14,12 @@ from ..._base.errors import InputError, Setting
 from ..._base.warnings import DataWarning, warn
 from ..._frames import (
     CATEGORY,
+    TEXT,
     Columns,
     as_frame,
     centres_and_spreads,
     has_names,
+    listed,
     one_hot,
     refuse_lazy,
 )
@@ -52,7 +54,7 @@ class SideFeatures:
     centre: np.ndarray
     spread: np.ndarray
     ids: Ids  # which need not have ratings
-    values: np.ndarray
+    values: np.ndarray  # as `columns` encodes them: a category takes one number
 
     @classmethod
     def of(cls, table: Any, trained: Ids, label: Hashable) -> "SideFeatures":
@@ -60,29 +62,28 @@ class SideFeatures:
         ids, table = _split_off_ids(table, trained.axis, label, trained)
         rated = trained.find(ids) >= 0
         _check_coverage(int(rated.sum()), trained, ids)
-        columns = Columns.of(table)
-        features = _with_indicators(columns, table, trained.axis)
-        centre, spread = moments(features[rated])
+        columns = _columns_of(table, trained.axis)
+        coded = columns.encode(table)
+        features = _with_indicators(columns, coded[rated], trained.axis)
+        centre, spread = moments(features)
         # Indicators keep their own scale, so that a rare one is not blown up.
         spread[np.isfinite(spread) & np.isin(np.nan_to_num(features), (0, 1)).all(axis=0)] = 0.5
         usable = is_text(ids) == trained.are_text
-        rows = _sorted_by_id(ids[usable], standardised(features[usable], centre, spread), trained)
+        rows = _sorted_by_id(ids[usable], coded[usable], trained.axis)
         return cls(label, columns, centre, spread, *rows)
 
     def find(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A `FeatureLookup`."""
         rows = self.ids.find(ids)
-        values = np.zeros((len(ids), len(self.centre)))
-        values[rows >= 0] = self.values[rows[rows >= 0]]
-        return values, rows >= 0
+        coded = np.full((len(ids), len(self.columns)), np.nan)
+        coded[rows >= 0] = self.values[rows[rows >= 0]]
+        features = _with_indicators(self.columns, coded, self.ids.axis)
+        return standardised(features, self.centre, self.spread), rows >= 0
 
     def for_table(self, table: Any) -> "SideFeatures":
         """The rows of another table with the same columns, in place of these."""
         ids, table = _split_off_ids(table, self.ids.axis, self.label)
-        features = _with_indicators(self.columns, table, self.ids.axis)
-        known, values = _sorted_by_id(
-            ids, standardised(features, self.centre, self.spread), self.ids
-        )
+        known, values = _sorted_by_id(ids, self.columns.encode(table), self.ids.axis)
         return replace(self, ids=known, values=values)
 
     def without_rows(self) -> "SideFeatures":
@@ -116,7 +117,7 @@ def extended(fitted: SideFeatures | None, table: Any, axis: str) -> SideFeatures
     fitted = _required(fitted, axis)
     given = fitted.for_table(table)
     ids = fitted.ids.union(given.ids, f"{axis}_features")
-    values = np.empty((len(ids), len(fitted.centre)), np.float32)
+    values = np.empty((len(ids), len(fitted.columns)))
     for part in (fitted, given):
         values[ids.find(part.ids.values)] = part.values
     return replace(fitted, ids=ids, values=values)
@@ -132,13 +133,23 @@ def _required(fitted: SideFeatures | None, axis: str) -> SideFeatures:
     return fitted
 
 
-def _sorted_by_id(ids: np.ndarray, values: np.ndarray, like: Ids) -> tuple[Ids, np.ndarray]:
-    known = Ids.of(Column(ids, np.arange(len(ids))), like.axis)
-    return known, values[np.argsort(known.find(ids))].astype(np.float32)
+def _columns_of(table: Any, axis: str) -> Columns:
+    columns, doubts = Columns.with_doubts(table)
+    if text := columns.labels_of(TEXT):
+        doubts.append(
+            f"The text in the {axis} features {listed(text)} is nearly unique, so it is not used."
+        )
+    for doubt in doubts:
+        warn(doubt, DataWarning)
+    return columns
 
 
-def _with_indicators(columns: Columns, table: Any, axis: str) -> np.ndarray:
-    coded = columns.encode(table)
+def _sorted_by_id(ids: np.ndarray, values: np.ndarray, axis: str) -> tuple[Ids, np.ndarray]:
+    known = Ids.of(Column(ids, np.arange(len(ids))), axis)
+    return known, values[np.argsort(known.find(ids))]
+
+
+def _with_indicators(columns: Columns, coded: np.ndarray, axis: str) -> np.ndarray:
     width = int(np.maximum(columns.n_levels, 1).sum())
     require_memory(32 * (len(coded) + width) * width, f"{width:,} {axis} features", "Use fewer.")
     parts = []
