@@ -1,4 +1,4 @@
-"""Presence-only problems: six UCI tables, and the plants of New Zealand."""
+"""Presence-only problems: six UCI tables, the plants of New Zealand, and groups of species."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -82,3 +82,27 @@ def new_zealand(folder: Path, hidden: float, seed: int = 0) -> Iterator[Species]
         y = np.repeat([1, 0], [count, len(background)])
         X = pd.DataFrame(cells, columns=sites.columns)
         yield Species(name, X, y, sites, survey[name].to_numpy())
+
+
+class Group(NamedTuple):
+    name: str
+    X: pd.DataFrame  # the records and then the background, indexed by x and y
+    species: pd.Series  # missing for background
+    survey_sites: pd.DataFrame
+    survey_found: pd.DataFrame
+
+
+def groups(folder: Path) -> Iterator[Group]:
+    """Each group of species in the regions of Elith et al. (2020), with its survey."""
+    regions = folder / "species" / "regions"
+    for path in sorted(regions.glob("*-survey*.csv.gz")):
+        name = path.name.removesuffix(".csv.gz").replace("-survey", "")
+        X = pd.read_csv(regions / f"{name.split('-')[0]}-records.csv.gz", index_col=["x", "y"])
+        species, survey = X.pop("species"), pd.read_csv(path)
+        found = survey.drop(columns=X.columns)
+        rows = (species.isna() | species.isin(found.columns)).to_numpy()
+        codes = X.columns.intersection(["age", "calc", "ontveg", "toxicats", "vegsys"])
+        kinds = dict.fromkeys(codes, "category")
+        yield Group(
+            name, X[rows].astype(kinds), species[rows], survey[X.columns].astype(kinds), found
+        )

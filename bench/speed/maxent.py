@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import notatrandom as nar
 from bench.loaders.presence import Species, new_zealand
 from bench.speed.timing import peak_bytes, seconds, share_of_ideal_speedup
-from notatrandom.presence._features import Features
+from notatrandom.presence._features import FeatureSet
 
 CLASSES = ["linear", "quadratic", "hinge"]
 N_LAYERS = 20
@@ -61,7 +61,7 @@ def typical_run(work: Callable[[int], object], n_threads: int) -> float:
 
 def on_two_threads(X: pd.DataFrame, y: np.ndarray) -> None:
     values = np.ascontiguousarray(X)
-    features = Features.of(values, np.zeros(N_LAYERS), CLASSES, 10)
+    features = FeatureSet.of(values, np.zeros(N_LAYERS), CLASSES, 10)
     domains = {n: features.over(values, n) for n in (1, 2)}
     chosen = np.arange(0, len(features.knots), 7)
     small, p = np.full(len(chosen), 0.1), np.full(len(y), 1 / len(y))

@@ -1,7 +1,9 @@
+#include <tuple>
 #include <utility>
 
 #include "bindings/arrays.hpp"
 #include "maxent/domain.hpp"
+#include "maxent/group.hpp"
 #include "maxent/newton.hpp"
 
 namespace nar::bindings::for_maxent {
@@ -89,6 +91,33 @@ class CheckedDomain {
         return result;
     }
 
+    std::tuple<Doubles, Doubles, Doubles, Doubles> fit_species(
+        const Doubles& curves, const Doubles& targets, const Doubles& n_records,
+        const Doubles& log_effort, const Doubles& prior_mean, const Doubles& prior_precision,
+        const Doubles& start, Index max_steps, double tol, double budget) const {
+        require(max_steps >= 1, "a fit needs a step");
+        const Index n_species = n_records.size();
+        const Index n = prior_mean.size();
+        const maxent::Group group{.curves = matrix(curves, n, n_features()),
+                                  .targets = matrix(targets, n_species, n),
+                                  .n_records = span(n_records),
+                                  .log_effort = per_site(log_effort),
+                                  .prior_mean = span(prior_mean),
+                                  .prior_precision = matrix(prior_precision, n, n)};
+        Doubles weights({n_species, n}, matrix(start, n_species, n).data);
+        auto information = empty<double>(n_species, n, n);
+        auto log_z = empty<double>(n_species);
+        auto expected = empty<double>(domain_.n_sites());
+        const maxent::GroupFit fit{.weights = writable_matrix(weights),
+                                   .information = {information.mutable_data(), n_species, n * n},
+                                   .log_z = writable_span(log_z),
+                                   .expected = writable_span(expected)};
+        without_gil([&] {
+            maxent::fit_species(domain_, group, {max_steps, tol, budget}, fit, n_threads_);
+        });
+        return {weights, information, log_z, expected};
+    }
+
   private:
     maxent::Domain build(maxent::Sites sites, std::vector<Feature> features) const {
         const py::gil_scoped_release release;
@@ -133,14 +162,22 @@ Doubles minimise_nonnegative(const Doubles& hessian, const Doubles& gradient,
 }
 
 void bind(py::module_& module) {
+    using namespace py::literals;
     py::class_<CheckedDomain>(module, "Domain", py::module_local())
-        .def(py::init<Doubles, const Doubles&, const Array<std::int32_t>&, const Doubles&, int>())
-        .def("distribution", &CheckedDomain::distribution)
-        .def("moments", &CheckedDomain::moments)
-        .def("squared_deviations", &CheckedDomain::squared_deviations)
-        .def("covariance", &CheckedDomain::covariance);
-    module.def("score", &score);
-    module.def("minimise_nonnegative", &minimise_nonnegative);
+        .def(py::init<Doubles, const Doubles&, const Array<std::int32_t>&, const Doubles&, int>(),
+             "values"_a, "scalings"_a, "codes"_a, "knots"_a, "n_threads"_a)
+        .def("distribution", &CheckedDomain::distribution, "chosen"_a, "slopes"_a, "offsets"_a,
+             "log_prior"_a)
+        .def("moments", &CheckedDomain::moments, "p"_a)
+        .def("squared_deviations", &CheckedDomain::squared_deviations, "p"_a, "means"_a)
+        .def("covariance", &CheckedDomain::covariance, "chosen"_a, "slopes"_a, "offsets"_a,
+             "means"_a, "p"_a, "budget"_a)
+        .def("fit_species", &CheckedDomain::fit_species, py::kw_only(), "curves"_a, "targets"_a,
+             "n_records"_a, "log_effort"_a, "prior_mean"_a, "prior_precision"_a, "start"_a,
+             "max_steps"_a, "tol"_a, "budget"_a);
+    module.def("score", &score, "values"_a, "scalings"_a, "codes"_a, "knots"_a, "slopes"_a,
+               "offsets"_a, "n_threads"_a);
+    module.def("minimise_nonnegative", &minimise_nonnegative, "hessian"_a, "gradient"_a, "start"_a);
 }
 
 const Family family{"maxent", bind};

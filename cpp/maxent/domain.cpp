@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "core/softmax.hpp"
@@ -213,26 +214,35 @@ void Domain::squared_deviations(Span<const double> p, Span<const double> means, 
 
 void Domain::covariance(Span<const Term> terms, Span<const double> means, Span<const double> p,
                         double budget, Matrix<double> result, int n_threads) const {
+    std::vector<Index> starts(terms.size() + 1);
+    std::iota(starts.begin(), starts.end(), 0);
+    covariance_of_sums(terms, starts, means, p, budget, result, n_threads);
+}
+
+void Domain::covariance_of_sums(Span<const Term> terms, Span<const Index> starts,
+                                Span<const double> means, Span<const double> p, double budget,
+                                Matrix<double> result, int n_threads) const {
     const Sample sample = sample_sites(p, budget, n_threads);
-    const Index n_terms = length(terms);
+    const Index n_sums = length(means);
     const Span<double> total(result.data, result.size());
     as_array(total).setZero();
     const Blocks blocks = blocks_for_sums(length(sample.sites), length(total));
     parallel_sum(blocks, n_threads, total, [&](Block block, int, Span<double> partial) {
         Tile tile(sites_);
-        Eigen::MatrixXd columns(Tile::size, n_terms);
-        Eigen::Map<Eigen::MatrixXd> sum(partial.data(), n_terms, n_terms);
+        Eigen::MatrixXd columns(Tile::size, n_sums);
+        Eigen::Map<Eigen::MatrixXd> sum(partial.data(), n_sums, n_sums);
         for (Index first = block.begin; first < block.end; first += Tile::size) {
             const Index count = std::min<Index>(Tile::size, block.end - first);
             tile.load(count, [&](Index i) { return sample.sites[first + i]; });
             const Tile::Column roots = Tile::column(sample.root_weights.data() + first, count);
-            for (Index j = 0; j < n_terms; ++j) {
-                columns.col(j) = roots * (tile.sum(terms.subspan(j, 1)) - means[j]);
+            for (Index j = 0; j < n_sums; ++j) {
+                const auto run = terms.subspan(starts[j], starts[j + 1] - starts[j]);
+                columns.col(j) = roots * (tile.sum(run) - means[j]);
             }
             sum.selfadjointView<Eigen::Lower>().rankUpdate(columns.transpose());
         }
     });
-    for (Index i = 0; i < n_terms; ++i) {
+    for (Index i = 0; i < n_sums; ++i) {
         for (Index j = 0; j < i; ++j) result(i, j) = result(j, i);
     }
 }

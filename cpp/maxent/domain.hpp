@@ -1,4 +1,5 @@
 // The passes over a finite domain that maximum entropy needs. Features are never stored.
+// Twin: the matrix that expand in tests/reference/maxent.py writes out.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +32,11 @@ class Domain {
     // chance min(1, budget * p) and reweighted, so at most about `budget` sites are.
     void covariance(Span<const Term> terms, Span<const double> means, Span<const double> p,
                     double budget, Matrix<double> result, int n_threads) const;
+
+    // The same for the sums of terms[starts[j] : starts[j + 1]].
+    void covariance_of_sums(Span<const Term> terms, Span<const Index> starts,
+                            Span<const double> means, Span<const double> p, double budget,
+                            Matrix<double> result, int n_threads) const;
 
   private:
     Index bin_of(Index layer, double x) const;

@@ -106,4 +106,10 @@ void minimise_nonnegative(Matrix<const double> hessian, Span<const double> gradi
     }
 }
 
+void to_newton_step(Matrix<const double> hessian, Span<double> gradient) {
+    FreeSet free(hessian);
+    for (Index j = 0; j < hessian.rows; ++j) free.add(j);
+    as_array(gradient) = free.newton_step(as_array(gradient));
+}
+
 }  // namespace nar::maxent

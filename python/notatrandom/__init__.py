@@ -29,7 +29,16 @@ from .missingness import (
     pattern_mixture_factorization,
     selection_factorization,
 )
-from .presence import Maxent, RasterStack, read_swd
+from .presence import (
+    Maxent,
+    MultiSpeciesMaxent,
+    RasterStack,
+    SpatialBlocks,
+    boyce_index,
+    cross_validate_species,
+    presence_thresholds,
+    read_swd,
+)
 from .ratings import (
     ConditionalRBM,
     DaskRatings,
@@ -68,6 +77,7 @@ __all__ = [
     "Maxent",
     "MissingDataClassifier",
     "ModelFileError",
+    "MultiSpeciesMaxent",
     "MultinomialMixture",
     "NotAtRandomWarning",
     "OrdinalFactors",
@@ -76,11 +86,14 @@ __all__ = [
     "Ratings",
     "ResponseModel",
     "SelectionWarning",
+    "SpatialBlocks",
     "UnknownIdWarning",
     "ampute",
+    "boyce_index",
     "build_info",
     "classify_mechanism",
     "compare",
+    "cross_validate_species",
     "cross_validate_users",
     "diagnose",
     "evaluate",
@@ -92,6 +105,7 @@ __all__ = [
     "pattern_mixture_factorization",
     "plots",
     "pool",
+    "presence_thresholds",
     "read_ratings",
     "read_swd",
     "read_table",

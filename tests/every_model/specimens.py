@@ -83,6 +83,8 @@ class Specimen:
         """Call what `answers` leaves out."""
         if hasattr(model, "sample_imputations"):
             model.sample_imputations(data[self.columns], 2)
+        if getattr(model, "n_bootstraps", 0):
+            model.predict_std(data[self.columns])
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,19 @@ class RareClassSpecimen(Specimen):
         return model.fit(data[self.columns], data["label"].mask(data.index == data.index.max(), 2))
 
 
+class GroupSpecimen(Specimen):
+    """Rows with the label 1 are records of two species, and the others are background."""
+
+    def learn(self, model, data):
+        species = pd.Series(np.where(data.index % 4 == 1, "fern", "gum"), data.index)
+        return model.fit(data[self.columns], species.where(data["label"] == 1))
+
+    def exercise(self, model, data):
+        for member in (model["fern"], model.effort_):
+            member.predict_std(data[self.columns])
+            member.mess(data[self.columns])
+
+
 mixture = partial(nar.MultinomialMixture, 2, max_iter=30)
 dirichlet = partial(nar.DirichletProcessMixture, n_sweeps=12, n_initial_clusters=3, max_samples=4)
 rbm = partial(nar.ConditionalRBM, 3, max_iter=10)
@@ -179,6 +194,8 @@ SPECIMENS = [
     Specimen("discriminant", partial(nar.FactorDiscriminant, n_factors=1, max_iter=20), MIXED),
     Specimen("maxent", nar.Maxent, MIXED),
     Specimen("maxent-tuned", partial(nar.Maxent, "linear", regularization=[0.5, 1, 2]), NUMBERS),
+    Specimen("maxent-bootstrap", partial(nar.Maxent, "linear", n_bootstraps=2), NUMBERS),
+    GroupSpecimen("maxent-group", nar.MultiSpeciesMaxent, MIXED),
 ]
 
 

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import nnls
 from scipy.special import logsumexp
 
 from notatrandom import Maxent
-from notatrandom.presence._features import KINDS, LEVEL, LINEAR, Features
+from notatrandom.presence._features import KINDS, LEVEL, LINEAR, FeatureSet
 from tests.reference import maxent as twin
 
 EVERY_CLASS = ["linear", "quadratic", "product", "hinge", "threshold"]
@@ -22,7 +21,7 @@ def small_problem(seed, n=30, hidden=0.25):
 
 
 def written_out(values, n_knots):
-    features = Features.of(values, np.array([0, 0, 3]), EVERY_CLASS, n_knots)
+    features = FeatureSet.of(values, np.array([0, 0, 3]), EVERY_CLASS, n_knots)
     return features, twin.expand(values, features.scalings, features.codes, features.knots)
 
 
@@ -69,7 +68,7 @@ def test_newton_subproblem_equals_nonnegative_least_squares(core, seed):
     start = np.maximum(rng.normal(size=25), 0)
     gradient = design.T @ (design @ start - response)
     found = core.maxent.minimise_nonnegative(design.T @ design, gradient, start)
-    expected = nnls(design, response)[0]
+    expected = twin.minimise_nonnegative(design.T @ design, gradient, start)
     assert_allclose(found, expected, atol=1e-10)
     assert ((found == 0) == (expected == 0)).all()
 

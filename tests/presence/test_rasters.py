@@ -38,7 +38,8 @@ def landscape(request, tmp_path_factory):
     write(folder / "soil.TIF", cells[2], nodata=255, dtype="uint8", crs=None)
     stack = nar.RasterStack(folder)
     X = stack.draw_background(1000, random_state=0)
-    model = nar.Maxent(categorical=["soil"]).fit(X.iloc[:, ::-1], X["a_rain"] + 9 * X["soil"] > 90)
+    y = X["a_rain"].fillna(80) + 9 * X["soil"].fillna(2) > 90
+    model = nar.Maxent(categorical=["soil"]).fit(X.iloc[:, ::-1], y)
     return stack, pd.DataFrame(cells.reshape(3, -1).T, columns=stack.names), model, folder
 
 

@@ -1,8 +1,8 @@
 """Maximum entropy with the features written out, and its primal solved directly."""
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import softmax
+from scipy.optimize import minimize, nnls
+from scipy.special import logsumexp, softmax
 
 
 def expand(values, scalings, codes, knots):
@@ -71,3 +71,23 @@ def ordinary_maxent(features, targets, tolerances):
         weights -= rate * (softmax(features @ weights) @ features - targets)
         weights = np.sign(weights) * np.maximum(np.abs(weights) - rate * tolerances, 0)
     return softmax(features @ weights), weights
+
+
+def minimise_nonnegative(hessian, gradient, start):
+    """The minimum over z >= 0 of a quadratic with this Hessian and this gradient at `start`."""
+    root = np.linalg.cholesky(hessian).T
+    return nnls(root, root @ start - np.linalg.solve(root.T, gradient))[0]
+
+
+def fit_species(curves, targets, n_records, log_effort, mean, precision):
+    """One species' most probable weights, its information and p. `curves` is sites x curves."""
+    terms = np.nan_to_num(curves - targets)
+
+    def objective(w):
+        scores, pull = terms @ w + log_effort, precision @ (w - mean)
+        value = n_records * logsumexp(scores) + (w - mean) @ pull / 2
+        return value, n_records * softmax(scores) @ terms + pull
+
+    weights = minimize(objective, mean, jac=True, tol=1e-10).x
+    p = softmax(terms @ weights + log_effort)
+    return weights, n_records * np.cov(terms.T, aweights=p, bias=True), p

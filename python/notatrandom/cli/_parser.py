@@ -25,6 +25,7 @@ COMMANDS = (
     "experiment",
     "impute",
     "diagnose",
+    "map",
 )
 
 

@@ -5,15 +5,18 @@ weight's sign fixed, its term o (sign f + tolerance) is an ordinary feature of a
 so log Z is smooth in the weights' sizes. Its slope is the slack in a constraint of the primal.
 """
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
 from .._base.checks import require_memory
+from .._base.errors import Setting
 from .._base.native import core
-from ._features import LEVEL, LINEAR, Features
+from ._features import LEVEL, LINEAR, FeatureSet
 
 _ROUNDING = 1e-12
 _DAMPING = 0.1
@@ -27,17 +30,24 @@ class Domain:
     """The sites, their prior and their features: what all fits along a path have in common."""
 
     def __init__(
-        self, values: np.ndarray, features: Features, prior: np.ndarray, n_threads: int
+        self, values: np.ndarray, features: FeatureSet, prior: np.ndarray, n_threads: int
     ) -> None:
         self._values, self._features = values, features
         self.passes = features.over(values, n_threads)
         self.log_prior = np.log(np.maximum(prior, np.finfo(float).tiny))
         self.follows_neighbour = features.follows_neighbour()
         self.is_curve = ~np.isin(features.kinds, (LINEAR, LEVEL))
-        self.spreads = _summary(self.passes, prior)[2]
+        self.spreads = summary(self.passes, prior)[2]
+
+    def within(self, rows: np.ndarray) -> "Domain":
+        """The same sites, of which only these have any prior."""
+        part = copy.copy(self)
+        part.log_prior = np.full_like(self.log_prior, -1e300)
+        part.log_prior[rows] = self.log_prior[rows] - logsumexp(self.log_prior[rows])
+        return part
 
     def summary_at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return _summary(self._features.over(self._values[rows], 1), np.ones(len(rows)))
+        return summary(self._features.over(self._values[rows], 1), np.ones(len(rows)))
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,14 @@ class Dual:
             else:
                 return
 
+    def distribution_over(
+        self, other: Domain, weights: np.ndarray, regularization: float
+    ) -> np.ndarray:
+        """p under the prior of another part of the domain."""
+        active = np.flatnonzero(weights)
+        terms = self.terms(active, weights[active], regularization * self.leeway)
+        return other.passes.distribution(active, *terms, other.log_prior)[1]
+
     def _evaluate(self, weights: np.ndarray, tolerances: np.ndarray) -> tuple[float, np.ndarray]:
         active = np.flatnonzero(weights)
         terms = self.terms(active, weights[active], tolerances)
@@ -147,12 +165,12 @@ class Dual:
         require_memory(
             40 * len(chosen) ** 2,
             f"A fit that uses {len(chosen):,} features",
-            "Raise regularization, or use fewer features.",
+            ("Raise ", Setting("regularization"), ", or use fewer features."),
         )
         return chosen
 
 
-def _summary(passes: Any, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def summary(passes: Any, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each feature, the mass of the sites that know it, and its mean and spread there."""
     known, sums = passes.moments(mass)
     means = _ratio(sums, known)

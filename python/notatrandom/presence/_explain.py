@@ -8,10 +8,10 @@ import pandas as pd
 
 from .._base.loop import progress_bar
 from .._frames import Columns
-from ._features import HINGE, KINDS, LEVEL, PRODUCT, Features
+from ._features import HINGE, KINDS, LEVEL, PRODUCT, FeatureSet
 
 
-def describe(features: Features, columns: Columns) -> pd.DataFrame:
+def describe(features: FeatureSet, columns: Columns) -> pd.DataFrame:
     """A row for each feature."""
     labels = columns.labels
     rows = []
@@ -36,7 +36,7 @@ def typical_site(presences: np.ndarray, columns: Columns) -> np.ndarray:
 
 
 def sweeps(
-    columns: Columns, features: Features, typical: np.ndarray, layers: Any, n_points: int
+    columns: Columns, features: FeatureSet, typical: np.ndarray, layers: Any, n_points: int
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Copies of the typical site with one layer varied, and a row that describes each."""
     rows, sites = [], [np.empty((0, len(columns)))]
@@ -50,7 +50,7 @@ def sweeps(
     return pd.DataFrame(rows, columns=["layer", "value", "categorical"]), np.concatenate(sites)
 
 
-def _positions(layers: Any, labels: list[Hashable], features: Features) -> list[int]:
+def _positions(layers: Any, labels: list[Hashable], features: FeatureSet) -> list[int]:
     if layers is None:
         return np.unique(features.codes[:, 1:]).tolist()
     names = (

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import check_integer, require_memory
+from .._base.checks import bad_setting, check_integer, require_memory
+from .._base.errors import Setting
 from .._base.native import core
 from .._saving import savable
 
@@ -31,9 +32,8 @@ def feature_classes(features: Any, n_presences: int) -> list[str]:
     many = isinstance(features, Iterable) and not isinstance(features, str)
     names = list(features) if many else [features]
     if not names or any(name not in _CLASSES for name in names):
-        raise ValueError(
-            f"features must be 'auto' or a list of one or more of {list(_CLASSES)}, "
-            f"not {features!r}."
+        raise bad_setting(
+            "features", f"'auto' or a list of one or more of {list(_CLASSES)}", features
         )
     return [name for name in _CLASSES if name in names]
 
@@ -43,13 +43,13 @@ def knot_count(n_knots: Any, n_presences: int) -> int:
     if isinstance(n_knots, str) and n_knots == "auto":
         return int(np.clip(np.sqrt(n_presences) / 2, 10, 50))
     if check_integer("n_knots", n_knots) > MOST_CUTS:
-        raise ValueError(f"n_knots must be at most {MOST_CUTS:,}, not {n_knots:,}.")
+        raise bad_setting("n_knots", f"at most {MOST_CUTS:,}", n_knots)
     return int(n_knots)
 
 
 @savable("MaxentFeatures")
 @dataclass(frozen=True, eq=False)
-class Features:
+class FeatureSet:
     """Functions of one or two layers, after each is scaled to `(value - centre) * gain`."""
 
     scalings: np.ndarray  # (centre, gain, lowest, highest) of each layer
@@ -64,7 +64,7 @@ class Features:
         classes: list[str],
         n_knots: int,
         n_threads: int = 1,
-    ) -> "Features":
+    ) -> "FeatureSet":
         """Every feature of these classes over a domain. A constant layer gets none."""
         survey = partial(_survey, n_knots=n_knots)
         if n_threads > 1 and values.size > 10**6:
@@ -97,8 +97,8 @@ class Features:
     def kinds(self) -> np.ndarray:
         return self.codes[:, 0]
 
-    def take(self, chosen: np.ndarray) -> "Features":
-        return Features(self.scalings, self.codes[chosen], self.knots[chosen])
+    def take(self, chosen: np.ndarray) -> "FeatureSet":
+        return FeatureSet(self.scalings, self.codes[chosen], self.knots[chosen])
 
     def follows_neighbour(self) -> np.ndarray:
         """Whether each feature is the one before it at the next knot, and so much like it."""
@@ -129,7 +129,7 @@ def _require_room(n_knots: list[int], n_levels: np.ndarray, classes: list[str]) 
     require_memory(
         _BYTES_PER_FEATURE * n_features,
         f"A fit with {n_features:,} features",
-        "Lower n_knots, or leave 'product' out of features.",
+        ("Lower ", Setting("n_knots"), ", or leave 'product' out of ", Setting("features"), "."),
     )
 
 

@@ -1,34 +1,34 @@
-"""The estimator."""
+"""The estimator for one species."""
 
-from collections.abc import Hashable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit, logsumexp
 from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils.validation import check_is_fitted
 
-from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
-from .._base.loop import Callback, Run, run_steps
-from .._base.model import Model
+from .._base.checks import Seed, bad_setting, check_integer, check_number, draw_seed
+from .._base.errors import InputError, Setting, advice
+from .._base.loop import Callback, Run, progress_bar, run_steps
 from .._base.warnings import ConvergenceWarning, warn
 from .._frames import content_order
-from .._saving import PathLike, savable
+from .._saving import Upgrade, savable
 from . import _explain
 from ._dual import Domain, Dual, Iterate
-from ._features import Features, feature_classes, knot_count
-from ._map import layer_names, write_map
-from ._path import candidates_of, cross_validate
-from ._rasters import RasterStack
+from ._features import FeatureSet, feature_classes, knot_count
+from ._judging import threshold_frame, threshold_table
+from ._path import candidates_of, cross_validate, folds_of_presences, folds_of_sites
+from ._prediction import FittedDensity, as_output, normalise
 from ._samples import encode, layers_of, presence_mask, prior_of, warn_of_idle_data
+from ._trust import Replicates, quantiles_of
 
-_OUTPUTS = ("cloglog", "logistic", "raw")
+_SINCE_FORMAT_2 = {
+    "n_bootstraps": 0,
+    **dict.fromkeys(["cv", "thresholds_", "_quantiles", "_replicates"]),
+}
 
 
-@savable("Maxent")
-class Maxent(Model):
+@savable("Maxent", Upgrade(to=2, added=_SINCE_FORMAT_2))
+class Maxent(FittedDensity):
     """Maximum entropy density of presence-only data, from layers with missing values.
 
     The estimator of Huang and Salleb-Aouissi (2009): each feature's expectation, taken over the
@@ -54,12 +54,16 @@ class Maxent(Model):
         Treat a value beyond a layer's training range as the end of that range.
     n_folds : int, default 5
         The number of folds of presences, if there is a `regularization` to choose.
+    cv : splitter or list of (train, test) positions, optional
+        Folds of sites, such as `SpatialBlocks()`, in place of those random folds. It is not saved.
+    n_bootstraps : int, default 0
+        The number of refits to resampled presences, which `predict_std` needs. 30 is usual.
     max_iter : int, default 200
         The most Newton steps in one fit.
     tol : float, default 1e-8
         Stop once log Z is proven to be within this of its minimum.
     random_state : int, Generator, RandomState or None
-        Seeds the folds. A fit at one `regularization` draws nothing.
+        Seeds the random folds and the bootstrap. Without those a fit draws nothing.
     n_jobs : int, optional
         The number of threads, by default all that are allowed. It does not change the result.
     verbose : bool, default False
@@ -81,6 +85,8 @@ class Maxent(Model):
     cv_results_ : DataFrame or None
         For each candidate `regularization`: the mean log p of held-out presences (`score`), its
         `std_error`, and the mean number of features in use (`n_features`).
+    thresholds_ : DataFrame
+        `presence_thresholds` of the training rows, on the cloglog scale.
     entropy_ : float
         The entropy of p over the training rows, which scales cloglog and logistic output.
     gap_ : float
@@ -97,6 +103,15 @@ class Maxent(Model):
         The number of layers.
     feature_names_in_ : ndarray of str
         Set if the columns of `X` are named with text.
+
+    See Also
+    --------
+    MultiSpeciesMaxent : Fits a group of species, and corrects for where people looked.
+
+    References
+    ----------
+    Huang and Salleb-Aouissi (2009). Maximum entropy density estimation with incomplete
+    presence-only data. AISTATS.
 
     Examples
     --------
@@ -116,6 +131,8 @@ class Maxent(Model):
         n_knots: int | str = "auto",
         clamp: bool = True,
         n_folds: int = 5,
+        cv: Any = None,
+        n_bootstraps: int = 0,
         max_iter: int = 200,
         tol: float = 1e-8,
         random_state: Seed = None,
@@ -129,6 +146,8 @@ class Maxent(Model):
         self.n_knots = n_knots
         self.clamp = clamp
         self.n_folds = n_folds
+        self.cv = cv
+        self.n_bootstraps = n_bootstraps
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -154,6 +173,9 @@ class Maxent(Model):
         self
         """
         candidates = candidates_of(self.regularization)
+        n_bootstraps = check_integer("n_bootstraps", self.n_bootstraps, minimum=0)
+        if n_bootstraps == 1:
+            raise bad_setting("n_bootstraps", "0, or at least 2", 1)
         with self._fitting():
             self._columns = layers_of(X, self.categorical)
             values = encode(self._columns, X, self)
@@ -164,172 +186,26 @@ class Maxent(Model):
             n_knots = knot_count(self.n_knots, len(presences))
             warn_of_idle_data(self._columns, values, present)
 
-            features = Features.of(
+            features = FeatureSet.of(
                 values, self._columns.n_levels, self.features_, n_knots, self._threads
             )
             domain = Domain(values, features, prior, self._threads)
             arranged = presences[content_order(values[presences])]
-            self._choose_regularization(domain, arranged, candidates)
+            self._choose_regularization(domain, arranged, candidates, X, present)
             dual = Dual(domain, presences)
             run = self._solve(dual, self.regularization_, is_final=True)
             run.report_to(self)
             self.gap_ = run.state.gap
             self.converged_ = self.gap_ <= self.tol
-            self._keep(features, dual, run.state.weights, values)
+            self._keep(features, dual, run.state.weights, values, present)
+            self._replicates = None
+            if n_bootstraps:
+                self._bootstrap(features, domain, arranged, run.state.weights, values)
+            self._quantiles = quantiles_of(values)
             self._typical = _explain.typical_site(values[present], self._columns)
             self._columns.report_to(self)
             self.classes_ = np.array([0, 1])
         return self
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The logarithm of p at each site, where p sums to 1 over the training rows.
-
-        Parameters
-        ----------
-        X : table of shape (sites, layers)
-            A missing layer, or an unseen level, adds nothing to a site's score.
-
-        Returns
-        -------
-        ndarray of shape (sites,)
-        """
-        check_is_fitted(self)
-        return self._log_p(encode(self._columns, X, self))
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """A score that is 0 at a typical presence, and ranks sites as `predict` does.
-
-        Parameters
-        ----------
-        X : table of shape (sites, layers)
-
-        Returns
-        -------
-        ndarray of shape (sites,)
-            log p plus `entropy_`.
-        """
-        return self.score_samples(X) + self.entropy_
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of log p over the presences.
-
-        Parameters
-        ----------
-        X : table of shape (sites, layers)
-        y : array of shape (sites,), optional
-            1 for a presence and 0 for background. By default every row is a presence.
-
-        Returns
-        -------
-        float
-        """
-        log_p = self.score_samples(X)
-        return float((log_p if y is None else log_p[presence_mask(y, len(log_p))]).mean())
-
-    def predict(self, X: Any, *, output: str = "cloglog") -> np.ndarray:
-        """The suitability of each site.
-
-        Parameters
-        ----------
-        X : table of shape (sites, layers)
-        output : {"cloglog", "logistic", "raw"}, default "cloglog"
-            "raw" is p. With r = p * exp(entropy_), "cloglog" is 1 - exp(-r) and "logistic" is
-            r / (1 + r).
-
-        Returns
-        -------
-        ndarray of shape (sites,)
-        """
-        return self._as_output(self.score_samples(X), output)
-
-    def predict_raster(self, layers: Any, path: PathLike, *, output: str = "cloglog") -> None:
-        """Write a map of suitability, block by block.
-
-        Needs the `geo` extra. After a failure or Ctrl-C, an old file at `path` is still whole.
-
-        Parameters
-        ----------
-        layers : RasterStack, or what it accepts
-            A layer for each column of the training table, matched by name. Others are ignored.
-        path : path
-            A GeoTIFF (.tif) or an ASCII grid (.asc), on the layers' grid. A cell is NoData only
-            if every layer of the model is.
-        output : {"cloglog", "logistic", "raw"}, default "cloglog"
-            As for `predict`.
-        """
-        check_is_fitted(self)
-        check_choice("output", output, _OUTPUTS)
-        stack = layers if isinstance(layers, RasterStack) else RasterStack(layers)
-        names = layer_names(stack, self._columns)
-        write_map(stack, names, partial(self.predict, output=output), path, self.verbose)
-
-    def response_curves(
-        self,
-        layers: Iterable[Hashable] | None = None,
-        *,
-        n_points: int = 100,
-        output: str = "cloglog",
-    ) -> pd.DataFrame:
-        """How the prediction follows each layer, with the others as at a typical presence.
-
-        That is their mean over the presences, or the commonest level of a category.
-
-        Parameters
-        ----------
-        layers : list of names, optional
-            By default every layer that the model uses.
-        n_points : int, default 100
-            Points across a layer's training range. A category gets one for each level.
-        output : {"cloglog", "logistic", "raw"}, default "cloglog"
-            As for `predict`.
-
-        Returns
-        -------
-        DataFrame
-            The columns `layer`, `value`, `categorical` and `response`.
-        """
-        check_is_fitted(self)
-        curves, sites = _explain.sweeps(
-            self._columns,
-            self._features,
-            self._typical,
-            layers,
-            check_integer("n_points", n_points),
-        )
-        return curves.assign(response=self._as_output(self._log_p(sites), output))
-
-    def permutation_importance(
-        self, X: Any, y: Any, *, n_repeats: int = 5, random_state: Seed = 0
-    ) -> pd.DataFrame:
-        """How far AUC falls when a layer's known values are shuffled among the sites.
-
-        Parameters
-        ----------
-        X : table of shape (sites, layers)
-        y : array of shape (sites,)
-            1 for a presence, and 0 for background or an absence.
-        n_repeats : int, default 5
-            The number of shuffles of each layer.
-        random_state : int, Generator, RandomState or None, default 0
-            Seeds the shuffles.
-
-        Returns
-        -------
-        DataFrame
-            A row for each layer, most important first: the mean fall (`importance`), its `std`
-            over the repeats, and its `percent` of all the positive falls.
-        """
-        check_is_fitted(self)
-        values = encode(self._columns, X, self)
-        return _explain.importance(
-            self._log_p,
-            values,
-            presence_mask(y, len(values)),
-            self._columns.labels,
-            check_integer("n_repeats", n_repeats),
-            draw_seed(random_state),
-            self.verbose,
-        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -339,22 +215,32 @@ class Maxent(Model):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    def _for_file(self) -> Self:
+        return super()._for_file().set_params(cv=None)
+
     def _choose_regularization(
-        self, domain: Domain, presences: np.ndarray, candidates: list[float]
+        self,
+        domain: Domain,
+        presences: np.ndarray,
+        candidates: list[float],
+        X: Any,
+        present: np.ndarray,
     ) -> None:
         self.regularization_, self.cv_results_ = candidates[0], None
         n_folds = min(check_integer("n_folds", self.n_folds, minimum=2), len(presences))
         if len(candidates) == 1:
             return
         if n_folds < 2:
-            raise ValueError("Cross-validation needs two presences. Give one regularization.")
-        order = np.random.default_rng(draw_seed(self.random_state)).permutation(presences)
+            raise InputError(
+                "Cross-validation needs two presences.",
+                ("Give one ", Setting("regularization"), "."),
+            )
+        if self.cv is None:
+            folds = folds_of_presences(domain, presences, n_folds, draw_seed(self.random_state))
+        else:
+            folds = folds_of_sites(domain, self.cv, X, present)
         self.cv_results_ = cross_validate(
-            domain,
-            np.array_split(order, n_folds),
-            candidates,
-            lambda *problem: self._solve(*problem).state,
-            self.verbose,
+            folds, candidates, lambda *problem: self._solve(*problem).state, self.verbose
         )
         self.regularization_ = candidates[self.cv_results_["score"].argmax()]
 
@@ -382,33 +268,57 @@ class Maxent(Model):
         if 0 < tol < run.state.gap and not stopped:
             warn(
                 f"Maxent stopped after {len(run.trace)} steps with an optimality gap of "
-                f"{run.state.gap:.1e}. Raise max_iter, tol, or regularization "
-                f"(now {regularization:g}).",
+                f"{run.state.gap:.1e}, at a regularization of {regularization:g}.",
                 ConvergenceWarning,
+                advice("Raise", "max_iter", "tol", "regularization"),
             )
         return run
 
     def _keep(
-        self, features: Features, dual: Dual, weights: np.ndarray, values: np.ndarray
+        self,
+        features: FeatureSet,
+        dual: Dual,
+        weights: np.ndarray,
+        values: np.ndarray,
+        present: np.ndarray,
     ) -> None:
         """Store the features in use, and normalise over the domain without its prior."""
         used = np.flatnonzero(weights)
         self._features = features.take(used)
         self._terms = dual.terms(used, weights[used], self.regularization_ * dual.leeway)
         scores = self._features.score(values, self._terms, self.clamp, self._threads)
-        self._log_z = float(logsumexp(scores))
-        log_p = scores - self._log_z
-        self.entropy_ = float(-(np.exp(log_p) * log_p).sum())
+        self._log_z, self.entropy_ = normalise(scores)
+        suitability = as_output(scores - self._log_z, self.entropy_, "cloglog")
+        self.thresholds_ = threshold_frame(
+            threshold_table(np.sort(suitability[present]), np.sort(suitability[~present]))
+        )
         self.weights_ = _explain.describe(self._features, self._columns).assign(
             weight=weights[used], n_known=dual.counts[used].astype(int)
         )
 
-    def _log_p(self, values: np.ndarray) -> np.ndarray:
-        return self._features.score(values, self._terms, self.clamp, self._threads) - self._log_z
-
-    def _as_output(self, log_p: np.ndarray, output: str) -> np.ndarray:
-        check_choice("output", output, _OUTPUTS)
-        if output == "logistic":
-            return expit(log_p + self.entropy_)
-        with np.errstate(over="ignore"):
-            return np.exp(log_p) if output == "raw" else -np.expm1(-np.exp(log_p + self.entropy_))
+    def _bootstrap(
+        self,
+        features: FeatureSet,
+        domain: Domain,
+        presences: np.ndarray,
+        start: np.ndarray,
+        values: np.ndarray,
+    ) -> None:
+        """Refit to presences drawn with replacement, so that the choice of features varies too."""
+        rng = np.random.default_rng([draw_seed(self.random_state), 1])
+        slopes, offsets = np.zeros((2, self.n_bootstraps, len(start)))
+        log_z, entropies = np.zeros((2, self.n_bootstraps))
+        with progress_bar(self.n_bootstraps, "Maxent: bootstrap", self.verbose) as bar:
+            for i in range(self.n_bootstraps):
+                dual = Dual(domain, rng.choice(presences, len(presences)))
+                weights = self._solve(dual, self.regularization_, start).state.weights
+                used = np.flatnonzero(weights * dual.gains)
+                terms = dual.terms(used, weights[used], self.regularization_ * dual.leeway)
+                slopes[i, used], offsets[i, used] = terms
+                scores = features.take(used).score(values, terms, self.clamp, self._threads)
+                log_z[i], entropies[i] = normalise(scores)
+                bar.update()
+        used = np.flatnonzero(slopes.any(axis=0))
+        self._replicates = Replicates(
+            features.take(used), slopes[:, used], offsets[:, used], log_z, entropies
+        )

@@ -1,38 +1,46 @@
 """Environmental layers in raster files, read a window at a time."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import product
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._base.checks import Seed, check_integer, draw_seed, import_extra, require_memory
+from .._base.checks import (
+    Seed,
+    check_integer,
+    check_number,
+    draw_seed,
+    import_extra,
+    require_memory,
+)
+from .._base.errors import InputError, Setting
 from .._base.loop import progress_bar
-from .._base.warnings import DataWarning, warn
-from ._samples import NO_DATA
-
-Window = tuple[tuple[int, int], tuple[int, int]]  # the ranges of rows and of columns
-
-TILE = 256
-_SUFFIXES = (".tif", ".tiff", ".asc")
-_GDAL = {"GDAL_CACHEMAX": 2**27, "AAIGRID_DATATYPE": "Float64"}
+from ._background import draw_by_weight, draw_evenly
+from ._bands import Band, BandReader, layer_bands
+from ._grid import RasterGrid, Read, Window
+from ._masks import cells_of_array, cells_of_group, cells_of_shapes
+from ._opening import SUFFIXES, gdal_settings, open_raster
+from ._points import as_points, first_in_cell, warn_of_piles, warn_of_strays
 
 
 class RasterStack:
-    """Layers on one grid, in GeoTIFF or ASCII-grid files.
+    """Layers on one grid, in GeoTIFF, ASCII-grid or other local raster files.
 
-    NoData, NaN and -9999 are missing values. No layer is ever held in memory whole. Needs the `geo`
-    extra.
+    A cell is missing if GDAL masks it, by NoData, a mask or an alpha band, or if it holds NaN or
+    -9999. No layer is ever held in memory whole. Needs the `geo` extra.
 
     Parameters
     ----------
     layers : path, list of paths, or mapping of names to paths
         A folder stands for its .tif, .tiff and .asc files. A layer is named after its file. The
         bands of a file with several take their descriptions, or are `name_1`, `name_2`, ...
+    nodata : float, or mapping of layers to floats, optional
+        A stored value that marks a gap, though the files do not say so.
 
     Attributes
     ----------
@@ -48,38 +56,74 @@ class RasterStack:
     Raises
     ------
     ValueError
-        If the files differ in their grids or coordinate systems.
+        If the files differ in their grids or coordinate systems, or one leads to an address.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     grid = "ncols 2\\nnrows 1\\nxllcorner 0\\nyllcorner 0\\ncellsize 10\\n700 900\\n"
+    ...     _ = pathlib.Path(folder, "rain.asc").write_text(grid)
+    ...     RasterStack(folder).sample([15], [5])["rain"].tolist()
+    [900.0]
     """
 
-    def __init__(self, layers: Any) -> None:
-        rasterio = import_extra("rasterio", "geo")
-        self._bands: dict[Hashable, tuple[Path, int]] = {}
-        self.crs: Any = None
+    def __init__(self, layers: Any, *, nodata: Any = None) -> None:
+        self._bands: dict[Hashable, Band] = {}
+        self._control_points = False
         for name, path in _files(layers):
-            with rasterio.open(path) as file:
-                if not self._bands:
-                    self.shape, self.transform = file.shape, file.transform
-                    self._tiled = file.block_shapes[0][1] < file.width
-                self._check_grid(file, path)
-                self.crs = self.crs or file.crs
-                for band, description in enumerate(file.descriptions, 1):
-                    label = name if file.count == 1 else description or f"{name}_{band}"
-                    if label in self._bands:
-                        raise ValueError(
-                            f"Two layers are named {label!r}, in {self._bands[label][0]} and "
-                            f"{path}. Give a mapping of distinct names to files."
-                        )
-                    self._bands[label] = path, band
+            with gdal_settings(), open_raster(path) as file:
+                grid = RasterGrid.of(file)
+                self._grid: RasterGrid = self._grid if self._bands else grid
+                self._grid.check(grid, path)
+                self._grid = replace(self._grid, crs=self._grid.crs or grid.crs)
+                self._control_points |= grid.transform.is_identity and bool(
+                    file.gcps[0] or file.rpcs
+                )
+                numbers = layer_bands(file)
+                for number in numbers:
+                    description = file.descriptions[number - 1] or f"{name}_{number}"
+                    self._add(name if len(numbers) == 1 else description, Band(path, number, None))
+                if not numbers:
+                    raise InputError(
+                        f"{path} has no band of its own.",
+                        "Save each of its variables as a GeoTIFF.",
+                    )
+        if nodata is not None:
+            codes = nodata if isinstance(nodata, Mapping) else dict.fromkeys(self._bands, nodata)
+            self._require(list(codes), "nodata")
+            for name, code in codes.items():
+                value = check_number("nodata", code, low=-np.inf)
+                self._bands[name] = self._bands[name]._replace(nodata=value)
 
     @property
     def names(self) -> list[Hashable]:
         return list(self._bands)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._grid.shape
+
+    @property
+    def transform(self) -> Any:
+        return self._grid.transform
+
+    @property
+    def crs(self) -> Any:
+        return self._grid.crs
+
+    @crs.setter
+    def crs(self, crs: Any) -> None:
+        system = crs and import_extra("rasterio.crs", "geo").CRS.from_user_input(crs)
+        self._grid = replace(self._grid, crs=system)
+
     def __repr__(self) -> str:
         return f"RasterStack({self.names}, {self.shape[0]} x {self.shape[1]} cells, crs={self.crs})"
 
-    def sample(self, x: Any, y: Any, *, crs: Any = None, verbose: bool = False) -> pd.DataFrame:
-        """The layers in the cells that hold some points.
+    def sample(
+        self, x: Any, y: Any, *, crs: Any = None, species: Any = None, verbose: bool = False
+    ) -> pd.DataFrame:
+        """The layers in the cells that hold some points, with a warning if the points pile up.
 
         Parameters
         ----------
@@ -87,6 +131,8 @@ class RasterStack:
             Eastings and northings, or longitudes and latitudes.
         crs : str or CRS, optional
             The points' coordinate system, such as "EPSG:4326", if it is not that of the layers.
+        species : array, optional
+            The species of each point. Different species in one cell are then no pile.
         verbose : bool, default False
             Whether to show a progress bar.
 
@@ -95,42 +141,78 @@ class RasterStack:
         DataFrame
             A row for each point, indexed by `x` and `y`. Off the grid it is all missing.
         """
-        x, y = (np.atleast_1d(np.asarray(axis, dtype=float)) for axis in (x, y))
-        if x.ndim != 1 or x.shape != y.shape or not np.isfinite([x, y]).all():
-            raise ValueError("x and y must be equally long lists of numbers, with none missing.")
-        columns, rows = np.floor(_apply(~self.transform, *self._project(x, y, crs)))
-        inside = (rows >= 0) & (rows < self.shape[0]) & (columns >= 0) & (columns < self.shape[1])
-        if not inside.all():
-            message = (
-                f"{(~inside).sum()} of {len(x)} points are off the grid. Check that x is the "
-                "easting or longitude, and give crs= if the points are not in the layers' system."
-            )
-            if not inside.any():
-                raise ValueError(message)
-            warn(message, DataWarning)
-        values = np.full((len(x), len(self._bands)), np.nan)
-        points = pd.Series(np.flatnonzero(inside))
-        rows, columns = rows[inside].astype(int), columns[inside].astype(int)
-        height, width = self._window_shape()
-        groups = points.groupby([rows // height, columns // width])
-        with self._reading(self.names) as read, progress_bar(len(groups), "Sample", verbose) as bar:
-            for (i, j), group in groups:
-                window = self._window_at(i * height, j * width)
-                values[group] = read(window)[
-                    :, rows[group.index] % height, columns[group.index] % width
-                ].T
-                bar.update()
-        return self._frame(values, x, y)
+        x, y = as_points(x, y)
+        cells = self._grid.cells_at(x, y, crs)
+        warn_of_strays(cells)
+        warn_of_piles(cells, species, x, y)
+        return self._frame(self._values_in(cells, verbose), x, y)
+
+    def project(self, x: Any, y: Any, crs: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Points in the layers' coordinates, which the background has and `SpatialBlocks` needs.
+
+        Parameters
+        ----------
+        x, y, crs
+            As for `sample`.
+
+        Returns
+        -------
+        x, y : ndarray
+        """
+        x, y = self._grid.project(*as_points(x, y), crs)
+        return x, y
+
+    def thin(self, x: Any, y: Any, *, crs: Any = None, species: Any = None) -> np.ndarray:
+        """Which records to keep so that a cell holds one: the first in each.
+
+        Parameters
+        ----------
+        x, y, crs
+            As for `sample`.
+        species : array, optional
+            The species of each record. A cell then keeps one of each.
+
+        Returns
+        -------
+        ndarray of bool
+            It is false for a record that is off the grid, with a warning.
+        """
+        cells = self._grid.cells_at(*as_points(x, y), crs)
+        warn_of_strays(cells)
+        return first_in_cell(cells, species) & (cells >= 0)
 
     def draw_background(
-        self, n: int = 10_000, *, random_state: Seed = None, verbose: bool = False
+        self,
+        n: int = 10_000,
+        *,
+        mask: Any = None,
+        bias: Any = None,
+        target_group: Any = None,
+        crs: Any = None,
+        random_state: Seed = None,
+        verbose: bool = False,
     ) -> pd.DataFrame:
         """Distinct cells, drawn evenly from those in which any layer is known.
+
+        To correct one species for where people looked, draw them as people looked: give `bias` or
+        `target_group`.
 
         Parameters
         ----------
         n : int, default 10,000
             If there are fewer such cells, all are returned.
+        mask : name, path, array or shapes, optional
+            The cells to draw from. A layer's name allows those where it is known. A raster file or
+            an array on the grid allows those that are neither 0 nor missing. GeoJSON shapes in the
+            layers' coordinates, such as a GeoDataFrame, allow those whose centres they cover.
+        bias : path or array, optional
+            The effort in each cell of the grid. Exactly `n` cells are then drawn in proportion to
+            it, with replacement.
+        target_group : (x, y), optional
+            The records of all the species that the same people look for, this one included. The
+            cells are drawn from those that hold any.
+        crs : str or CRS, optional
+            The coordinate system of `target_group`, if it is not that of the layers.
         random_state : int, Generator, RandomState or None
             Seeds the draw.
         verbose : bool, default False
@@ -142,148 +224,146 @@ class RasterStack:
             A row for each cell, indexed by the `x` and `y` of its centre.
         """
         n = check_integer("n", n)
-        n_kept = min(n, self.shape[0] * self.shape[1])
+        if bias is not None and target_group is not None:
+            raise InputError(
+                "bias and target_group would each correct for the effort.", "Give one."
+            )
+        n_kept = n if bias is not None else min(n, self.shape[0] * self.shape[1])
         require_memory(
             8.0 * 4 * n_kept * (3 + len(self._bands)),
             f"A background of {n_kept:,} cells and {len(self._bands):,} layers",
-            "Lower n: tens of thousands of cells are usually enough.",
+            ("Lower ", Setting("n"), ": tens of thousands of cells are usually enough."),
         )
         rng = np.random.default_rng(draw_seed(random_state))
-        # Each cell draws a key, and the n lowest win. A row is (key, row, column, layers...).
-        drawn = [np.empty((0, 3 + len(self._bands)))]
-        cutoff = 1.0
-        windows = self._windows()
+        windows = self._grid.windows()
         with (
             self._reading(self.names) as read,
+            self._masking(mask) as allowed,
+            self._surface(bias, "bias") as effort,
             progress_bar(len(windows), "Background", verbose) as bar,
         ):
-            for window in windows:
+            visited = (
+                effort if target_group is None else cells_of_group(self._grid, target_group, crs)
+            )
+
+            def read_weighted(window: Window) -> tuple[np.ndarray, np.ndarray]:
                 cells = read(window)
-                keys = rng.random(cells.shape[1:])
-                chosen = (keys < cutoff) & ~np.isnan(cells).all(axis=0)
-                places = np.argwhere(chosen) + np.array(window)[:, 0]
-                drawn.append(np.column_stack([keys[chosen], places, cells[:, chosen].T]))
-                if sum(map(len, drawn)) > 2 * n:
-                    drawn = [_lowest(drawn, n)]
-                    cutoff = drawn[0][-1, 0]
                 bar.update()
-        table = _lowest(drawn, n)
+                return cells, (~np.isnan(cells).all(axis=0) & allowed(window)) * visited(window)
+
+            table = (draw_evenly if bias is None else draw_by_weight)(
+                read_weighted, windows, n, rng
+            )
         if not len(table):
-            raise ValueError("Every cell of every layer is NoData, so there is no background.")
-        return self._frame(
-            table[:, 3:], *_apply(self.transform, table[:, 2] + 0.5, table[:, 1] + 0.5)
-        )
-
-    def _check_grid(self, file: Any, path: Path) -> None:
-        others = "the layers before it"
-        if self.crs and file.crs and not _same_system(self.crs, file.crs):
-            raise ValueError(
-                f"{path} has the coordinate system {file.crs}, but {others} have {self.crs}. "
-                "Reproject them all to one, for example with 'rio warp --like'."
+            narrowed = any(setting is not None for setting in (mask, bias, target_group))
+            raise InputError(
+                f"Every cell of every layer is NoData{' or is ruled out' * narrowed}, "
+                "so there is no background."
             )
-        corners = np.array([[0, file.width, 0], [0, 0, file.height]])
-        moved = _apply(~self.transform, *_apply(file.transform, *corners))
-        if file.shape != self.shape or np.abs(moved - corners).max() > 0.01:
-            raise ValueError(
-                f"{path} is on a grid of {_grid(file)}, but {others} are on one of {_grid(self)}. "
-                "Resample them all to one grid, for example with 'rio warp --like'."
-            )
+        return self._frame(table[:, 2:], *self._grid.centres(table[:, 0], table[:, 1]))
 
-    def _project(self, x: np.ndarray, y: np.ndarray, crs: Any) -> np.ndarray:
-        if crs is None:
-            return np.array([x, y])
-        if not self.crs:
-            raise ValueError("The layers state no coordinate system, so leave crs= out.")
-        try:
-            return np.array(import_extra("rasterio.warp", "geo").transform(crs, self.crs, x, y))
-        except Exception as error:  # GDAL's errors have no public base
-            raise ValueError(
-                f"The points cannot be taken from {crs} to {self.crs} ({error}). Check crs=, and "
-                "that x is the easting or longitude."
-            ) from None
+    def _add(self, name: Hashable, band: Band) -> None:
+        if name in self._bands:
+            raise InputError(
+                f"Two layers are named {name!r}, in {self._bands[name].path} and {band.path}.",
+                "Rename one, or give a mapping of distinct names to files.",
+            )
+        self._bands[name] = band
+
+    def _require(self, names: list[Hashable], setting: str) -> None:
+        if absent := [name for name in names if name not in self._bands]:
+            raise InputError(
+                (Setting(setting), f" names {absent}, but the layers are {self.names}.")
+            )
 
     def _frame(self, values: np.ndarray, x: np.ndarray, y: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(values, pd.MultiIndex.from_arrays([x, y], names=["x", "y"]), self.names)
 
-    def _window_shape(self) -> tuple[int, int]:
-        """Tiles or strips, whichever the files are stored in."""
-        return (TILE, TILE) if self._tiled else (max(1, TILE**2 // self.shape[1]), self.shape[1])
-
-    def _window_at(self, top: int, left: int) -> Window:
-        height, width = self._window_shape()
-        return (top, min(top + height, self.shape[0])), (left, min(left + width, self.shape[1]))
-
-    def _windows(self) -> list[Window]:
-        starts = map(range, (0, 0), self.shape, self._window_shape())
-        return [self._window_at(top, left) for top, left in product(*starts)]
+    def _values_in(self, cells: np.ndarray, verbose: bool) -> np.ndarray:
+        values = np.full((len(cells), len(self._bands)), np.nan)
+        points = pd.Series(np.flatnonzero(cells >= 0))
+        rows, columns = np.divmod(cells[points], self.shape[1])
+        height, width = self._grid.window_shape
+        groups = points.groupby([rows // height, columns // width])
+        with self._reading(self.names) as read, progress_bar(len(groups), "Sample", verbose) as bar:
+            for (i, j), group in groups:
+                window = read(self._grid.window_at(i * height, j * width))
+                values[group] = window[
+                    :, rows[group.index] % height, columns[group.index] % width
+                ].T
+                bar.update()
+        return values
 
     @contextmanager
-    def _reading(self, names: Sequence[Hashable]) -> Iterator[Callable[[Window], np.ndarray]]:
+    def _reading(self, names: Sequence[Hashable], *, warns: bool = True) -> Iterator[Read]:
         """Yield a function from a window to its layers x rows x columns, with NaN in the holes."""
-        rasterio = import_extra("rasterio", "geo")
         bands = [self._bands[name] for name in names]
-        with rasterio.Env(**_GDAL), ExitStack() as opened:
-            files = {path: opened.enter_context(rasterio.open(path)) for path in dict(bands)}
+        with gdal_settings(), ExitStack() as opened:
+            paths = dict.fromkeys(band.path for band in bands)
+            files = {path: opened.enter_context(open_raster(path)) for path in paths}
+            readers = [BandReader(files[band.path], band) for band in bands]
 
             def read(window: Window) -> np.ndarray:
                 cells = np.empty((len(bands), *(end - start for start, end in window)))
-                for layer, (path, band) in zip(cells, bands, strict=True):
-                    _read_band(files[path], band, window, layer)
+                for layer, reader in zip(cells, readers, strict=True):
+                    reader.read(window, layer)
                 return cells
 
             yield read
+        for name, reader in zip(names, readers, strict=True) if warns else ():
+            reader.warn_of_codes(name)
 
-
-def _read_band(file: Any, band: int, window: Window, out: np.ndarray) -> None:
-    try:
-        stored = file.read(band, window=window)
-        if [flag.name for flag in file.mask_flag_enums[band - 1]] == ["nodata"]:
-            holes = stored == file.nodatavals[band - 1]  # GDAL's mask would read the band again
+    @contextmanager
+    def _masking(self, mask: Any) -> Iterator[Read]:
+        """Yield a function from a window to the cells that `mask` allows."""
+        if isinstance(mask, str | int) and mask in self._bands:
+            with self._reading([mask], warns=False) as read:
+                yield lambda window: ~np.isnan(read(window)[0])
+        elif isinstance(mask, Mapping) or hasattr(mask, "__geo_interface__"):
+            yield cells_of_shapes(self._grid, mask)
         else:
-            holes = file.read_masks(band, window=window) == 0
-    except OSError as error:
-        raise OSError(f"{file.name} is damaged or cut short: {error.__cause__ or error}") from None
-    # The lowest float32 often stands for NoData without being declared.
-    out[:] = np.where(holes | (stored == NO_DATA) | (stored < np.float32(-3e38)), np.nan, stored)
-    scale, offset = file.scales[band - 1], file.offsets[band - 1]
-    if (scale, offset) != (1, 0):
-        out[:] = out * scale + offset
+            if isinstance(mask, str) and not Path(mask).suffix and not Path(mask).exists():
+                self._require([mask], "mask")
+            with self._surface(mask, "mask") as read:
+                yield lambda window: read(window) != 0
+
+    @contextmanager
+    def _surface(self, source: Any, setting: str) -> Iterator[Read]:
+        """Yield a function from a window to a file's or an array's cells, with 0 in the holes."""
+        if source is None:
+            yield lambda window: np.ones((1, 1))
+        elif isinstance(source, str | os.PathLike):
+            other = RasterStack([source])
+            self._grid.check(other._grid, Path(source))
+            if len(other.names) > 1:
+                raise InputError(
+                    (Setting(setting), f" must have one band, but {source} has {len(other.names)}.")
+                )
+            with other._reading(other.names) as read:
+                yield lambda window: np.nan_to_num(read(window)[0])
+        else:
+            yield cells_of_array(self._grid, source, setting)
+
+
+def as_stack(layers: Any) -> RasterStack:
+    return layers if isinstance(layers, RasterStack) else RasterStack(layers)
+
+
+def rasters_in(path: Path) -> list[Path]:
+    """The layers that a folder stands for, or a file itself."""
+    if not path.is_dir():
+        return [path]
+    return [file for file in sorted(path.glob("[!.]*")) if file.suffix.lower() in SUFFIXES]
 
 
 def _files(layers: Any) -> list[tuple[Hashable, Path]]:
     if isinstance(layers, str | os.PathLike):
-        path = Path(layers).expanduser()
-        found = sorted(path.glob("[!.]*"))
-        layers = [f for f in found if f.suffix.lower() in _SUFFIXES] if path.is_dir() else [path]
+        layers = rasters_in(Path(layers).expanduser())
     pairs = layers.items() if isinstance(layers, Mapping) else ((Path(f).stem, f) for f in layers)
     files = [(name, Path(path).expanduser().absolute()) for name, path in pairs]
     if not files:
-        raise ValueError(f"No layers were found. Give files that end in one of {_SUFFIXES}.")
+        raise ValueError(f"No layers were found. Give files that end in one of {SUFFIXES}.")
     for _, path in files:
         if not path.is_file():
             raise FileNotFoundError(f"There is no raster file at {path}.")
     return files
-
-
-def _same_system(first: Any, second: Any) -> bool:
-    """A .prj file spells a system otherwise than a GeoTIFF does, and may order its axes apart."""
-    return (
-        first == second
-        or {str(first), str(second)} == {"EPSG:4326", "OGC:CRS84"}
-        or (bool(first.to_dict()) and first.to_dict() == second.to_dict())
-    )
-
-
-def _apply(transform: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    a, b, c, d, e, f = transform[:6]
-    return np.array([a * x + b * y + c, d * x + e * y + f])
-
-
-def _grid(raster: Any) -> str:
-    (rows, columns), t = raster.shape, raster.transform
-    return f"{rows} x {columns} cells of {t.a:.9g} by {abs(t.e):.9g} from ({t.c:.9g}, {t.f:.9g})"
-
-
-def _lowest(parts: list[np.ndarray], n: int) -> np.ndarray:
-    table = np.concatenate(parts)
-    return table[np.argsort(table[:, 0])[:n]]

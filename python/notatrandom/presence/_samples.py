@@ -5,10 +5,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtr
 
 from .._base.checks import require_memory
+from .._base.errors import InputError, Setting
 from .._base.warnings import DataWarning, warn
-from .._frames import EMPTY, TEXT, Columns, as_labels, as_table, warn_of_copies
+from .._frames import (
+    CATEGORY,
+    EMPTY,
+    TEXT,
+    Columns,
+    as_column,
+    as_frame,
+    as_labels,
+    as_table,
+    has_names,
+    listed,
+    warn_of_copies,
+)
 from ._features import MOST_CUTS
 
 # Maxent's files, and most grids, mark a hole with this.
@@ -38,6 +52,45 @@ def encode(columns: Columns, table: Any, model: Any) -> np.ndarray:
     values = columns.encode(table, model)
     values[values == NO_DATA] = np.nan
     return values
+
+
+def unseen_levels(columns: Columns, table: Any, values: np.ndarray) -> np.ndarray:
+    """The cells that hold a level which training lacked. `values` is the table's encoding."""
+    unseen = np.zeros(values.shape, dtype=bool)
+    if len(categories := columns.where(CATEGORY)):
+        frame = as_frame(table)
+        cells = frame.iloc[:, columns.positions_in(frame, has_names(table))[categories]]
+        given = cells.notna() & ~cells.isin([NO_DATA, str(NO_DATA)])
+        unseen[:, categories] = given.to_numpy() & np.isnan(values[:, categories])
+    return unseen
+
+
+def species_codes(species: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:
+    """Each row's place among the sorted species, or -1 for background, and those species."""
+    if species is None or isinstance(species, str):
+        raise InputError(
+            f"species must hold a label for each row, not {species!r}.",
+            "If they are a column of X, pass X.pop(name).",
+        )
+    labels = as_column(species)
+    if isinstance(labels, list | tuple):
+        labels = np.array(labels, dtype=object)  # or NumPy would turn a NaN beside a word into text
+    if (shape := np.shape(labels)) not in ((n_rows,), (n_rows, 1)):
+        raise InputError(
+            f"X has {n_rows} rows and species has the shape {shape}.", "Give one label per row."
+        )
+    if len(shape) == 2 or np.ma.isMaskedArray(labels):
+        labels = as_frame(labels if len(shape) == 2 else labels[:, None]).iloc[:, 0]
+    codes, names = pd.factorize(labels, sort=True)
+    if not len(names):
+        raise InputError("There are no records: species is missing in every row.")
+    if (codes >= 0).all():
+        raise InputError(
+            "There is no background: every row has a species.",
+            "Add background rows whose species is missing (None or NaN). If they have a label, "
+            "blank it, as with species.mask(species == 'background').",
+        )
+    return codes, pd.Index(names.tolist(), name="species", tupleize_cols=False)
 
 
 def presence_mask(y: Any, n_rows: int) -> np.ndarray:
@@ -70,6 +123,23 @@ def warn_of_idle_data(columns: Columns, values: np.ndarray, present: np.ndarray)
         )
     else:
         warn_of_copies(columns, values, present)
+        _warn_of_sea(columns, np.isnan(values), present)
+
+
+def _warn_of_sea(columns: Columns, holes: np.ndarray, present: np.ndarray) -> None:
+    """Warn of background that lacks a layer which the presences have, more than by chance."""
+    shares = holes[~present].mean(axis=0)
+    n, n_holes = present.sum(), holes[present].sum(axis=0)
+    # A few records on the coast may fall in cells of sea.
+    apart = (shares >= 0.1) & (n_holes <= 0.1 * shares * n) & (bdtr(n_holes, n, shares) < 1e-3)
+    if names := [columns.labels[d] for d in np.flatnonzero(apart)]:
+        warn(
+            f"{holes[~present][:, apart].any(axis=1).mean():.0%} of the background lacks the "
+            f"layers {listed(names)}, which almost no presence does. If that is sea, or other "
+            "ground where nobody looked, it distorts the fit and its map.",
+            DataWarning,
+            ("Leave it out by drawing the background with ", Setting("mask", names[0]), "."),
+        )
 
 
 def prior_of(background_weight: Any, present: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Maxent's samples-with-data files."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ def read_swd(
     """Read presences and background from a pair of samples-with-data files.
 
     Each has a header, then rows of a species, two coordinates and the layers. The layers are
-    matched by name, in any case, and -9999 is a missing value.
+    matched by name, in any case, and -9999 is a missing value. As in the Maxent program, x comes
+    first unless only the first coordinate has "lat" in its name, and `Acer rubrum` is the same
+    species as `Acer_rubrum`.
 
     Parameters
     ----------
@@ -39,20 +42,42 @@ def read_swd(
         The layers at the presences and then at the background, indexed by `x` and `y`.
     y : ndarray
         1 for a presence and 0 for background.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     found, around = pathlib.Path(folder, "fern.csv"), pathlib.Path(folder, "land.csv")
+    ...     _ = found.write_text("species,lat,long,rain\\nfern,-41,174,900\\n")
+    ...     _ = around.write_text("species,x,y,rain\\nbackground,172,-43,600\\n")
+    ...     X, y = read_swd(found, around)
+    >>> X.index.tolist(), y.tolist()
+    ([(174.0, -41.0), (172.0, -43.0)], [1, 0])
     """
     names, found = _read(samples, options)
     around = _read(background, options)[1]
     found = _matched(found, around, samples, background)
-    listed = names.dropna().unique().tolist()
+    keys = names.map(species_key, na_action="ignore")
+    listed = names[~keys.duplicated()].dropna().tolist()
     if listed == ["background"] and species is None:
         raise ValueError(f"{samples} holds background points. Give the samples file first.")
-    if species is not None and str(species) in listed:
-        found = found[names.isin([str(species)]).to_numpy()]
+    if species is not None and (chosen := keys.isin([species_key(species)])).any():
+        found = found[chosen.to_numpy()]
     elif species is not None or len(listed) > 1:
         shown = ", ".join(map(repr, listed[:20])) + ", ..." * (len(listed) > 20)
         problem = "holds several species" if species is None else f"has no species {species!r}"
         raise ValueError(f"{samples} {problem}. Give species= one of {shown}.")
     return pd.concat([found, around]), np.repeat([1, 0], [len(found), len(around)])
+
+
+def species_key(name: Any) -> str:
+    """The Maxent program's spelling of a species, by which it tells one from another."""
+    return re.sub(r"[ ?!~'\\/{}()]", "_", str(name).replace('"', "").strip())
+
+
+def latitude_is_first(first: Any, second: Any) -> bool:
+    """The Maxent program's rule for the names of two coordinates."""
+    return "lat" in str(first).lower() and "lat" not in str(second).lower()
 
 
 def _read(path: PathLike, options: dict[str, Any]) -> tuple[pd.Series, pd.DataFrame]:
@@ -68,9 +93,8 @@ def _read(path: PathLike, options: dict[str, Any]) -> tuple[pd.Series, pd.DataFr
         if word := _first_word(table[name]):
             raise ValueError(f"The coordinate {name!r} in {path} holds {word!r}. {_LAYOUT}")
     table = table.astype(dict.fromkeys(table.select_dtypes("number").columns, float))
-    layers = table.iloc[:, 3:].set_axis(
-        pd.MultiIndex.from_frame(table.iloc[:, 1:3], names=["x", "y"])
-    )
+    places = table.iloc[:, [2, 1] if latitude_is_first(*table.columns[1:3]) else [1, 2]]
+    layers = table.iloc[:, 3:].set_axis(pd.MultiIndex.from_frame(places, names=["x", "y"]))
     return table.iloc[:, 0].astype("string"), layers.mask(layers.isin([NO_DATA, str(NO_DATA)]))
 
 

@@ -1,0 +1,149 @@
+"""Opening a raster file so that it leads to nothing but local files.
+
+Some of GDAL's formats are descriptions that name other data, which may be at an address, and GDAL
+tells formats by their contents. So a file is opened only as what its name says, or as a format
+that holds its own cells, or as a VRT whose sources pass the same test.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from .._base.checks import import_extra
+from .._base.errors import InputError
+
+_GDAL = {
+    "GDAL_CACHEMAX": 2**27,
+    "AAIGRID_DATATYPE": "Float64",
+    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
+}
+_BY_SUFFIX = {".tif": ["GTiff"], ".tiff": ["GTiff"], ".asc": ["AAIGrid", "GRASSASCIIGrid"]}
+SUFFIXES = tuple(_BY_SUFFIX)
+_SELF_CONTAINED = [
+    *("GTiff", "HFA", "AIG", "AAIGrid", "GRASSASCIIGrid", "DTED", "PNG", "JPEG", "GIF", "BMP"),
+    *("WEBP", "PNM", "JP2OpenJPEG", "PCRaster", "SRTMHGT", "netCDF", "HDF4Image", "HDF5Image"),
+    *("GRIB", "RST", "GSAG", "GSBG", "GS7BG", "RRASTER", "USGSDEM", "SAGA", "GPKG", "KEA", "BAG"),
+    *("NITF", "ILWIS", "GXF", "ZMap", "BT", "LAN", "LCP", "HF2", "SIGDEM", "SNODAS", "NSIDCbin"),
+    *("NWT_GRD", "NWT_GRC", "RMF", "XYZ", "GenBin", "ENVI", "EHdr"),
+]
+_SOURCE_KEYS = ("sourcefilename", "sourcedataset", "dempath", "x_dataset", "y_dataset")
+_REMOTE = re.compile(
+    r"(?:https?|ftps?|s3|gs|az|dap4|dods):|/vsi(?!zip/|gzip/|tar/)|^[\\/]{2}", re.I
+)
+_VARIABLE = re.compile(r"(?:NETCDF|HDF5|HDF4_\w+|GPKG|GTIFF_DIR):", re.I)
+_ARCHIVE = re.compile(r"/vsi(?:zip|gzip|tar)/")
+
+
+def gdal_settings() -> Any:
+    """The context in which rasters are opened and read."""
+    return import_extra("rasterio", "geo").Env(**_GDAL)
+
+
+def open_raster(path: Path) -> Any:
+    """The open file. Call it within `gdal_settings`."""
+    return _open(path, set())
+
+
+def files_behind(path: Path) -> set[Path]:
+    """The file, and every other that reading it would read."""
+    seen: set[Path] = set()
+    _open(path, seen).close()
+    return seen
+
+
+def _open(path: Path, seen: set[Path]) -> Any:
+    seen.add(path.resolve())
+    drivers = _BY_SUFFIX.get(path.suffix.lower(), _SELF_CONTAINED)
+    with path.open("rb") as file:
+        head = file.read(1024).partition(b"\0")[0]
+    # A source is opened by GDAL itself, which would prefer to take markup for a description.
+    if re.search(rb"<VRTDataset|^\W*<\?xml|<(?:GDAL_|WCS_|GDALTile|MRF_)", head):
+        if drivers is not _SELF_CONTAINED or b"<VRTDataset" not in head:
+            raise _refusal(path, "holds a description of other data, and no cells")
+        drivers = ["VRT"]
+        for source, is_raw in _sources(path):
+            _check_source(source, is_raw, path, seen)
+    # GDAL opens a mask or overviews beside a file as any format.
+    for suffix in (".msk", ".MSK", ".ovr", ".OVR"):
+        if (beside := Path(f"{path}{suffix}")).is_file():
+            _check_source(str(beside), False, path, seen)
+    file = _as_one_of(str(path), drivers)
+    if overviews := file.tags(ns="OVERVIEWS").get("OVERVIEW_FILE"):
+        source = overviews.replace(":::BASE:::", f"{path.parent}/")
+        try:
+            _check_source(source, False, path, seen)
+        except FileNotFoundError:
+            pass  # lost overviews do no harm
+        except ValueError:
+            file.close()
+            raise
+    return file
+
+
+def _as_one_of(name: str, drivers: list[str]) -> Any:
+    rasterio = import_extra("rasterio", "geo")
+    try:
+        return rasterio.io.DatasetReader(name, driver=drivers)  # `open` takes just one driver
+    except rasterio.errors.RasterioIOError as error:
+        kinds = {"GTiff": "a GeoTIFF", "AAIGrid": "an ASCII grid", "VRT": "a VRT"}
+        kind = "a local raster" if drivers is _SELF_CONTAINED else kinds[drivers[0]]
+        raise UnreadableRasterError(
+            f"{name} cannot be read as {kind}: {error}",
+            "Restore it if it is damaged, or convert it to a GeoTIFF with 'rio convert'.",
+        ) from None
+
+
+class UnreadableRasterError(InputError, OSError):
+    """A file is damaged, or is not of the format that its name says."""
+
+
+def _sources(vrt: Path) -> Iterator[tuple[str, bool]]:
+    """What a VRT names, and whether that is plain bytes. GDAL reads tags in any case."""
+    try:
+        root = ElementTree.fromstring(vrt.read_bytes().decode("utf-8-sig", "replace").strip())
+    except ElementTree.ParseError as error:
+        raise UnreadableRasterError(f"{vrt} is damaged: {error}.") from None
+    for parent in root.iter():
+        is_raw = parent.get("subClass") == "VRTRawRasterBand"
+        for element in parent:
+            tag, text = element.tag.rpartition("}")[2].lower(), (element.text or "").strip()
+            attributes = {key.lower(): value for key, value in element.items()}
+            if (attributes.get("key", "") if tag == "mdi" else tag).lower() in _SOURCE_KEYS:
+                is_plain = not (_REMOTE.search(text) or _VARIABLE.match(text) or "://" in text)
+                beside = is_plain and attributes.get("relativetovrt", "0") != "0"
+                yield str(vrt.resolve().parent / text) if beside else text, is_raw
+            elif tag == "ooi" and attributes.get("key", "").upper() == "ROOT_PATH":
+                raise _refusal(vrt, "moves its sources elsewhere with ROOT_PATH")
+            elif tag not in ("mdi", "description") and _REMOTE.match(text):
+                raise _refusal(vrt, f"leads to {text}")
+            yield from ((attributes[key], False) for key in _SOURCE_KEYS if key in attributes)
+
+
+def _check_source(source: str, is_raw: bool, owner: Path, seen: set[Path]) -> None:
+    if _REMOTE.search(source) or "<" in source:
+        raise _refusal(owner, f"leads to {source}")
+    if _VARIABLE.match(source):
+        return
+    if _ARCHIVE.match(source):
+        _as_one_of(source, _SELF_CONTAINED).close()
+        return
+    path = Path(re.sub(r"^vrt://([^?]*)(?:\?bands=[\d,]+)?$", r"\1", source))
+    if path.is_dir():
+        path /= "hdr.adf"  # an ArcInfo grid
+    if not path.is_file():
+        if re.match(r"\w\w+:", source):
+            raise _refusal(owner, f"leads to {source}")
+        raise FileNotFoundError(f"{owner} needs the file {source}, which is not there.")
+    if not is_raw and path.resolve() not in seen:
+        _open(path, seen).close()
+    seen.add(path.resolve())
+
+
+def _refusal(path: Path, fault: str) -> InputError:
+    return InputError(
+        f"{path} {fault}.",
+        "A layer must be a local raster file, or a .vrt of such files.",
+        "Save its cells as a GeoTIFF.",
+    )

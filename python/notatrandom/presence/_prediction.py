@@ -1,0 +1,347 @@
+"""What a fitted maximum entropy density can answer, however it was fitted."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logsumexp
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
+from .._base.errors import InputError, Setting
+from .._base.model import Model
+from .._frames import Columns
+from .._saving import PathLike
+from . import _explain
+from ._features import FeatureSet
+from ._judging import RULES
+from ._map import Predict, write_maps
+from ._rasters import as_stack
+from ._samples import encode, presence_mask, unseen_levels
+from ._trust import Replicates, similarities
+
+OUTPUTS = ("cloglog", "logistic", "raw")
+
+
+def normalise(scores: np.ndarray) -> tuple[float, float]:
+    """log Z, and the entropy of p = exp(scores) / Z."""
+    log_z = float(logsumexp(scores))
+    log_p = scores - log_z
+    return log_z, float(-(np.exp(log_p) * log_p).sum())
+
+
+def as_output(log_p: np.ndarray, entropy: Any, output: str) -> np.ndarray:
+    check_choice("output", output, OUTPUTS)
+    if output == "logistic":
+        return expit(log_p + entropy)
+    with np.errstate(over="ignore"):
+        return np.exp(log_p) if output == "raw" else -np.expm1(-np.exp(log_p + entropy))
+
+
+class FittedDensity(Model):
+    """The methods of `Maxent` other than its fit."""
+
+    clamp: bool
+    verbose: bool
+    entropy_: float
+    thresholds_: pd.DataFrame | None
+    _columns: Columns
+    _features: FeatureSet
+    _terms: tuple[np.ndarray, np.ndarray]
+    _log_z: float
+    _typical: np.ndarray
+    _quantiles: list[np.ndarray] | None
+    _replicates: Replicates | None
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The logarithm of p at each site, where p sums to 1 over the training rows.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+            A missing layer, or an unseen level, adds nothing to a site's score.
+
+        Returns
+        -------
+        ndarray of shape (sites,)
+        """
+        check_is_fitted(self)
+        return self._log_p(encode(self._columns, X, self))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """A score that is 0 at a typical presence, and ranks sites as `predict` does.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+
+        Returns
+        -------
+        ndarray of shape (sites,)
+            log p plus `entropy_`.
+        """
+        return self.score_samples(X) + self.entropy_
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of log p over the presences.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+        y : array of shape (sites,), optional
+            1 for a presence and 0 for background. By default every row is a presence.
+
+        Returns
+        -------
+        float
+        """
+        log_p = self.score_samples(X)
+        return float((log_p if y is None else log_p[presence_mask(y, len(log_p))]).mean())
+
+    def predict(
+        self, X: Any, *, output: str = "cloglog", threshold: float | str | None = None
+    ) -> np.ndarray:
+        """The suitability of each site.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+        output : {"cloglog", "logistic", "raw"}, default "cloglog"
+            "raw" is p. With r = p * exp(entropy_), "cloglog" is 1 - exp(-r) and "logistic" is
+            r / (1 + r).
+        threshold : float or {"minimum", "p10", "equal", "max_sss"}, optional
+            A value of `output`, or a rule of `thresholds_`. The result is then whether each site
+            reaches it.
+
+        Returns
+        -------
+        ndarray of shape (sites,)
+        """
+        log_p = self.score_samples(X)
+        if threshold is None:
+            return as_output(log_p, self.entropy_, output)
+        output, value = self._cut(output, threshold)
+        return as_output(log_p, self.entropy_, output) >= value
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The cloglog suitability as a probability of presence, for scikit-learn's ensembles.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+
+        Returns
+        -------
+        ndarray of shape (sites, 2)
+            One less the suitability, and the suitability.
+        """
+        suitability = self.predict(X)
+        return np.column_stack([1 - suitability, suitability])
+
+    def predict_std(self, X: Any, *, output: str = "cloglog") -> np.ndarray:
+        """The standard deviation of `predict` over other fits that the records would allow.
+
+        Those are the `n_bootstraps` refits, or for a species of a `MultiSpeciesMaxent`, draws from
+        its posterior. Both take the records for independent, so clustered ones make it too low.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+        output : {"cloglog", "logistic", "raw"}, default "cloglog"
+
+        Returns
+        -------
+        ndarray of shape (sites,)
+        """
+        fits = self._require_replicates().each(
+            encode(self._columns, X, self), self.clamp, self._threads
+        )
+        # Welford's update, so that memory does not grow with the number of fits.
+        mean = squares = np.zeros(1)
+        for count, (log_p, entropy) in enumerate(fits, 1):
+            step = as_output(log_p, entropy, output) - mean
+            mean, squares = mean + step / count, squares + step**2 * (count - 1) / count
+        return np.sqrt(squares / (count - 1))
+
+    def mess(self, X: Any) -> pd.DataFrame:
+        """How like the training sites each site is: the multivariate environmental similarity.
+
+        It is 100 where every layer is at its median, 0 where one is at the end of its range, and
+        negative beyond, by the percentage of that range. A new level of a category gives -100.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+
+        Returns
+        -------
+        DataFrame
+            The `similarity` of each site, and the `layer` that is least like training. Both are
+            missing where no layer is known.
+        """
+        layers = self._similarities(X)
+        least = np.fmin.reduce(layers, axis=1)
+        codes = np.where(np.isnan(least), -1, (layers == least[:, None]).argmax(axis=1))
+        labels = pd.Index(self._columns.labels, tupleize_cols=False)
+        return pd.DataFrame(
+            {"similarity": least, "layer": pd.Categorical.from_codes(codes, labels)},
+            X.index if isinstance(X, pd.DataFrame) else None,
+        )
+
+    def predict_raster(
+        self,
+        layers: Any,
+        path: PathLike,
+        *,
+        output: str = "cloglog",
+        threshold: float | str | None = None,
+        mask: Any = None,
+    ) -> None:
+        """Write a map, block by block, and warn if much of it lies outside the training range.
+
+        Needs the `geo` extra. After a failure or Ctrl-C, an old file at `path` is still whole.
+
+        Parameters
+        ----------
+        layers : RasterStack, or what it accepts
+            A layer for each column of the training table, matched by name. Others are ignored.
+        path : path
+            A GeoTIFF (.tif) or an ASCII grid (.asc), on the layers' grid. A cell is NoData only
+            if every layer of the model is, or if `mask` leaves it out.
+        output : {"cloglog", "logistic", "raw", "std", "mess"}, default "cloglog"
+            As for `predict`, or the result of `predict_std`, or the similarity from `mess`.
+        threshold : float or str, optional
+            As for `predict`. The map is then 1 in the range and 0 outside it.
+        mask : optional
+            The cells to map, as for `RasterStack.draw_background`.
+        """
+        predict = self._mapper(output, threshold)
+        write_maps(
+            as_stack(layers),
+            self._columns,
+            {path: predict},
+            in_use=None if output == "mess" else self._features,
+            mask=mask,
+            verbose=self.verbose,
+        )
+
+    def response_curves(
+        self,
+        layers: Iterable[Hashable] | None = None,
+        *,
+        n_points: int = 100,
+        output: str = "cloglog",
+    ) -> pd.DataFrame:
+        """How the prediction follows each layer, with the others as at a typical presence.
+
+        That is their mean over the presences, or the commonest level of a category.
+
+        Parameters
+        ----------
+        layers : list of names, optional
+            By default every layer that the model uses.
+        n_points : int, default 100
+            Points across a layer's training range. A category gets one for each level.
+        output : {"cloglog", "logistic", "raw"}, default "cloglog"
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            The columns `layer`, `value`, `categorical` and `response`.
+        """
+        check_is_fitted(self)
+        curves, sites = _explain.sweeps(
+            self._columns,
+            self._features,
+            self._typical,
+            layers,
+            check_integer("n_points", n_points),
+        )
+        return curves.assign(response=as_output(self._log_p(sites), self.entropy_, output))
+
+    def permutation_importance(
+        self, X: Any, y: Any, *, n_repeats: int = 5, random_state: Seed = 0
+    ) -> pd.DataFrame:
+        """How far AUC falls when a layer's known values are shuffled among the sites.
+
+        Parameters
+        ----------
+        X : table of shape (sites, layers)
+        y : array of shape (sites,)
+            1 for a presence, and 0 for background or an absence.
+        n_repeats : int, default 5
+            The number of shuffles of each layer.
+        random_state : int, Generator, RandomState or None, default 0
+            Seeds the shuffles.
+
+        Returns
+        -------
+        DataFrame
+            A row for each layer, most important first: the mean fall (`importance`), its `std`
+            over the repeats, and its `percent` of all the positive falls.
+        """
+        check_is_fitted(self)
+        values = encode(self._columns, X, self)
+        return _explain.importance(
+            self._log_p,
+            values,
+            presence_mask(y, len(values)),
+            self._columns.labels,
+            check_integer("n_repeats", n_repeats),
+            draw_seed(random_state),
+            self.verbose,
+        )
+
+    def _log_p(self, values: np.ndarray) -> np.ndarray:
+        return self._features.score(values, self._terms, self.clamp, self._threads) - self._log_z
+
+    def _mapper(self, output: str, threshold: float | str | None) -> Predict:
+        """What fills a map's cells. Any mistake is raised here, before a file is touched."""
+        check_is_fitted(self)
+        check_choice("output", output, (*OUTPUTS, "std", "mess"))
+        if threshold is not None:
+            self._cut(output, threshold)
+            return lambda cells: self.predict(cells, output=output, threshold=threshold)
+        if output == "std":
+            self._require_replicates()
+            return self.predict_std
+        if output == "mess":
+            return lambda cells: np.fmin.reduce(self._similarities(cells), axis=1)
+        return lambda cells: self.predict(cells, output=output)
+
+    def _cut(self, output: str, threshold: float | str) -> tuple[str, float]:
+        """The scale of a threshold, and its value."""
+        check_choice("output", output, OUTPUTS)
+        if not isinstance(threshold, str):
+            return output, check_number(
+                "threshold", threshold, high=np.inf if output == "raw" else 1
+            )
+        return "cloglog", self._threshold(threshold)["threshold"]
+
+    def _threshold(self, rule: str) -> pd.Series:
+        if self.thresholds_ is None:
+            raise _not_kept("thresholds")
+        return self.thresholds_.loc[check_choice("threshold", rule, RULES)]
+
+    def _similarities(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if self._quantiles is None:
+            raise _not_kept("training quantiles")
+        values = encode(self._columns, X, self)
+        unseen = unseen_levels(self._columns, X, values)
+        return similarities(self._quantiles, self._columns, values, unseen)
+
+    def _require_replicates(self) -> Replicates:
+        check_is_fitted(self)
+        if self._replicates is None:
+            raise InputError(
+                "The model holds one fit, which has no spread.",
+                ("Fit it with ", Setting("n_bootstraps", 30), "."),
+            )
+        return self._replicates
+
+
+def _not_kept(what: str) -> InputError:
+    return InputError(f"The model comes from a file that holds no {what}.", "Fit it again.")
