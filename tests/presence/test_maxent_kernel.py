@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from notatrandom import Maxent
+from notatrandom.presence._curves import Curves
 from notatrandom.presence._features import KINDS, LEVEL, LINEAR, FeatureSet
 from tests.reference import maxent as twin
 
@@ -112,6 +113,44 @@ def test_the_gap_bounds_the_distance_to_the_optimum(sites, tol):
     early = Maxent(tol=tol).fit(*sites)
     assert 0 < best.objective_trace_[-1] - early.objective_trace_[-1] <= early.gap_ <= tol
     assert np.diff(best.objective_trace_).min() > -1e-11
+
+
+def test_a_groups_fit_equals_its_twin(core):
+    values, present = small_problem(0, 200)
+    curves = Curves.of(values, values[present], np.array([0, 0, 3]), 1)
+    features = curves.features
+    matrix = twin.expand(values, features.scalings, features.codes, features.knots)
+    table = np.nan_to_num(matrix) @ curves.coefficients.T
+    table[np.isnan(values[:, curves.layers])] = np.nan
+    rng, n = np.random.default_rng(0), len(curves)
+    targets = np.array([np.nanmean(table[rows], axis=0) for rows in (present, ~present)])
+    targets[1, curves.layers == 1] = np.nan
+    root = rng.normal(size=(n, 2 * n))
+    counts, log_effort, mean = [80.0, 7.0], rng.normal(size=200), rng.normal(0, 0.2, n)
+    problem = {
+        "curves": curves.coefficients,
+        "targets": targets,
+        "n_records": counts,
+        "log_effort": log_effort,
+        "prior_mean": mean,
+        "prior_precision": root @ root.T,
+        "start": np.zeros((2, n)),
+        "max_steps": 30,
+        "tol": 1e-14,
+        "budget": np.inf,
+    }
+    domain = features.over(values, 2)
+    weights, information, _, expected = domain.fit_species(**problem)
+    twins = [
+        twin.fit_species(table, *own, log_effort, mean, root @ root.T)
+        for own in zip(targets, counts, strict=True)
+    ]
+    assert_allclose(weights, [fit[0] for fit in twins], atol=1e-6)
+    assert_allclose(information, [fit[1] for fit in twins], atol=1e-4)
+    assert_allclose(expected, np.dot(counts, [fit[2] for fit in twins]), atol=1e-5)
+    for name in ("curves", "targets", "log_effort", "prior_precision", "start"):
+        with pytest.raises(ValueError, match="shape"):
+            domain.fit_species(**problem | {name: problem[name][1:]})
 
 
 def test_bindings_refuse_what_would_read_out_of_bounds(core):

@@ -7,22 +7,10 @@ import pytest
 import rasterio.warp
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.transform import Affine
+from sklearn.base import clone
 
 import notatrandom as nar
-
-GRID = Affine(0.01, 0, 170, 0, -0.01, -40)
-SHAPE = 270, 300  # more than one window, whether tiles or strips
-
-
-def write(path, cells, *, crs="EPSG:4326", transform=GRID, nodata=-1, dtype="float32", **options):
-    bands = np.where(np.isnan(cells), nodata or -9999, cells).reshape(-1, *cells.shape[-2:])
-    count, height, width = bands.shape
-    driver = "AAIGrid" if path.suffix == ".asc" else "GTiff"
-    with rasterio.open(
-        path, "w", driver, width, height, count, crs, transform, dtype, nodata, **options
-    ) as file:
-        file.write(bands.astype(dtype))
-    return path
+from tests.presence.rasters import GRID, SHAPE, read, write
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["strips", "tiles"])
@@ -90,6 +78,20 @@ def test_the_map_is_the_prediction_wherever_a_layer_is_known(landscape, tmp_path
     expected = np.where(table.isna().all(axis=1), np.nan, model.predict(table, output=output))
     assert_allclose(written, expected, rtol=1e-6)
     assert {path.name for path in tmp_path.iterdir()} <= {name, "map.prj"}
+
+
+def test_maps_of_range_and_of_trust(landscape, tmp_path):
+    stack, table, model, _ = landscape
+    X = stack.draw_background(300, random_state=0)
+    model = clone(model).set_params(n_bootstraps=2).fit(X, X["a_rain"].fillna(70) > np.arange(300))
+    for settings, expected in [
+        ({"threshold": "p10"}, model.predict(table, threshold="p10")),
+        ({"output": "std"}, model.predict_std(table)),
+        ({"output": "mess"}, model.mess(table)["similarity"]),
+    ]:
+        model.predict_raster(stack, tmp_path / "map.tif", mask="heat", **settings)
+        expected = np.where(table["heat"].isna(), np.nan, expected)
+        assert_allclose(read(tmp_path / "map.tif").ravel(), expected, rtol=1e-6)
 
 
 def test_mistakes_in_asking_for_a_map(landscape, tmp_path):

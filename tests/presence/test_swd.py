@@ -73,3 +73,18 @@ def test_a_word_among_numbers_is_named(read):
     with pytest.raises(ValueError, match=r"'rain' holds 'wet'.*text_columns"):
         read(typed)
     assert read(typed, text_columns=["rain"])[0]["rain"].iloc[[0, 2]].tolist() == ["wet", "100"]
+
+
+def test_latitude_may_come_first(read):
+    swapped = (
+        SAMPLES.replace("dd long,dd lat", "Lat,Long")
+        .replace("1.5,2", "2,1.5")
+        .replace("3,4", "4,3")
+    )
+    assert read(swapped)[0].equals(read()[0])
+
+
+@pytest.mark.parametrize("species", [None, "Acer rubrum", "Acer_rubrum"])
+def test_a_space_in_a_name_is_an_underscore(read, species):
+    samples = SAMPLES.replace("fern", "Acer rubrum", 1).replace("fern", "Acer_rubrum")
+    assert read(samples, species=species)[1].sum() == 2

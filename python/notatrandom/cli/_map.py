@@ -19,9 +19,9 @@ from ..presence import MultiSpeciesMaxent, RasterStack, SpatialBlocks, cross_val
 from ..presence._judging import RULES
 from ..presence._rasters import rasters_in
 from ..presence._swd import latitude_is_first, species_key
-from ._console import STREAM, announce, show
-from ._flags import COLUMN_LIST, add_fitting, add_reading, integer
-from ._inputs import check_apart, settings_for
+from ._console import announce, show
+from ._flags import COLUMN_LIST, add_escaping, add_fitting, add_reading, integer
+from ._inputs import _path, check_apart, settings_for
 
 # In order of preference, in lower case and without spaces or marks.
 _USUAL_NAMES = {
@@ -117,6 +117,7 @@ def declare(parser: ArgumentParser) -> None:
         help="also write maps of the standard deviation",
     )
     add_fitting(parser)
+    add_escaping(parser)
     add_reading(parser)
 
 
@@ -144,7 +145,9 @@ def run(arguments: Namespace) -> None:
         effort.predict_raster(stack, folder / "mess.tif", output="mess", mask=arguments.mask)
     model.save(folder / "model.nar")
     scores["map"] = [path.name for path in paths.values()]
-    write_tables({folder / "scores.csv": scores.reset_index()})
+    write_tables(
+        {folder / "scores.csv": scores.reset_index()}, escape_formulas=arguments.escape_formulas
+    )
     show(scores.reset_index().to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
 
 
@@ -172,7 +175,7 @@ def _stack_of(arguments: Namespace, folder: Path) -> RasterStack:
 
 def _records(arguments: Namespace) -> pd.DataFrame:
     """The columns species, x and y, in the rows that have all three."""
-    name = "/dev/stdin" if arguments.records == STREAM else arguments.records
+    name = _path(arguments.records)
     announce(f"reading {name}", arguments)
     table = read_table(name, **settings_for(read_table, arguments))
     places = _roles(list(table.columns), arguments, name)

@@ -2,7 +2,7 @@
 
 from ._classification import decision_regions, kernel_repair
 from ._missingness import missing_patterns
-from ._presence import permutation_importance, regularization_path, response_curves
+from ._presence import permutation_importance, raster_map, regularization_path, response_curves
 from ._ratings import item_averages, selection_effect, selection_sensitivity
 from ._tables import imputed_values
 
@@ -13,6 +13,7 @@ __all__ = [
     "kernel_repair",
     "missing_patterns",
     "permutation_importance",
+    "raster_map",
     "regularization_path",
     "response_curves",
     "selection_effect",

@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Hashable, Iterable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.checks import import_extra
+from .._saving import PathLike
+from ..presence._rasters import preview
 from ._axes import given_or_new, subplots
 
 
@@ -91,6 +96,43 @@ def regularization_path(model: Any, *, ax: Any = None) -> Any:
     if path["regularization"].all():
         ax.set_xscale("log", base=2)
     ax.set(xlabel="regularization", ylabel="mean log p of held-out presences")
+    return ax
+
+
+def raster_map(path: PathLike, *, records: Any = None, ax: Any = None) -> Any:
+    """Draw a map that `predict_raster` wrote, with a colour bar. Needs the `geo` extra too.
+
+    Parameters
+    ----------
+    path : path
+        A map with negative cells, such as one of MESS, is red where it is below 0.
+    records : (x, y), optional
+        Points to mark, in the map's coordinates.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     grid = "ncols 2\\nnrows 1\\nxllcorner 0\\nyllcorner 0\\ncellsize 10\\n0.2 0.9\\n"
+    ...     _ = pathlib.Path(folder, "fern.asc").write_text(grid)
+    ...     raster_map(pathlib.Path(folder, "fern.asc")).get_title()
+    'fern'
+    """
+    cells, x, y = preview(path, 800)
+    ax = given_or_new(ax, figsize=(5, 4))
+    colours = {}
+    if np.any(cells < 0):
+        colours = {"cmap": "RdBu", "norm": import_extra("matplotlib.colors", "plot").CenteredNorm()}
+    mesh = ax.pcolormesh(x, y, cells, rasterized=True, **colours)
+    ax.figure.colorbar(mesh, ax=ax, shrink=0.8)
+    if records is not None:
+        ax.scatter(*records, s=6, color="white", edgecolors="black", linewidths=0.4)
+    ax.set(title=Path(path).stem.replace("_", " "), aspect="equal")
     return ax
 
 

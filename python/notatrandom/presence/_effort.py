@@ -18,6 +18,8 @@ from ._curves import Curves
 # PRIOR_SPREAD^2 I and its mean as 0, and these beliefs count for as much as so many species.
 PRIOR_SPREAD = 0.2
 _COVARIANCE_COUNT, _MEAN_COUNT = 10, 2
+# What all species share may be strong, since the effort is part of it.
+_COMMON_SPREAD = 2.5
 # The variance of the group's own niche, over that between its species. Chosen on simulations.
 _KINSHIP = 0.25
 _MOST_SITES = 16_384
@@ -191,7 +193,7 @@ def split_common_part(
     contrasts: Contrasts, recorded: Sites, land: Sites, records: Records, spread: float
 ) -> tuple[Gaussian, Gaussian]:
     """The weights of the species, and those of the effort."""
-    total, centres = records.counts.sum(), records.pooled
+    total, centres, spread = records.counts.sum(), records.pooled, _COMMON_SPREAD * spread
 
     def common_part(tilt: np.ndarray) -> NewtonFit:
         targets = recorded.means_when_tilted(contrasts.effort, tilt, centres)
@@ -219,6 +221,7 @@ def keep_common_part(
     contrasts: Contrasts, land: Sites, records: Records, spread: float
 ) -> tuple[Gaussian, Gaussian]:
     """The same, if the effort was even."""
+    spread *= _COMMON_SPREAD
     common = land.fit_one(records.pooled, records.counts.sum(), land.shares, spread)
     noise = np.linalg.inv(common.information[0] + np.eye(len(land.curves)) / spread**2)
     even = isotropic(len(land.curves), 0)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import import_extra
-from .._base.errors import InputError
+from .._base.errors import InputError, Setting
 from .._base.loop import progress_bar
 from .._frames import Columns
 from .._saving import PathLike, replacing
@@ -110,9 +110,13 @@ def _layer_names(stack: RasterStack, columns: Columns) -> list[Hashable]:
         )
     for name, levels in zip(names, columns.levels, strict=True):
         if any(isinstance(level, str) for level in levels):
-            raise ValueError(
-                f"The levels of {name!r} are words, but a raster holds numbers. Fit the model on "
-                "the raster's codes, and name the layer in categorical=."
+            raise InputError(
+                f"The levels of {name!r} are words, but a raster holds numbers.",
+                (
+                    "Fit the model on the raster's codes, and name the layer in ",
+                    Setting("categorical", ...),
+                    ".",
+                ),
             )
     return names
 

@@ -36,7 +36,9 @@ def cells_of_shapes(grid: RasterGrid, shapes: Any) -> Read:
 
     def read(window: Window) -> np.ndarray:
         (top, bottom), (left, right) = window
-        transform = import_extra("rasterio.windows", "geo").transform(window, grid.transform)
+        t = grid.transform
+        x, y = grid.centres(np.array(top - 0.5), np.array(left - 0.5))
+        transform = type(t)(t.a, t.b, x, t.d, t.e, y)
         return features.geometry_mask(
             geometries, (bottom - top, right - left), transform, invert=True
         )

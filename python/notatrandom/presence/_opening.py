@@ -56,8 +56,7 @@ def files_behind(path: Path) -> set[Path]:
 def _open(path: Path, seen: set[Path]) -> Any:
     seen.add(path.resolve())
     drivers = _BY_SUFFIX.get(path.suffix.lower(), _SELF_CONTAINED)
-    with path.open("rb") as file:
-        head = file.read(1024).partition(b"\0")[0]
+    head = _head(path)
     # A source is opened by GDAL itself, which would prefer to take markup for a description.
     if re.search(rb"<VRTDataset|^\W*<\?xml|<(?:GDAL_|WCS_|GDALTile|MRF_)", head):
         if drivers is not _SELF_CONTAINED or b"<VRTDataset" not in head:
@@ -65,10 +64,7 @@ def _open(path: Path, seen: set[Path]) -> Any:
         drivers = ["VRT"]
         for source, is_raw in _sources(path):
             _check_source(source, is_raw, path, seen)
-    # GDAL opens a mask or overviews beside a file as any format.
-    for suffix in (".msk", ".MSK", ".ovr", ".OVR"):
-        if (beside := Path(f"{path}{suffix}")).is_file():
-            _check_source(str(beside), False, path, seen)
+    _check_sidecars(path, seen)
     file = _as_one_of(str(path), drivers)
     if overviews := file.tags(ns="OVERVIEWS").get("OVERVIEW_FILE"):
         source = overviews.replace(":::BASE:::", f"{path.parent}/")
@@ -80,6 +76,23 @@ def _open(path: Path, seen: set[Path]) -> Any:
             file.close()
             raise
     return file
+
+
+def _head(path: Path) -> bytes:
+    """The text by which GDAL tells a format."""
+    with path.open("rb") as file:
+        return file.read(1024).partition(b"\0")[0]
+
+
+def _check_sidecars(path: Path, seen: set[Path]) -> None:
+    """GDAL writes a mask or overviews beside a file as a TIFF, but opens them as any format."""
+    for suffix in (".msk", ".MSK", ".ovr", ".OVR"):
+        if not (beside := Path(f"{path}{suffix}")).is_file():
+            continue
+        if _head(beside) in (b"II*", b"II+", b"MM", b""):
+            _check_sidecars(beside, seen)
+        else:
+            _check_source(str(beside), False, path, seen)
 
 
 def _as_one_of(name: str, drivers: list[str]) -> Any:

@@ -20,6 +20,7 @@ from .._base.checks import (
 )
 from .._base.errors import InputError, Setting
 from .._base.loop import progress_bar
+from .._saving import PathLike
 from ._background import draw_by_weight, draw_evenly
 from ._bands import Band, BandReader, layer_bands
 from ._grid import RasterGrid, Read, Window
@@ -226,7 +227,13 @@ class RasterStack:
         n = check_integer("n", n)
         if bias is not None and target_group is not None:
             raise InputError(
-                "bias and target_group would each correct for the effort.", "Give one."
+                (
+                    Setting("bias"),
+                    " and ",
+                    Setting("target_group"),
+                    " would each correct for the effort.",
+                ),
+                "Give one.",
             )
         n_kept = n if bias is not None else min(n, self.shape[0] * self.shape[1])
         require_memory(
@@ -347,6 +354,20 @@ class RasterStack:
 
 def as_stack(layers: Any) -> RasterStack:
     return layers if isinstance(layers, RasterStack) else RasterStack(layers)
+
+
+def preview(path: PathLike, n_across: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A file's first layer at about so many cells across, and the x and y of their corners."""
+    stack = RasterStack([path])
+    height, width = stack.shape
+    step = -(-max(height, width) // n_across)
+    cells = np.empty((-(-height // step), -(-width // step)))
+    with stack._reading(stack.names[:1], warns=False) as read:
+        for i, top in enumerate(range(0, height, step)):
+            cells[i] = read(((top, top + 1), (0, width)))[0, 0, ::step]
+    edges = (np.r_[0:size:step, size] - 0.5 for size in stack.shape)
+    x, y = stack._grid.centres(*np.meshgrid(*edges, indexing="ij"))
+    return cells, x, y
 
 
 def rasters_in(path: Path) -> list[Path]:

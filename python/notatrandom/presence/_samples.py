@@ -146,22 +146,25 @@ def prior_of(background_weight: Any, present: np.ndarray) -> np.ndarray:
     """The share of the sampling effort that went to each row."""
     if background_weight is None:
         return np.full(len(present), 1 / len(present))
-    given = np.asarray(background_weight, dtype=float)
+    setting, given = Setting("background_weight"), np.asarray(background_weight, dtype=float)
     n_background = int((~present).sum())
     if given.shape not in ((len(present),), (n_background,)):
-        raise ValueError(
-            f"background_weight needs one number for each of {len(present)} rows, or for each of "
-            f"{n_background} background rows, not the shape {given.shape}."
+        raise InputError(
+            (
+                setting,
+                f" needs one number for each of {len(present)} rows, or for each of "
+                f"{n_background} background rows, not the shape {given.shape}.",
+            )
         )
     if not (np.isfinite(given).all() and (given >= 0).all() and given.any()):
-        raise ValueError("background_weight must be finite, never negative, and not all 0.")
+        raise InputError((setting, " must be finite, never negative, and not all 0."))
     weights = given / given.max()
     if len(weights) < len(present):
         weights = np.full(len(present), weights.mean())
         weights[~present] = given / given.max()
     if not weights[present].all():
-        raise ValueError(
-            "background_weight is 0 at a presence, which says that nobody looked there. Give that "
-            "row a positive weight, or drop it."
+        raise InputError(
+            (setting, " is 0 at a presence, which says that nobody looked there."),
+            "Give that row a positive weight, or drop it.",
         )
     return weights / weights.sum()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._base.errors import InputError, Setting
 from .._base.warnings import DataWarning, warn
 from .._saving import PathLike
 from ..io._table import read_table_file
@@ -66,7 +67,9 @@ def read_swd(
     elif species is not None or len(listed) > 1:
         shown = ", ".join(map(repr, listed[:20])) + ", ..." * (len(listed) > 20)
         problem = "holds several species" if species is None else f"has no species {species!r}"
-        raise ValueError(f"{samples} {problem}. Give species= one of {shown}.")
+        raise InputError(
+            f"{samples} {problem}.", ("Give ", Setting("species", ...), f" one of {shown}.")
+        )
     return pd.concat([found, around]), np.repeat([1, 0], [len(found), len(around)])
 
 
@@ -120,9 +123,14 @@ def _matched(
         for path, this, other in ((samples, found, around), (background, around, found)):
             has_numbers = other[name].dtype.kind == "f" and other[name].notna().any()
             if has_numbers and (word := _first_word(this[name])):
-                raise ValueError(
+                raise InputError(
                     f"The layer {name!r} holds {word!r} in {path}, but only numbers in the other "
-                    f"file. Correct it, or pass text_columns=[{name!r}] if it is a category."
+ "file.",
+                    (
+                        "Correct it, or pass ",
+                        Setting("text_columns", [name]),
+                        " if it is a category.",
+                    ),
                 )
     return found.drop(columns=extra)
 

@@ -1,0 +1,177 @@
+"""Files mean what GDAL takes them to mean, and lead only to other local files."""
+
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from numpy.testing import assert_array_equal
+from rasterio.control import GroundControlPoint
+from rasterio.enums import ColorInterp
+from rasterio.transform import Affine
+
+import notatrandom as nar
+from tests.presence.rasters import read, write
+
+EAST = np.tile(np.arange(16.0), (16, 1))
+A = Path("a.tif")
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return nar.Maxent().fit({"a": np.r_[EAST[0], 12:16]}, np.arange(20) > 15)
+
+
+def cells(layers, **settings):
+    return nar.RasterStack(layers, **settings).draw_background()
+
+
+def vrt(name, source):
+    Path(name).write_text(
+        '<VRTDataset rasterXSize="16" rasterYSize="16"><GeoTransform>0,1,0,16,0,-1</GeoTransform>'
+        '<VRTRasterBand dataType="Float32" band="1"><SimpleSource>'
+        f'<SourceFilename relativeToVRT="1">{source}</SourceFilename>'
+        "</SimpleSource></VRTRasterBand></VRTDataset>"
+    )
+    return name
+
+
+def test_nodata_that_was_declared_with_too_few_digits():
+    write(A, np.where(EAST < 4, np.float32(-1.2345678e30), EAST), nodata=-1.23456785e30)
+    assert cells(A)["a"].min() == 4
+
+
+@pytest.mark.parametrize(("dtype", "nodata"), [("uint8", None), ("uint8", 99), ("float32", None)])
+def test_an_alpha_band_masks_and_is_no_layer(dtype, nodata):
+    write(A, np.stack([EAST, 255 * (EAST > 3)]), dtype=dtype, nodata=nodata, alpha="yes")
+    with rasterio.open(A) as file:
+        assert file.colorinterp[1] == ColorInterp.alpha
+    assert cells(A).min().to_dict() == {"a": 4}
+
+
+@pytest.mark.parametrize("inside", [True, False])
+def test_a_mask_band(inside):
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=inside), rasterio.open(write(A, EAST), "r+") as file:
+        file.write_mask(EAST > 3)
+    assert cells(A)["a"].min() == 4
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("int16", -32768), ("uint16", 65535), ("uint8", 255)])
+def test_undeclared_nodata_is_pointed_out(dtype, code):
+    write(A, np.where(EAST < 4, code, EAST), dtype=dtype, nodata=None)
+    with pytest.warns(nar.DataWarning, match=f"'a' holds {code}.*nodata={code}"):
+        cells(A)
+    assert len(cells(A, nodata=code)) == len(cells(A, nodata={"a": code})) == 12 * 16
+    write(A, EAST * 17, dtype=dtype, nodata=None)
+    assert cells(A)["a"].max() == 255
+
+
+@pytest.mark.parametrize("code", [4326, 2193, 3035, 27700, 31467])
+def test_one_system_in_two_formats(model, code):
+    layers = [write(Path(name), EAST, crs=f"EPSG:{code}") for name in ("a.asc", "b.tif")]
+    model.predict_raster(layers, "map.asc")
+    model.predict_raster(layers, "map.tif")
+    assert len(nar.RasterStack({"b": "b.tif", "asc": "map.asc", "tif": "map.tif"}).names) == 3
+
+
+@pytest.mark.parametrize("grid", [Affine(8, 6, 100, 6, -8, 100), Affine(2, 0, 100, 0, 2, 100)])
+def test_a_grid_is_kept_or_refused(model, grid):
+    model.predict_raster(write(A, EAST, transform=grid), "map.tif")
+    assert nar.RasterStack("map.tif").transform == grid
+    with pytest.raises(ValueError, match=r"cannot hold.*\.tif"):
+        model.predict_raster(A, "map.asc")
+    assert not Path("map.asc").exists()
+
+
+def test_control_points_are_not_dropped(model):
+    points = [GroundControlPoint(r, c, 170 + c, -40 - r) for r, c in [(0, 0), (0, 9), (9, 0)]]
+    with pytest.raises(ValueError, match="control points"):
+        model.predict_raster(write(A, EAST, transform=None, gcps=points), "map.tif")
+
+
+def test_an_old_maps_sidecars_go_with_it(model):
+    model.predict_raster(write(A, EAST), "map.tif")
+    model.predict_raster(A, "map.asc")
+    with (
+        rasterio.Env(TIFF_USE_OVR=True, GDAL_TIFF_INTERNAL_MASK=False),
+        rasterio.open("map.tif", "r+") as file,
+    ):
+        file.build_overviews([4])
+        file.write_mask(EAST > 3)
+    Path("map.tif.aux.xml").write_text("<PAMDataset><SRS>EPSG:2193</SRS></PAMDataset>")
+    model.predict_raster(write(A, EAST, crs=None), "map.tif")
+    assert sorted(path.name for path in Path().glob("map*")) == ["map.asc", "map.prj", "map.tif"]
+    model.predict_raster(A, "map.asc")
+    assert not Path("map.prj").exists()
+
+
+def test_a_map_outside_the_training_range_is_pointed_out(model):
+    with pytest.warns(nar.DataWarning, match=r"50% of the map.*'a' in 50%"):
+        model.predict_raster(write(A, 2 * EAST), "map.tif")
+    model.predict_raster(A, "mess.tif", output="mess")
+    assert_array_equal(read("mess.tif") < 0, EAST > 7)
+    ax = nar.plots.raster_map("mess.tif", records=([170.1], [-40.1]))
+    assert_array_equal(ax.collections[0].get_array(), read("mess.tif"))
+    assert ax.dataLim.intervalx == pytest.approx([170, 170.16])
+
+
+def test_local_files_of_other_formats_open(model):
+    Path("deep").mkdir()
+    source = write(Path("deep/source.tif"), EAST)
+    for name, driver in [("b.img", "HFA"), ("b.bil", "EHdr"), ("b.nc", "netCDF"), ("b.vrt", "VRT")]:
+        rasterio.shutil.copy(source, name, driver=driver)
+        assert cells(name)["b"].mean() == 7.5
+    vrt("deep/inner.vrt", "source.tif")
+    for inner in ("deep/inner.vrt", source.absolute(), 'NETCDF:"b.nc":Band1'):
+        assert cells(vrt("a.vrt", inner))["a"].mean() == 7.5
+    with pytest.raises(ValueError, match="one of the layers"):
+        model.predict_raster(vrt("a.vrt", "deep/inner.vrt"), source)
+
+
+def test_a_file_is_opened_as_its_name_says():
+    write(Path("source.tif"), EAST)
+    Path("c.tif").write_bytes(write(Path("c.asc"), EAST).read_bytes())
+    for name in (vrt("a.tif", "source.tif"), vrt("b.asc", "source.tif"), "c.tif"):
+        with pytest.raises(ValueError, match=name):
+            nar.RasterStack(name)
+
+
+@pytest.fixture
+def address(monkeypatch):
+    """That of a server of our own, which nobody may have called by the end of the test."""
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setenv("GDAL_HTTP_TIMEOUT", "1")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield f"http://127.0.0.1:{server.getsockname()[1]}/a.tif"
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_no_layer_leads_to_an_address(address):
+    Path("tiles.xml").write_text(
+        f'<GDAL_WMS><Service name="TMS"><ServerUrl>{address}</ServerUrl></Service></GDAL_WMS>'
+    )
+    Path("warped.vrt").write_text(
+        '<VRTDataset rasterXSize="16" rasterYSize="16" subClass="VRTWarpedDataset">'
+        f"<GDALWarpOptions><SourceDataset>{address}</SourceDataset></GDALWarpOptions></VRTDataset>"
+    )
+    vrt(f"{write(A, EAST)}.msk", address)
+    layers = [
+        vrt("plain.vrt", address),
+        vrt("curl.vrt", f"/vsicurl/{address}"),
+        vrt("nested.vrt", "curl.vrt"),
+        vrt("service.vrt", "tiles.xml"),
+        vrt("variable.vrt", f'NETCDF:"{address}":rain'),
+        *("tiles.xml", "warped.vrt", A),
+    ]
+    for layer in layers:
+        with pytest.raises(ValueError, match="must be a local raster file"):
+            cells(layer)
