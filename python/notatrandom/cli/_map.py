@@ -21,7 +21,7 @@ from ..presence._rasters import rasters_in
 from ..presence._swd import latitude_is_first, species_key
 from ._console import announce, show
 from ._flags import COLUMN_LIST, add_escaping, add_fitting, add_reading, integer
-from ._inputs import _path, check_apart, settings_for
+from ._inputs import check_apart, input_path, settings_for
 
 # In order of preference, in lower case and without spaces or marks.
 _USUAL_NAMES = {
@@ -175,7 +175,7 @@ def _stack_of(arguments: Namespace, folder: Path) -> RasterStack:
 
 def _records(arguments: Namespace) -> pd.DataFrame:
     """The columns species, x and y, in the rows that have all three."""
-    name = _path(arguments.records)
+    name = input_path(arguments.records)
     announce(f"reading {name}", arguments)
     table = read_table(name, **settings_for(read_table, arguments))
     places = _roles(list(table.columns), arguments, name)

@@ -125,7 +125,7 @@ def _matched(
             if has_numbers and (word := _first_word(this[name])):
                 raise InputError(
                     f"The layer {name!r} holds {word!r} in {path}, but only numbers in the other "
- "file.",
+                    "file.",
                     (
                         "Correct it, or pass ",
                         Setting("text_columns", [name]),
