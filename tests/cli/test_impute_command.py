@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import notatrandom as nar
@@ -35,3 +36,25 @@ def test_progress_goes_to_standard_error(command):
     outcome = command("impute table.csv -o out.csv --verbose")
     assert all(step in outcome.err for step in ("reading table.csv", "Imputer", "writing out.csv"))
     assert outcome.out == "out.csv: filled 2 of 2 gaps\n"
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y"])
+def test_dates_are_filled_as_dates_in_their_own_spelling(command, spelling):
+    days = pd.Series(pd.date_range("2020-01-01", periods=60))
+    pd.DataFrame({"visit": days.mask(days.index % 10 == 3), "day": days.index}).to_csv(
+        "t.csv", index=False, date_format=spelling
+    )
+    assert command("impute t.csv -o o.csv").status == 0
+    filled = pd.to_datetime(pd.read_csv("o.csv")["visit"], format=spelling)
+    assert (filled - days).abs().max() <= pd.Timedelta(days=3)
+
+
+@pytest.mark.parametrize(("flag", "start"), [("", "'"), ("--no-escape-formulas", "")])
+def test_text_from_parquet_does_not_become_a_formula(command, flag, start):
+    columns = {"=note": ["=1+1", "@a\rb"] * 6, "x": [None, *range(-11, 0)], "y": range(12)}
+    pd.DataFrame(columns).to_parquet("t.parquet")
+    assert command(f"impute t.parquet -o o.csv {flag}").status == 0
+    written = pd.read_csv("o.csv")
+    assert written[f"{start}=note"][:2].tolist() == [f"{start}=1+1", f"{start}@a\rb"]
+    assert written["x"][1] == -11
+    assert nar.read_table("o.csv")["=note"].tolist() == ["=1+1", "@a\nb"] * 6

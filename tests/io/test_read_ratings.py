@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import notatrandom as nar
+from notatrandom.io._clicks import read_clicks
+from notatrandom.ratings._errors import NoRatingsError
 
 TRIPLES = [(1, 10, 5), (1, 20, 3), (2, 10, 1), (3, 30, 4)]
 
@@ -151,3 +153,102 @@ def test_a_leading_count_is_no_item_and_bins_hold_their_lower_edge(file_of):
 def test_published_ratings(data_folder, name, options, shape):
     ratings = nar.read_ratings(data_folder / name, **options)
     assert (len(ratings), ratings.n_users, ratings.n_items) == shape
+
+
+def stars(code):
+    return "".join(f"{n},{n % 7},{code if n % 10 == 9 else 1 + n % 5}\n" for n in range(60))
+
+
+@pytest.mark.parametrize("code", [99, -1, -999])
+@pytest.mark.parametrize("settings", [{}, {"scale": range(1, 6)}, {"bins": 2}])
+def test_a_code_among_long_ratings_is_named(file_of, code, settings):
+    path = file_of(stars(code))
+    with pytest.raises(ValueError, match=f"{code} in line 10 .* unrated={code}"):
+        nar.read_ratings(path, **settings)
+    with pytest.warns(nar.DataWarning, match="6 of the 60"):
+        assert len(nar.read_ratings(path, unrated=code, **settings)) == 54
+
+
+def test_a_code_is_a_rating_if_the_user_says_so(file_of):
+    assert nar.read_ratings(file_of(stars(99)), unrated="NA").scale[-1] == 99
+
+
+def test_minus_one_below_zero_is_kept_and_pointed_out(file_of):
+    text = "".join(f"{n},1,{max(n % 7 - 2, -1)}\n" for n in range(70))
+    with pytest.warns(nar.DataWarning, match="It was kept.*unrated=-1") as caught:
+        assert nar.read_ratings(file_of(text)).scale[0] == -1
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("codes", [[-1], [98, 99]])
+def test_codes_in_a_matrix_with_empty_cells_are_named(file_of, codes):
+    rows = "".join(f"p{n},{1 + n % 5},,{codes[n % len(codes)]},{1 + n % 3}\n" for n in range(20))
+    path = file_of("user,a,b,c,d\n" + rows)
+    with pytest.raises(ValueError, match=f"unrated=.*{codes[-1]}"):
+        nar.read_ratings(path)
+    assert len(nar.read_ratings(path, unrated=codes)) == 40
+
+
+@pytest.mark.parametrize("settings", [{}, {"scale": range(1, 6)}])
+@pytest.mark.parametrize(("title", "cell"), [("Age", "2{}"), ("Born", "19{}0"), ("Town", "t{}")])
+def test_a_column_about_the_users_is_no_item(file_of, title, cell, settings):
+    rows = "".join(f"p{n},{cell.format(n)},{1 + n % 5},,{1 + n % 3}\n" for n in range(10))
+    path = file_of(f"Name,{title},Alien,Up,Heat\n" + rows)
+    with pytest.raises(ValueError, match=f"'{title}'.*skip_columns="):
+        nar.read_ratings(path, layout="matrix", **settings)
+    assert nar.read_ratings(path, skip_columns=[title]).items.tolist() == ["Alien", "Heat", "Up"]
+
+
+def test_a_column_named_like_a_trait_is_pointed_out(file_of):
+    path = file_of("user,sex,a,b,c\nana,1,5,4,\nbob,2,,3,1\n")
+    with pytest.warns(nar.DataWarning, match=r"skip_columns=\['sex'\]"):
+        nar.read_ratings(path)
+    assert nar.read_ratings(path, items=["sex", "a", "b", "c"]).n_items == 4
+
+
+@pytest.mark.parametrize(
+    ("header", "times"),
+    [
+        ("userId,movieId,rating,timestamp\n", (1700000000, 1500000000)),
+        ("", (1700000000, 1500000000)),
+        ("user,item,rating,date\n", ("02/01/2024", "31/12/2023")),
+    ],
+)
+def test_the_last_rating_is_the_newest(file_of, header, times):
+    path = file_of(header + "1,10,5,{}\n1,10,2,{}\n".format(*times))
+    with pytest.raises(ValueError, match="twice"):
+        nar.read_ratings(path)
+    assert triples(nar.read_ratings(path, duplicates="last")) == [(1, 10, 5)]
+    assert triples(nar.read_ratings(path, time=3)) == [(1, 10, 5)]
+    assert triples(nar.read_ratings(path, duplicates="last", time=False)) == [(1, 10, 2)]
+
+
+def test_a_time_that_cannot_be_read_matters_only_where_it_is_needed(file_of):
+    path = file_of("user,item,rating,date\n1,10,5,02/01/2024\n1,20,2,01/02/2024\n")
+    assert len(nar.read_ratings(path)) == 2
+    with pytest.warns(nar.DataWarning, match="order of the lines.*day_first="):
+        nar.read_ratings(path, duplicates="last")
+    with pytest.raises(ValueError, match="day_first="):
+        nar.read_ratings(path, time="date")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "007,10\nNA,20\n",
+        "007\t10\t1700000000\nNA\t20\t1700000001\n",
+        "item,timestamp,user\n10,1,007\n20,2,NA\n",
+    ],
+)
+def test_clicks_are_pointed_to_their_model_and_keep_their_ids(file_of, text):
+    with pytest.raises(NoRatingsError, match="ResponseModel"):
+        nar.read_ratings(file_of(text))
+    clicks = read_clicks(file_of(text))
+    assert clicks[["user", "item"]].to_numpy().tolist() == [["007", 10], ["NA", 20]]
+
+
+@pytest.mark.parametrize("late", ["007", "+7", "NA", "7.5"])
+def test_an_id_far_down_a_large_file_is_kept_exactly(file_of, monkeypatch, late):
+    monkeypatch.setattr("notatrandom.io._delimited._SMALL_FILE", 0)
+    text = "".join(f"{n},1,{n % 5}.5\n" for n in range(250)) + f"{late},1,2.5\n"
+    assert {late, "7"} <= set(nar.read_ratings(file_of(text)).users)

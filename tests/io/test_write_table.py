@@ -86,3 +86,18 @@ def test_the_same_table_gives_the_same_packed_bytes(tmp_path):
     paths = [tmp_path / "a.csv.gz", tmp_path / "b.csv.gz"]
     write_tables(dict.fromkeys(paths, pd.DataFrame({"a": [1]})))
     assert paths[0].read_bytes() == paths[1].read_bytes()
+
+
+def test_a_filled_level_is_spelled_like_the_known_ones(file_of, tmp_path):
+    source = read_table_file(file_of("a,b\n1,-ve\n2,'=x\n3,\n4,\n"))
+    frame = source.frame.assign(b=["-ve", "=x"] * 2)
+    write_tables({tmp_path / "out.csv": frame}, like=source)
+    assert (tmp_path / "out.csv").read_text() == "a,b\n1,-ve\n2,'=x\n3,-ve\n4,'=x\n"
+
+
+def test_a_workbooks_cells_are_written_as_text_with_one_spelling(tmp_path):
+    columns = {"note": ["=1+1", "-5"], "x": [1.234, "2,5"]}
+    write_tables({tmp_path / "in.xlsx": pd.DataFrame(columns)})
+    source = read_table_file(tmp_path / "in.xlsx", text_columns=["note"])
+    write_tables({tmp_path / "out.csv": source.frame}, like=source)
+    assert (tmp_path / "out.csv").read_text() == "note,x\n'=1+1,1.234\n-5,2.5\n"

@@ -77,8 +77,9 @@ def _n_stray_negatives(values: np.ndarray, counts: np.ndarray, n_suspects: int) 
     nearest, heap = values[n_codes - 1], counts[:n_codes].max()
     if nearest >= -3 and real[-1] <= 2 * -values[:n_codes][values[:n_codes] >= -5].min():
         return 0  # a scale around zero, such as -2 to 2
-    if real[0] - nearest > 1 and (real == np.rint(real)).all():  # whole numbers that skip some
+    if real[0] - nearest > np.diff(real[:6]).max():  # a hole, where the lowest values have none
         return n_codes if heap > 2 or real_counts.sum() >= _ENOUGH_VALUES else 0
     # A true tail, as of temperatures, thins out steadily through zero.
     thins_out = heap <= real_counts[0] + 2 and real_counts[0] < real_counts[1:3].max()
+    thins_out |= n_codes > 2 and (np.diff(counts[: n_codes + 1]) > 0).all()
     return n_codes if heap > 2 and not thins_out else 0

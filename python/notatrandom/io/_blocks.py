@@ -20,10 +20,10 @@ import numpy as np
 import pandas as pd
 
 from ._dialect import Dialect
-from ._grid import Cells, Numbers, PlainColumns, Row
+from ._grid import PlainColumns, Row
 from ._options import WHITESPACE
 
-BLOCK_SIZE = 2**22
+BLOCK_SIZE = 2**21
 _END_OF_ROW = 7_305_918_264
 _CELLS_AT_ONCE = 200_000
 # Before pandas 3.1, the last digit of a float is right only on request.
@@ -37,7 +37,7 @@ CheckedRows = Callable[[Iterable[str], int], Iterator[tuple[int, Row]]]
 class Part:
     """Some rows. Of the columns that were to hold plain numbers, it lacks those that do not."""
 
-    columns: dict[int, Any]  # numbers, or the codes and the distinct cells of text
+    columns: dict[int, np.ndarray]
     lines: pd.Index
 
 
@@ -50,10 +50,10 @@ class Parser:
 
     def parts(self, blocks: Iterator[str], line: int, checked_rows: CheckedRows) -> Iterator[Part]:
         """The rows of `blocks`, whose first line is `line`."""
-        n_threads = min(4, os.cpu_count() or 1)
+        n_threads = min(4, 1 + (os.cpu_count() or 1))  # one is often waiting for the GIL
         with ThreadPoolExecutor(n_threads) as pool:
             started = ((block, pool.submit(self._one_row_a_line, block)) for block in blocks)
-            ahead = deque(islice(started, n_threads))
+            ahead = deque(islice(started, n_threads + 1))
             while ahead and (part := ahead[0][1].result()):
                 yield Part(part.columns, part.lines + line)
                 line += len(part.lines)
@@ -120,64 +120,34 @@ class Parser:
     def _columns(self, frame: pd.DataFrame, content: bytes, separator: str) -> dict[int, Any]:
         columns: dict[int, Any] = {}
         for j, series in frame.items():
-            if j not in self.plain.gaps:
-                codes, distinct = pd.factorize(series.to_numpy())
-                columns[j] = codes.astype(np.int32), distinct
-            elif series.dtype.kind in "if":
+            if j not in self.plain.gaps or series.dtype.kind in "if":
                 columns[j] = series.to_numpy()
         numeric = [j for j in columns if j in self.plain.gaps]
-        if numeric and _has_code(content, self.dialect.delimiter):
+        if numeric and _may_have_code(content, self.dialect.delimiter):
             for j, starts in self._read(content, separator, numeric, "S2").items():
                 if _starts_code(*starts.to_numpy("S2").view(np.uint8).reshape(-1, 2).T).any():
                     del columns[j]
         return columns
 
 
+def _is_digit(characters: np.ndarray) -> np.ndarray:
+    return characters - np.uint8(ord("0")) < 10
+
+
 def _starts_code(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """As a number, a field that starts like 007 or +44 would lose its start."""
-    return ((first == ord("0")) | (first == ord("+"))) & (second - np.uint8(ord("0")) < 10)
+    return ((first == ord("0")) | (first == ord("+"))) & _is_digit(second)
 
 
-def _has_code(content: bytes, delimiter: str) -> bool:
+def _may_have_code(content: bytes, delimiter: str) -> bool:
+    """A quick look at the bytes, which spares most blocks a look at each column."""
     text = np.frombuffer(content, np.uint8)
-    step = 2**17  # stays in the cache
-    for start in range(0, len(text), step):
-        piece = text[start : start + step + 2]
-        before = piece[:-2]
-        opens = (before == ord(delimiter)) | (before <= ord('"'))
-        if (opens & _starts_code(piece[1:-1], piece[2:])).any():
+    starts = "0+" if b"+" in content else "0"
+    step = 2**18  # stays in the cache
+    for piece in (text[start : start + step + 2] for start in range(0, len(text), step)):
+        opens = piece[:-2] <= ord('"')  # a line end, a space or a quote
+        opens |= piece[:-2] == ord(delimiter)
+        opens &= _is_digit(piece[2:])
+        if any((opens & (piece[1:-1] == ord(start))).any() for start in starts):
             return True
     return bool(_starts_code(text[:1], text[1:2]).any())
-
-
-def joined(parts: list[Part], parser: Parser) -> tuple[dict[int, Cells | Numbers], pd.Index]:
-    """The whole columns, except those that must be read again as text, and the rows' lines."""
-    columns: dict[int, Cells | Numbers] = {}
-    for j in parser.positions:
-        pieces: list[Any] = [part.columns.pop(j, None) for part in parts]
-        if j not in parser.plain.gaps:
-            columns[j] = _joined_cells(pieces, parser.dialect)
-        elif numbers := _joined_numbers(pieces, j, parser.plain):
-            columns[j] = numbers
-    return columns, parts[0].lines.append([part.lines for part in parts[1:]])
-
-
-def _joined_cells(pieces: list[tuple[np.ndarray, np.ndarray]], dialect: Dialect) -> Cells:
-    merged, written = pd.factorize(np.concatenate([distinct for _, distinct in pieces]))
-    ends = np.cumsum([len(distinct) for _, distinct in pieces])
-    renumbered = np.split(merged.astype(np.int32), ends[:-1])
-    codes = np.concatenate([new[old] for new, (old, _) in zip(renumbered, pieces, strict=True)])
-    return Cells(codes, np.array(dialect.restored(written), object), escaped=True)
-
-
-def _joined_numbers(pieces: list[Any], position: int, plain: PlainColumns) -> Numbers | None:
-    if any(piece is None for piece in pieces):
-        return None
-    values = np.concatenate(pieces)
-    if values.dtype.kind == "i" or position not in plain.whole:
-        return Numbers(values, whole=values.dtype.kind == "i")
-    known = values[~np.isnan(values)]
-    if not len(known) or np.abs(known).max() >= 2**53:
-        return None
-    whole = bool((known == np.rint(known)).all())
-    return Numbers(values, whole) if whole or not plain.doubts_fractions else None

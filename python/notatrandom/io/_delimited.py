@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from .._base.errors import InputError, Sentence, Setting
-from ._blocks import BLOCK_SIZE, Parser, joined
+from ._blocks import BLOCK_SIZE, Parser
 from ._bytes import require_room
 from ._dialect import Dialect, FieldError, find_separator
 from ._grid import SAMPLE_ROWS, Grid, Loaded, PlainColumns, Row, check_width, no_rows
 from ._header import find_start
+from ._joining import joined
 from ._options import Options
 from ._text import Text
 
@@ -20,12 +21,14 @@ from ._text import Text
 _BYTES_PER_LINE, _BYTES_PER_CELL, _BYTES_PER_DISTINCT_CELL = 24, 12, 110
 # A smaller file is kept as text, so that a message can list every mark that it uses for a gap.
 _SMALL_FILE = 2**18
+_CHARACTERS_PER_COLUMN = 4000  # in a block, or a wide table is slow
 
 
 def read_delimited(text: Text, options: Options) -> Grid:
     start = next(text.blocks(BLOCK_SIZE), "")
-    named = _skip_wrapping(text, start)
-    dialect = Dialect.of(options.separator or named or find_separator(text), start)
+    if hint := re.match(r'"?sep=([ -~\t])"?[,;]*\n', start):  # Excel's
+        text.skip([1])
+    dialect = Dialect.of(options.separator or (hint[1] if hint else find_separator(text)), start)
     with _naming_field_errors(text):
         sample = list(islice(dialect.rows(_without_padding(text.blocks(), dialect)), SAMPLE_ROWS))
         if not sample:
@@ -38,8 +41,10 @@ def read_delimited(text: Text, options: Options) -> Grid:
             list(dialect.rows(text.blocks(), strict=True))  # an open quote swallows what follows
             raise no_rows(text.path)
     model = _fit_header(rows[top], below) if has_header else rows[top]
-    bytes_per_line = len(start) / start.count("\n")
-    body = _Body(text, dialect, lines[top + has_header], len(model), lines[top], bytes_per_line)
+    expected_lines = (
+        text.source.size * start.count("\n") / len(start.encode(text.encoding, "replace"))
+    )
+    body = _Body(text, dialect, lines[top + has_header], len(model), lines[top], expected_lines)
     if any(len(row) != len(model) for row in below):
         with _naming_field_errors(text):  # refused, unless they are rows of bare separators
             list(islice(body.checked_rows(body.blocks(), body.first_line), SAMPLE_ROWS))
@@ -59,19 +64,19 @@ class _Body:
     first_line: int
     width: int
     model_line: int
-    bytes_per_line: float
+    expected_lines: float
     sample: list[Row] = field(default_factory=list)
 
     def blocks(self) -> Iterator[str]:
-        size = max(BLOCK_SIZE, min(4000 * self.width, 8 * BLOCK_SIZE))
+        size = max(BLOCK_SIZE, min(_CHARACTERS_PER_COLUMN * self.width, 8 * BLOCK_SIZE))
         return _without_padding(self.text.blocks(size, self.first_line), self.dialect)
 
     def load(self, positions: Sequence[int], plain: PlainColumns) -> Loaded:
         self._require_room(positions, plain)
         parser = Parser(self.dialect, self.width, positions, plain)
         with _naming_field_errors(self.text):
-            parts = list(parser.parts(self.blocks(), self.first_line, self.checked_rows))
-        columns, lines = joined(parts, parser)
+            parts = parser.parts(self.blocks(), self.first_line, self.checked_rows)
+            columns, lines = joined(parts, parser, int(1.02 * self.expected_lines))
         if doubtful := [j for j in positions if j not in columns]:
             columns.update(zip(doubtful, self.load(doubtful, PlainColumns())[0], strict=True))
         return [columns[j] for j in positions], lines
@@ -84,8 +89,7 @@ class _Body:
             for top in tops
         )
         cells = _BYTES_PER_CELL * len(positions) + _BYTES_PER_DISTINCT_CELL * n_measured
-        n_lines = self.text.source.size / self.bytes_per_line
-        require_room(n_lines * (_BYTES_PER_LINE + cells), self.text.path)
+        require_room(self.expected_lines * (_BYTES_PER_LINE + cells), self.text.path)
 
     def checked_rows(self, blocks: Iterable[str], first_line: int) -> Iterator[tuple[int, Row]]:
         rows = self.dialect.rows(blocks, first_line, strict=True)
@@ -143,17 +147,6 @@ def _fit_header(header: Row, body: list[Row]) -> Row:
     if any(len(row) != width for row in body) or any(map(str.strip, beyond)):
         return header
     return (header + [""] * width)[:width]
-
-
-def _skip_wrapping(text: Text, start: str) -> str | None:
-    """Leave out a Markdown fence and Excel's `sep=;` line, and return what that line names."""
-    wrapping = []
-    if re.match(r"\s*```", start):
-        wrapping = [n for n, line in enumerate(text.lines(), 1) if line.startswith("```")]
-    if named := re.match(r'"?sep=([ -~\t])"?[,;]*\n', start):
-        wrapping = [1]
-    text.skipped = sorted({*text.skipped, *wrapping})
-    return named[1] if named else None
 
 
 def _without_padding(blocks: Iterable[str], dialect: Dialect) -> Iterator[str]:

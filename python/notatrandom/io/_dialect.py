@@ -87,6 +87,8 @@ def find_separator(text: Text) -> str:
     likelier = spaced_share > shares[","][0] or (spaced_share and all(map(is_number, cells)))
     if best == "," and not separating_comma and likelier:
         return WHITESPACE
+    if shares[best][0] < 1 and best != "\t" and _has_numbers_between_spaces(spaced):
+        return WHITESPACE
     if shares[best][0] > 0 and (shares[best][0] >= 0.5 or shares[best][0] >= spaced_share):
         return best
     numeric = 2 * sum(map(is_word, cells)) < len(cells)
@@ -102,6 +104,14 @@ def _split(start: str, separator: str) -> list[Row]:
         for _, row in Dialect.of(separator, start).rows([start]):
             rows.append(row)
     return rows
+
+
+def _has_numbers_between_spaces(rows: list[Row]) -> bool:
+    """Whether the rows, below a title if any, are alike and have two columns of numbers."""
+    if len(rows) < 4 or len(set(map(len, rows[1:]))) > 1:
+        return False
+    columns = zip(*rows[2:], strict=True)
+    return sum(any(map(is_number, cells)) and not any(map(is_word, cells)) for cells in columns) > 1
 
 
 def _regularity(rows: list[Row]) -> tuple[float, int]:

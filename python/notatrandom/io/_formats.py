@@ -59,9 +59,12 @@ def _read_text(text: Text, options: Options) -> Grid:
     top = next((block for block in text.blocks() if not block.isspace()), "")
     if len(re.findall(r"[\x01-\x08\x0e-\x19]", top[:4096])) > len(top[:4096]) / 100:
         raise InputError(f"{text.path} is not text, nor a kind of table that can be read.", _SAVE)
+    if top.lstrip().startswith("```"):  # a table that was copied from Markdown
+        text.skip(n for n, line in enumerate(text.lines(), 1) if line.startswith("```"))
+        top = next(text.blocks())
     if is_arff(text):
         return read_arff(text)
-    if re.match(r'\s*\{ *".*\}[ \t]*\n', top):
+    if re.match(r'(\s|(#|//).*)*+\{ *".*\}[ \t]*\n', top):
         return read_json_lines(text)
     if re.match(r'\s*(\{\s*"|\[\s*[\[{]|<[?!]|<html|<table)', top):
         raise InputError(

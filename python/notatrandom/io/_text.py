@@ -65,6 +65,9 @@ class Text:
                 f"{self.path}, line {line}, is not text in {self.encoding.upper()}.", _NAME_IT
             ) from None
 
+    def skip(self, lines: Iterable[int]) -> None:
+        self.skipped = sorted({*self.skipped, *lines})
+
     def lines(self) -> Iterator[str]:
         return lines_of(self.blocks())
 
@@ -93,10 +96,11 @@ def lines_of(blocks: Iterable[str]) -> Iterator[str]:
 
 
 def _encoding_of(source: Source) -> str:
-    """Judged on the first stretch that is not ASCII, which may lie far down the file."""
+    """Judged on the first stretch that is not plain ASCII, which may lie far down the file."""
     with source.open() as file:
         stretches = iter(lambda: file.read(2**16), b"")
-        sample = next((s + file.read(4) for s in stretches if not s.isascii()), source.start())
+        telling = (s + file.read(4) for s in stretches if not s.isascii() or b"\0" in s)
+        sample = next(telling, b"")
     verdict = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
     encoding = verdict["encoding"] or "utf-8"
     # Any code page passes for Windows-1252, and only a reader can tell whether the words are right.
