@@ -35,7 +35,7 @@ struct Pair {
 std::optional<Pair> assemble(const Triples& triples, Duplicates policy, Span<Index> offsets,
                              Span<std::int32_t> items, Span<cell::Code> codes, int n_threads);
 
-// The position of each pair among the cells, or -1. Twin: pandas, in tests/ratings/test_times.py.
+// The position of each pair among the cells, or -1.
 void locate(const SparseRows& cells, Span<const std::int32_t> users, Span<const std::int32_t> items,
             Span<Index> positions, int n_threads);
 

@@ -24,7 +24,6 @@ struct PairScores {
 
 // The sum over k of (1 - s_last / s_k) z_k V[item, k], where z sums V over the user's other items.
 // If the basis was `fitted` to these cells, what a rated cell added to it is taken out as well.
-// Twin: tests/reference/response.py, pair_scores.
 void pair_scores(const Cells& cells, const Spectrum& spectrum, const Pairs& pairs, bool fitted,
                  const PairScores& out, int n_threads);
 
@@ -36,7 +35,6 @@ struct Curve {
 
 // chances[u, i] = logistic(correction(user_offsets[u] + the item's offset + link(user . item))).
 // A row of `panels` holds strip_width items: their vectors by component, and then their offsets.
-// Twin: tests/reference/response.py, chances.
 void chances(Matrix<const float> users, Span<const float> user_offsets, Matrix<const float> panels,
              const Curve& link, const Curve& correction, Matrix<float> table, int n_threads);
 

@@ -17,15 +17,14 @@ inline float user_weight(Index count) {
     return std::pow(static_cast<float>(std::max<Index>(count, 1)), -0.8F);
 }
 
-// How many users chose each item, and G's diagonal. Twin: tests/reference/response.py, gram.
+// How many users chose each item, and G's diagonal.
 void item_sums(const Cells& cells, Span<double> counts, Span<double> diagonal);
 
-// G times `basis` (items x width). Twin: tests/reference/response.py, gram.
+// G times `basis` (items x width).
 void gram_product(const Cells& cells, Matrix<const float> basis, Matrix<double> product,
                   int n_threads);
 
 // For each of `rows`, the sum of `basis` over the items that the user chose, and their number.
-// Twin: tests/reference/response.py, user_sums.
 void user_sums(const Cells& cells, Span<const std::int32_t> rows, Matrix<const float> basis,
                Matrix<float> sums, Span<std::int32_t> counts, int n_threads);
 

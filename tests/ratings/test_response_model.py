@@ -103,6 +103,8 @@ def test_mistakes_name_their_cure(clicks):
         fit(clicks[:0])
     with pytest.raises(ValueError, match=r"'item'.*Rename its columns\.$"):
         fit(clicks.rename(columns={"item": "sku"}))
+    with pytest.raises(TypeError, match="csr_array"):
+        fit(np.eye(5))
     with pytest.raises(TypeError, match="takes no y"):
         nar.ResponseModel().fit(clicks, clicks.item)
     with pytest.warns(nar.DataWarning, match="even where 'clicked' is 0"):

@@ -54,6 +54,10 @@ def test_a_time_column_that_is_not_used_is_pointed_out():
         assert nar.Ratings(frame, duplicates="last").to_frame().rating[0] == 3
 
 
+def test_an_empty_frame_can_have_times():
+    assert nar.Ratings(re_rated(DAYS)[:0], time="when").to_frame(time=True).shape == (0, 4)
+
+
 def test_an_ambiguous_date_is_refused():
     with pytest.raises(ValueError, match=r"03/04/2024.*to_datetime"):
         nar.Ratings(re_rated(["2024-01-01", "03/04/2024", None, None]), time="when")

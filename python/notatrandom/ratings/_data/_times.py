@@ -20,7 +20,7 @@ def read_times(column: Any) -> np.ndarray:
     times = times.infer_objects()
     if times.dtype.kind in "iu" and not times.hasnans:
         return times.to_numpy(np.int64)
-    if times.dtype.kind in "iuf" or times.isna().all():
+    if times.dtype.kind in "iuf" or (times.dtype == object and times.isna().all()):
         return times.to_numpy(float, na_value=np.nan)
     parsed = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce")
     if (unread := parsed.isna() & times.notna()).any():
@@ -53,7 +53,9 @@ def timed_cells(
 
     Or its `oldest` row's. Rows of one time keep their order.
     """
-    if levels.min(initial=0) < 0:
+    if not len(cells.codes):
+        return cells, times[:0]
+    if levels.min() < 0:
         users, items, levels, times = (x[levels >= 0] for x in (users, items, levels, times))
     places = core().ratings.locate(
         cells=cells.native(), users=users, items=items, n_threads=thread_count(None)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._base.cells import RANDOM, WITHHELD, Cells
-from ..._base.errors import InputError, Setting
+from ..._base.errors import InputError, InputTypeError, Setting
 from ..._base.warnings import DataWarning, warn
 from ..._frames import column_names
 from ._clicks import FOR_CLICKS, OUTCOME_NAMES, warn_of_clicks, warn_of_misses
@@ -18,6 +18,8 @@ from ._ids import Ids
 from ._ratings import Ratings, assemble
 from ._scale import Scale
 from ._side_features import SideFeatures
+
+_ONE_LEVEL = Scale(np.ones(1, np.int64))
 
 
 @dataclass(frozen=True)
@@ -154,11 +156,18 @@ def as_pairs(data: Any) -> Ratings:
     if isinstance(data, Ratings):
         return data
     users, items = frame_columns(data, user="user", item="item")
-    return Ratings({"user": users, "item": items, "rating": np.zeros(len(users), np.int8)})
+    ones = np.ones(len(users), np.int8)
+    return Ratings({"user": users, "item": items, "rating": ones}, scale=_ONE_LEVEL)
 
 
 def as_clicks(data: Any) -> Ratings:
     """Pairs on a scale of one level: a frame's, a sparse matrix's positive cells, or known ones."""
+    if isinstance(data, np.ndarray):
+        raise InputTypeError(
+            "An array could list pairs, or be a table of users x items.",
+            "For pairs pass pandas.DataFrame(array, columns=['user', 'item']).",
+            "For a table pass scipy.sparse.csr_array(array).",
+        )
     if sparse.issparse(data):
         pairs = Ratings.from_matrix(sparse.csr_array(data) > 0, scale=[0, 1])
     else:
@@ -166,7 +175,7 @@ def as_clicks(data: Any) -> Ratings:
         warn_of_misses(_outcomes(data))
     cells = pairs._cells
     cells = Cells(cells.offsets, cells.items, np.zeros_like(cells.codes), cells.n_items, 1)
-    return Ratings._of(pairs._users, pairs._items, Scale(np.ones(1, np.int64)), cells)
+    return Ratings._of(pairs._users, pairs._items, _ONE_LEVEL, cells)
 
 
 def _outcomes(data: Any) -> dict[str, np.ndarray]:
