@@ -11,6 +11,7 @@ using ratings::Ranking;
 using Doubles = Array<double>;
 using Floats = Array<float>;
 using Numbers = Array<std::int32_t>;
+using Arrays = std::tuple<Floats, Floats, Floats>;  // of some rows
 
 class CheckedRows {
   public:
@@ -102,30 +103,62 @@ Lists by_liking(const CheckedRows& users, const CheckedRows& items, float cut,
                   });
 }
 
-std::tuple<Floats, Floats, Floats> infer(const CheckedRows& start, const CheckedRows& partners,
-                                         const Floats& cuts, double shift,
-                                         const CheckedCells& settled, const CheckedCells& fresh,
-                                         const Doubles& covariance, const Doubles& moments,
-                                         double noise_count, int n_threads) {
-    const Rows& first = start.view();
-    const Index n_rows = first.means.rows;
-    const Index size = first.means.cols;
-    const Evidence evidence{partners.view(), span(cuts), shift, settled.view(), fresh.view()};
-    require_size(evidence.partners.means.cols, size);
-    for (const Cells& cells : {evidence.settled, evidence.fresh}) {
-        require(cells.n_rows() == n_rows && cells.n_columns <= evidence.partners.means.rows &&
-                    cells.n_levels == cuts.size() + 1,
-                "the cells do not fit the model");
+class CheckedInference {
+  public:
+    CheckedInference(const CheckedRows& start, const CheckedRows& partners, Floats cuts,
+                     double shift, const CheckedCells& settled, const CheckedCells& fresh,
+                     Doubles covariance, Doubles moments, double noise_count)
+        : start_(start.view()),
+          cuts_(std::move(cuts)),
+          covariance_(std::move(covariance)),
+          moments_(std::move(moments)),
+          evidence_{partners.view(), span(cuts_), shift, settled.view(), fresh.view()},
+          prior_{matrix(covariance_, size(), size()), matrix(moments_, size(), size()),
+                 noise_count} {
+        require_size(evidence_.partners.means.cols, size());
+        for (const Cells& cells : {evidence_.settled, evidence_.fresh}) {
+            require(cells.n_rows() == start_.means.rows &&
+                        cells.n_columns <= evidence_.partners.means.rows &&
+                        cells.n_levels == cuts_.size() + 1,
+                    "the cells do not fit the model");
+        }
     }
-    const RowPrior prior{matrix(covariance, size, size), matrix(moments, size, size), noise_count};
-    Floats means(std::vector<py::ssize_t>{n_rows, size}, first.means.data);
-    Floats variances(n_rows, first.variances.data());
-    Floats noise(n_rows, first.noise.data());
-    const RowsOf<float> rows{writable_matrix(means), writable_span(variances),
-                             writable_span(noise)};
-    without_gil([&] { infer_rows(evidence, prior, rows, threads(n_threads)); });
-    return {means, variances, noise};
-}
+
+    Arrays rows(int n_threads) const {
+        return run(
+            [&](RowsOf<float> rows) { infer_rows(evidence_, prior_, rows, threads(n_threads)); });
+    }
+
+    std::pair<Arrays, Floats> leaving_out_each() const {
+        require_size(start_.means.rows, 1);
+        auto means = empty<float>(evidence_.fresh.n_cells(), size());
+        const auto out = writable_matrix(means);
+        return {run([&](RowsOf<float> row) { leave_out_each(evidence_, prior_, row, out); }),
+                means};
+    }
+
+  private:
+    Index size() const { return start_.means.cols; }
+
+    template <class Kernel>
+    Arrays run(const Kernel& kernel) const {
+        const Index n_rows = start_.means.rows;
+        Floats means(std::vector<py::ssize_t>{n_rows, size()}, start_.means.data);
+        Floats variances(n_rows, start_.variances.data());
+        Floats noise(n_rows, start_.noise.data());
+        const RowsOf<float> rows{writable_matrix(means), writable_span(variances),
+                                 writable_span(noise)};
+        without_gil([&] { kernel(rows); });
+        return {means, variances, noise};
+    }
+
+    Rows start_;
+    Floats cuts_;
+    Doubles covariance_;
+    Doubles moments_;
+    Evidence evidence_;
+    RowPrior prior_;
+};
 
 void bind(py::module_& module) {
     py::class_<CheckedRows>(module, "Rows", py::module_local())
@@ -139,8 +172,14 @@ void bind(py::module_& module) {
                "log_variance_step"_a, "rows"_a, "barred"_a, "candidates"_a, "n"_a, "n_threads"_a);
     module.def("rank_by_liking", &by_liking, "users"_a, "items"_a, "cut"_a, "chances"_a, "rows"_a,
                "barred"_a, "candidates"_a, "n"_a, "n_threads"_a);
-    module.def("infer_rows", &infer, "start"_a, "partners"_a, "cuts"_a, "shift"_a, "settled"_a,
-               "fresh"_a, "covariance"_a, "moments"_a, "noise_count"_a, "n_threads"_a);
+    py::class_<CheckedInference>(module, "Inference", py::module_local())
+        .def(py::init<const CheckedRows&, const CheckedRows&, Floats, double, const CheckedCells&,
+                      const CheckedCells&, Doubles, Doubles, double>(),
+             "start"_a, "partners"_a, "cuts"_a, "shift"_a, "settled"_a, "fresh"_a, "covariance"_a,
+             "moments"_a, "noise_count"_a, py::keep_alive<1, 2>(), py::keep_alive<1, 3>(),
+             py::keep_alive<1, 6>(), py::keep_alive<1, 7>())
+        .def("rows", &CheckedInference::rows, "n_threads"_a)
+        .def("leaving_out_each", &CheckedInference::leaving_out_each);
 }
 
 const Family family{"low_rank", bind};

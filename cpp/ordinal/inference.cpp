@@ -77,6 +77,19 @@ class RowBelief {
             doubt_before > 0 ? rows.variances[row] * doubt() / doubt_before : doubt());
     }
 
+    // After `infer`: the mean with each fresh rating's site taken out.
+    void write_cavities(Index row, Matrix<float> means) {
+        for (Index i = 0; i < length(sites_); ++i) {
+            const auto [mean, variance] =
+                look_at(evidence_.fresh.columns[evidence_.fresh.begin(row) + i]);
+            const auto [precision, shift] = sites_[i];
+            const double step = (precision * mean - shift) / (1 - precision * variance);
+            for (Index j = 0; j < size_; ++j) {
+                means(i, j) = static_cast<float>(mean_[j] + step * gain_[j]);
+            }
+        }
+    }
+
   private:
     using Lanes = Eigen::Array<double, lanes, 1>;
 
@@ -242,6 +255,13 @@ void infer_rows(const Evidence& evidence, const RowPrior& prior, RowsOf<float> r
             if (fresh.end(row) > fresh.begin(row)) belief.infer(rows, row);
         }
     });
+}
+
+void leave_out_each(const Evidence& evidence, const RowPrior& prior, RowsOf<float> row,
+                    Matrix<float> means) {
+    RowBelief belief(evidence, prior);
+    belief.infer(row, 0);
+    belief.write_cavities(0, means);
 }
 
 }  // namespace nar::ordinal

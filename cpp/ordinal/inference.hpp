@@ -27,4 +27,8 @@ struct RowPrior {
 // `posterior_of_row` in tests/reference/low_rank.py.
 void infer_rows(const Evidence& evidence, const RowPrior& prior, RowsOf<float> rows, int n_threads);
 
+// `infer_rows` for one row, and its `means` without each fresh rating, for the same noise.
+void leave_out_each(const Evidence& evidence, const RowPrior& prior, RowsOf<float> row,
+                    Matrix<float> means);
+
 }  // namespace nar::ordinal

@@ -158,6 +158,21 @@ def test_the_noise_of_a_folded_in_user_is_learned(core, noise):
     assert_allclose(found.means, user, atol=0.3 * np.sqrt(noise))
 
 
+def test_leaving_out_each_rating_is_like_folding_in_without_it(core):
+    rng = np.random.default_rng(0)
+    posterior, _ = draw_posterior(rng, 5)
+    posterior = replace(posterior, user_prior=replace(posterior.user_prior, noise_count=1e9))
+    items, codes, features = (
+        np.arange(30),
+        np.r_[WITHHELD, rng.integers(5, size=29)],
+        np.ones((1, 1)),
+    )
+    found = posterior.without_each(one_row(items, codes), features).means
+    for i in range(31):
+        rest = one_row(items[items != i], codes[items != i])
+        assert_allclose(found[i], posterior.fold_in(rest, features, 1).means[0], atol=0.02)
+
+
 def test_ratings_taken_in_two_steps_give_what_one_step_does(core):
     rng = np.random.default_rng(0)
     posterior, _ = draw_posterior(rng, 5)

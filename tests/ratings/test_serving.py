@@ -249,6 +249,14 @@ def test_a_recommendation_is_explained_by_ratings_that_agree_with_it():
         assert model.explain(-1, 0).empty
 
 
+def test_a_long_history_is_explained_by_the_ratings_that_stand_out():
+    items = 10 * np.arange(2, 60)
+    history = ratings_of("new", items, np.where(items == 100, 5, 3))
+    reasons = genres_model().explain("new", 0, 1, history=history)
+    assert reasons[["rated_item", "rating"]].to_numpy().tolist() == [[100, 5]]
+    assert reasons["effect"][0] > 0.01
+
+
 def test_a_compact_model_answers_the_same(model):
     small = model.compact()
     assert type(small) is type(model)

@@ -54,16 +54,20 @@ def rank_by_liking(
 ) -> tuple[ndarray, ndarray]:
     """Twin: tests/reference/ranking.py::best_items, of the chances times the upper levels' mass"""
 
-def infer_rows(
-    start: Rows,
-    partners: Rows,
-    cuts: ndarray,
-    shift: float,
-    settled: Cells,
-    fresh: Cells,
-    covariance: ndarray,
-    moments: ndarray,
-    noise_count: float,
-    n_threads: int,
-) -> tuple[ndarray, ndarray, ndarray]:
+class Inference:
     """Twin: tests/reference/low_rank.py::posterior_of_row"""
+
+    def __init__(
+        self,
+        start: Rows,
+        partners: Rows,
+        cuts: ndarray,
+        shift: float,
+        settled: Cells,
+        fresh: Cells,
+        covariance: ndarray,
+        moments: ndarray,
+        noise_count: float,
+    ) -> None: ...
+    def rows(self, n_threads: int) -> tuple[ndarray, ndarray, ndarray]: ...
+    def leaving_out_each(self) -> tuple[tuple[ndarray, ndarray, ndarray], ndarray]: ...

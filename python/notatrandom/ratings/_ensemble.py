@@ -18,6 +18,7 @@ from .._base.warnings import SelectionWarning, holding_warnings, warn
 from .._saving import Upgrade, savable
 from ._criteria import Criterion
 from ._data._training import Training
+from ._explanation import Omissions
 from ._mixture import MultinomialMixture
 from ._model import RatingModel, check_models, no_vectors
 from ._ordinal import OrdinalFactors
@@ -175,6 +176,9 @@ class RatingEnsemble(RatingModel):
         return {
             name: model._extend_users(rows, cells, features) for name, model in self.models_.items()
         }
+
+    def _states_without(self, user: Omissions) -> dict[str, object]:
+        return {name: model._states_without(user) for name, model in self.models_.items()}
 
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str

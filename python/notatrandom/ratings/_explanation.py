@@ -1,6 +1,8 @@
 """Which of a user's ratings a score rests on, by leaving each out in turn."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,34 @@ from .._base.cells import WITHHELD, Cells
 from .._base.checks import check_integer
 from ._data._column import Column
 from ._data._ids import checked_ids
-from ._request import PairFunction, Request, paired
+from ._request import PairFunction, Request, UserBatch, paired
 
 _CELLS_PER_BLOCK = 2**18  # bounds the memory, and the wait for Ctrl-C
 
 
+@dataclass(frozen=True)
+class Omissions:
+    """Copies of one user, who has `cells`. Copy i lacks the cell `left_out[i]`, if there is one."""
+
+    cells: Cells
+    complete: bool
+    features: np.ndarray | None  # one row
+    left_out: np.ndarray
+
+    @cached_property
+    def copies(self) -> Cells:
+        whole = self.cells.take_users(np.zeros(len(self.left_out), np.int32))
+        return whole.where((np.arange(len(self.cells.items)) != self.left_out[:, None]).ravel())
+
+
 def weightiest_ratings(
-    request: Request, score: PairFunction, labels: np.ndarray, users: Any, items: Any, n: int
+    request: Request,
+    score: PairFunction,
+    labels: np.ndarray,
+    users: Any,
+    items: Any,
+    n: int,
+    states_of: Callable[[Omissions], Any] = lambda _: None,
 ) -> pd.DataFrame:
     """The frame of `RatingModel.explain`. `labels` names the levels."""
     n = check_integer("n", n)
@@ -28,7 +51,8 @@ def weightiest_ratings(
     )
     found = [(*np.empty((4, 0), np.int64), np.empty(0))]
     for cells, complete, pairs in _by_user(request, user_column):
-        effects = _effects(request, score, cells, complete, user_ids[pairs[:1]], columns[pairs])
+        user = Omissions(cells, complete, request.features_of(user_ids[pairs[:1]]), np.arange(0))
+        effects = _effects(user, states_of, score, columns[pairs])
         shown = np.flatnonzero(cells.codes != WITHHELD)
         best = shown[np.argsort(-effects[:, shown], axis=1, kind="stable")[:, :n]]
         place, rank = np.indices(best.shape).reshape(2, -1)
@@ -60,22 +84,16 @@ def _by_user(request: Request, users: Column) -> Iterator[tuple[Cells, bool, np.
 
 
 def _effects(
-    request: Request,
-    score: PairFunction,
-    cells: Cells,
-    complete: bool,
-    user: np.ndarray,
-    items: np.ndarray,
+    user: Omissions, states_of: Callable[[Omissions], Any], score: PairFunction, items: np.ndarray
 ) -> np.ndarray:
     """How far each item's score falls without each of one user's cells, as items x cells."""
-    count = len(cells.items)
+    count = len(user.cells.items)
     scores = np.empty((count + 1, len(items)))  # the last row leaves nothing out
     size = max(1, _CELLS_PER_BLOCK // (count + len(items)))
     for first in range(0, count + 1, size):
         left_out = np.arange(first, min(first + size, count + 1))
-        copies = cells.take_users(np.zeros(len(left_out), np.int32))
-        variants = copies.where((np.arange(count) != left_out[:, None]).ravel())
-        batch = request.fold_in(variants, complete, user.repeat(len(left_out)))
+        omissions = replace(user, left_out=left_out)
+        batch = UserBatch(omissions.copies, states_of(omissions), user.complete)
         rows = np.arange(len(left_out), dtype=np.int32)
         values = score(batch, rows.repeat(len(items)), np.tile(items, len(rows)))
         scores[left_out] = values.reshape(len(rows), -1)

@@ -24,6 +24,7 @@ from ._data._ids import Ids
 from ._data._scale import Scale
 from ._data._side_features import SideFeatures, id_labels
 from ._data._training import Training
+from ._explanation import Omissions
 from ._ranking import Lists, Query, chosen_counts, unit_rows
 from ._request import UserBatch, is_one_user
 from ._response import ResponseFactors
@@ -214,6 +215,11 @@ class RatingModel(Model, ABC):
     def _extend_users(self, rows: np.ndarray, cells: Cells, features: np.ndarray | None) -> Any:
         """The states of the training users at `rows`, whose cells have grown to these."""
         return self._fold_in_described(cells, True, features)
+
+    def _states_without(self, user: Omissions) -> Any:
+        """The states of the user's copies."""
+        features = None if user.features is None else user.features.repeat(len(user.left_out), 0)
+        return self._fold_in_described(user.copies, user.complete, features)
 
     def _means(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str

@@ -121,8 +121,8 @@ def explain(
 ) -> pd.DataFrame:
     """Say why items are recommended: list the user's own ratings that raise each score most.
 
-    The user is folded in once without each of their ratings, so the time grows with the square of
-    their number.
+    The user is folded in once without each of their ratings. For a user with more than 50,
+    `OrdinalFactors` holds their noise and their prior as they are, which makes that one step.
 
     Parameters
     ----------
@@ -141,4 +141,6 @@ def explain(
     """
     request = request_of(self, history, history_complete, history_adds)
     score = pair_scores(self, Criterion.of(self, by, like_threshold))
-    return weightiest_ratings(request, score, self._scale.labels, users, items, n)
+    return weightiest_ratings(
+        request, score, self._scale.labels, users, items, n, self._states_without
+    )

@@ -156,7 +156,7 @@ class Request:
 
     def fold_in(self, cells: Cells, complete: bool, ids: np.ndarray) -> UserBatch:
         """A batch of the users `ids`, who have these cells and no others."""
-        return UserBatch(cells, self._fold_in(cells, complete, self._features_of(ids)), complete)
+        return UserBatch(cells, self._fold_in(cells, complete, self.features_of(ids)), complete)
 
     def default_users(self) -> np.ndarray:
         """For a call that names none."""
@@ -199,9 +199,9 @@ class Request:
         cells = overlaid(cells, self.trained.cells.take_users(trained_rows))
         if self._extend is None:
             return self.fold_in(cells, True, ids)
-        return UserBatch(cells, self._extend(trained_rows, cells, self._features_of(ids)), True)
+        return UserBatch(cells, self._extend(trained_rows, cells, self.features_of(ids)), True)
 
-    def _features_of(self, ids: np.ndarray) -> np.ndarray | None:
+    def features_of(self, ids: np.ndarray) -> np.ndarray | None:
         return None if self._user_features is None else self._user_features(ids)[0]
 
     def _strangers(self, ids: np.ndarray) -> tuple[UserBatch, np.ndarray]:

@@ -13,6 +13,7 @@ from ..._saving import Upgrade, savable
 from .._chains import summarise_chains
 from .._criteria import Criterion, chances
 from .._data._training import Training
+from .._explanation import Omissions
 from .._model import RatingModel
 from .._ranking import Lists, Query, best_in_tables
 from .._request import UserBatch
@@ -26,6 +27,8 @@ from ._fit import Settings, fit_factors
 from ._format1 import averaged, sampled_probabilities
 from ._posterior import MeanGrid, Posterior, Rows, TiltedScale
 from ._updating import revised, updated, with_new_items
+
+_FEW_RATINGS = 50  # beyond which it is slow to fold a user in anew without each of them
 
 
 @savable(
@@ -165,6 +168,13 @@ class OrdinalFactors(RatingModel):
         n_threads, users = self._threads_for(rows), self._user_states.take(rows)
         changes = Changes.of(self._cells.take_users(rows), cells, n_threads)
         return revised(self._posterior, users, self._pattern, changes, features, n_threads)
+
+    def _states_without(self, user: Omissions) -> Rows | None:
+        if self._samples is not None or len(user.cells.items) <= _FEW_RATINGS:
+            return super()._states_without(user)
+        width = len(self._posterior.user_prior.coefficients)
+        features = user_features(self._pattern, user.cells, user.complete, user.features, width)
+        return self._posterior.without_each(user.cells, features).take(user.left_out)
 
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str

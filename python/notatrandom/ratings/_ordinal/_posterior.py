@@ -4,7 +4,7 @@ Its variance is the user's plus the item's. See cpp/ordinal/low_rank.hpp.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from ..._base.cells import Cells
 from ..._base.native import core
 from ..._saving import savable
 
+if TYPE_CHECKING:
+    from ..._core import low_rank
+
+_RATINGS_PER_CALL = 2**17  # for each thread: bounds the wait for Ctrl-C
 _GRID_SCORES, _GRID_VARIANCES = 512, 128
 _GRID_MARGIN = 5.0  # standard deviations of a typical pair, beyond the outer cut points
 _GRID_RATIO = 50.0  # of the largest variance to that pair's, and of that to the smallest
@@ -45,7 +49,7 @@ class Rows:
         for array, given in zip(self._arrays, values._arrays, strict=True):
             array[rows] = given
 
-    def native(self) -> Any:
+    def native(self) -> "low_rank.Rows":
         return core().low_rank.Rows(means=self.means, variances=self.variances, noise=self.noise)
 
     @property
@@ -121,20 +125,21 @@ class Posterior:
         n_threads: int,
     ) -> Rows:
         """The rows `start`, which hold their `settled` cells, given the `fresh` ones too."""
-        return Rows(
-            *core().low_rank.infer_rows(
-                start=start.native(),
-                partners=partners.native(),
-                cuts=self.cuts,
-                shift=self.shift,
-                settled=settled.native(),
-                fresh=fresh.native(),
-                covariance=prior.covariance,
-                moments=prior.moments,
-                noise_count=prior.noise_count,
-                n_threads=n_threads,
-            )
-        )
+        costs = fresh.offsets + settled.offsets + np.arange(len(start) + 1)
+        calls = costs[:-1] // (_RATINGS_PER_CALL * n_threads)
+        parts = []
+        for rows in np.split(np.arange(len(start)), 1 + np.flatnonzero(np.diff(calls))):
+            evidence = partners, settled.take_users(rows), fresh.take_users(rows)
+            parts.append(Rows(*self._inference(prior, start.take(rows), *evidence).rows(n_threads)))
+        return Rows.joined(parts)
+
+    def without_each(self, cells: Cells, features: np.ndarray) -> Rows:
+        """One user without each cell, and last with all. Their prior and noise are held."""
+        none = Cells.none(1, cells.n_items, cells.n_levels)
+        start = self.user_prior.rows(features)
+        inference = self._inference(self.user_prior, start, self.items, none, cells)
+        (means, variances, noise), others = inference.leaving_out_each()
+        return Rows.of(np.vstack([others, means]), variances, noise)
 
     def new_items(self, side_features: np.ndarray) -> Rows:
         """Items that nobody has had the chance to rate."""
@@ -173,6 +178,21 @@ class Posterior:
         ends = [(tilted.values[0], tilted.values[-1]), (0, 0)]
         means = np.pad(inner.reshape(len(scores), -1), [(1, 1), (0, 0)], constant_values=ends)
         return MeanGrid(means.astype(np.float32), scores[0], score_step, logs[0], log_step)
+
+    def _inference(
+        self, prior: RowPrior, start: Rows, partners: Rows, settled: Cells, fresh: Cells
+    ) -> "low_rank.Inference":
+        return core().low_rank.Inference(
+            start=start.native(),
+            partners=partners.native(),
+            cuts=self.cuts,
+            shift=self.shift,
+            settled=settled.native(),
+            fresh=fresh.native(),
+            covariance=prior.covariance,
+            moments=prior.moments,
+            noise_count=prior.noise_count,
+        )
 
     def _places(self, items: np.ndarray) -> np.ndarray:
         return np.where(items < 0, len(self.items) - 1, items)
