@@ -256,13 +256,12 @@ def _straightening(
 def _niche_within(common: np.ndarray, contrasts: Contrasts, layers: np.ndarray) -> Gaussian:
     """The posterior of the niche, given that common = niche + effort.
 
-    The niche is likely to lie where the species differ from each other. The effort's variance on
-    a layer is as large as the common part suggests.
+    The niche is likely to lie where the species differ from each other. The effort's variance is
+    the common part's mean square, or more on a layer that holds most of that part.
     """
     niche = (1 / len(contrasts.species.mean) + _KINSHIP) * contrasts.prior.covariance
-    effort = np.maximum(
-        np.bincount(layers, common**2)[layers], common @ common / max(len(common), 1)
-    )
+    of_layer, total = np.bincount(layers, common**2)[layers], max(common @ common, 1e-300)
+    effort = np.maximum(of_layer * (of_layer / total), total / max(len(common), 1))
     gain = np.linalg.solve(niche + np.diag(effort), niche).T
     return Gaussian(gain @ common, niche - gain @ niche)
 
