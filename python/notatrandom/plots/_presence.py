@@ -132,7 +132,7 @@ def raster_map(path: PathLike, *, records: Any = None, ax: Any = None) -> Any:
     ax.figure.colorbar(mesh, ax=ax, shrink=0.8)
     if records is not None:
         ax.scatter(*records, s=6, color="white", edgecolors="black", linewidths=0.4)
-    ax.set(title=Path(path).stem.replace("_", " "), aspect="equal")
+    ax.set(title=Path(path).stem.replace("_", " "), aspect="equal", facecolor="0.85")
     return ax
 
 

@@ -180,6 +180,7 @@ class MultiSpeciesMaxent(Model):
                 for mean, covariance, centre, table in zip(*weights, centres, tables, strict=True)
             ]
             self._effort = region.member(effort, records.pooled, found)
+            self._background_sample = background[:: 1 + len(background) // 1024].copy()
             self._quantiles = quantiles_of(found)
             self._columns.report_to(self)
         return self
@@ -342,7 +343,7 @@ class MultiSpeciesMaxent(Model):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        member.install(model, self._curves, self._columns, self._seed)
+        member.install(model, self._curves, self._columns, self._background_sample, self._seed)
         model._quantiles, model.regularization_ = self._quantiles, self.regularization
         model.objective_trace_, model.n_iter_ = self.objective_trace_, self.n_iter_
         model.converged_ = self.converged_

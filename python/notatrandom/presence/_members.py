@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from .._frames import Columns
 from .._saving import savable
@@ -26,7 +27,6 @@ class Member:
     covariance: np.ndarray
     centres: np.ndarray
     log_z: float
-    log_z_gradient: np.ndarray
     entropy: float
     n_known: np.ndarray  # of the records, for each layer
     typical: np.ndarray
@@ -36,12 +36,14 @@ class Member:
         terms = curves.terms(self.weights, self.centres)
         return curves.features.score(values, terms, clamp, n_threads) - self.log_z
 
-    def install(self, model: Maxent, curves: Curves, columns: Columns, seed: int) -> None:
-        """Give an unfitted model the attributes of a fitted one."""
+    def install(
+        self, model: Maxent, curves: Curves, columns: Columns, sample: np.ndarray, seed: int
+    ) -> None:
+        """Give an unfitted model the attributes of a fitted one. `sample` is of the background."""
         slopes, offsets = curves.terms(self.weights, self.centres)
         model._columns, model._features, model._terms = columns, curves.features, (slopes, offsets)
         model._log_z, model.entropy_, model._typical = self.log_z, self.entropy, self.typical
-        model._replicates = self._draws(curves, seed)
+        model._replicates = self._draws(curves, sample, seed)
         model.thresholds_ = threshold_frame(self.thresholds)
         model.weights_ = (
             _explain.describe(curves.features, columns)
@@ -55,16 +57,31 @@ class Member:
         model.cv_results_, model.gap_, model.classes_ = None, np.nan, np.array([0, 1])
         columns.report_to(model)
 
-    def _draws(self, curves: Curves, seed: int) -> Replicates:
-        """From Laplace's approximation to the posterior, with log Z taken to first order."""
+    def _draws(self, curves: Curves, sample: np.ndarray, seed: int) -> Replicates:
+        """From Laplace's approximation to the posterior.
+
+        A draw's log Z and entropy differ from the fit's as they do over a sample of the background.
+        """
         variances, axes = np.linalg.eigh(self.covariance)
         root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
         moves = np.random.default_rng(seed).normal(size=(_N_DRAWS, len(root))) @ root
+        slopes, offsets = curves.terms(
+            np.vstack([self.weights, self.weights + moves]), self.centres
+        )
+        scores = np.array(
+            [
+                curves.features.score(sample, terms, True, 1)
+                for terms in zip(slopes, offsets, strict=True)
+            ]
+        )
+        log_z = logsumexp(scores, axis=1)
+        entropies = log_z - (np.exp(scores - log_z[:, None]) * scores).sum(axis=1)
         return Replicates(
             curves.features,
-            *curves.terms(self.weights + moves, self.centres),
-            self.log_z + moves @ self.log_z_gradient,
-            np.full(_N_DRAWS, self.entropy),
+            slopes[1:],
+            offsets[1:],
+            self.log_z + log_z[1:] - log_z[0],
+            self.entropy + entropies[1:] - entropies[0],
         )
 
 
@@ -84,7 +101,6 @@ class Region:
         log_z, p = self._passes.distribution(np.arange(len(terms[0])), *terms, self._even)
         log_p = np.log(np.maximum(p, np.finfo(float).tiny))
         entropy = float(-p @ log_p)
-        known, sums = self._passes.moments(p)
         at_records = curves.features.score(records, terms, True, 1) - log_z
         found, around = (np.sort(as_output(v, entropy, "cloglog")) for v in (at_records, log_p))
         return Member(
@@ -92,7 +108,6 @@ class Region:
             covariance=belief.covariance,
             centres=centres,
             log_z=log_z,
-            log_z_gradient=curves.coefficients @ sums - centres * known[curves.leading_features],
             entropy=entropy,
             n_known=(~np.isnan(records)).sum(axis=0),
             typical=_explain.typical_site(records, self._columns),

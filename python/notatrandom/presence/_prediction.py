@@ -167,8 +167,8 @@ class FittedDensity(Model):
     def mess(self, X: Any) -> pd.DataFrame:
         """How like the training sites each site is: the multivariate environmental similarity.
 
-        It is 100 where every layer is at its median, 0 where one is at the end of its range, and
-        negative beyond, by the percentage of that range. A new level of a category gives -100.
+        It is 100 where every layer is at its median, near 0 where one is at the end of its range,
+        and negative beyond, by the percentage of that range. A new level of a category gives -100.
 
         Parameters
         ----------

@@ -28,8 +28,9 @@ def similarities(
 ) -> np.ndarray:
     """Sites x layers: Elith, Kearney and Phillips's (2010) similarity, or NaN if unknown.
 
-    Within a layer's range it is twice the percentage of training values on the nearer side. Beyond
-    it, it is minus the distance as a percentage of the range. A new level counts as -100.
+    Within a layer's range it is twice the percentage of training values on the nearer side, with
+    ties counted as half. Beyond it, it is minus the distance as a percentage of the range. A new
+    level counts as -100.
     """
     result = np.full(values.shape, np.nan)
     for layer, (known, x) in enumerate(zip(quantiles, values.T, strict=True)):
@@ -40,9 +41,11 @@ def similarities(
         elif known[0] == known[-1]:
             similarity = np.where(x == known[0], 100.0, -100.0)
         else:
-            below = np.searchsorted(known, x) / len(known)
+            below = (np.searchsorted(known, x) + np.searchsorted(known, x, "right")) / (
+                2 * len(known)
+            )
             inside = np.minimum(x - known[0], known[-1] - x) / (known[-1] - known[0])
-            similarity = 100 * np.where(inside > 0, 2 * np.minimum(below, 1 - below), inside)
+            similarity = 100 * np.where(inside >= 0, 2 * np.minimum(below, 1 - below), inside)
         result[:, layer] = np.where(np.isnan(x), np.nan, similarity)
     result[unseen] = -100
     return result
