@@ -56,9 +56,10 @@ Array<float> describe(const Chain& chain, bool drawn) {
 // The arrays must be kept alive, and so cannot be converted.
 std::unique_ptr<Predictor> make_predictor(const Array<Index>& offsets, const Array<double>& masses,
                                           const Array<float>& counts, const Array<float>& response,
-                                          Index n_levels) {
-    const Samples samples{span(offsets), span(masses), matrix(counts),
-                          matrix(response, any_size, matrix(counts).cols), n_levels};
+                                          Index n_levels, bool members_mix) {
+    const Samples samples{span(offsets),  span(masses),
+                          matrix(counts), matrix(response, any_size, matrix(counts).cols),
+                          n_levels,       members_mix};
     require(n_levels > 0 && n_levels < cell::withheld && samples.counts.rows % n_levels == 0 &&
                 (!samples.has_selection() || samples.response.rows == n_levels),
             "the samples do not have this many levels");
@@ -93,8 +94,8 @@ Array<float> weigh(const Predictor& predictor, const CheckedCells& cells, const 
     const auto members = span(rows);
     const Users users = checked_users(predictor, cells, atoms, complete, members);
     const Samples& samples = predictor.samples();
-    auto weights =
-        empty<float>(rows.size(), users.trained() ? samples.n_atoms() : samples.n_mixed_atoms());
+    auto weights = empty<float>(
+        rows.size(), predictor.mixes(users) ? samples.n_mixed_atoms() : samples.n_atoms());
     const auto out = writable_matrix(weights);
     without_gil([&] { predictor.weigh(users, members, out, threads(n_threads)); });
     return weights;
@@ -141,8 +142,9 @@ void bind(py::module_& module) {
         .def("describe", &describe, "drawn"_a = false);
     py::class_<Predictor>(module, "Predictor", py::module_local())
         .def(py::init(&make_predictor), "offsets"_a.noconvert(), "masses"_a.noconvert(),
-             "counts"_a.noconvert(), "response"_a.noconvert(), "n_levels"_a, py::keep_alive<1, 2>(),
-             py::keep_alive<1, 3>(), py::keep_alive<1, 4>(), py::keep_alive<1, 5>())
+             "counts"_a.noconvert(), "response"_a.noconvert(), "n_levels"_a, "members_mix"_a,
+             py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>(),
+             py::keep_alive<1, 5>())
         .def("weigh", &weigh, "cells"_a, "atoms"_a, "complete"_a, "rows"_a, "n_threads"_a)
         .def("predict", &predict, "cells"_a, "atoms"_a, "complete"_a, "rows"_a, "items"_a,
              "given"_a, "n_threads"_a);

@@ -94,18 +94,34 @@ void Predictor::Item::likelihoods(int code, Eigen::ArrayXf& out) const {
     out = out.max(least_likelihood);
 }
 
-// Mass times likelihood, normalised within each sweep.
-void Predictor::weigh_newcomer(const Users& users, Index row, float* weights) const {
+// A training user's atom in each sweep that they draw on.
+Span<const std::int32_t> Predictor::own_atoms(const Users& users, Index row) const {
+    const Index n_sweeps = samples_.members_mix ? samples_.n_mixed_sweeps() : users.atoms.cols;
+    return {users.atoms.row(row), static_cast<std::size_t>(std::min(n_sweeps, users.atoms.cols))};
+}
+
+// Mass times likelihood, normalised within each sweep. A training user first leaves their atoms.
+void Predictor::mix(const Users& users, Index row, float* weights) const {
     const Cells& cells = users.cells;
     const Index n_atoms = samples_.n_mixed_atoms();
     const bool rest_unrated = users.complete && samples_.has_selection();
     Eigen::ArrayXd logs = Eigen::ArrayXd::Zero(n_atoms);
     if (rest_unrated) logs = as_array<const double>(log_all_unrated_);
     Eigen::ArrayXd product = as_array(samples_.masses);
+    const auto atoms = own_atoms(users, row);
+    require_within(atoms, 0, n_atoms, "a cluster is out of range");
+    for (const Index a : atoms) product[a] = std::max(product[a] - 1, 0.0);
     Eigen::ArrayXf likelihoods(n_atoms);
     for (Index i = cells.begin(row); i < cells.end(row); ++i) {
         const Item rated = item(cells.columns[i]);
         rated.likelihoods(cells.codes[i], likelihoods);
+        if (cell::is_known(cells.codes[i])) {
+            const float* counts = rated.counts.row(cell::level(cells.codes[i]));
+            for (const Index a : atoms) {
+                likelihoods[a] =
+                    std::max(least_likelihood, (counts[a] - 1) / (rated.totals[a] - 1));
+            }
+        }
         if (rest_unrated) likelihoods /= as_array(rated.unrated, n_atoms);
         for (Index a = 0; a < n_atoms; ++a) product[a] *= likelihoods[a];
         if ((i - cells.begin(row)) % run == run - 1) {
@@ -127,8 +143,8 @@ void Predictor::weigh(const Users& users, Span<const std::int32_t> rows, Matrix<
                       int n_threads) const {
     parallel_for(Blocks::of_size(length(rows), 16), n_threads, [&](Block block, int) {
         for (Index i = block.begin; i < block.end; ++i) {
-            if (!users.trained()) {
-                weigh_newcomer(users, rows[i], weights.row(i));
+            if (mixes(users)) {
+                mix(users, rows[i], weights.row(i));
                 continue;
             }
             std::fill_n(weights.row(i), weights.cols, 0.0F);
@@ -141,34 +157,39 @@ void Predictor::weigh(const Users& users, Span<const std::int32_t> rows, Matrix<
 
 // The pair's own cell is taken out of the counts. It also helped to place the user, which a weight
 // of 1 / its likelihood on each sweep undoes.
+void Predictor::add_own_atom(const Item& item, Index atom, int own, double weight,
+                             Joint& joint) const {
+    const int level = own >= 0 && cell::is_known(own) ? cell::level(own) : -1;
+    const auto others = [&](Index v) {
+        return std::max(item.counts(v, atom) - (v == level ? 1.0 : 0.0), 1e-9);
+    };
+    double scale = level >= 0 ? others(level) : item.totals[atom];
+    if (level < 0 && own != no_evidence && samples_.has_selection()) {
+        scale *= std::max(own == unrated_cell ? item.unrated[atom] : 1 - item.unrated[atom],
+                          least_likelihood);
+    }
+    weight /= scale;
+    for (Index v = 0; v < samples_.n_levels; ++v) {
+        const double mu = samples_.has_selection() ? samples_.response(v, atom) : 0.5;
+        joint.rated[v] += weight * others(v) * mu;
+        joint.unrated[v] += weight * others(v) * (1 - mu);
+    }
+}
+
 Predictor::Joint Predictor::member_joint(const Item& item, Span<const std::int32_t> atoms,
                                          int own) const {
-    const int level = own >= 0 && cell::is_known(own) ? cell::level(own) : -1;
     Joint joint(samples_.n_levels);
-    for (const Index a : atoms) {
-        const auto others = [&](Index v) {
-            return std::max(item.counts(v, a) - (v == level ? 1.0 : 0.0), 1e-9);
-        };
-        double scale = level >= 0 ? others(level) : item.totals[a];
-        if (level < 0 && own != no_evidence && samples_.has_selection()) {
-            scale *= std::max(own == unrated_cell ? item.unrated[a] : 1 - item.unrated[a],
-                              least_likelihood);
-        }
-        const double weight = 1 / scale;
-        for (Index v = 0; v < samples_.n_levels; ++v) {
-            const double mu = samples_.has_selection() ? samples_.response(v, a) : 0.5;
-            joint.rated[v] += weight * others(v) * mu;
-            joint.unrated[v] += weight * others(v) * (1 - mu);
-        }
-    }
+    for (const Index atom : atoms) add_own_atom(item, atom, own, 1, joint);
     return joint;
 }
 
-Predictor::Joint Predictor::newcomer_joint(const Item& item, const float* weights, int own) const {
+Predictor::Joint Predictor::mixed_joint(const Item& item, Span<const std::int32_t> atoms,
+                                        const float* weights, int own) const {
     const Index n_atoms = samples_.n_mixed_atoms();
     Eigen::ArrayXf scaled(n_atoms);
     item.likelihoods(own, scaled);
     scaled = as_array(weights, n_atoms) / (scaled * as_array(item.totals, n_atoms));
+    for (const Index atom : atoms) scaled[atom] = 0;
     Joint joint(samples_.n_levels);
     for (Index v = 0; v < samples_.n_levels; ++v) {
         const auto mass = scaled * as_array(item.counts.row(v), n_atoms);
@@ -180,6 +201,9 @@ Predictor::Joint Predictor::newcomer_joint(const Item& item, const float* weight
             joint.rated[v] = joint.unrated[v] = mass.sum();
         }
     }
+    // Without selection, `add_own_atom` gives half to each side, and the sums above the whole.
+    const double share = samples_.has_selection() ? 1 : 2;
+    for (const Index atom : atoms) add_own_atom(item, atom, own, share * weights[atom], joint);
     return joint;
 }
 
@@ -187,19 +211,19 @@ void Predictor::predict(const Users& users, Pairs pairs, Given given, Matrix<dou
                         Span<double> responses, int n_threads) const {
     const Index n_levels = samples_.n_levels;
     parallel_for(Blocks::of_size(length(pairs.rows), 1024), n_threads, [&](Block block, int) {
-        std::vector<float> weights(users.trained() ? 0 : samples_.n_mixed_atoms());
+        std::vector<float> weights(mixes(users) ? samples_.n_mixed_atoms() : 0);
         for (Index pair = block.begin; pair < block.end; ++pair) {
             const Index row = pairs.rows[pair];
             const Index index = pairs.items[pair];
-            if (!users.trained() && (pair == block.begin || row != pairs.rows[pair - 1])) {
-                weigh_newcomer(users, row, weights.data());
+            if (mixes(users) && (pair == block.begin || row != pairs.rows[pair - 1])) {
+                mix(users, row, weights.data());
             }
             const Index stored = users.cells.find(row, index);
             const int unstored = users.complete && index >= 0 ? unrated_cell : no_evidence;
             const int own = stored >= 0 ? users.cells.codes[stored] : unstored;
-            const Span<const std::int32_t> atoms(users.atoms.row(row), users.atoms.cols);
-            const Joint joint = users.trained() ? member_joint(item(index), atoms, own)
-                                                : newcomer_joint(item(index), weights.data(), own);
+            const auto atoms = own_atoms(users, row);
+            const Joint joint = mixes(users) ? mixed_joint(item(index), atoms, weights.data(), own)
+                                             : member_joint(item(index), atoms, own);
             double* out = probabilities.row(pair);
             double rated = 0;
             double total = 0;

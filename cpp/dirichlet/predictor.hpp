@@ -17,6 +17,9 @@ struct Samples {
     Matrix<const float> counts;    // (items x levels) x atoms: each profile's Dirichlet posterior
     Matrix<const float> response;  // levels x atoms, or no rows if selection is ignored
     Index n_levels = 0;
+    // Training users mix those atoms too, by their chance given all the other users' clusters. That
+    // averages out the noise of their own draws, which a few sweeps do not.
+    bool members_mix = false;
 
     Index n_mixed_sweeps() const { return length(offsets) - 1; }
     Index n_mixed_atoms() const { return length(masses); }
@@ -31,8 +34,6 @@ struct Users {
     Cells cells;
     Matrix<const std::int32_t> atoms;
     bool complete = false;
-
-    bool trained() const { return atoms.cols > 0; }
 };
 
 // Keeps a view of the samples, which must outlive it. Safe for concurrent calls.
@@ -44,6 +45,9 @@ class Predictor {
     explicit Predictor(const Samples& samples);
 
     const Samples& samples() const { return samples_; }
+
+    // Whether these users have a weight on each mixed atom, and not just their own atoms.
+    bool mixes(const Users& users) const { return users.atoms.cols == 0 || samples_.members_mix; }
 
     // P(atom | a user's cells) for each of `rows`: over all atoms, or those that newcomers mix.
     void weigh(const Users& users, Span<const std::int32_t> rows, Matrix<float> weights,
@@ -59,9 +63,12 @@ class Predictor {
     struct Joint;
 
     Item item(Index index) const;
-    void weigh_newcomer(const Users& users, Index row, float* weights) const;
+    Span<const std::int32_t> own_atoms(const Users& users, Index row) const;
+    void mix(const Users& users, Index row, float* weights) const;
+    void add_own_atom(const Item& item, Index atom, int own, double weight, Joint& joint) const;
     Joint member_joint(const Item& item, Span<const std::int32_t> atoms, int own) const;
-    Joint newcomer_joint(const Item& item, const float* weights, int own) const;
+    Joint mixed_joint(const Item& item, Span<const std::int32_t> atoms, const float* weights,
+                      int own) const;
 
     Samples samples_;
     std::vector<float> typical_counts_;  // levels x atoms

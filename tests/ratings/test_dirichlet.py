@@ -1,6 +1,7 @@
 """What is particular to `DirichletProcessMixture`."""
 
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 import notatrandom as nar
 from notatrandom._base.cells import RANDOM, WITHHELD
 from notatrandom._multinomial.margins import Margins
-from notatrandom.ratings._dirichlet import _model as _dirichlet
+from notatrandom.ratings._dirichlet import _memory, _samples
 from tests.ratings.cases import standard_data
 from tests.reference import dirichlet as exact
 from tests.reference.dirichlet import UNRATED
@@ -85,8 +86,33 @@ def test_chains_that_still_drift_are_warned_of():
     assert fit.diagnostics_["r_hat"].max() > 1.2
 
 
+def test_few_states_are_warned_of_and_predict_almost_as_well_as_many():
+    rng = np.random.default_rng(0)
+    values = np.rint(rng.normal(3 + rng.normal(0, 0.7, (1500, 1)), 0.7, (1500, 40))).clip(1, 5)
+    ratings = nar.Ratings.from_matrix(np.where(rng.random(values.shape) < 0.1, values, np.nan))
+    train, test = ratings.split(0.2, random_state=0)
+    with pytest.warns(nar.ConvergenceWarning, match=r"Only 2 .* Pass max_megabytes=1 "):
+        few = model(n_sweeps=100, max_megabytes=0.01).fit(train)
+    many = model(n_sweeps=100, max_megabytes=10).fit(train)
+    rows = test.to_frame()
+
+    def error(fit):
+        return np.mean((fit.predict(rows["user"], rows["item"]) - rows["rating"]) ** 2)
+
+    assert error(few) < 1.03 * error(many)
+    best = few.recommend([0], n=1)
+    assert best["score"].item() == pytest.approx(few.predict(0, best["item"]).item())
+
+
+@pytest.mark.parametrize("members_mix", [False, True])
 @pytest.mark.parametrize("selection", ["ignore", "cpt-v"])
-def test_a_training_pair_gets_the_exact_predictive_without_its_own_cell(selection):
+def test_a_training_pair_gets_the_exact_predictive_without_its_own_cell(
+    selection, members_mix, monkeypatch
+):
+    def exact_masses(state, n_leans):  # among four users, a cluster of one is not like a new one
+        return np.append(np.bincount(state.labels), [state.concentration / n_leans] * n_leans)
+
+    monkeypatch.setattr(_samples.ChainState, "masses", exact_masses)
     table = np.array([[0, 0], [0, UNRATED], [1, WITHHELD], [RANDOM + 1, 1]])
     users, items = np.indices(table.shape).reshape(2, -1)
     cells = pd.DataFrame({"user": users, "item": items, "rating": table.ravel() % RANDOM})
@@ -97,6 +123,7 @@ def test_a_training_pair_gets_the_exact_predictive_without_its_own_cell(selectio
         random_ratings=cells[codes >= RANDOM],
         withheld=cells[codes == WITHHELD],
     )
+    fit._atoms = replace(fit._atoms, members_mix=members_mix)
     phi = fit._prior(Margins.of(fit._cells)).reshape(2, 2, 2)
     mu = getattr(fit, "response_probabilities_", None)
     for user, item, given in [(0, 0, "any"), (3, 0, "rated"), (1, 1, "unrated"), (2, 1, "rated")]:
@@ -175,7 +202,7 @@ def test_a_file_without_users_holds_only_what_newcomers_need(tmp_path):
 
 
 def test_clusters_that_outgrow_memory_are_refused(monkeypatch):
-    monkeypatch.setattr(_dirichlet, "memory_limit", lambda: 1e6)
+    monkeypatch.setattr(_memory, "memory_limit", lambda: 1e6)
     with pytest.raises(MemoryError, match="lower concentration"):
         model(concentration=1e9).fit(standard_data()[0])
 

@@ -46,7 +46,13 @@ class Predictor:
     """Twin: tests/reference/dirichlet.py::predictive"""
 
     def __init__(
-        self, offsets: ndarray, masses: ndarray, counts: ndarray, response: ndarray, n_levels: int
+        self,
+        offsets: ndarray,
+        masses: ndarray,
+        counts: ndarray,
+        response: ndarray,
+        n_levels: int,
+        members_mix: bool,
     ) -> None: ...
     def weigh(
         self, cells: Cells, atoms: ndarray, complete: bool, rows: ndarray, n_threads: int

@@ -1,7 +1,8 @@
 """`DirichletProcessMixture`: groups of users whose number is learned, by Gibbs sampling."""
 
+import math
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +12,11 @@ from ..._base.checks import (
     check_integer,
     check_number,
     draw_seed,
-    memory_limit,
-    require_memory,
 )
-from ..._base.errors import advice
+from ..._base.errors import Setting
 from ..._base.loop import Callback, run_steps
 from ..._base.native import core
+from ..._base.warnings import ConvergenceWarning, warn
 from ..._multinomial import Margins, level_leans
 from ..._saving import savable
 from .._chains import check_sweeps, summarise_chains, sweeps_run, warn_if_chains_disagree
@@ -26,13 +26,17 @@ from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
 from .._model import RatingModel
 from .._ranking import Lists, Query
 from .._request import UserBatch
-from ._samples import Atoms, Keeper
-from ._sampling import TRACED, Sampling
+from ._memory import most_clusters, require_room
+from ._samples import Atoms, Thinning
+from ._sampling import TRACED, Chains
 
-_BYTES_PER_SLOT = 24  # of one cluster in one chain, while its table is being widened
-_BYTES_PER_CLUSTER = 400  # beside its slots
+if TYPE_CHECKING:
+    from ..._core import common, dirichlet
+
 _MOST_PROPOSALS = 10_000  # in a sweep, which Ctrl-C cannot break into
 _DEFAULT_WORK = 2e8  # ratings visited by one chain
+_ENOUGH_STATES = 32  # to average out the draws of a user's own cluster
+_FEWEST_STATES = 8
 
 
 @savable("DirichletProcessMixture")
@@ -71,6 +75,7 @@ class DirichletProcessMixture(RatingModel):
         The most states to keep for prediction, evenly spaced over all the chains' sweeps.
     max_megabytes : float
         Fewer are kept if they would take more memory than this, but always each chain's last.
+        A warning says if that leaves fewer than 8.
     callback : callable, optional
         Called as `callback(sweep, log_probability)`, with the chains' mean. A true result ends the
         run, and its last sweep is kept.
@@ -154,31 +159,34 @@ class DirichletProcessMixture(RatingModel):
         self.anchored_ = training.has_random and self.selection_ != "ignore"
         n_sweeps, burn_in = check_sweeps(self._sweeps_for(training.cells), self.burn_in)
         n_chains = check_integer("n_chains", self.n_chains)
-        keeper = Keeper(
+        thinning = Thinning(
             n_sweeps - burn_in,
             max(1, check_integer("max_samples", self.max_samples) // n_chains),
             1e6 * check_number("max_megabytes", self.max_megabytes, strict=True),
             check_integer("n_leans", self.n_leans),
         )
-        self._require_room(training.cells)
+        require_room(
+            training.cells, n_chains, self._first_clusters(training.cells), int(self.n_leans)
+        )
         margins = Margins.of(training.cells)
         prior = self._prior(margins)
-        sampling = Sampling(
-            self._start_chains(training.cells, margins, prior), keeper, self._threads
-        )
+        chains = Chains(self._start_chains(training.cells, margins, prior), thinning, self._threads)
         run = run_steps(
-            sampling.sweeps(n_sweeps),
+            chains.sweeps(n_sweeps),
             max_iter=n_sweeps,
             label="DirichletProcessMixture",
             verbose=self.verbose,
             callback=self.callback,
         )
         self.n_sweeps_, self.burn_in_ = sweeps_run(run, burn_in)
-        self.traces_, sweeps = sampling.traces(), sampling.kept()
-        del sampling  # the chains' memory is free before the atoms take theirs
+        self.traces_, sweeps = chains.traces(), chains.kept()
+        del chains  # their memory is free before the atoms take theirs
 
-        self._atoms, members = Atoms.of(sweeps, prior)
-        self.n_samples_ = members.shape[1]
+        self.n_samples_ = len(sweeps) * n_chains
+        few = thinning.ran_out and self.n_samples_ < _ENOUGH_STATES
+        self._atoms, members = Atoms.of(sweeps, prior, members_mix=few)
+        if thinning.ran_out and self.n_samples_ < _FEWEST_STATES:
+            _warn_of_few_states(self.n_samples_, thinning, n_chains)
         self.concentration_ = float(self._settled("concentration").mean())
         self._shown_sample = int(self.traces_["log_probability"][:, -1].argmax())
         self._cluster_sizes = np.bincount(sweeps[-1][self._shown_sample].labels)
@@ -206,23 +214,9 @@ class DirichletProcessMixture(RatingModel):
     def _first_clusters(self, cells: Cells) -> int:
         return min(check_integer("n_initial_clusters", self.n_initial_clusters), cells.n_users)
 
-    def _cluster_bytes(self, cells: Cells) -> int:
-        """Of one cluster in every chain."""
-        return _BYTES_PER_SLOT * int(self.n_chains) * cells.n_items * (cells.n_levels + 1)
-
-    def _require_room(self, cells: Cells) -> None:
-        n_clusters, n_chains = self._first_clusters(cells), int(self.n_chains)
-        n_columns = n_clusters + int(self.n_leans) + 8
-        require_memory(
-            self._cluster_bytes(cells) * n_columns
-            + n_chains * (_BYTES_PER_CLUSTER * n_columns + 32 * cells.n_users)
-            + 8 * len(cells.codes),
-            f"{n_chains:,} chains of {n_clusters:,} clusters and {self.n_leans:,} leans on "
-            f"{cells.n_items:,} items",
-            advice("Lower", "n_initial_clusters", "n_leans", "n_chains"),
-        )
-
-    def _start_chains(self, cells: Cells, margins: Margins, prior: np.ndarray) -> list[Any]:
+    def _start_chains(
+        self, cells: Cells, margins: Margins, prior: np.ndarray
+    ) -> "list[dirichlet.Chain]":
         n_clusters = self._first_clusters(cells)
         n_split_merge = check_integer("n_split_merge", self.n_split_merge, minimum=0)
         check_number("n_split_merge", n_split_merge, high=_MOST_PROPOSALS)
@@ -236,7 +230,7 @@ class DirichletProcessMixture(RatingModel):
             response = margins.anchored_response()
 
         family, seed = core().dirichlet, draw_seed(self.random_state)
-        data = family.Data(cells.native(), prior, self.selection_ != "ignore")
+        data = family.Data(cells.native(), prior, with_selection=self.selection_ != "ignore")
         chains, leans = [], (2 * np.arange(n_clusters) + 1) * self.n_leans // (2 * n_clusters)
         for chain in range(self.n_chains):
             rng = np.random.default_rng([seed, chain])
@@ -245,11 +239,18 @@ class DirichletProcessMixture(RatingModel):
                 n_split_merge=n_split_merge,
                 learn_concentration=self.concentration is None,
                 learn_response=not self.anchored_,
-                room=int(min(memory_limit() / self._cluster_bytes(cells), 2**31)),
+                room=most_clusters(cells, int(self.n_chains)),
             )
             labels = rng.permutation(cells.n_users) % n_clusters
             chains.append(
-                family.Chain(data, settings, labels, leans, concentration, response, None)
+                family.Chain(
+                    data,
+                    settings,
+                    labels=labels,
+                    leans=leans,
+                    concentration=concentration,
+                    response=response,
+                )
             )
         return chains
 
@@ -322,7 +323,7 @@ class DirichletProcessMixture(RatingModel):
         return np.empty((cells.n_users, 0), np.int32)
 
     @cached_property
-    def _predictor(self) -> Any:
+    def _predictor(self) -> "dirichlet.Predictor":
         return self._atoms.predictor(len(self._scale))
 
     def _predict(
@@ -350,5 +351,21 @@ class DirichletProcessMixture(RatingModel):
         return self._atoms.unrated_moments(self.scale_ - self.scale_[0])
 
 
-def _users_of(batch: UserBatch) -> tuple[Any, np.ndarray, bool]:
+def _warn_of_few_states(n_states: int, thinning: Thinning, n_chains: int) -> None:
+    # The spacing doubles, so room for twice the sweeps makes sure of enough.
+    n_sweeps = min(2 * math.ceil(_FEWEST_STATES / n_chains), thinning.n_wanted)
+    room = Setting("max_megabytes", math.ceil(thinning.bytes_for(n_sweeps) / 1e6))
+    warn(
+        (
+            f"Only {n_states} of the sampler's states fit in ",
+            Setting("max_megabytes"),
+            ", so predictions average over few groupings of the users.",
+        ),
+        ConvergenceWarning,
+        ("Pass ", room, " to keep more."),
+        "For many items, OrdinalFactors and MultinomialMixture take less memory.",
+    )
+
+
+def _users_of(batch: UserBatch) -> tuple["common.Cells", np.ndarray, bool]:
     return batch.cells.native(), batch.states, batch.complete

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._base.native import core
-from ..._saving import savable
+from ..._saving import Upgrade, savable
 from .._groups import UnratedMoments
+
+if TYPE_CHECKING:
+    from ..._core import dirichlet
 
 _MIXED_ATOMS = 4096
 
 
 @dataclass(frozen=True)
-class Sample:
+class ChainState:
     """One chain after one sweep."""
 
     labels: np.ndarray  # by user
@@ -37,7 +40,7 @@ class Sample:
         return np.append(np.where(sizes > 1, sizes, 0), np.full(n_leans, new))
 
 
-class Keeper:
+class Thinning:
     """Keeps evenly spaced sweeps of all chains, the last among them.
 
     Whenever they outgrow `max_bytes` the spacing is doubled, down to the last sweep alone.
@@ -46,44 +49,54 @@ class Keeper:
     def __init__(self, n_eligible: int, most_kept: int, max_bytes: float, n_leans: int) -> None:
         self._n_eligible, self._max_bytes, self._n_leans = n_eligible, max_bytes, n_leans
         self._spacing = math.ceil(n_eligible / most_kept)
-        self._kept: dict[int, list[Sample]] = {}
+        self.n_wanted = math.ceil(n_eligible / self._spacing)
+        self.ran_out = False
+        self._kept: dict[int, list[ChainState]] = {}
         self._n_bytes = 0
 
     def wants(self, sweeps_left: int) -> bool:
         return sweeps_left < self._n_eligible and sweeps_left % self._spacing == 0
 
-    def keep(self, sweeps_left: int, samples: list[Sample]) -> None:
+    def keep(self, sweeps_left: int, samples: list[ChainState]) -> None:
         self._kept[sweeps_left] = samples
         self._n_bytes += self._bytes_of(samples)
         while self._n_bytes > self._max_bytes and self._kept.keys() - {0}:
             self._spacing *= 2
+            self.ran_out = True
             self._kept = {left: kept for left, kept in self._kept.items() if self.wants(left)}
             self._n_bytes = sum(map(self._bytes_of, self._kept.values()))
 
-    def sweeps(self) -> list[list[Sample]]:
+    def sweeps(self) -> list[list[ChainState]]:
         return list(self._kept.values())
 
-    def _bytes_of(self, samples: list[Sample]) -> int:
+    def bytes_for(self, n_sweeps: int) -> int:
+        """Of so many sweeps like the last."""
+        return n_sweeps * self._bytes_of(self._kept[0])
+
+    def _bytes_of(self, samples: list[ChainState]) -> int:
         return sum(sample.n_bytes(self._n_leans) for sample in samples)
 
 
-@savable("DirichletAtoms")
+@savable("DirichletAtoms", Upgrade(to=2, added={"members_mix": False}))
 @dataclass(frozen=True, eq=False)
 class Atoms:
     """The kept samples' clusters, side by side.
 
     A training user has one atom in each sample. A newcomer has a weight on every atom of a sample,
     which is slower and far less noisy, so newcomers mix only the first few samples. Each of those
-    ends in a new cluster of each lean.
+    ends in a new cluster of each lean. With `members_mix`, training users mix them too.
     """
 
     offsets: np.ndarray  # mixed sample s has the atoms offsets[s]:offsets[s + 1]
     masses: np.ndarray  # a newcomer's prior odds of each of those
     counts: np.ndarray  # slots x atoms, float32
     response: np.ndarray  # levels x atoms, float32, with no rows if selection is ignored
+    members_mix: bool
 
     @classmethod
-    def of(cls, sweeps: list[list[Sample]], prior: np.ndarray) -> tuple["Atoms", np.ndarray]:
+    def of(
+        cls, sweeps: list[list[ChainState]], prior: np.ndarray, *, members_mix: bool
+    ) -> tuple["Atoms", np.ndarray]:
         """The atoms, and each training user's in each sample. The last sweep's come first."""
         n_atoms = sum(len(sample.counts) + len(prior) for sweep in sweeps for sample in sweep)
         spacing, latest_first = math.ceil(n_atoms / _MIXED_ATOMS), sweeps[::-1]
@@ -103,7 +116,7 @@ class Atoms:
         masses = np.concatenate([sample.masses(len(prior)) for sample in mixed])
         response = np.array([sample.response for sample in samples]).clip(1e-12, 1 - 1e-7)
         by_atom = np.ascontiguousarray(np.repeat(response, widths, axis=0).T, np.float32)
-        return cls(offsets[: len(mixed) + 1].copy(), masses, counts, by_atom), members
+        return cls(offsets[: len(mixed) + 1].copy(), masses, counts, by_atom, members_mix), members
 
     def for_newcomers(self) -> "Atoms":
         """Without what only training users need, which includes the clusters of one."""
@@ -111,14 +124,14 @@ class Atoms:
         counts = np.where(self.masses > 0, counts, counts[:, -1:])
         return replace(self, counts=counts, response=response.copy())
 
-    def predictor(self, n_levels: int) -> Any:
-        """An object of the core with `weigh` and `predict`."""
+    def predictor(self, n_levels: int) -> "dirichlet.Predictor":
         return core().dirichlet.Predictor(
-            np.ascontiguousarray(self.offsets, np.int64),
-            np.ascontiguousarray(self.masses, np.float64),
-            np.ascontiguousarray(self.counts, np.float32),
-            np.ascontiguousarray(self.response, np.float32),
-            n_levels,
+            offsets=np.ascontiguousarray(self.offsets, np.int64),
+            masses=np.ascontiguousarray(self.masses, np.float64),
+            counts=np.ascontiguousarray(self.counts, np.float32),
+            response=np.ascontiguousarray(self.response, np.float32),
+            n_levels=n_levels,
+            members_mix=self.members_mix,
         )
 
     def unrated_moments(self, values: np.ndarray) -> UnratedMoments:

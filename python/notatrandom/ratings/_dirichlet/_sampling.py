@@ -1,23 +1,26 @@
 """Running the chains of a Dirichlet process mixture."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._base.errors import TooLargeError, advice
 from ..._base.native import core
-from ._samples import Keeper, Sample
+from ._samples import ChainState, Thinning
+
+if TYPE_CHECKING:
+    from ..._core import dirichlet
 
 TRACED = ("n_clusters", "log_probability", "log_likelihood", "concentration")
 
 
-class Sampling:
-    """Sweeps the core's chains, records their paths, and hands the keeper what it wants."""
+class Chains:
+    """Sweeps the core's chains, records their paths, and hands on those that thinning keeps."""
 
-    def __init__(self, chains: list[Any], keeper: Keeper, n_threads: int) -> None:
-        self._chains, self._keeper, self._n_threads = chains, keeper, n_threads
-        self._summaries: list[Any] = []
+    def __init__(self, chains: "list[dirichlet.Chain]", thinning: Thinning, n_threads: int) -> None:
+        self._chains, self._thinning, self._n_threads = chains, thinning, n_threads
+        self._summaries: list[dirichlet.Summary] = []
         self._rows: list[np.ndarray] = []
 
     def sweeps(self, n_sweeps: int) -> Iterator[tuple[float, None]]:
@@ -26,14 +29,14 @@ class Sampling:
             self._rows.append(
                 np.array([[getattr(s, name) for name in TRACED] + s.response for s in summaries])
             )
-            if left > 0 and self._keeper.wants(left):
+            if left > 0 and self._thinning.wants(left):
                 self._keep(left)
             yield sum(s.log_probability for s in summaries) / len(summaries), None
 
-    def kept(self) -> list[list[Sample]]:
+    def kept(self) -> list[list[ChainState]]:
         """The kept sweeps. The last to have run is among them, even if the run was ended early."""
         self._keep(0)
-        return self._keeper.sweeps()
+        return self._thinning.sweeps()
 
     def traces(self) -> dict[str, np.ndarray]:
         table = np.stack(self._rows, axis=1)
@@ -43,7 +46,7 @@ class Sampling:
             traces["response_probabilities"] = table[:, :, len(TRACED) :].copy()
         return traces
 
-    def _sweep(self) -> list[Any]:
+    def _sweep(self) -> "list[dirichlet.Summary]":
         """A call takes no more chains than threads, so that Ctrl-C waits for only one sweep."""
         size = self._n_threads
         groups = (self._chains[first : first + size] for first in range(0, len(self._chains), size))
@@ -57,7 +60,7 @@ class Sampling:
 
     def _keep(self, sweeps_left: int) -> None:
         samples = [
-            Sample(chain.labels(), chain.describe(), summary.concentration, summary.response)
+            ChainState(chain.labels(), chain.describe(), summary.concentration, summary.response)
             for chain, summary in zip(self._chains, self._summaries, strict=True)
         ]
-        self._keeper.keep(sweeps_left, samples)
+        self._thinning.keep(sweeps_left, samples)
