@@ -5,7 +5,8 @@ PEERS := .venv-peers
 FAMILIES := mixture dirichlet rbm ordinal latency latent_class factors classify maxent files \
 	interrupts dask_fit
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
+# Most modules of the dependencies are never imported, so they need no bytecode.
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 CPP_FILES := $(wildcard cpp/*/*.cpp cpp/*/*.hpp bench/*.cpp bench/*.hpp)
@@ -13,7 +14,8 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filt
 
 .PHONY: demo test sanitize dist bench lint format executables clean
 
-demo: $(VENV)/.built
+# From a fresh clone it compiles only the build of the core that this CPU runs.
+demo: $(or $(wildcard $(VENV)/.built),$(VENV)/.native)
 	$(BIN)/notatrandom compare
 
 # Two workers with one thread each. Tests of threading ask for more through n_jobs.
@@ -66,9 +68,12 @@ $(VENV)/.tools: pyproject.toml
 $(VENV)/.modules: $(shell find python -type d) | $(VENV)/.tools
 	@find python -name '*.py' | sort >$@.new; cmp -s $@.new $@ || mv $@.new $@
 
-$(VENV)/.built: $(VENV)/.tools $(VENV)/.modules $(BUILD_INPUTS)
+$(VENV)/.built: BUILDS := all
+$(VENV)/.native: BUILDS := native
+$(VENV)/.built $(VENV)/.native: $(VENV)/.tools $(VENV)/.modules $(BUILD_INPUTS)
 	@echo "Compiling the core. The first time takes a few minutes."
-	$(PIP) --no-build-isolation --config-settings=build-dir=build/python --editable .
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/python \
+		--config-settings=cmake.define.NAR_BUILDS=$(BUILDS) --editable .
 	touch $@
 
 $(VENV)/.test: $(VENV)/.tools | $(VENV)/.built

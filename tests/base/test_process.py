@@ -72,6 +72,27 @@ def test_the_default_thread_count_honours_the_environment(monkeypatch):
     assert (thread_count(None), thread_count(-1), thread_count(3)) == (1, 1, 3)
 
 
+@on_linux
+@pytest.mark.skipif(not nar.build_info()["openmp"], reason="built without OpenMP")
+def test_bound_threads_keep_their_number_and_threadpool_limits_lowers_it():
+    if native._cores < 2:
+        pytest.skip("needs two CPUs")
+    program = """
+        import os, sklearn.ensemble, threadpoolctl  # its OpenMP pins this thread first
+        import notatrandom as nar
+        from notatrandom.classify._workers import LearnerPool
+
+        print(len(os.sched_getaffinity(0)), nar.build_info()["threads"])
+        with threadpoolctl.threadpool_limits(1):
+            print(nar.build_info()["threads"])
+        print(nar.build_info()["threads"])
+        (cpus,) = LearnerPool(1, print, may_be_long=False).map(os.sched_getaffinity, [0])
+        print(len(cpus) > 1)
+    """
+    printed = run(program, OMP_PROC_BIND="true", OMP_NUM_THREADS="2")
+    assert printed == ["1", "2", "1", "2", "True"]
+
+
 def test_a_core_without_openmp_says_so_once(monkeypatch):
     monkeypatch.setattr(native.core(), "has_openmp", False)
     native._say_that_openmp_is_missing.cache_clear()

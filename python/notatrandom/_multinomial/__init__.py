@@ -9,11 +9,12 @@ from .identification import doubt_about_selection
 from .margins import Margins, even_levels, level_leans
 from .parameters import DirichletPrior, MixtureParameters, name_parameters
 from .selection import ByValue, ByValueAndItem, Selection
-from .statistics import LocalCells, MixtureStatistics, Source
+from .statistics import CellSource, LocalCells, MixtureStatistics
 
 __all__ = [
     "ByValue",
     "ByValueAndItem",
+    "CellSource",
     "DirichletPrior",
     "LocalCells",
     "Margins",
@@ -21,7 +22,6 @@ __all__ = [
     "MixtureParameters",
     "MixtureStatistics",
     "Selection",
-    "Source",
     "doubt_about_selection",
     "even_levels",
     "level_leans",

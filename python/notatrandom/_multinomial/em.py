@@ -18,12 +18,12 @@ from .._base.native import core
 from .margins import Margins
 from .parameters import DirichletPrior, MixtureParameters
 from .selection import Selection
-from .statistics import MixtureStatistics, Source
+from .statistics import CellSource, MixtureStatistics
 
 
 @dataclass(frozen=True)
 class MixtureEM:
-    source: Source
+    source: CellSource
     margins: Margins
     selection: Selection
     prior: DirichletPrior

@@ -30,7 +30,7 @@ class MixtureStatistics:
         )
 
 
-class Source(Protocol):
+class CellSource(Protocol):
     """Wherever the cells are."""
 
     def statistics(

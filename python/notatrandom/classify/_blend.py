@@ -16,7 +16,7 @@ from ._kernel_path import WIDTHS, kernel_bytes, kernel_path
 from ._kernels import REPAIRS
 from ._learners import logistic_path, neural_path, own_path
 from ._paths import Predictor, Sample
-from ._search import Grid, Search
+from ._search import FoldSearch, Grid
 from ._strategies import Learner, combined_path
 from ._trees import boosting_path, forest_bytes, forest_path
 
@@ -49,7 +49,7 @@ _LEAST_WEIGHT = 0.03
 
 
 @dataclass(frozen=True)
-class Candidate:
+class BlendCandidate:
     name: str
     learner: Learner
     strategy: str
@@ -66,13 +66,13 @@ class Candidate:
         return {**self.learner.grid, **self.learner.built_in.get(self.strategy, {})}
 
 
-def candidates(learner: Any, strategy: str, sample: Sample) -> list[Candidate]:
+def candidates(learner: Any, strategy: str, sample: Sample) -> list[BlendCandidate]:
     """What the settings leave open. On a complete table, all strategies learn the same."""
     has_gaps = np.isnan(sample.X).any()
     strategies = [strategy] if strategy != "auto" else STRATEGIES if has_gaps else ["mean"]
     if not isinstance(learner, str):
         own = Learner(partial(own_path, learner), warp=False)
-        return [Candidate(type(learner).__name__, own, each) for each in strategies]
+        return [BlendCandidate(type(learner).__name__, own, each) for each in strategies]
     if learner != "auto":
         pairs = [(learner, each) for each in strategies]
     else:
@@ -83,7 +83,7 @@ def candidates(learner: Any, strategy: str, sample: Sample) -> list[Candidate]:
         if strategy == "auto":
             pairs += [("discriminant", "marginal"), ("quadratic", "marginal")]
             pairs += [("kernel", "mean")] if has_gaps else []
-    return [Candidate(name, _LEARNERS[name], each) for name, each in pairs]
+    return [BlendCandidate(name, _LEARNERS[name], each) for name, each in pairs]
 
 
 @savable("ClassifierBlend")
@@ -106,7 +106,9 @@ class Blend:
         return log_softmax(scores + self.offsets, axis=1)
 
 
-def blend(tried: list[Candidate], search: Search, sample: Sample) -> tuple[Blend, pd.DataFrame]:
+def blend(
+    tried: list[BlendCandidate], search: FoldSearch, sample: Sample
+) -> tuple[Blend, pd.DataFrame]:
     trials = [search.climb(each.path, each.grid, str(each), temper=True) for each in tried]
     held_out = np.array([trial.log_proba for trial in trials])
     weights, _ = pooling_weights(held_out, search.held_out_y)
@@ -120,7 +122,9 @@ def blend(tried: list[Candidate], search: Search, sample: Sample) -> tuple[Blend
     return pooled, _summary(tried, [trial.loss for trial in trials], shares)
 
 
-def alone(only: Candidate, search: Search, *, tune: bool) -> tuple[Predictor, pd.DataFrame]:
+def alone(
+    only: BlendCandidate, search: FoldSearch, *, tune: bool
+) -> tuple[Predictor, pd.DataFrame]:
     """One combination as it is, with no correction of its confidence."""
     if not tune:
         return search.fit_once(only.path), _summary([only], [np.nan], [1.0])
@@ -128,7 +132,7 @@ def alone(only: Candidate, search: Search, *, tune: bool) -> tuple[Predictor, pd
     return search.refit([trial])[0], _summary([only], [trial.loss], [1.0])
 
 
-def _summary(tried: list[Candidate], losses: Any, weights: Any) -> pd.DataFrame:
+def _summary(tried: list[BlendCandidate], losses: Any, weights: Any) -> pd.DataFrame:
     frame = pd.DataFrame(
         {
             "learner": [each.name for each in tried],

@@ -49,7 +49,7 @@ class Trial:
     log_proba: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
-class Search:
+class FoldSearch:
     """Stratified folds of at most `max_rows` rows. A large table needs only its first few folds."""
 
     def __init__(self, sample: Sample, workers: LearnerPool, bar: Any, max_rows: int) -> None:
@@ -153,7 +153,7 @@ def searching(
     n_stages: int = 2,
     max_rows: int = 32_000,
     own_learner: bool = False,
-) -> Iterator[Search]:
+) -> Iterator[FoldSearch]:
     """A search whose folds run side by side. BLAS keeps to one thread, so that bits do not vary.
 
     The progress bar moves on with each climb and refit, which are its `n_stages`.
@@ -168,4 +168,4 @@ def searching(
     ):
         # The stages differ too much in length for a guess at the time that is left.
         bar.bar_format = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]"
-        yield Search(sample, workers, bar, max_rows)
+        yield FoldSearch(sample, workers, bar, max_rows)

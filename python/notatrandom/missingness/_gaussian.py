@@ -18,7 +18,7 @@ _BATCH_CELLS = 2**21
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class MeanAndCovariance:
     mean: np.ndarray
     covariance: np.ndarray
 
@@ -33,11 +33,13 @@ class IncompleteGaussian:
         self.values = np.nan_to_num(values)
         self.batches = list(_batches(patterns))
 
-    def start(self) -> Gaussian:
+    def start(self) -> MeanAndCovariance:
         width = self.values.shape[1]
-        return Gaussian(np.zeros(width), np.eye(width))
+        return MeanAndCovariance(np.zeros(width), np.eye(width))
 
-    def complete(self, parameters: Gaussian) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    def complete(
+        self, parameters: MeanAndCovariance
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """Centred rows filled with means, P, the gaps' summed covariance, and sum log det S_oo."""
         n_rows, width = self.values.shape
         factor = linalg.cho_factor(parameters.covariance)
@@ -58,7 +60,7 @@ class IncompleteGaussian:
             log_det += counts @ np.linalg.slogdet(blocks)[1]
         return centred, precision, spread.reshape(width, width), log_det
 
-    def e_step(self, parameters: Gaussian) -> tuple[float, Gaussian]:
+    def e_step(self, parameters: MeanAndCovariance) -> tuple[float, MeanAndCovariance]:
         """The statistics are the expected mean and covariance of the complete rows."""
         centred, precision, spread, log_det = self.complete(parameters)
         n_rows, width = centred.shape
@@ -67,12 +69,14 @@ class IncompleteGaussian:
         covariance = (scatter + (spread + spread.T) / 2) / n_rows - np.outer(shift, shift)
         constant = np.count_nonzero(self.known) * np.log(2 * np.pi)
         objective = -(log_det + np.sum(precision * scatter) + constant) / 2
-        return objective, Gaussian(parameters.mean + shift, covariance)
+        return objective, MeanAndCovariance(parameters.mean + shift, covariance)
 
-    def m_step(self, parameters: Gaussian, statistics: Gaussian) -> Gaussian:
+    def m_step(
+        self, parameters: MeanAndCovariance, statistics: MeanAndCovariance
+    ) -> MeanAndCovariance:
         return statistics
 
-    def repair(self, proposal: Gaussian, safe: Gaussian) -> Gaussian:
+    def repair(self, proposal: MeanAndCovariance, safe: MeanAndCovariance) -> MeanAndCovariance:
         return proposal if linalg.eigvalsh(proposal.covariance)[0] > _RIDGE / 2 else safe
 
 

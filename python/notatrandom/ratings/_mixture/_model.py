@@ -14,13 +14,13 @@ from ..._base.loop import Callback, Run, better_run, restart_streams, run_steps
 from ..._multinomial import (
     ByValue,
     ByValueAndItem,
+    CellSource,
     DirichletPrior,
     LocalCells,
     Margins,
     MixtureEM,
     MixtureParameters,
     Selection,
-    Source,
     even_levels,
     name_parameters,
 )
@@ -144,7 +144,9 @@ class MultinomialMixture(RatingModel):
         del source  # its memory is free before the users' states take theirs
         return self._fold_in(training.cells, True)
 
-    def _learn_parameters(self, source: Source, margins: Margins, items: Ids, scale: Scale) -> None:
+    def _learn_parameters(
+        self, source: CellSource, margins: Margins, items: Ids, scale: Scale
+    ) -> None:
         has_random = bool(margins.random.any())
         selection = self._choose_selection(self.selection, ("cpt-v", "logit-vd"), has_random)
         resume = self.warm_start and self.__sklearn_is_fitted__()
