@@ -42,8 +42,8 @@ def load_build(name: str) -> "Core":
 
 
 with unpinned():
-    _active = load_build(os.environ.get("NOTATRANDOM_CORE") or _fastest_build())
     _cores = int(min(joblib.cpu_count(), cpu_limit()))  # too slow to ask on every call
+    _active = load_build(os.environ.get("NOTATRANDOM_CORE") or _fastest_build())  # may pin again
 # More would gain nothing, and OpenMP ends the process if it cannot start a thread.
 _most_threads = max(16, 4 * _cores)
 
