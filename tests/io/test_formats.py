@@ -173,7 +173,7 @@ def test_labelled_ratings_are_their_codes_or_the_words_of_the_scale(tmp_path):
 
 @pytest.mark.parametrize("version", [114, 117, 118])
 def test_stata_as_pandas_writes_it(tmp_path, version):
-    frame = pd.DataFrame({"x": [1.5, np.nan], "n": [1, 2], "s": ["a", None], "day": [DAY, None]})
+    frame = pd.DataFrame({"x": [1.5, np.nan], "n": [1, 2], "s": ["a", np.nan], "day": [DAY, None]})
     frame.to_stata(tmp_path / "t", write_index=False, version=version)
     assert_frame_equal(nar.read_table(tmp_path / "t"), frame, check_dtype=False)
 

@@ -252,3 +252,11 @@ def test_an_id_far_down_a_large_file_is_kept_exactly(file_of, monkeypatch, late)
     monkeypatch.setattr("notatrandom.io._delimited._SMALL_FILE", 0)
     text = "".join(f"{n},1,{n % 5}.5\n" for n in range(250)) + f"{late},1,2.5\n"
     assert {late, "7"} <= set(nar.read_ratings(file_of(text)).users)
+
+
+def test_times_that_parquet_has_as_dates(tmp_path):
+    times = pd.to_datetime(["2024-01-02 00:30+01:00", "2024-01-01 12:00+01:00"])
+    rows = {"user": [1, 1], "item": [2, 2], "rating": [5, 3], "timestamp": times}
+    pd.DataFrame(rows).to_parquet(tmp_path / "r")
+    kept = nar.read_ratings(tmp_path / "r", duplicates="last").to_frame(time=True)
+    assert kept.iloc[0].tolist() == [1, 2, 5, pd.Timestamp("2024-01-01 23:30")]

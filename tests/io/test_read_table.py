@@ -228,7 +228,17 @@ def test_what_is_no_table_is_named(file_of, content, message):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"header": 0}, {"skip_lines": 2}, {"decimal": ";"}, {"encoding": "rot13"}, {"separator": ""}],
+    [
+        {"header": 0},
+        {"dates": None},
+        {"day_first": "yes"},
+        {"missing_in": [9]},
+        {"gap_kinds": 1},
+        {"skip_lines": 2},
+        {"decimal": ";"},
+        {"encoding": "rot13"},
+        {"separator": ""},
+    ],
 )
 def test_a_wrong_setting_is_named(file_of, setting):
     with pytest.raises(ValueError, match=f"{next(iter(setting))} must"):

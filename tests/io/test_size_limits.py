@@ -43,6 +43,18 @@ def stray_cell(path):
     book.save(path)
 
 
+def repeated_cells(path):
+    row = '<table:table-row table:number-rows-repeated="9000"><table:table-cell '
+    row += 'table:number-columns-repeated="1000" office:value-type="float" office:value="1"/>'
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("mimetype", "")
+        book.writestr("content.xml", row)
+
+
+def constant_feather(path):
+    pd.DataFrame({"a": np.zeros(3_000_000, np.int8)}).to_feather(path)
+
+
 def constant_parquet(path):
     pd.DataFrame({"a": np.zeros(3_000_000, np.int8)}).to_parquet(path)
 
@@ -60,6 +72,8 @@ def sparse_arff(path):
         measurements,
         packed_sheet,
         stray_cell,
+        repeated_cells,
+        constant_feather,
         constant_parquet,
         sparse_arff,
     ],

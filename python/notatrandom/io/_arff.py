@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._base.errors import InputError
 from ._bytes import require_room
-from ._grid import SAMPLE_ROWS, Cells, Grid, Loaded, PlainColumns, Row, check_width, no_rows
+from ._grid import SAMPLE_ROWS, CellColumn, Grid, Loaded, PlainColumns, Row, check_width, no_rows
 from ._text import Text
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -72,7 +72,7 @@ def read_arff(text: Text) -> Grid:
 
     def load(positions: Sequence[int], _: PlainColumns) -> Loaded:
         columns = ([row[j] for row in rows.values()] for j in positions)
-        return [Cells.of_texts(column) for column in columns], pd.Index(list(rows))
+        return [CellColumn.of_texts(column) for column in columns], pd.Index(list(rows))
 
     sample = list(rows.values())[:SAMPLE_ROWS]
     return Grid(path, names, sample, load, None, declared, date_formats, missing=frozenset())

@@ -11,7 +11,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -42,7 +42,7 @@ class Part:
 
 
 @dataclass
-class Parser:
+class BlockParser:
     dialect: Dialect
     width: int
     positions: Sequence[int]
@@ -52,7 +52,7 @@ class Parser:
         """The rows of `blocks`, whose first line is `line`."""
         n_threads = min(4, 1 + (os.cpu_count() or 1))  # one is often waiting for the GIL
         with ThreadPoolExecutor(n_threads) as pool:
-            started = ((block, pool.submit(self._one_row_a_line, block)) for block in blocks)
+            started = ((block, _start(pool, self._one_row_a_line, block)) for block in blocks)
             ahead = deque(islice(started, n_threads + 1))
             while ahead and (part := ahead[0][1].result()):
                 yield Part(part.columns, part.lines + line)
@@ -128,6 +128,15 @@ class Parser:
                 if _starts_code(*starts.to_numpy("S2").view(np.uint8).reshape(-1, 2).T).any():
                     del columns[j]
         return columns
+
+
+def _start(pool: ThreadPoolExecutor, parse: Callable[[str], Part | None], block: str) -> Future:
+    try:
+        return pool.submit(parse, block)
+    except RuntimeError:  # no room for another thread, so the block takes the slower way
+        declined: Future = Future()
+        declined.set_result(None)
+        return declined
 
 
 def _is_digit(characters: np.ndarray) -> np.ndarray:

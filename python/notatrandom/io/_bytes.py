@@ -58,7 +58,8 @@ def unpacked(path: Path) -> Source:
         refusing_damage(path, "is compressed, but damaged or cut short"),
     ):
         stream: Any = xopen(file, "rb", threads=0)
-        on_disk = stream is file and path.is_file()
+        # On macOS, /dev/stdin cannot be read twice even if it is a file.
+        on_disk = stream is file and path.is_file() and not path.is_relative_to("/dev")
         source = Source(path, None if on_disk else _read_all(stream, path))
     return _only_member(source) if source.start().startswith(ZIP) else source
 

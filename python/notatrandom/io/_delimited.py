@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from .._base.errors import InputError, Sentence, Setting
-from ._blocks import BLOCK_SIZE, Parser
+from ._blocks import BLOCK_SIZE, BlockParser
 from ._bytes import require_room
 from ._dialect import Dialect, FieldError, find_separator
 from ._grid import SAMPLE_ROWS, Grid, Loaded, PlainColumns, Row, check_width, no_rows
@@ -73,7 +73,7 @@ class _Body:
 
     def load(self, positions: Sequence[int], plain: PlainColumns) -> Loaded:
         self._require_room(positions, plain)
-        parser = Parser(self.dialect, self.width, positions, plain)
+        parser = BlockParser(self.dialect, self.width, positions, plain)
         with _naming_field_errors(self.text):
             parts = parser.parts(self.blocks(), self.first_line, self.checked_rows)
             columns, lines = joined(parts, parser, int(1.02 * self.expected_lines))

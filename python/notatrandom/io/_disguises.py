@@ -11,9 +11,9 @@ from .._base.errors import Sentence, Setting
 from .._base.warnings import DataWarning, warn
 from .._frames.gap_codes import gap_codes
 from ._grid import Grid
-from ._numbers import is_number
+from ._numbers import among, is_number
 from ._reading import Reading
-from ._wishes import Wishes
+from ._wishes import GapMarks, Wishes
 
 _AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]* ?[%$€£¥]?[-)]?")
 _LIMIT = re.compile(r"[<>≤≥]=? ?-?[\d.,]+")
@@ -26,6 +26,7 @@ def warn_of_words(
     name: Hashable,
     decimal: str | None,
     grid: Grid,
+    gaps: GapMarks,
     in_use: Collection[str] | None,
 ) -> None:
     """Point out words that turn a column of numbers into text, however many rows have them.
@@ -38,25 +39,34 @@ def warn_of_words(
     few_words = amounts.sum() > 1 and n_words <= max(_FEW_WORDS, amounts.sum() / 2)
     if not few_words and counts[amounts].sum() < 0.7 * counts.sum():
         return
-    words = reading.spelled & [not is_number(text, decimal) for text in reading.cells.texts]
-    if not words.any():  # each is a number, but not under one decimal mark
-        words = reading.spelled & [not is_number(text, ".") for text in reading.cells.texts]
-    if not words.any():
+    cells = reading.cells.texts
+    odd = reading.spelled & ~among(cells, gaps.among_numbers)
+    # Each may be a number, but not under one decimal mark.
+    mark = decimal or ("." if all(map(is_number, cells[odd])) else None)
+    if not (odd := odd & [not is_number(text, mark) for text in cells]).any():
         return
-    row, word = reading.first_of(words)
-    marks = reading.cells.texts[words].tolist()
+    as_text = ("If the column is text, pass ", Setting("text_columns", [name]), ".")
+    words = odd & [not _is_amount(text) for text in cells]
+    row, word = reading.first_of(words if words.any() else odd)
+    cause = f"{grid.place(row)}: {word!r} is not a number, so column {name!r} was read as text."
+    if not words.any():
+        cure = "Save the amounts with one decimal mark, and without signs such as % or $."
+        warn(cause, DataWarning, cure, as_text)
+        return
+    marks = cells[words].tolist()
     marks = list(dict.fromkeys(marks)) if len(marks) <= _MOST_LISTED else [word]
     others = ", ".join(repr(mark) for mark in marks if mark != word)
+    if in_use is not None:  # a dash is a gap once the rest are numbers
+        in_use = {*in_use, *cells[among(cells, gaps.among_numbers)]}
     is_limit = any(map(_LIMIT.fullmatch, marks))
     warn(
-        f"{grid.place(row)}: {word!r} is not a number, so column {name!r} was read as text."
-        + (f" Its other words are {others}." if others else ""),
+        cause + (f" Its other words are {others}." if others else ""),
         DataWarning,
         ("Mend it, or if it marks a gap, pass ", *_naming({name: marks}, in_use), "."),
         ("A value beyond a limit is a gap that is imputed within ", Setting("bounds", ...), ".")
         if is_limit
         else "",
-        ("If the column is text, pass ", Setting("text_columns", [name]), "."),
+        as_text,
     )
 
 

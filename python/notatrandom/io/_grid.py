@@ -25,7 +25,7 @@ def as_text(value: Any) -> str:
 
 
 @dataclass
-class Cells:
+class CellColumn:
     """A column with each distinct cell once, so that a repeated value costs nothing."""
 
     codes: np.ndarray
@@ -35,11 +35,11 @@ class Cells:
     escaped: bool = False  # whether an apostrophe may have made a formula inert
 
     @classmethod
-    def of_texts(cls, texts: Any) -> "Cells":
+    def of_texts(cls, texts: Any) -> "CellColumn":
         return cls(*pd.factorize(np.asarray(texts, dtype=object)))
 
     @classmethod
-    def of_values(cls, values: np.ndarray) -> "Cells":
+    def of_values(cls, values: np.ndarray) -> "CellColumn":
         # As keys, 1 and True would be one cell, and so would the number 1 and the text "1".
         keys = [value if isinstance(value, str) else f"\x01{value}" for value in values]
         codes = pd.factorize(np.array(keys, dtype=object))[0]
@@ -47,7 +47,7 @@ class Cells:
         return cls(codes, np.array([as_text(value) for value in distinct], object), distinct)
 
     @classmethod
-    def of_series(cls, series: pd.Series) -> "Cells":
+    def of_series(cls, series: pd.Series) -> "CellColumn":
         if series.dtype == object and pd.api.types.infer_dtype(series) != "string":
             series = series.map(as_text, na_action="ignore")  # lists cannot be hashed
         codes, distinct = pd.factorize(series, use_na_sentinel=False)
@@ -74,31 +74,32 @@ class Cells:
 
 
 @dataclass
-class Numbers:
-    """A column that needed no closer look: integers, or floats with NaN for its gaps."""
+class NumberColumn:
+    """A column that needed no closer look: integers, floats with NaN for gaps, or times."""
 
     values: np.ndarray
     whole: bool
 
-    def as_cells(self) -> Cells:
+    def as_cells(self) -> CellColumn:
         series = pd.Series(self.values, copy=False)
         has_gaps = self.whole and self.values.dtype.kind == "f"
-        return Cells.of_series(series.astype("Int64") if has_gaps else series)
+        return CellColumn.of_series(series.astype("Int64") if has_gaps else series)
 
 
 @dataclass
 class PlainColumns:
-    """Columns whose first rows hold plain numbers. If all do, a reader may give `Numbers`."""
+    """Columns that start with plain numbers. One that goes on so may load as a `NumberColumn`."""
 
     gaps: dict[int, frozenset[str]] = field(default_factory=dict)  # the marks, by position
     decimal: str = "."
     whole: set[int] = field(default_factory=set)  # those with no fraction in the first rows
     proves_decimal: bool = False  # whether one of them could have no other decimal mark
+    time: int | None = None  # a column that is wanted as dates, if the format has them
     doubts_fractions: bool = False  # whether one further down such a column could be misread
 
 
 # The columns at some positions, and the line on which each row stands.
-Loaded = tuple[list[Cells | Numbers], pd.Index]
+Loaded = tuple[list[CellColumn | NumberColumn], pd.Index]
 
 
 @dataclass
@@ -133,29 +134,29 @@ class Grid:
 
     def load(
         self, positions: Sequence[int], plain: PlainColumns | None = None
-    ) -> list[Cells | Numbers]:
+    ) -> list[CellColumn | NumberColumn]:
         columns, self.lines = self.loader(positions, plain or PlainColumns())
         return columns
 
-    def load_all(self, plain: PlainColumns | None = None) -> list[Cells | Numbers]:
+    def load_all(self, plain: PlainColumns | None = None) -> list[CellColumn | NumberColumn]:
         """Every column. A separator at the end of every line makes none."""
         columns = self.load(range(self.width), plain)
         while len(columns) > 1 and not self.title(len(columns) - 1):
-            if isinstance(last := columns[-1], Numbers) or any(last.texts):
+            if isinstance(last := columns[-1], NumberColumn) or any(last.texts):
                 break
             columns.pop()
         return columns
 
 
-def as_cells(column: Cells | Numbers) -> Cells:
-    return column.as_cells() if isinstance(column, Numbers) else column
+def as_cells(column: CellColumn | NumberColumn) -> CellColumn:
+    return column.as_cells() if isinstance(column, NumberColumn) else column
 
 
 def grid_of_values(path: Path, header: Row | None, values: np.ndarray, lines: list[int]) -> Grid:
     """A grid of cells that each have a type."""
 
     def load(positions: Sequence[int], _: PlainColumns) -> Loaded:
-        return [Cells.of_values(values[:, j]) for j in positions], pd.Index(lines)
+        return [CellColumn.of_values(values[:, j]) for j in positions], pd.Index(lines)
 
     if not values.size:
         raise no_rows(path)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._blocks import Parser, Part
+from ._blocks import BlockParser, Part
 from ._dialect import Dialect
-from ._grid import Cells, Numbers, PlainColumns
+from ._grid import CellColumn, NumberColumn, PlainColumns
 
 
 def joined(
-    parts: Iterable[Part], parser: Parser, expected_rows: int
-) -> tuple[dict[int, Cells | Numbers], pd.Index]:
+    parts: Iterable[Part], parser: BlockParser, expected_rows: int
+) -> tuple[dict[int, CellColumn | NumberColumn], pd.Index]:
     """The columns, except those that must be read again as text, and the rows' lines."""
     texts: dict[int, list[Any]] = {j: [] for j in parser.positions if j not in parser.plain.gaps}
     # Numbers are moved into place at once, so that the next part reuses their memory.
@@ -29,7 +29,7 @@ def joined(
         }
         lines.append(part.lines)
         n_rows += len(part.lines)
-    columns: dict[int, Cells | Numbers] = {
+    columns: dict[int, CellColumn | NumberColumn] = {
         j: _as_cells(texts.pop(j), parser.dialect) for j in list(texts)
     }
     for j, values in numbers.items():
@@ -47,17 +47,17 @@ def _extended(values: np.ndarray, n_used: int, piece: np.ndarray, expected: int)
     return values
 
 
-def _as_cells(pieces: list[np.ndarray], dialect: Dialect) -> Cells:
+def _as_cells(pieces: list[np.ndarray], dialect: Dialect) -> CellColumn:
     codes, written = pd.factorize(np.concatenate(pieces))
     restored = np.array(dialect.restored(written), object)
-    return Cells(codes.astype(np.int32), restored, escaped=True)
+    return CellColumn(codes.astype(np.int32), restored, escaped=True)
 
 
-def _as_numbers(values: np.ndarray, position: int, plain: PlainColumns) -> Numbers | None:
+def _as_numbers(values: np.ndarray, position: int, plain: PlainColumns) -> NumberColumn | None:
     if values.dtype.kind == "i" or position not in plain.whole:
-        return Numbers(values, whole=values.dtype.kind == "i")
+        return NumberColumn(values, whole=values.dtype.kind == "i")
     known = values[~np.isnan(values)]
     if not len(known) or np.abs(known).max() >= 2**53:
         return None
     whole = bool((known == np.rint(known)).all())
-    return Numbers(values, whole) if whole or not plain.doubts_fractions else None
+    return NumberColumn(values, whole) if whole or not plain.doubts_fractions else None

@@ -8,14 +8,14 @@ import pandas as pd
 from .._base.errors import InputError, Setting
 from .._base.warnings import DataWarning, warn
 from .._frames.gap_codes import gap_codes
-from ._grid import Cells, Grid
+from ._grid import CellColumn, Grid
 from ._numbers import is_word
 from ._roles import ROLE_SETTINGS, names_trait, names_users
 
 _FAR_MARKS = (99, -99, 999, -999, 9999, -9999, -9)
 
 
-def user_column(grid: Grid, columns: dict[int, Cells], words: set[str]) -> int | None:
+def user_column(grid: Grid, columns: dict[int, CellColumn], words: set[str]) -> int | None:
     """The position of the column that labels the rows, if one does."""
     if not columns:
         return None
@@ -79,7 +79,9 @@ def check_columns(
     )
     if apart.any():
         cause = f"{grid.path}: the columns {suspects} do not hold ratings like the others."
-        raise InputError(cause, *cures)
+        raise InputError(
+            cause, *cures, ("Or list their levels too in ", Setting("scale", ...), ".")
+        )
     warn(f"{grid.path}: the columns {suspects} were read as items.", DataWarning, *cures)
 
 

@@ -1,7 +1,7 @@
 """The arguments that settle what a file leaves open."""
 
 import codecs
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -24,7 +24,7 @@ _SEPARATOR_NAMES = {
 
 def as_marks(name: str, marks: Any) -> frozenset[str]:
     """One mark for a gap, or several, as text."""
-    if isinstance(marks, Mapping) or not isinstance(marks, Real | Iterable):
+    if not isinstance(marks, Real | Iterable):
         raise bad_setting(name, "a mark such as 'NA' or -99, or a list of them", marks)
     return frozenset(
         str(mark).strip() for mark in ([marks] if isinstance(marks, str | Real) else marks)

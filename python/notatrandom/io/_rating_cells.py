@@ -13,11 +13,11 @@ from . import _matrix, _numbers
 from ._columns import column_names, position_of
 from ._dates import DateError, read_dates
 from ._decimal import decimal_marks, plain_columns
-from ._grid import Cells, Grid, Numbers, PlainColumns, as_cells
+from ._grid import CellColumn, Grid, NumberColumn, PlainColumns, as_cells
 from ._options import Options
 from ._reading import Reading
 from ._totals import refuse_totals
-from ._wishes import Gaps
+from ._wishes import GapMarks
 
 _USUAL_GAPS = GAP_MARKS | GAP_MARKS_AMONG_NUMBERS
 
@@ -77,7 +77,7 @@ class RatingCells:
         for axis in ("user", "item"):
             if roles[axis] not in plain.whole:
                 plain.gaps.pop(roles[axis], None)
-        plain.doubts_fractions = True
+        plain.doubts_fractions, plain.time = True, roles.get("time")
         return plain
 
     def matrix(
@@ -112,7 +112,7 @@ class RatingCells:
             _matrix.check_columns(values, titles, skipped, self.scale, grid)
         item_ids = np.arange(len(columns))
         if grid.header:
-            header = Cells.of_texts([grid.header[j] for j in columns])
+            header = CellColumn.of_texts([grid.header[j] for j in columns])
             item_ids = self._ids(header, "item")[header.codes]
         rated = pd.notna(values)
         labelled = _matrix.check_labels(user_ids, rated.any(axis=1), grid)
@@ -128,7 +128,7 @@ class RatingCells:
         index = self.grid.lines[rows].rename(self.grid.unit)
         return {role: pd.Series(cells, index=index, copy=False) for role, cells in columns.items()}
 
-    def _ids(self, column: Cells, axis: str, position: int = -1) -> np.ndarray:
+    def _ids(self, column: CellColumn, axis: str, position: int = -1) -> np.ndarray:
         """The id of each distinct cell: integers where that loses nothing, and None if empty."""
         texts = replace(column, escaped=False).texts if column.escaped else column.texts
         given = texts != ""
@@ -148,11 +148,11 @@ class RatingCells:
         padded[given] = ids
         return padded
 
-    def _values(self, columns: list[Cells]) -> list[np.ndarray]:
+    def _values(self, columns: list[CellColumn]) -> list[np.ndarray]:
         """The rating of each distinct cell: floats with NaN, or objects where there are words."""
         marks = self.unrated or frozenset()
         gaps = (_USUAL_GAPS | marks) - self.words
-        readings = [Reading.of(column, Gaps(gaps, gaps)) for column in columns]
+        readings = [Reading.of(column, GapMarks(gaps, gaps)) for column in columns]
         decimal = "." if self.words else self._decimal(readings)
         found = []
         for reading in readings:
@@ -177,10 +177,10 @@ class RatingCells:
         decimal_marks(dict(enumerate(readings)), set(), self.grid, self.options)  # refuses a doubt
         return "."
 
-    def _times(self, column: Cells | Numbers, position: int) -> Any:
-        if isinstance(column, Numbers):
+    def _times(self, column: CellColumn | NumberColumn, position: int) -> Any:
+        if isinstance(column, NumberColumn):
             return column.values
-        reading = Reading.of(column, Gaps(_USUAL_GAPS, _USUAL_GAPS))
+        reading = Reading.of(column, GapMarks(_USUAL_GAPS, _USUAL_GAPS))
         if reading.marks:
             numbers = reading.numbers(max(reading.marks), reading.known)
             return reading.spread(numbers.astype(float) if numbers.dtype == object else numbers)

@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 
 from . import _numbers
-from ._grid import Cells
-from ._wishes import Gaps
+from ._grid import CellColumn
+from ._wishes import GapMarks
 
 
 @dataclass
 class Reading:
-    cells: Cells
+    cells: CellColumn
     known: np.ndarray  # which distinct cells are not gaps
     marks: set[str]  # the decimal marks under which all those are numbers
 
     @classmethod
-    def of(cls, cells: Cells, gaps: Gaps) -> "Reading":
+    def of(cls, cells: CellColumn, gaps: GapMarks) -> "Reading":
         known = ~_numbers.among(cells.texts, gaps.anywhere)
         numeric = ~_numbers.among(cells.texts, gaps.among_numbers)
         marks = _numbers.decimal_marks(cells.texts[numeric & ~cells.typed_as(Real)])

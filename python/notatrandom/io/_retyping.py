@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ._dates import read_dates
-from ._grid import Cells
+from ._grid import CellColumn
 from ._numbers import numeric_marks
 from ._options import Options
 from ._reading import Reading
@@ -65,7 +65,7 @@ def _as_dates(table: TypedTable, position: int, wishes: Wishes, options: Options
     values = table.frame.iloc[:, position]
     grid = TypedTable(table.path, values.to_frame().reset_index(drop=True)).as_grid(set())
     grid.lines = pd.RangeIndex(len(values))
-    reading = Reading.of(Cells.of_series(values.convert_dtypes()), wishes.gaps(position))
+    reading = Reading.of(CellColumn.of_series(values.convert_dtypes()), wishes.gaps(position))
     dates = read_dates(reading, values.name, grid, options.day_first)
     return pd.Series(reading.spread(dates.values.array), values.index)
 

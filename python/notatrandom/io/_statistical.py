@@ -84,6 +84,8 @@ def _take_column(table: TypedTable, name: str, labels: dict[Any, str], notes: An
         values = pd.to_numeric(values, errors="coerce" if letters else "raise")
         if stored.startswith("int"):
             values = values.astype("Int64" if values.hasnans else "int64")
+        elif stored == "float":  # or 4.7 would be written as 4.699999809265137
+            values = values.astype("float32")
     table.frame[name] = values
     if real := {code: label for code, label in labels.items() if not is_gap(code)}:
         table.value_labels[name] = real

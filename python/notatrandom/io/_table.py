@@ -12,7 +12,7 @@ from ._columns import column_names
 from ._decimal import plain_columns
 from ._disguises import warn_of_codes
 from ._formats import open_table
-from ._grid import Cells, Grid, PlainColumns
+from ._grid import CellColumn, Grid, PlainColumns
 from ._options import Options, check_switch
 from ._retyping import blank_marks, declarations, retyped, with_gap_kinds
 from ._totals import warn_of_totals
@@ -27,7 +27,7 @@ class TableFile:
 
     frame: pd.DataFrame
     grid: Grid | None = None  # a format with types of its own has none
-    cells: dict[Hashable, Cells] = field(default_factory=dict)
+    cells: dict[Hashable, CellColumn] = field(default_factory=dict)
     decimals: dict[Hashable, str] = field(default_factory=dict)
     date_spellings: dict[Hashable, str | None] = field(default_factory=dict)
 
@@ -89,7 +89,7 @@ def read_table(
         Whether levels that differ only in letter case or Unicode form, such as `YES` and `yes`,
         become the commonest of them. By default they stay apart, with a warning.
     dates : bool or list, default False
-        Read text as dates: in every column that holds them, or in these columns. Cells that a
+        Read text as dates: in every column that holds them, or in these columns. CellColumn that a
         file stores as dates are always dates.
     day_first : bool, optional
         Whether 01/02/2024 is in February. Needed only if no date in its column tells.
@@ -188,7 +188,7 @@ def _from_cells(
             grid, {j: wishes.gaps(j).among_numbers for j in open_columns}, options
         )
     columns = grid.load_all(plain)
-    cells = {names[j]: column for j, column in enumerate(columns) if isinstance(column, Cells)}
+    cells = {names[j]: column for j, column in enumerate(columns) if isinstance(column, CellColumn)}
     warn_of_totals(grid, list(cells.values()), options)
     typing = Typing(grid, names, options, wishes)
     frame = typing.frame(columns, plain)

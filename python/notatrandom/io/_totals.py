@@ -7,17 +7,17 @@ import numpy as np
 
 from .._base.errors import InputError, Sentence
 from .._base.warnings import DataWarning, warn
-from ._grid import Cells, Grid
+from ._grid import CellColumn, Grid
 from ._options import Options
 
 
-def warn_of_totals(grid: Grid, columns: list[Cells], options: Options) -> None:
+def warn_of_totals(grid: Grid, columns: list[CellColumn], options: Options) -> None:
     if _ends_in_totals(columns):
         cause = f"{grid.place(-1)}, looks like a row of totals, and was read as data."
         warn(cause, DataWarning, _leave_out(grid, options))
 
 
-def refuse_totals(grid: Grid, columns: list[Cells], values: Any, options: Options) -> None:
+def refuse_totals(grid: Grid, columns: list[CellColumn], values: Any, options: Options) -> None:
     """Sums would stretch the scale. Within it, the row may be that of a user named Total."""
     if values.dtype.kind == "f" and _ends_in_totals(columns):
         highest = np.fmax.reduce(values[:-1], axis=None, initial=-np.inf)
@@ -27,7 +27,7 @@ def refuse_totals(grid: Grid, columns: list[Cells], values: Any, options: Option
     warn_of_totals(grid, columns, options)
 
 
-def _ends_in_totals(columns: list[Cells]) -> bool:
+def _ends_in_totals(columns: list[CellColumn]) -> bool:
     return any(
         re.fullmatch(r"(?i)((grand )?totals?|sum):?", column.texts[column.codes[-1]])
         and np.count_nonzero(column.codes == column.codes[-1]) == 1

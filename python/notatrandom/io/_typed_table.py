@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._grid import SAMPLE_ROWS, Cells, Grid, Loaded, Numbers, PlainColumns
+from ._grid import SAMPLE_ROWS, CellColumn, Grid, Loaded, NumberColumn, PlainColumns
 
 
 def code_text(code: Any) -> str:
@@ -50,16 +50,18 @@ class TypedTable:
             names = [name or "" for name in frame.index.names]
             frame = frame.reset_index(names=names, allow_duplicates=True)
 
-        def column(position: int, plain: PlainColumns) -> Cells | Numbers:
+        def column(position: int, plain: PlainColumns) -> CellColumn | NumberColumn:
             values = frame.iloc[:, position]
+            if position == plain.time and values.dtype.kind == "M":
+                return NumberColumn(values.to_numpy("datetime64[us]"), whole=False)
             if position in plain.gaps and values.dtype in (np.int64, np.int32, np.float64):
-                return Numbers(values.to_numpy(), whole=values.dtype.kind == "i")
-            return Cells.of_series(values)
+                return NumberColumn(values.to_numpy(), whole=values.dtype.kind == "i")
+            return CellColumn.of_series(values)
 
         def load(positions: Sequence[int], plain: PlainColumns) -> Loaded:
             return [column(j, plain) for j in positions], pd.RangeIndex(len(frame))
 
-        top = [Cells.of_series(values) for _, values in frame.head(SAMPLE_ROWS).items()]
+        top = [CellColumn.of_series(values) for _, values in frame.head(SAMPLE_ROWS).items()]
         sample = np.column_stack([cells.written[cells.codes] for cells in top]).tolist()
         grid = Grid(
             self.path, list(map(str, frame.columns)), sample, load, unit="row", is_large=True

@@ -15,7 +15,7 @@ from . import _numbers
 from ._dates import DateError, looks_like_dates, read_dates
 from ._decimal import decimal_marks
 from ._disguises import warn_of_words
-from ._grid import Cells, Grid, Numbers, PlainColumns
+from ._grid import CellColumn, Grid, NumberColumn, PlainColumns
 from ._options import Options
 from ._reading import Reading
 from ._spellings import usual_spellings, warn_of_spellings
@@ -35,11 +35,11 @@ class Typing:
     marks_in_use: set[str] | None = None  # for a gap; None unless every column was seen as text
     _respelled: dict[Hashable, tuple[str, str]] = field(default_factory=dict)
 
-    def frame(self, columns: list[Cells | Numbers], plain: PlainColumns) -> pd.DataFrame:
+    def frame(self, columns: list[CellColumn | NumberColumn], plain: PlainColumns) -> pd.DataFrame:
         readings = {
             j: Reading.of(column, self.wishes.gaps(j, self.grid.missing))
             for j, column in enumerate(columns)
-            if isinstance(column, Cells)
+            if isinstance(column, CellColumn)
         }
         if len(readings) == len(columns):
             used = (reading.cells.texts[~reading.known] for reading in readings.values())
@@ -49,7 +49,7 @@ class Typing:
         self.decimals = decimal_marks(undeclared, proven, self.grid, self.options)
         typed = {
             self.names[j]: self._plain(c, j)
-            if isinstance(c, Numbers)
+            if isinstance(c, NumberColumn)
             else self._typed(readings[j], j)
             for j, c in enumerate(columns)
         }
@@ -63,7 +63,7 @@ class Typing:
             return "text"
         return "date" if position in self.wishes.dates else self.grid.declared.get(position)
 
-    def _plain(self, column: Numbers, position: int) -> Any:
+    def _plain(self, column: NumberColumn, position: int) -> Any:
         values = column.values
         if column.whole and values.dtype.kind == "f":
             gaps = np.isnan(values)
@@ -82,14 +82,14 @@ class Typing:
     def _typed(self, reading: Reading, position: int) -> Any:
         name, kind = self.names[position], self._kind(position)
         if position in self.wishes.text:
-            return _as_text(self._all_but_gaps(reading, position))
+            return _as_text(reading)
         if (dates := self._dates(reading, position)) is not None:
             return dates
         if isinstance(kind, list):
             levels = dict.fromkeys([*(level.strip() for level in kind), *reading.texts])
             return pd.Categorical(reading.spread(reading.texts), categories=list(levels))
         if kind == "text":
-            return _as_text(self._all_but_gaps(reading, position))
+            return _as_text(reading)
         if kind == "number" and "." in reading.marks:
             return self._numbers(reading, position, ".")
         if name in self.decimals:
@@ -98,13 +98,9 @@ class Typing:
             truths = [text.lower() == "true" for text in reading.texts]
             return _plain_if_complete(reading.spread(pd.array(truths, "boolean")))
         if self.options.decimal or not reading.marks:
-            warn_of_words(reading, name, self.options.decimal, self.grid, self.marks_in_use)
+            gaps = self.wishes.gaps(position, self.grid.missing)
+            warn_of_words(reading, name, self.options.decimal, self.grid, gaps, self.marks_in_use)
         return self._levels(reading, name)
-
-    def _all_but_gaps(self, reading: Reading, position: int) -> Reading:
-        """In text, a dash may be a level, even beside digits."""
-        marks = self.wishes.gaps(position, self.grid.missing).anywhere
-        return replace(reading, known=reading.known | ~_numbers.among(reading.cells.texts, marks))
 
     def _numbers(self, reading: Reading, position: int, decimal: str) -> Any:
         values = reading.numbers(decimal, reading.known)
@@ -154,18 +150,18 @@ class Typing:
         if not (named or sought or typed.any()):
             return None
         marks = wishes.gaps(position, self.grid.missing).among_numbers
-        reading = replace(reading, known=~_numbers.among(cells.texts, marks))
-        if not (named or sought) and 2 * typed.sum() < reading.known.sum():
+        days = replace(reading, known=~_numbers.among(cells.texts, marks))
+        if not (named or sought) and 2 * typed.sum() < days.known.sum():
             return None
         try:
-            dates = read_dates(reading, name, self.grid, self.options.day_first, declared)
+            dates = read_dates(days, name, self.grid, self.options.day_first, declared)
         except DateError as error:
             if named:
                 raise
             warn((*error.cause, " The column was read as text."), DataWarning, *error.cures)
-            return _as_text(self._all_but_gaps(reading, position))
+            return _as_text(reading)
         self.date_spellings[name] = dates.spelling if cells.values is None else None
-        return reading.spread(dates.values.array)
+        return days.spread(dates.values.array)
 
     def _levels(self, reading: Reading, name: Hashable) -> pd.Series:
         texts, merge = reading.texts, self.wishes.merge_spellings

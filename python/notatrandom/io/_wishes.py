@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from .._base.checks import bad_setting
+from .._base.errors import InputError, Setting
 from .._frames.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
 from ._columns import position_of
 from ._options import as_columns, as_marks, check_switch
 
 
 @dataclass
-class Gaps:
+class GapMarks:
     """The marks for a gap in one column."""
 
     anywhere: frozenset[str]
@@ -51,6 +52,8 @@ class Wishes:
 
         if not isinstance(missing_in, Mapping | None):
             raise bad_setting("missing_in", "marks by column, such as {'age': [99]}", missing_in)
+        if isinstance(missing, Mapping):
+            raise InputError(("Give marks by column in ", Setting("missing_in", ...), "."))
         check_switch("merge_spellings", merge_spellings)
         return cls(
             None if missing is None else as_marks("missing", missing),
@@ -69,9 +72,9 @@ class Wishes:
     def named_marks(self, position: int) -> frozenset[str]:
         return (self.missing or frozenset()) | self.missing_in.get(position, frozenset())
 
-    def gaps(self, position: int, of_format: frozenset[str] | None = None) -> Gaps:
+    def gaps(self, position: int, of_format: frozenset[str] | None = None) -> GapMarks:
         """`missing` replaces the usual marks, and so does a format that has its own."""
         named = self.named_marks(position) | {""}
         if self.missing is None and of_format is None:
-            return Gaps(named | GAP_MARKS, named | GAP_MARKS | GAP_MARKS_AMONG_NUMBERS)
-        return Gaps(named | (of_format or set()), named | (of_format or set()))
+            return GapMarks(named | GAP_MARKS, named | GAP_MARKS | GAP_MARKS_AMONG_NUMBERS)
+        return GapMarks(named | (of_format or set()), named | (of_format or set()))

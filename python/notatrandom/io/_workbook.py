@@ -1,9 +1,6 @@
 """A sheet of a workbook (xlsx, xlsb, xls or ODS), which calamine reads."""
 
 import datetime
-import html
-import re
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +13,9 @@ from ._bytes import ZIP, Source, refusing_damage, require_room
 from ._grid import SAMPLE_ROWS, Grid, grid_of_values, no_rows, text_rows
 from ._header import find_start
 from ._options import Options
+from ._sheet_xml import BYTES_PER_CELL, surveyed
 
 Sheet = dict[int, list[Any]]  # rows, by their number from 1
-_BYTES_PER_XML_BYTE, _BYTES_PER_CELL = 5, 48
-_FILLED_CELL = rb'<c r="([A-Z]+)\d+"[^>/]*>'
-# A result that is empty text has t="str". These have no result at all.
-_BARE_FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>'
 
 
 def read_workbook(source: Source, options: Options) -> Grid:
@@ -30,7 +24,7 @@ def read_workbook(source: Source, options: Options) -> Grid:
         refusing_damage(path, "is not a readable workbook of Excel or OpenDocument"),
         source.open() as file,
     ):
-        parts = _checked_parts(source) if source.start().startswith(ZIP) else {}
+        formulas = surveyed(source) if source.start().startswith(ZIP) else {}
         try:
             book = calamine.load_workbook(file)
         except calamine.PasswordError:
@@ -41,41 +35,15 @@ def read_workbook(source: Source, options: Options) -> Grid:
         name = _asked_for(names, options.sheet, path) or _first_table(book, names, hidden, path)
         sheet = book.get_sheet_by_name(name)
         if sheet.end:
-            require_room(_BYTES_PER_CELL * (sheet.end[0] + 1) * (sheet.end[1] + 1), path)
+            require_room(BYTES_PER_CELL * (sheet.end[0] + 1) * (sheet.end[1] + 1), path)
         rows = dict(enumerate(sheet.to_python(skip_empty_area=False), 1))
-        _add_bare_formulas(rows, parts.get(f"xl/worksheets/sheet{names.index(name) + 1}.xml", b""))
-    return _table_in(rows, path, options)
-
-
-def _checked_parts(source: Source) -> dict[str, bytes]:
-    """The XML of the sheets with formulas. A sheet that cannot fit would end the process."""
-    with source.open() as file, zipfile.ZipFile(file) as archive:
-        size = sum(p.file_size for p in archive.filelist if p.filename.endswith((".xml", ".bin")))
-        require_room(_BYTES_PER_XML_BYTE * size, source.path)
-        with_formulas = {}
-        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            xml = archive.read(name)
-            width = max(map(_column_number, set(re.findall(_FILLED_CELL, xml))), default=0)
-            last_cell = xml[max(0, xml.rfind(b'<c r="', 0, max(0, xml.rfind(b"</c>")))) :][:30]
-            height = int(found[1]) if (found := re.match(rb'<c r="[A-Z]+(\d+)', last_cell)) else 0
-            reach = f"{source.path}, whose cells reach row {height:,} and column {width:,},"
-            require_room(_BYTES_PER_CELL * height * width, reach)
-            if b"<f>" in xml:
-                with_formulas[name] = xml
-    return with_formulas
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
-def _add_bare_formulas(rows: Sheet, xml: bytes) -> None:
-    """A formula that no spreadsheet has worked out yet is no gap, so it stays text."""
-    for letters, line, formula in re.findall(_BARE_FORMULA, xml):
-        row, column = rows.setdefault(int(line), []), _column_number(letters)
+    # A formula that no spreadsheet has worked out yet is no gap, so it stays text.
+    for line, column, formula in formulas.get(names.index(name) + 1, ()):
+        row = rows.setdefault(line, [])
         row += [""] * (column - len(row))
         if row[column - 1] == "":
-            row[column - 1] = f"={html.unescape(formula.decode())}"
+            row[column - 1] = formula
+    return _table_in(rows, path, options)
 
 
 def _asked_for(names: list[str], sheet: str | int | None, path: Path) -> str | None:
