@@ -260,3 +260,11 @@ def test_times_that_parquet_has_as_dates(tmp_path):
     pd.DataFrame(rows).to_parquet(tmp_path / "r")
     kept = nar.read_ratings(tmp_path / "r", duplicates="last").to_frame(time=True)
     assert kept.iloc[0].tolist() == [1, 2, 5, pd.Timestamp("2024-01-01 23:30")]
+
+
+@pytest.mark.parametrize("word", ["unknown", ".a"])
+def test_a_word_that_fills_most_of_a_matrix_is_named(file_of, word):
+    path = file_of("user,a,b,c\nx,*,*,1\ny,*,2,*\nz,*,*,4\n".replace("*", word))
+    with pytest.raises(ValueError, match=f"'{word}' in line 2 .*unrated="):
+        nar.read_ratings(path)
+    assert len(nar.read_ratings(path, unrated=word)) == 3

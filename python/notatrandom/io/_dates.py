@@ -113,7 +113,7 @@ def _iso_dates(texts: np.ndarray) -> Dates:
 
 def _spelled_dates(texts: np.ndarray, orders: list[list[str]]) -> list[Dates]:
     """The dates under each order of day and month. Days and clocks repeat more than their pairs."""
-    matches = map(_DATE.fullmatch, texts)
+    matches = (_DATE.fullmatch(text.replace("Sept ", "Sep ")) for text in texts)
     pieces = np.array([match.groups("") if match else ("", "", "") for match in matches], object)
     days, joints, clocks = pieces.T
     timed = clocks != ""

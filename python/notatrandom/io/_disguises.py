@@ -36,7 +36,8 @@ def warn_of_words(
     texts, counts = reading.texts[:_MOST_JUDGED], reading.counts[:_MOST_JUDGED]
     amounts = np.array([_is_amount(text) for text in texts], bool)
     n_words = sum(not _LIMIT.fullmatch(t) and not _STATA_GAP.fullmatch(t) for t in texts[~amounts])
-    few_words = amounts.sum() > 1 and n_words <= max(_FEW_WORDS, amounts.sum() / 2)
+    n_amounts = amounts.sum()
+    few_words = n_amounts and n_words <= (max(_FEW_WORDS, n_amounts / 2) if n_amounts > 1 else 1)
     if not few_words and counts[amounts].sum() < 0.7 * counts.sum():
         return
     cells = reading.cells.texts

@@ -74,7 +74,7 @@ class CellColumn:
 
 
 @dataclass
-class NumberColumn:
+class ParsedColumn:
     """A column that needed no closer look: integers, floats with NaN for gaps, or times."""
 
     values: np.ndarray
@@ -88,7 +88,7 @@ class NumberColumn:
 
 @dataclass
 class PlainColumns:
-    """Columns that start with plain numbers. One that goes on so may load as a `NumberColumn`."""
+    """Columns that start with plain numbers. One that goes on so may load as a `ParsedColumn`."""
 
     gaps: dict[int, frozenset[str]] = field(default_factory=dict)  # the marks, by position
     decimal: str = "."
@@ -99,7 +99,7 @@ class PlainColumns:
 
 
 # The columns at some positions, and the line on which each row stands.
-Loaded = tuple[list[CellColumn | NumberColumn], pd.Index]
+Loaded = tuple[list[CellColumn | ParsedColumn], pd.Index]
 
 
 @dataclass
@@ -134,22 +134,22 @@ class Grid:
 
     def load(
         self, positions: Sequence[int], plain: PlainColumns | None = None
-    ) -> list[CellColumn | NumberColumn]:
+    ) -> list[CellColumn | ParsedColumn]:
         columns, self.lines = self.loader(positions, plain or PlainColumns())
         return columns
 
-    def load_all(self, plain: PlainColumns | None = None) -> list[CellColumn | NumberColumn]:
+    def load_all(self, plain: PlainColumns | None = None) -> list[CellColumn | ParsedColumn]:
         """Every column. A separator at the end of every line makes none."""
         columns = self.load(range(self.width), plain)
         while len(columns) > 1 and not self.title(len(columns) - 1):
-            if isinstance(last := columns[-1], NumberColumn) or any(last.texts):
+            if isinstance(last := columns[-1], ParsedColumn) or any(last.texts):
                 break
             columns.pop()
         return columns
 
 
-def as_cells(column: CellColumn | NumberColumn) -> CellColumn:
-    return column.as_cells() if isinstance(column, NumberColumn) else column
+def as_cells(column: CellColumn | ParsedColumn) -> CellColumn:
+    return column.as_cells() if isinstance(column, ParsedColumn) else column
 
 
 def grid_of_values(path: Path, header: Row | None, values: np.ndarray, lines: list[int]) -> Grid:

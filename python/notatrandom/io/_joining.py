@@ -8,12 +8,12 @@ import pandas as pd
 
 from ._blocks import BlockParser, Part
 from ._dialect import Dialect
-from ._grid import CellColumn, NumberColumn, PlainColumns
+from ._grid import CellColumn, ParsedColumn, PlainColumns
 
 
 def joined(
     parts: Iterable[Part], parser: BlockParser, expected_rows: int
-) -> tuple[dict[int, CellColumn | NumberColumn], pd.Index]:
+) -> tuple[dict[int, CellColumn | ParsedColumn], pd.Index]:
     """The columns, except those that must be read again as text, and the rows' lines."""
     texts: dict[int, list[Any]] = {j: [] for j in parser.positions if j not in parser.plain.gaps}
     # Numbers are moved into place at once, so that the next part reuses their memory.
@@ -29,7 +29,7 @@ def joined(
         }
         lines.append(part.lines)
         n_rows += len(part.lines)
-    columns: dict[int, CellColumn | NumberColumn] = {
+    columns: dict[int, CellColumn | ParsedColumn] = {
         j: _as_cells(texts.pop(j), parser.dialect) for j in list(texts)
     }
     for j, values in numbers.items():
@@ -53,11 +53,11 @@ def _as_cells(pieces: list[np.ndarray], dialect: Dialect) -> CellColumn:
     return CellColumn(codes.astype(np.int32), restored, escaped=True)
 
 
-def _as_numbers(values: np.ndarray, position: int, plain: PlainColumns) -> NumberColumn | None:
+def _as_numbers(values: np.ndarray, position: int, plain: PlainColumns) -> ParsedColumn | None:
     if values.dtype.kind == "i" or position not in plain.whole:
-        return NumberColumn(values, whole=values.dtype.kind == "i")
+        return ParsedColumn(values, whole=values.dtype.kind == "i")
     known = values[~np.isnan(values)]
     if not len(known) or np.abs(known).max() >= 2**53:
         return None
     whole = bool((known == np.rint(known)).all())
-    return NumberColumn(values, whole) if whole or not plain.doubts_fractions else None
+    return ParsedColumn(values, whole) if whole or not plain.doubts_fractions else None

@@ -89,7 +89,11 @@ def _columns_apart(values: np.ndarray, scale: list | None) -> np.ndarray:
     """Which columns, if they are the fewer, are mostly words or lie far beyond all the others."""
     frame = pd.DataFrame(values, copy=False)
     if values.dtype == object:
-        wordy = 2 * frame.apply(pd.to_numeric, errors="coerce").count() < frame.count()
+        words = frame.mask(frame.apply(pd.to_numeric, errors="coerce").notna())
+        # A word that several columns have is more likely to mean not rated.
+        uses = pd.concat([column.drop_duplicates() for _, column in words.items()]).value_counts()
+        words = words.mask(words.isin(uses.index[uses > 1]))
+        wordy = (2 * words.count() > frame.count()) & (words.nunique() > 1)
         return wordy.to_numpy() & (2 * wordy.sum() <= len(wordy))
     if scale is not None:
         off = 2 * frame.isin(scale).sum() < frame.count()

@@ -13,7 +13,7 @@ from . import _matrix, _numbers
 from ._columns import column_names, position_of
 from ._dates import DateError, read_dates
 from ._decimal import decimal_marks, plain_columns
-from ._grid import CellColumn, Grid, NumberColumn, PlainColumns, as_cells
+from ._grid import CellColumn, Grid, ParsedColumn, PlainColumns, as_cells
 from ._options import Options
 from ._reading import Reading
 from ._totals import refuse_totals
@@ -177,8 +177,8 @@ class RatingCells:
         decimal_marks(dict(enumerate(readings)), set(), self.grid, self.options)  # refuses a doubt
         return "."
 
-    def _times(self, column: CellColumn | NumberColumn, position: int) -> Any:
-        if isinstance(column, NumberColumn):
+    def _times(self, column: CellColumn | ParsedColumn, position: int) -> Any:
+        if isinstance(column, ParsedColumn):
             return column.values
         reading = Reading.of(column, GapMarks(_USUAL_GAPS, _USUAL_GAPS))
         if reading.marks:

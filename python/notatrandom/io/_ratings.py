@@ -159,7 +159,7 @@ def read_ratings(
         grid = open_grid(path, options, words)
         cells = RatingCells(grid, options, marks, levels, text_axes)
         chosen = dict(zip(ROLES, (user, item, rating), strict=True))
-        if roles := long_columns(grid, layout, chosen, words, time):
+        if roles := long_columns(grid, layout, chosen, words | (marks or set()), time):
             columns, fault = cells.long_table(roles | time_column(grid, time, roles))
             if fault and names_time:
                 raise fault

@@ -1,6 +1,7 @@
 """Whether a file of ratings is a long table or a matrix, and which column is which."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable
 
 from .._base.errors import InputError, Setting
@@ -187,7 +188,7 @@ def _with_named_roles(grid: Grid, candidates: list[int], chosen: dict[str, int])
 
 def _guess(grid: Grid, candidates: list[int], words: set[str]) -> str | None:
     """The layout by the cells alone, or None if they allow both or neither."""
-    if not _could_be_matrix(grid, words):
+    if not _could_be_matrix(grid, words | _shared_words(grid)):
         return "long" if len(candidates) == 3 else None
     if not grid.header or len(candidates) > 3:
         return "matrix"
@@ -197,6 +198,14 @@ def _guess(grid: Grid, candidates: list[int], words: set[str]) -> str | None:
     if not grid.title(0):
         return "matrix" if all(map(is_word, first)) else None
     return "long" if len(set(first)) < len(first) else None
+
+
+def _shared_words(grid: Grid) -> set[str]:
+    """A few words that recur across columns of numbers, as "unknown" or ".a" may for not rated."""
+    tops = [set(grid.top(j)) for j in range(1, min(grid.width, 50))]
+    uses = Counter(cell for top in tops for cell in top)
+    shared = {cell for cell, n in uses.items() if (n > 1 or cell[:1] == ".") and is_word(cell)}
+    return shared if len(shared) < 6 and any(map(is_number, uses)) else set()
 
 
 def _could_be_ratings(grid: Grid, position: int, words: set[str]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._grid import SAMPLE_ROWS, CellColumn, Grid, Loaded, NumberColumn, PlainColumns
+from ._grid import SAMPLE_ROWS, CellColumn, Grid, Loaded, ParsedColumn, PlainColumns
 
 
 def code_text(code: Any) -> str:
@@ -50,12 +50,12 @@ class TypedTable:
             names = [name or "" for name in frame.index.names]
             frame = frame.reset_index(names=names, allow_duplicates=True)
 
-        def column(position: int, plain: PlainColumns) -> CellColumn | NumberColumn:
+        def column(position: int, plain: PlainColumns) -> CellColumn | ParsedColumn:
             values = frame.iloc[:, position]
             if position == plain.time and values.dtype.kind == "M":
-                return NumberColumn(values.to_numpy("datetime64[us]"), whole=False)
+                return ParsedColumn(values.to_numpy("datetime64[us]"), whole=False)
             if position in plain.gaps and values.dtype in (np.int64, np.int32, np.float64):
-                return NumberColumn(values.to_numpy(), whole=values.dtype.kind == "i")
+                return ParsedColumn(values.to_numpy(), whole=values.dtype.kind == "i")
             return CellColumn.of_series(values)
 
         def load(positions: Sequence[int], plain: PlainColumns) -> Loaded:

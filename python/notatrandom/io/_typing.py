@@ -15,7 +15,7 @@ from . import _numbers
 from ._dates import DateError, looks_like_dates, read_dates
 from ._decimal import decimal_marks
 from ._disguises import warn_of_words
-from ._grid import CellColumn, Grid, NumberColumn, PlainColumns
+from ._grid import CellColumn, Grid, ParsedColumn, PlainColumns
 from ._options import Options
 from ._reading import Reading
 from ._spellings import usual_spellings, warn_of_spellings
@@ -35,7 +35,7 @@ class Typing:
     marks_in_use: set[str] | None = None  # for a gap; None unless every column was seen as text
     _respelled: dict[Hashable, tuple[str, str]] = field(default_factory=dict)
 
-    def frame(self, columns: list[CellColumn | NumberColumn], plain: PlainColumns) -> pd.DataFrame:
+    def frame(self, columns: list[CellColumn | ParsedColumn], plain: PlainColumns) -> pd.DataFrame:
         readings = {
             j: Reading.of(column, self.wishes.gaps(j, self.grid.missing))
             for j, column in enumerate(columns)
@@ -49,7 +49,7 @@ class Typing:
         self.decimals = decimal_marks(undeclared, proven, self.grid, self.options)
         typed = {
             self.names[j]: self._plain(c, j)
-            if isinstance(c, NumberColumn)
+            if isinstance(c, ParsedColumn)
             else self._typed(readings[j], j)
             for j, c in enumerate(columns)
         }
@@ -63,7 +63,7 @@ class Typing:
             return "text"
         return "date" if position in self.wishes.dates else self.grid.declared.get(position)
 
-    def _plain(self, column: NumberColumn, position: int) -> Any:
+    def _plain(self, column: ParsedColumn, position: int) -> Any:
         values = column.values
         if column.whole and values.dtype.kind == "f":
             gaps = np.isnan(values)
