@@ -1,73 +1,139 @@
 #include "ordinal/normal.hpp"
 
 #include <array>
-#include <unsupported/Eigen/SpecialFunctions>
+#include <bit>
+#include <cstring>
+#include <numbers>
 
 #include "core/eigen.hpp"
 
+// The work is done in short loops with no branches, which compilers turn into vector code and
+// whose turns overlap in the CPU. The loops cover whole vectors, so that a result does not depend
+// on its position.
 namespace nar::ordinal {
 namespace {
 
-// Every element goes through the same vector code, so a result does not depend on its position.
-constexpr int chunk_size = 32;
-using Chunk = Eigen::Array<float, chunk_size, 1>;
+constexpr int piece = 256;
+constexpr int chunk = 32;
+using Piece = std::array<float, piece>;
 
-// P(x > distance) = t exp(p(t - 1/2) - distance^2 / 2), with t = 1 / (1 + 0.35 distance). The
-// polynomial is a least-squares fit on Chebyshev nodes up to distance 12.5, good to 2e-7.
-EIGEN_ALWAYS_INLINE Chunk upper_tail(const Chunk& distance) {
-    const Chunk x = distance.min(12.5F);
-    const Chunk t = (1 + 0.35F * x).inverse();
-    const Chunk s = t - 0.5F;
-    const Chunk square = s * s;
-    // The even and odd terms apart, which halves the chain of dependent operations.
-    const auto even = (((0.0811363126F * square + 0.100189351F) * square - 0.170614573F) * square +
-                       0.205781268F) *
-                          square -
-                      1.37340058F;
-    const auto odd =
-        ((-0.249476062F * square + 0.273241819F) * square - 0.369570851F) * square + 1.35439108F;
-    const Chunk exponent = even + s * odd - 0.5F * x * x;
-    return t * exponent.exp();
+// For x from -126 to 0. The polynomials here are least-squares fits on Chebyshev nodes.
+EIGEN_ALWAYS_INLINE float power_of_two(float x) {
+    constexpr float rounder = 0x1.8p23F;  // leaves the nearest integer in the lowest bits
+    const float rounded = x + rounder;
+    const float f = x - (rounded - rounder);
+    const float square = f * f;
+    const float power =
+        ((0.00132669704F * f + 0.00967545975F) * square + (0.0555074262F * f + 0.240221218F)) *
+            square +
+        (0.693146949F * f + 1.00000007F);
+    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(power) +
+                                (std::bit_cast<std::uint32_t>(rounded) << 23));
+}
+
+// For a positive normal x, which is split into 2^e (1 + m) with 1 + m within sqrt(2) of 1.
+EIGEN_ALWAYS_INLINE float logarithm(float x) {
+    constexpr auto root_half = std::bit_cast<std::int32_t>(0.70710678F);
+    const auto bits = std::bit_cast<std::int32_t>(x);
+    const std::int32_t e = (bits - root_half) >> 23;  // NOLINT(bugprone-signed-bitwise)
+    const float m = std::bit_cast<float>(bits - e * (1 << 23)) - 1;
+    const float square = m * m;
+    const float low =
+        (-0.249589789F * m + 0.333355799F) * square + (-0.500006591F * m + 0.999999865F);
+    const float high =
+        (-0.0991933181F * m + 0.163216669F) * square + (-0.173538705F * m + 0.198877341F);
+    return m * (high * (square * square) + low) +
+           std::numbers::ln2_v<float> * static_cast<float>(e);
+}
+
+void take_logs(Piece& values, Index count) {
+    for (Index i = 0; i < count; ++i) values[i] = logarithm(values[i]);
+}
+
+// P(x > d) = t 2^p(t - 1/2) exp(-d^2 / 2), with t = 1 / (1 + 0.35 d). Good to 3e-7 of itself for
+// distances d from 0 to 12.5.
+void take_upper_tails(Piece& values, Index count) {
+    alignas(64) Piece exponents;
+    for (Index i = 0; i < count; ++i) {
+        const float d = values[i];
+        const float t = 1 / (1 + 0.35F * d);
+        const float s = t - 0.5F;
+        const float square = s * s;
+        const float even =
+            (((0.117054956F * square + 0.14454268F) * square - 0.246144798F) * square +
+             0.296879615F) *
+                square -
+            1.98139821F;
+        const float odd =
+            ((-0.359917877F * square + 0.394204617F) * square - 0.533178034F) * square +
+            1.95397329F;
+        values[i] = t;
+        exponents[i] = even + (s * odd - 0.72134752F * d * d);
+    }
+    for (Index i = 0; i < count; ++i) values[i] *= power_of_two(exponents[i]);
 }
 
 // Intervals mirrored so that their centres are not above 0, where small masses keep their digits.
 struct Mirrored {
-    Chunk lower;
-    Chunk upper;
-    Chunk below;  // P(x < lower)
-    Chunk mass;
+    alignas(64) Piece lower;
+    alignas(64) Piece upper;
+    alignas(64) Piece centre;  // before the mirror; only its sign is used
+    alignas(64) Piece below;   // P(x < lower)
+    alignas(64) Piece mass;
+    Index size;  // with the padding
 
-    Mirrored(const float* given_lower, const float* given_upper, Index count) {
-        Chunk from = Chunk::Constant(-1);
-        Chunk to = Chunk::Constant(1);
-        if (count == chunk_size) {
-            from = as_fixed<chunk_size>(given_lower);
-            to = as_fixed<chunk_size>(given_upper);
-        } else {
-            std::copy_n(given_lower, count, from.data());
-            std::copy_n(given_upper, count, to.data());
+    Mirrored(const float* given_lower, const float* given_upper, Index count)
+        : size((count + chunk - 1) / chunk * chunk) {
+        for (Index first = 0; first + chunk <= count; first += chunk) {
+            mirror(first, given_lower + first, given_upper + first);
         }
-        lower = from.min(-to);
-        upper = to.min(-from);
-        below = upper_tail(-lower);
-        // P(x < upper) is the tail where upper < 0, and 1 less the tail elsewhere.
-        const Chunk tail = upper_tail(upper.abs());
-        const Chunk positive = (upper * 1e30F).max(0.0F).min(1.0F);
-        mass = (tail + positive * (1 - 2 * tail) - below).max(1e-35F);
+        if (const Index rest = count % chunk) {
+            std::array<float, chunk> from{};
+            std::array<float, chunk> to{};
+            std::copy_n(given_lower + count - rest, rest, from.begin());
+            std::copy_n(given_upper + count - rest, rest, to.begin());
+            mirror(count - rest, from.data(), to.data());
+        }
+        take_upper_tails(below, size);
+        take_upper_tails(mass, size);
+        for (Index first = 0; first < size; first += chunk) {
+            // P(x < upper) is the tail where upper < 0, and 1 less the tail elsewhere.
+            const auto positive = (part(upper, first) * 1e30F).max(0.0F).min(1.0F);
+            auto tail = part(mass, first);
+            tail = (tail + positive * (1 - 2 * tail) - part(below, first)).max(1e-35F);
+        }
+    }
+
+    static Eigen::Map<Eigen::Array<float, chunk, 1>> part(Piece& values, Index first) {
+        return as_fixed<chunk>(&values[first]);
+    }
+
+    EIGEN_ALWAYS_INLINE void mirror(Index first, const float* given_lower,
+                                    const float* given_upper) {
+        const auto from = as_fixed<chunk>(given_lower);
+        const auto to = as_fixed<chunk>(given_upper);
+        part(centre, first) = from.max(-1e30F) + to.min(1e30F);
+        part(lower, first) = from.min(-to);
+        part(upper, first) = to.min(-from);
+        part(below, first) = part(lower, first).abs().min(12.5F);
+        part(mass, first) = part(upper, first).abs().min(12.5F);
     }
 };
 
-template <class Body>
-void for_each_chunk(const float* lower, const float* upper, Index count, float* out,
-                    const Body& body) {
-    for (Index first = 0; first < count; first += chunk_size) {
-        const Index size = std::min<Index>(chunk_size, count - first);
-        const Chunk result = body(Mirrored(lower + first, upper + first, size));
-        if (size == chunk_size) {
-            as_fixed<chunk_size>(out + first) = result;
-        } else {
-            std::copy_n(result.data(), size, out + first);
-        }
+// The x with P(below x) = level, by the rational function of Odeh and Evans (1974, AS 70).
+void take_quantiles(Piece& levels, Index count) {
+    alignas(64) Piece logs;
+    const auto given = as_array(levels.data(), count);
+    as_array(logs.data(), count) = given.min((1 - given).max(0x1p-24F));
+    take_logs(logs, count);
+    for (Index i = 0; i < count; ++i) {
+        const float y = std::sqrt(-2 * logs[i]);
+        const float above =
+            (((0.453642210e-4F * y + 0.0204231210F) * y + 0.342242089F) * y + 1) * y + 0.322232431F;
+        const float below =
+            (((0.00385607006F * y + 0.103537753F) * y + 0.531103462F) * y + 0.588581570F) * y +
+            0.0993484626F;
+        levels[i] = std::copysign(y - above / below, levels[i] - 0.5F);
     }
 }
 
@@ -81,46 +147,69 @@ double draw_in_far_tail(double near, double far, Stream& stream) {
     }
 }
 
-Chunk draw_uniforms(Stream& stream) {
-    std::array<std::uint32_t, chunk_size> words{};
-    for (int i = 0; i < chunk_size; i += 2) {
-        const std::uint64_t bits = stream.bits();
-        words[i] = static_cast<std::uint32_t>(bits);
-        words[i + 1] = static_cast<std::uint32_t>(bits >> 32);
+// By inverting the distribution function, except where single precision would run out.
+void draw_piece(Mirrored& intervals, Index count, Stream& stream, float* draws) {
+    constexpr float far_out = -8;
+    const Index size = intervals.size;
+    alignas(64) std::array<std::uint32_t, piece> words;
+    Stream local = stream;  // stays in registers
+    for (Index i = 0; i < size; i += 2) {
+        const std::uint64_t bits = local.bits();
+        std::memcpy(&words[i], &bits, sizeof bits);
     }
-    Chunk uniforms;
-    for (int i = 0; i < chunk_size; ++i) {
-        uniforms[i] = (static_cast<std::int32_t>(words[i] >> 9) + 0.5F) * 0x1p-23F;
+    stream = local;
+    alignas(64) Piece x;
+    for (Index i = 0; i < size; ++i) {
+        const float uniform = (static_cast<std::int32_t>(words[i] >> 9) + 0.5F) * 0x1p-23F;
+        x[i] = intervals.below[i] + uniform * intervals.mass[i];
     }
-    return uniforms;
+    take_quantiles(x, size);
+    const auto upper = as_array(intervals.upper.data(), size);
+    as_array(x.data(), size) =
+        as_array(x.data(), size).max(as_array(intervals.lower.data(), size)).min(upper);
+    if (upper.minCoeff() < far_out) {
+        for (Index i = 0; i < count; ++i) {
+            if (upper[i] < far_out)
+                x[i] = -draw_in_far_tail(-upper[i], -intervals.lower[i], stream);
+        }
+    }
+    for (Index i = 0; i < count; ++i)
+        draws[i] = x[i] * std::copysign(1.0F, 0 - intervals.centre[i]);
+}
+
+template <class Body>
+void for_each_piece(const float* lower, const float* upper, Index count, const Body& body) {
+    for (Index first = 0; first < count; first += piece) {
+        const Index size = std::min<Index>(piece, count - first);
+        Mirrored intervals(lower + first, upper + first, size);
+        body(intervals, first, size);
+    }
 }
 
 }  // namespace
 
 void interval_masses(const float* lower, const float* upper, Index count, float* masses) {
-    for_each_chunk(lower, upper, count, masses, [](const Mirrored& chunk) { return chunk.mass; });
+    for_each_piece(lower, upper, count, [&](Mirrored& intervals, Index first, Index size) {
+        std::copy_n(intervals.mass.begin(), size, masses + first);
+    });
 }
 
 void log_interval_masses(const float* lower, const float* upper, Index count, float* logs) {
-    for_each_chunk(lower, upper, count, logs,
-                   [](const Mirrored& chunk) -> Chunk { return chunk.mass.log(); });
+    for_each_piece(lower, upper, count, [&](Mirrored& intervals, Index first, Index size) {
+        take_logs(intervals.mass, intervals.size);
+        std::copy_n(intervals.mass.begin(), size, logs + first);
+    });
 }
 
-// By inverting the distribution function, except where single precision would run out.
-void draw_truncated(const float* lower, const float* upper, Index count, Stream& stream,
-                    float* draws) {
-    constexpr float far_out = -8;
-    for_each_chunk(lower, upper, count, draws, [&](const Mirrored& chunk) {
-        const Chunk level = (chunk.below + draw_uniforms(stream) * chunk.mass).min(1 - 0x1p-24F);
-        Chunk x = level.ndtri().max(chunk.lower).min(chunk.upper);
-        if (chunk.upper.minCoeff() >= far_out) return x;
-        for (int i = 0; i < chunk_size; ++i) {
-            if (chunk.upper[i] >= far_out) continue;
-            x[i] = static_cast<float>(-draw_in_far_tail(-chunk.upper[i], -chunk.lower[i], stream));
-        }
-        return x;
+double draw_truncated(const float* lower, const float* upper, Index count, Stream& stream,
+                      float* draws) {
+    double log_mass = 0;
+    for_each_piece(lower, upper, count, [&](Mirrored& intervals, Index first, Index size) {
+        draw_piece(intervals, size, stream, draws + first);
+        take_logs(intervals.mass, intervals.size);
+        log_mass += as_array(intervals.mass.data(), size).sum();
     });
-    for (Index i = 0; i < count; ++i) draws[i] *= lower[i] > -upper[i] ? -1.0F : 1.0F;
+    return log_mass;
 }
 
 }  // namespace nar::ordinal

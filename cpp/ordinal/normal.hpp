@@ -10,7 +10,8 @@ void interval_masses(const float* lower, const float* upper, Index count, float*
 
 void log_interval_masses(const float* lower, const float* upper, Index count, float* logs);
 
-void draw_truncated(const float* lower, const float* upper, Index count, Stream& stream,
-                    float* draws);
+// Returns the sum of the intervals' log masses.
+double draw_truncated(const float* lower, const float* upper, Index count, Stream& stream,
+                      float* draws);
 
 }  // namespace nar::ordinal

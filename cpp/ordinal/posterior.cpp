@@ -189,21 +189,6 @@ void predict(const Posterior& posterior, Samples<const float> users, Pairs pairs
     });
 }
 
-void item_means(const Posterior& posterior, Samples<const float> users,
-                Span<const std::int32_t> rows, Span<const double> scale, Matrix<double> means,
-                int n_threads) {
-    parallel_for(means.rows, n_threads, [&](Index item, int) {
-        PairMasses masses(posterior, users);
-        Eigen::ArrayXd sums = Eigen::ArrayXd::Zero(means.cols);
-        for (const Index user : rows) {
-            masses.for_each_level(user, item, [&](Index level, const Eigen::ArrayXf& each) {
-                sums += (scale[level] - scale[0]) * each.cast<double>();
-            });
-        }
-        as_array(means.row(item), means.cols) = sums / length(rows) + scale[0];
-    });
-}
-
 void fold_in(const Posterior& posterior, const UserPrior& prior, const Cells& cells,
              Matrix<const double> features, std::uint64_t seed, Samples<float> users,
              int n_threads) {

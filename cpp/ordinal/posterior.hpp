@@ -33,11 +33,6 @@ struct Pairs {
 void predict(const Posterior& posterior, Samples<const float> users, Pairs pairs,
              Matrix<double> probabilities, int n_threads);
 
-// For each item and sample, the expected rating on `scale`, averaged over the given users.
-void item_means(const Posterior& posterior, Samples<const float> users,
-                Span<const std::int32_t> rows, Span<const double> scale, Matrix<double> means,
-                int n_threads);
-
 struct UserPrior {
     Samples<const float> coefficients;  // a row for each feature
     Matrix<const float> precisions;

@@ -3,330 +3,283 @@
 #include <numeric>
 
 #include "core/parallel.hpp"
-#include "ordinal/latent.hpp"
-#include "ordinal/priors.hpp"
-#include "ordinal/regression.hpp"
+#include "ordinal/conditionals.hpp"
+#include "ordinal/row_sums.hpp"
 
 namespace nar::ordinal {
 namespace {
 
-enum Purpose { for_cuts, for_users, for_items, for_priors };
+enum Purpose { for_users, for_items };
 
-// A side's vectors in single precision, as the other side's regressions read them.
-struct Table {
-    Index width;
-    AlignedVector<float> factors;
-    std::vector<std::array<float, 2>> heads;  // the bias, and the scale of the row
+constexpr Index users_per_band = 4096;
 
-    Table(Index n_rows, Index n_factors)
-        : width(padded(n_factors)), factors(n_rows * width), heads(n_rows) {}
+// Runs of rows with about equal work, which start at multiples of `step`.
+class Tasks {
+  public:
+    Tasks() = default;
 
-    Matrix<const float> view() const { return {factors.data(), length(heads), width}; }
+    Tasks(Span<const Index> offsets, Block rows, Index step) : rows_(rows), step_(step) {
+        constexpr Index row_cost = 32;
+        std::vector<Index> starts;
+        for (Index row = rows.begin; row < rows.end; row += step) starts.push_back(offsets[row]);
+        starts.push_back(offsets[rows.end]);
+        const Index work = starts.back() - starts.front() + row_cost * rows.size();
+        blocks_ = Blocks::of_work(starts, std::max<Index>(4096, work / 128), row_cost * step);
+    }
 
-    void set(Index row, Matrix<double> vectors, double scale) {
-        heads[row] = {static_cast<float>(vectors(row, 0)), static_cast<float>(scale)};
-        for (Index k = 1; k < vectors.cols; ++k) {
-            factors[row * width + k - 1] = static_cast<float>(scale * vectors(row, k));
+    const Blocks& blocks() const { return blocks_; }
+
+    template <class Body>
+    void for_each_batch(Block task, const Body& body) const {
+        const Index end = std::min(rows_.begin + task.end * step_, rows_.end);
+        for (Index row = rows_.begin + task.begin * step_; row < end; row += batch_size) {
+            body(Block{task.index, row, std::min(row + batch_size, end)});
         }
     }
+
+  private:
+    Block rows_{};
+    Index step_ = 1;
+    Blocks blocks_;
 };
 
-struct Scratch {
-    Regression regression;
-    Intervals intervals;
-    std::vector<float> unit;
-    std::vector<float> target;
-    std::vector<double> mean;
+Span<const double> vector_of(Matrix<const double> vectors, Index row) {
+    return {vectors.row(row), static_cast<std::size_t>(vectors.cols)};
+}
 
-    explicit Scratch(Index n_factors) : regression(n_factors), mean(n_factors + 1) {}
+// The cells of a run of users, by item. The items read these users' vectors and latent values at
+// random, so a band is kept small enough for the cache.
+struct Band {
+    Block users{};
+    Index n_cells = 0;
+    std::vector<Index> offsets;
+    std::vector<std::int32_t> raters;   // counted from the band's first user
+    std::vector<std::uint32_t> places;  // counted from its first cell
+    Tasks user_tasks;
+    Tasks item_tasks;
 
-    void reserve(Index count) {
-        if (count > length(unit)) unit.resize(count);
-        if (count > length(target)) target.resize(count);
+    void index(const Cells& cells, Block block, Index n_items, Index item_step) {
+        users = block;
+        const Index first = cells.begin(block.begin);
+        n_cells = cells.begin(block.end) - first;
+        require(n_cells <= UINT32_MAX, "a band of users has too many ratings");
+        offsets.assign(n_items + 1, 0);
+        for (const auto item : cells.columns.subspan(first, n_cells)) ++offsets[item + 1];
+        std::exclusive_scan(offsets.begin() + 1, offsets.end(), offsets.begin() + 1, Index{0});
+        raters.resize(n_cells);
+        places.resize(n_cells);
+        for (Index user = block.begin; user < block.end; ++user) {
+            for (Index i = cells.begin(user); i < cells.end(user); ++i) {
+                require(cell::is_known(cells.codes[i]), "withheld cells must be left out");
+                const Index place = offsets[cells.columns[i] + 1]++;
+                raters[place] = static_cast<std::int32_t>(user - block.begin);
+                places[place] = static_cast<std::uint32_t>(i - first);
+            }
+        }
+        user_tasks = Tasks(cells.offsets, block, batch_size);
+        item_tasks = Tasks(offsets, {0, 0, n_items}, item_step);
     }
+
+    SparseRows by_item() const { return {offsets, raters, users.size()}; }
 };
 
-// Few enough tasks that their partial sums are small, and enough to balance the threads.
-Blocks tasks_for(Span<const Index> offsets) {
-    constexpr Index row_cost = 32;
-    const Index work = offsets.back() + row_cost * length(offsets);
-    return Blocks::of_work(offsets, std::max<Index>(2048, work / 256), row_cost);
+// sums_of(batch, thread) gives the sums of a batch of items.
+template <class Sums>
+void draw_items(const Tasks& tasks, const Drawn& items, Draw draw, const Sums& sums_of) {
+    const SumsLayout layout(items.vectors.cols - 1);
+    parallel_sum(tasks.blocks(), draw.n_threads,
+                 Span<double>(items.moments.data, items.moments.size()),
+                 [&](Block task, int thread, Span<double> moments) {
+                     Stream stream(draw.seed, for_items, task.index);
+                     Conditionals conditionals(layout, items.features.cols);
+                     tasks.for_each_batch(task, [&](Block batch) {
+                         conditionals.load(items, batch, sums_of(batch, thread));
+                         conditionals.draw_vectors(items.prior, draw.overshoot, stream);
+                         conditionals.store(items, moments.data());
+                     });
+                 });
 }
 
 }  // namespace
 
 class Sampler::Workspace {
   public:
-    Workspace(const Cells& cells, const Features& user_features, const Features& item_features,
-              Span<const double> cut_steps, Index n_factors, int n_threads)
+    Workspace(const Cells& cells, Index n_items, Index n_factors, int n_threads)
         : cells_(cells),
-          user_features_(user_features),
-          item_features_(item_features),
-          user_gram_(gram_matrix(user_features)),
-          item_gram_(gram_matrix(item_features)),
-          cut_steps_(cut_steps),
-          users_(cells.n_rows(), n_factors),
-          items_(item_features.values.rows, n_factors),
-          latent_(cells.n_cells()),
-          scratch_(n_threads, Scratch(n_factors)) {
-        index_by_item();
-        user_tasks_ = tasks_for(cells.offsets);
-        item_tasks_ = tasks_for(item_offsets_);
+          layout_(n_factors),
+          n_items_(n_items),
+          items_(n_items, layout_.width),
+          users_(0, layout_.width),
+          scratch_(n_threads, Scratch(layout_)) {
+        // A band must have enough cells to pay for reading and writing every item's sums.
+        const Index least = n_items * layout_.size() / 8;
+        keeps_sums_ = cells.n_cells() >= least;
+        const Index n_users = cells.n_rows();
+        bands_.resize(
+            std::max<Index>(1, std::min(cells.n_cells() / least, n_users / users_per_band)));
+        const Index n_bands = length(bands_);
+        parallel_for(n_bands, n_threads, [&](Index i, int) {
+            const Block users{i, n_users * i / n_bands, n_users * (i + 1) / n_bands};
+            bands_[i].index(cells, users, n_items, keeps_sums_ ? 1 : batch_size);
+        });
+        users_ = Table(n_users / n_bands + 1, layout_.width);
+        latent_.resize(std::ranges::max_element(bands_, {}, &Band::n_cells)->n_cells);
     }
 
-    double sweep(const State& state, std::uint64_t seed, Index number, int n_threads) {
-        seed_ = combine_keys(seed, number);
-        n_threads_ = std::min<int>(n_threads, length(scratch_));
-        for (Index item = 0; item < state.items.vectors.rows; ++item) {
-            items_.set(item, state.items.vectors, 1);
+    void log_likelihoods(const Scores& scores, Span<double> by_level, int n_threads) {
+        prepare(scores);
+        for (const Band& band : bands_) {
+            parallel_sum(band.user_tasks.blocks(), team(n_threads), by_level,
+                         [&](Block task, int thread, Span<double> partial) {
+                             Scratch& scratch = scratch_[thread];
+                             band.user_tasks.for_each_batch(task, [&](Block batch) {
+                                 scratch.pass.add_log_likelihoods(rows_of(scores, batch, scratch),
+                                                                  partial);
+                             });
+                         });
         }
-        const double log_likelihood = draw_cuts(state, number % 2);
-        const auto user_moments = draw_users(state);
-        const auto item_moments = draw_items(state);
+    }
 
-        Stream stream(seed_, for_priors);
-        draw_side_prior(user_features_, user_gram_, user_moments, state.users, stream);
-        draw_side_prior(item_features_, item_gram_, item_moments, state.items, stream);
-        draw_noise_prior(state, stream);
-        draw_shift(state, stream);
-        return log_likelihood;
+    UserTotals draw(const Scores& scores, const Users& users, const Drawn& items, Draw draw) {
+        if (keeps_sums_) {
+            sums_.resize(n_items_ * layout_.size());
+            const Matrix<float> sums{sums_.data(), n_items_, layout_.size()};
+            const UserTotals totals = draw_and_sum(scores, users, sums, draw);
+            draw_from_sums(sums, items, draw);
+            return totals;
+        }
+        // The sums would outweigh the cells, so each batch's are used as soon as they are made.
+        const Band& band = bands_[0];
+        draw.n_threads = team(draw.n_threads);
+        prepare(scores);
+        UserTotals totals{};
+        draw_users(band, scores, users, draw, totals);
+        draw_items(band.item_tasks, items, draw, [&](Block batch, int thread) {
+            float* const sums = scratch_[thread].sums.data();
+            sum_items(band, batch, scratch_[thread], sums);
+            return sums;
+        });
+        return totals;
+    }
+
+    UserTotals draw_and_sum(const Scores& scores, const Users& users, Matrix<float> sums,
+                            Draw draw) {
+        draw.n_threads = team(draw.n_threads);
+        prepare(scores);
+        UserTotals totals{};
+        for (const Band& band : bands_) {
+            draw_users(band, scores, users, draw, totals);
+            parallel_for(band.item_tasks.blocks(), draw.n_threads, [&](Block task, int thread) {
+                band.item_tasks.for_each_batch(task, [&](Block batch) {
+                    sum_items(band, batch, scratch_[thread], sums.row(batch.begin));
+                });
+            });
+        }
+        return totals;
     }
 
   private:
-    struct Asked {
-        Index user;
-        Index cell;
+    struct Scratch {
+        RowPass pass;
+        Table users;
+        AlignedVector<float> sums;
+
+        explicit Scratch(SumsLayout layout)
+            : pass(layout), users(batch_size, layout.width), sums(batch_size * layout.size()) {}
     };
 
-    void index_by_item() {
-        item_offsets_.assign(items_.heads.size() + 1, 0);
-        for (const auto item : cells_.columns) ++item_offsets_[item + 1];
-        std::exclusive_scan(item_offsets_.begin(), item_offsets_.end(), item_offsets_.begin(),
-                            Index{0});
-        raters_.resize(cells_.n_cells());
-        places_.resize(cells_.n_cells());
-        for (Index user = 0; user < cells_.n_rows(); ++user) {
-            for (Index i = cells_.begin(user); i < cells_.end(user); ++i) {
-                require(cell::is_known(cells_.codes[i]), "withheld cells must be left out");
-                const Index position = item_offsets_[cells_.columns[i] + 1]++;
-                raters_[position] = static_cast<std::int32_t>(user);
-                places_[position] = static_cast<std::uint32_t>(i);
-                if (!cell::is_chosen(cells_.codes[i])) asked_.push_back({user, i});
-            }
+    int team(int n_threads) const { return std::min<int>(n_threads, length(scratch_)); }
+
+    void prepare(const Scores& scores) {
+        for (Index item = 0; item < n_items_; ++item) {
+            items_.set(item, vector_of(scores.items, item), 1);
         }
+        edges_ = edges_by_code(scores.cuts, scores.shift);
     }
 
-    // Leaves each cell's score in latent_.
-    void score_cells(const State& state, Block block) {
-        for (Index user = block.begin; user < block.end; ++user) {
-            users_.set(user, state.users.vectors, 1);
-            const float* factors = users_.view().row(user);
-            const float bias = users_.heads[user][0];
-            for (Index i = cells_.begin(user); i < cells_.end(user); ++i) {
-                const Index item = cells_.columns[i];
-                latent_[i] = bias + items_.heads[item][0] +
-                             dot(factors, items_.view().row(item), items_.width);
-            }
+    UserRows rows_of(const Scores& scores, Block batch, Scratch& scratch) const {
+        for (Index user = batch.begin; user < batch.end; ++user) {
+            scratch.users.set(user - batch.begin, vector_of(scores.users, user), scores.tau[user]);
         }
+        return {cells_, batch, scratch.users, items_, edges_};
     }
 
-    // For every code, the two edges of its level less the shift, so that the scores need none.
-    static std::vector<float> edges_by_code(Span<const double> cuts, double shift) {
-        const auto edges = edges_of(length(cuts), [&](Index j) { return cuts[j]; });
-        std::vector<float> table(Index{2} * cell::random);
-        for (Index j = 0; j < length(edges); ++j) {
-            table[j] = edges[j];
-            table[cell::random + j] = edges[j] - static_cast<float>(shift);
-        }
-        return table;
-    }
-
-    // Returns the number of cells in the block.
-    Index set_intervals(const State& state, Block block, const std::vector<float>& edges,
-                        Intervals& intervals) const {
-        const Index first = cells_.begin(block.begin);
-        const Index count = cells_.begin(block.end) - first;
-        intervals.reserve(count);
-        for (Index user = block.begin; user < block.end; ++user) {
-            const auto root_tau = static_cast<float>(std::sqrt(state.tau[user]));
-            for (Index i = cells_.begin(user); i < cells_.end(user); ++i) {
-                intervals.set(i - first, &edges[cells_.codes[i]], latent_[i], root_tau);
-            }
-        }
-        return count;
-    }
-
-    // Metropolis with the latent values integrated out. No rating touches two cut points of one
-    // parity, so those are proposed together and accepted one by one.
-    double draw_cuts(const State& state, Index parity) {
-        const Span<double> cuts = state.cuts;
-        const Index n_levels = length(cuts) + 1;
-        Stream stream(seed_, for_cuts);
-        std::vector<double> proposed(cuts.begin(), cuts.end());
-        for (Index j = parity % length(cuts); j < length(cuts); j += 2) {
-            const double cut = cuts[j] + cut_steps_[j] * stream.normal();
-            const bool in_order =
-                (j == 0 || cut > cuts[j - 1]) && (j + 1 == length(cuts) || cut < cuts[j + 1]);
-            if (in_order) proposed[j] = cut;
-        }
-
-        const std::array edges{edges_by_code(cuts, state.shift),
-                               edges_by_code(proposed, state.shift)};
-        std::vector<double> by_level(2 * n_levels);  // the log-likelihoods now, then as proposed
-        parallel_sum(
-            user_tasks_, n_threads_, by_level, [&](Block block, int thread, Span<double> sums) {
-                Intervals& intervals = scratch_[thread].intervals;
-                score_cells(state, block);
-                const cell::Code* codes = cells_.codes.data() + cells_.begin(block.begin);
-                for (Index version = 0; version < 2; ++version) {
-                    const Index count = set_intervals(state, block, edges[version], intervals);
-                    intervals.take_log_masses(count);
-                    add_by_level(codes, intervals.values.data(), count,
-                                 sums.subspan(version * n_levels, n_levels));
+    // Leaves the band's latent values in latent_, and its users in users_.
+    void draw_users(const Band& band, const Scores& scores, const Users& users, Draw draw,
+                    UserTotals& totals) {
+        const Index n_moments = users.moments.size();
+        std::vector<double> sums(n_moments + 3);  // and then the fields of UserTotals
+        const auto draw_task = [&](Block task, int thread, Span<double> partial) {
+            Scratch& scratch = scratch_[thread];
+            Stream stream(draw.seed, for_users, band.users.index, task.index);
+            Conditionals conditionals(layout_, users.features.cols);
+            band.user_tasks.for_each_batch(task, [&](Block batch) {
+                const Index place = cells_.begin(batch.begin) - cells_.begin(band.users.begin);
+                std::ranges::fill(scratch.sums, 0.0F);
+                partial[n_moments] +=
+                    scratch.pass.sum_users(rows_of(scores, batch, scratch), scratch.sums.data(),
+                                           latent_.data() + place, stream);
+                conditionals.load(users, batch, scratch.sums.data());
+                conditionals.draw_tau(users.prior, users.noise, users.tau, stream);
+                conditionals.draw_vectors(users.prior, draw.overshoot, stream);
+                conditionals.store(users, partial.data());
+                for (Index user = batch.begin; user < batch.end; ++user) {
+                    const double tau = users.tau[user];
+                    users_.set(user - band.users.begin, vector_of(users.vectors, user), tau);
+                    partial[n_moments + 1] += tau;
+                    partial[n_moments + 2] += std::log(tau);
                 }
             });
-
-        const auto gain = [&](Index level) { return by_level[n_levels + level] - by_level[level]; };
-        for (Index j = parity % length(cuts); j < length(cuts); j += 2) {
-            const double log_ratio =
-                gain(j) + gain(j + 1) + log_cut_prior(proposed, j) - log_cut_prior(cuts, j);
-            if (log_ratio > -stream.exponential()) cuts[j] = proposed[j];
-        }
-        return std::accumulate(by_level.begin(), by_level.begin() + n_levels, 0.0);
+        };
+        parallel_sum(band.user_tasks.blocks(), draw.n_threads, sums, draw_task);
+        for (Index i = 0; i < n_moments; ++i) users.moments.data[i] += sums[i];
+        totals.log_likelihood += sums[n_moments];
+        totals.tau += sums[n_moments + 1];
+        totals.log_tau += sums[n_moments + 2];
     }
 
-    // Four sets of sums take turns, so that equal levels in a row do not wait on each other.
-    static void add_by_level(const cell::Code* codes, const float* values, Index count,
-                             Span<double> sums) {
-        std::array<std::array<double, cell::random>, 4> turns{};
-        for (Index i = 0; i < count; ++i) turns[i % 4][cell::level(codes[i])] += values[i];
-        for (const auto& turn : turns) {
-            for (Index level = 0; level < length(sums); ++level) sums[level] += turn[level];
-        }
-    }
-
-    // The latent values, then each user's noise, then their vector.
-    std::vector<double> draw_users(const State& state) {
-        const auto edges = edges_by_code(state.cuts, state.shift);
-        std::vector<double> moments(n_moments(state.users));
-        parallel_sum(
-            user_tasks_, n_threads_, moments, [&](Block block, int thread, Span<double> sums) {
-                Scratch& scratch = scratch_[thread];
-                Stream stream(seed_, for_users, block.index);
-                scratch.intervals.draw(set_intervals(state, block, edges, scratch.intervals),
-                                       stream);
-                const float* noise = scratch.intervals.values.data();
-                for (Index user = block.begin; user < block.end; ++user) {
-                    const Index first = cells_.begin(user);
-                    const Index count = cells_.end(user) - first;
-                    const auto spread = static_cast<float>(1 / std::sqrt(state.tau[user]));
-                    scratch.reserve(count);
-                    for (Index i = 0; i < count; ++i) {
-                        latent_[first + i] += spread * noise[i];
-                        scratch.target[i] =
-                            latent_[first + i] - items_.heads[cells_.columns[first + i]][0];
-                        scratch.unit[i] = 1;
-                    }
-                    double& tau = state.tau[user];
-                    tau = draw_tau(noise, count, tau, state.noise_shape, state.noise_scale, stream);
-                    noise += count;
-
-                    scratch.regression.clear();
-                    scratch.regression.add({items_.view(), cells_.columns.data() + first,
-                                            scratch.unit.data(), scratch.target.data(), count},
-                                           tau);
-                    draw_vector(user_features_, state.users, user, scratch, stream, sums);
-                    users_.set(user, state.users.vectors, std::sqrt(tau));
-                }
-            });
-        return moments;
-    }
-
-    // The users' rows are scaled by sqrt(tau), so every observation has unit precision.
-    std::vector<double> draw_items(const State& state) {
-        constexpr Index piece = 256;  // stays in the first-level cache between its uses
-        std::vector<double> moments(n_moments(state.items));
-        parallel_sum(
-            item_tasks_, n_threads_, moments, [&](Block block, int thread, Span<double> sums) {
-                Scratch& scratch = scratch_[thread];
-                scratch.reserve(piece);
-                Stream stream(seed_, for_items, block.index);
-                for (Index item = block.begin; item < block.end; ++item) {
-                    scratch.regression.clear();
-                    const Index end = item_offsets_[item + 1];
-                    for (Index first = item_offsets_[item]; first < end; first += piece) {
-                        const Index count = std::min(piece, end - first);
-                        for (Index i = 0; i < count; ++i) {
-                            const auto [bias, scale] = users_.heads[raters_[first + i]];
-                            scratch.unit[i] = scale;
-                            scratch.target[i] = scale * (latent_[places_[first + i]] - bias);
-                        }
-                        scratch.regression.add({users_.view(), &raters_[first], scratch.unit.data(),
-                                                scratch.target.data(), count},
-                                               1);
-                    }
-                    draw_vector(item_features_, state.items, item, scratch, stream, sums);
-                }
-            });
-        return moments;
-    }
-
-    static void draw_vector(const Features& features, const Side& side, Index row, Scratch& scratch,
-                            Stream& stream, Span<double> moments) {
-        prior_mean(features, side, row, scratch.mean.data());
-        scratch.regression.draw(scratch.mean.data(), side.precisions.data(), stream,
-                                side.vectors.row(row));
-        add_moments(features, side, row, moments);
-    }
-
-    void draw_shift(const State& state, Stream& stream) const {
-        double precision = shift_precision;
-        double sum = 0;
-        for (const auto [user, cell] : asked_) {
-            const double* left = state.users.vectors.row(user);
-            const double* right = state.items.vectors.row(cells_.columns[cell]);
-            const double score = std::inner_product(left + 1, left + state.users.vectors.cols,
-                                                    right + 1, left[0] + right[0]);
-            precision += state.tau[user];
-            sum += state.tau[user] * (latent_[cell] + state.shift - score);
-        }
-        state.shift = sum / precision + stream.normal() / std::sqrt(precision);
+    // The first band starts the sums, and the others add to them.
+    void sum_items(const Band& band, Block batch, Scratch& scratch, float* sums) const {
+        if (band.users.index == 0) std::fill_n(sums, batch.size() * layout_.size(), 0.0F);
+        scratch.pass.sum_items({band.by_item(), batch, users_, band.places.data(), latent_.data()},
+                               sums);
     }
 
     Cells cells_;
-    Features user_features_;
-    Features item_features_;
-    std::vector<double> user_gram_;
-    std::vector<double> item_gram_;
-    Span<const double> cut_steps_;
-
-    // The cells by item: who rated it, and where that cell is among all the cells.
-    std::vector<Index> item_offsets_;
-    std::vector<std::int32_t> raters_;
-    std::vector<std::uint32_t> places_;
-    std::vector<Asked> asked_;
-    Blocks user_tasks_;
-    Blocks item_tasks_;
-
-    Table users_;
+    SumsLayout layout_;
+    Index n_items_;
     Table items_;
-    std::vector<float> latent_;  // less the shift
+    Table users_;
+    Edges edges_{};
+    AlignedVector<float> latent_;
     std::vector<Scratch> scratch_;
-    std::uint64_t seed_ = 0;
-    int n_threads_ = 1;
+    std::vector<Band> bands_;
+    bool keeps_sums_ = false;
+    AlignedVector<float> sums_;
 };
 
-Sampler::Sampler(const Cells& cells, const Features& user_features, const Features& item_features,
-                 Span<const double> cut_steps, Index n_factors, int n_threads) {
-    require(cells.n_cells() <= UINT32_MAX, "ordinal factors take at most 4,294,967,295 ratings");
-    workspace_ = std::make_unique<Workspace>(cells, user_features, item_features, cut_steps,
-                                             n_factors, n_threads);
-}
+Sampler::Sampler(const Cells& cells, Index n_items, Index n_factors, int n_threads)
+    : workspace_(std::make_unique<Workspace>(cells, n_items, n_factors, n_threads)) {}
 
 Sampler::~Sampler() = default;
 
-double Sampler::sweep(const State& state, std::uint64_t seed, Index number, int n_threads) {
-    return workspace_->sweep(state, seed, number, n_threads);
+void Sampler::log_likelihoods(const Scores& scores, Span<double> by_level, int n_threads) {
+    workspace_->log_likelihoods(scores, by_level, n_threads);
+}
+
+UserTotals Sampler::draw(const Scores& scores, const Users& users, const Drawn& items, Draw draw) {
+    return workspace_->draw(scores, users, items, draw);
+}
+
+UserTotals Sampler::draw_and_sum(const Scores& scores, const Users& users, Matrix<float> sums,
+                                 Draw draw) {
+    return workspace_->draw_and_sum(scores, users, sums, draw);
+}
+
+void draw_from_sums(Matrix<const float> sums, const Drawn& items, Draw draw) {
+    const std::vector<Index> no_cells(sums.rows + 1);
+    draw_items(Tasks(no_cells, {0, 0, sums.rows}, batch_size), items, draw,
+               [&](Block batch, int) { return sums.row(batch.begin); });
 }
 
 }  // namespace nar::ordinal

@@ -1,4 +1,5 @@
-// The Gibbs sampler of ordered-probit factors.
+// The passes over the ratings that make up a Gibbs sweep of ordinal factors.
+// tests/reference/ordinal.py is the model that they must leave invariant.
 #pragma once
 
 #include <memory>
@@ -8,21 +9,72 @@
 
 namespace nar::ordinal {
 
-// Keeps views of its arguments, and scratch space that chains may share if they take turns.
+// Where a row's sums of products lie: those of its partners' factors (the upper triangle), of the
+// unit that multiplies its bias, of its targets, and of a user's noise. It is the same in every
+// build.
+struct SumsLayout {
+    static constexpr int strip = 16;
+
+    Index n_factors;
+    Index width;
+
+    explicit SumsLayout(Index count)
+        : n_factors(count), width((count + strip - 1) / strip * strip) {}
+
+    Index factors(Index i, Index j) const { return i * width + j; }
+    Index unit_factor(Index j) const { return width * width + j; }
+    Index target_factor(Index j) const { return unit_factor(j) + width; }
+    Index unit_unit() const { return target_factor(width); }
+    Index unit_target() const { return unit_unit() + 1; }
+    Index noise_noise() const { return unit_unit() + 2; }
+    Index size() const { return unit_unit() + strip; }
+};
+
+struct Draw {
+    std::uint64_t seed;
+    float overshoot;  // of the overrelaxation: 0 is plain Gibbs
+    int n_threads;
+};
+
+struct UserTotals {
+    double log_likelihood;  // before the draw
+    double tau;
+    double log_tau;
+};
+
+// A side to draw. Its moments, as in `SideMoments`, are added to.
+struct Drawn : Side {
+    Matrix<double> moments;
+};
+
+struct Users : Drawn {
+    Span<double> tau;
+    NoisePrior noise;
+};
+
+// Holds the cells of some or all of the users, by user and by item. The vectors that are drawn are
+// those that `scores` views.
 class Sampler {
   public:
-    // No cell may be withheld. The features may have rows for more items than the cells name.
-    // `cut_steps` are the spreads of the cut points' Metropolis proposals.
-    Sampler(const Cells& cells, const Features& user_features, const Features& item_features,
-            Span<const double> cut_steps, Index n_factors, int n_threads);
+    // No cell may be withheld. There may be more items than the cells name.
+    Sampler(const Cells& cells, Index n_items, Index n_factors, int n_threads);
     ~Sampler();
 
-    // Updates the state in place, and returns the ratings' log-likelihood before the sweep.
-    double sweep(const State& state, std::uint64_t seed, Index number, int n_threads);
+    void log_likelihoods(const Scores& scores, Span<double> by_level, int n_threads);
+
+    // The latent values, each user's tau and vector, and then the items' vectors.
+    UserTotals draw(const Scores& scores, const Users& users, const Drawn& items, Draw draw);
+
+    // Leaves the items to `draw_from_sums`. It overwrites `sums`, a row of `SumsLayout` for each
+    // item, and those of different users add up.
+    UserTotals draw_and_sum(const Scores& scores, const Users& users, Matrix<float> sums,
+                            Draw draw);
 
   private:
     class Workspace;
     std::unique_ptr<Workspace> workspace_;
 };
+
+void draw_from_sums(Matrix<const float> sums, const Drawn& items, Draw draw);
 
 }  // namespace nar::ordinal

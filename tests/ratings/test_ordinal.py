@@ -72,12 +72,25 @@ def test_unrated_predictions_are_the_rated_ones_tilted():
     assert (np.diff(fitted.value_effects_) > 0).all()
 
 
-def test_memory_bounds_the_samples_whatever_the_sweeps():
-    fitted = model(max_megabytes=0.3, n_chains=2, n_sweeps=200).fit(standard_data()[0])
-    assert 20 <= fitted.n_samples_ <= 0.3e6 / (4 * 4 * 540)
-    assert fitted.traces_["log_likelihood"].shape == (2, 200)
-    with pytest.warns(nar.ConvergenceWarning, match="holds only"):
-        model(max_megabytes=0.03).fit(standard_data()[0])
+def test_the_states_that_are_averaged_and_their_memory_can_be_bounded():
+    train = standard_data()[0]
+    whole = model(n_chains=2).fit(train)
+    assert (whole.n_samples_, whole.traces_["log_likelihood"].shape) == (160, (2, 100))
+    assert model(n_chains=2, max_samples=30).fit(train).n_samples_ == 30
+    sizes = [
+        nar.OrdinalFactors(8, n_sweeps=60, max_megabytes=most, random_state=0).fit(train)
+        for most in (0.001, 256)
+    ]
+    assert sizes[0].user_vectors_.shape[1] == 8 + 2 < sizes[1].user_vectors_.shape[1]
+
+
+def test_by_default_the_chains_stop_once_predictions_have_settled():
+    train, rest = two_camps(np.random.default_rng(0), 0.9, 0.9)
+    settled, long = (model(n_sweeps=n).fit(train) for n in (None, 700))
+    assert settled.burn_in_ < settled.n_sweeps_ < 400
+    assert long.n_sweeps_ == 700
+    pairs = rest["user"], rest["item"]
+    assert np.mean((settled.predict(*pairs) - long.predict(*pairs)) ** 2) < 0.002
 
 
 def test_a_run_that_a_callback_ends_still_predicts():

@@ -3,9 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from notatrandom._base.cells import RANDOM, Cells
-from notatrandom.ratings._ordinal._chain import Samples
-from notatrandom.ratings._ordinal._features import Features
+from notatrandom._base.cells import Cells
+from notatrandom.ratings._ordinal._format1 import Samples
 from tests.reference import ordinal as twin
 
 INF = np.inf
@@ -36,57 +35,6 @@ def test_interval_masses_keep_their_digits_in_the_tails(core):
         assert_allclose(logs, np.log(np.diff(stats.norm.cdf(mirrored), axis=0)[0]), atol=3e-5)
 
 
-def summary(chain):
-    users, items = chain.users, chain.items
-    fit = twin.scores(users.vectors[:2], items.vectors[:2])
-    return [
-        *chain.cuts,
-        *chain.scalars,
-        np.log(chain.tau[0]),
-        *np.tanh(fit) ** 2,
-        *np.tanh(users.vectors[0, [0, 1, -1]]) ** 2,
-        np.tanh(items.vectors[1, 0]),
-        np.tanh(users.coefficients[1, 0]) ** 2,
-        np.tanh(items.coefficients[0, -1]) ** 2,
-        *np.log([users.precisions[0], items.precisions[-1], *users.relevance[:, 3]]),
-        np.tanh(fit[0] - chain.cuts[1]) * chain.tau[0],
-    ]
-
-
-@pytest.mark.parametrize("n_factors", [2, 9])
-def test_sweeps_leave_the_joint_distribution_alone(core, n_factors):
-    """Geweke's test, on independent runs: state and data from the model, then several sweeps.
-
-    The swept state must go with the data exactly as the state that made them does.
-    """
-    rng = np.random.default_rng(0)
-    users, items = (Features.of(np.empty((n, 0)), rng.normal(size=(n, 1))) for n in (4, 3))
-    features = [core.ordinal.Features(side.values, side.groups) for side in (users, items)]
-    rows, columns = np.divmod(np.arange(12, dtype=np.int32), 3)
-    asked = np.arange(12) % 4 == 3
-
-    def observe(chain, levels):
-        misfit = twin.scores(chain.users.vectors[rows], chain.items.vectors[columns])
-        misfit += asked * chain.scalars[2] - np.r_[chain.cuts, chain.cuts[-1]][levels]
-        squashed = np.tanh(misfit * np.sqrt(chain.tau[rows]))
-        return [*summary(chain), squashed[asked] @ levels[asked], squashed @ squashed]
-
-    changes = []
-    for run in range(1500):
-        chain = twin.draw_prior(users, items, n_factors, 4, rng)
-        levels = twin.draw_levels(chain, rows, columns, asked, rng)
-        before = observe(chain, levels)
-        cells = Cells(
-            np.arange(0, 13, 3), columns, (levels + RANDOM * asked).astype(np.uint8), 3, 4
-        )
-        sampler = core.ordinal.Sampler(cells.native(), *features, np.full(3, 0.7), n_factors, 1)
-        for sweep in range(12):
-            sampler.sweep(chain, run, sweep, 1)
-        changes.append(np.subtract(observe(chain, levels), before))
-    assert (np.std(changes, axis=0) > 0.05).all()  # everything moves
-    assert stats.ttest_1samp(changes, 0).pvalue.min() > 2e-4
-
-
 @pytest.mark.parametrize("n_samples", [1, 45])
 def test_predictions_match_the_twin(core, n_samples):
     rng = np.random.default_rng(0)
@@ -98,11 +46,6 @@ def test_predictions_match_the_twin(core, n_samples):
     expected = twin.level_probabilities(users[rows].astype(float), items[columns], cuts)
     found = core.ordinal.predict(items, cuts, users, rows, columns, 1)
     assert_allclose(found, expected.mean(axis=2), atol=2e-6)
-    scale = np.array([1, 2, 4, 8.0])
-    means = np.einsum("v,ndvs->ds", scale, expected.reshape(6, 4, 4, -1)) / 6
-    assert_allclose(
-        core.ordinal.item_means(items, cuts, users, range(6), scale, 1), means, atol=1e-5
-    )
 
 
 def test_folding_in_samples_the_new_users_posterior(core):

@@ -17,12 +17,16 @@ def draw_side(features, size, rng):
 
 def draw_prior(users, items, n_factors, n_levels, rng):
     shape, scale = rng.gamma(3, 1 / 0.4), rng.gamma(4, 1 / 4)
+    tau = rng.gamma(shape, 1 / (shape * scale), len(users.values))
+    user_side = draw_side(users, n_factors + 1, rng)
+    user_side.vectors[:, 1:] /= np.sqrt(tau)[:, None]
     return Chain(
-        draw_side(users, n_factors + 1, rng),
+        user_side,
         draw_side(items, n_factors + 1, rng),
-        rng.gamma(shape, 1 / (shape * scale), len(users.values)),
+        tau,
         1.5 * ndtri(rng.dirichlet(np.full(n_levels, 2.0)).cumsum()[:-1]),
-        np.array([shape, scale, rng.normal()]),
+        np.array([shape, scale]),
+        rng.normal(size=1),
     )
 
 
@@ -34,10 +38,19 @@ def scores(users, items):
 def draw_levels(chain, rows, columns, asked, rng):
     means = scores(chain.users.vectors[rows], chain.items.vectors[columns])
     noise = rng.standard_normal(len(rows)) / np.sqrt(chain.tau[rows])
-    return np.searchsorted(chain.cuts, means + asked * chain.scalars[2] + noise)
+    return np.searchsorted(chain.cuts, means + asked * chain.shift + noise)
 
 
 def level_probabilities(users, items, cuts):
     """For each pair, level and sample. A user's last channel is the root of their precision."""
     below = ndtr((cuts - scores(users[:, :-1], items)[:, None]) * users[:, -1:])
     return np.diff(below, axis=1, prepend=0, append=1)
+
+
+def log_likelihoods(chain, rows, columns, asked, levels):
+    """Summed by level."""
+    means = scores(chain.users.vectors[rows], chain.items.vectors[columns]) + asked * chain.shift
+    edges = np.r_[-np.inf, chain.cuts, np.inf]
+    lower, upper = ((edges[levels + j] - means) * np.sqrt(chain.tau[rows]) for j in (0, 1))
+    masses = np.where(lower > 0, ndtr(-lower) - ndtr(-upper), ndtr(upper) - ndtr(lower))
+    return np.bincount(levels, np.log(masses), len(edges) - 1)

@@ -9,6 +9,7 @@ from . import common as _common
 from . import dirichlet as _dirichlet
 from . import discriminant as _discriminant
 from . import factors as _factors
+from . import gibbs as _gibbs
 from . import low_rank as _low_rank
 from . import maxent as _maxent
 from . import mixture as _mixture
@@ -27,6 +28,7 @@ class Core:
     dirichlet = _dirichlet
     discriminant = _discriminant
     factors = _factors
+    gibbs = _gibbs
     low_rank = _low_rank
     maxent = _maxent
     mixture = _mixture

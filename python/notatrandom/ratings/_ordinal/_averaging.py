@@ -192,10 +192,13 @@ class RunningAverage:
         if window.n_sweeps == WINDOW:
             self._merge(number)
 
-    def posterior(self, *, has_random: bool) -> tuple[Posterior, tuple[int, float]]:
-        """The posterior so far, and the first two arguments of the users' `RowSums.rows`."""
+    def end_windows(self) -> None:
         for number in list(self._windows):
             self._merge(number)
+
+    def posterior(self, *, has_random: bool) -> tuple[Posterior, tuple[int, float]]:
+        """The posterior so far, and the first two arguments of the users' `RowSums.rows`."""
+        self.end_windows()
         shape, scale = self._means["noise_prior"]
         noise_count = max(2 * shape - 1, 1)
         noise = 2 * shape * scale / noise_count

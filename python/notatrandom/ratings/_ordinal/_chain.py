@@ -1,22 +1,13 @@
-"""The state of one Gibbs chain, and the samples that are kept from it."""
+"""The state of one Gibbs chain. See cpp/ordinal/state.hpp."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri
-
-from ..._base.cells import RANDOM, WITHHELD, Cells
-from ..._base.native import core
-from ..._saving import savable
-from ._features import Features
-
-_START_SPREAD = 1.5  # of the latent values, where the noise has 1
 
 
 @dataclass(frozen=True)
 class Side:
-    """The users' or the items' part of the state. See cpp/ordinal/state.hpp."""
+    """The users' or the items' part of the state."""
 
     vectors: np.ndarray
     coefficients: np.ndarray
@@ -24,115 +15,30 @@ class Side:
     relevance: np.ndarray
 
     @classmethod
-    def start(cls, features: Features, n_factors: int, rng: np.random.Generator) -> "Side":
-        n_rows, n_features = features.values.shape
-        size = n_factors + 1
-        vectors = rng.normal(0, 0.1, (n_rows, size))
+    def start(cls, vectors: np.ndarray, n_features: int) -> "Side":
+        size = vectors.shape[1]
         return cls(vectors, np.zeros((n_features, size)), np.full(size, 5.0), np.full((2, 4), 5.0))
 
 
 @dataclass(frozen=True)
 class Chain:
-    """Arrays that each sweep of the core overwrites."""
+    """Arrays that each sweep overwrites. A `UserPart` holds its users' vectors and tau."""
 
     users: Side
     items: Side
     tau: np.ndarray
     cuts: np.ndarray
-    scalars: np.ndarray  # the shape and scale of tau's prior, and the random ratings' shift
+    noise_prior: np.ndarray  # the shape and scale of tau's
+    shift: np.ndarray  # one number: what being asked for adds to a rating's score
+    number: int = 0
 
-    @property
-    def noise_prior(self) -> np.ndarray:
-        return self.scalars[:2]
+    def with_users(self, vectors: np.ndarray, tau: np.ndarray) -> "Chain":
+        return replace(self, users=replace(self.users, vectors=vectors), tau=tau)
 
-    @property
-    def shift(self) -> np.ndarray:
-        return self.scalars[2:]
-
-
-class Design:
-    """The data of a fit."""
-
-    def __init__(
-        self, cells: Cells, users: Features, items: Features, n_factors: int, n_threads: int
-    ) -> None:
-        self.cells, self.users, self.items = cells, users, items
-        self.n_factors, self.n_threads = n_factors, n_threads
-        counts = cells.code_counts[: cells.n_levels] + 1
-        self.cuts = _START_SPREAD * ndtri(np.cumsum(counts)[:-1] / counts.sum())
-        # A level of n ratings and width g tells about n / g^2 about each of its cut points.
-        information = (
-            counts / np.minimum(np.diff(self.cuts, prepend=-np.inf, append=np.inf), 2) ** 2
-        )
-        self.cut_steps = 2 / np.sqrt(information[1:] + information[:-1])
-
-    def start(self, rng: np.random.Generator) -> Chain:
-        users, items = (Side.start(side, self.n_factors, rng) for side in (self.users, self.items))
-        tau = np.ones(self.cells.n_users)
-        return Chain(users, items, tau, self.cuts.copy(), np.array([7.5, 1.0, 0.0]))
-
-    def sampler(self, *, with_random: bool) -> Any:
-        """An object of the core, with `sweep(chain, seed, number, n_threads)`."""
-        cells = self.cells
-        if cells.code_counts[WITHHELD : RANDOM if with_random else None].any():
-            cells = cells.where(cells.codes != WITHHELD if with_random else cells.codes < WITHHELD)
-        ordinal = core().ordinal
-        features = (ordinal.Features(side.values, side.groups) for side in (self.users, self.items))
-        return ordinal.Sampler(
-            cells.native(), *features, self.cut_steps, self.n_factors, self.n_threads
-        )
+    def scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        left, right = self.users.vectors[rows], self.items.vectors[items]
+        return left[:, 0] + right[:, 0] + np.einsum("nk,nk->n", left[:, 1:], right[:, 1:])
 
 
-@savable("OrdinalSamples")
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """What is kept of everything but the users. The samples run along each array's last axis."""
-
-    items: np.ndarray
-    cuts: np.ndarray
-    user_coefficients: np.ndarray
-    user_precisions: np.ndarray
-    noise_prior: np.ndarray
-
-    @staticmethod
-    def _parts(chain: Chain) -> list[np.ndarray]:
-        users = chain.users
-        return [
-            chain.items.vectors,
-            chain.cuts,
-            users.coefficients,
-            users.precisions,
-            chain.scalars[:2],
-        ]
-
-    @classmethod
-    def room_for(cls, chain: Chain, count: int) -> "Samples":
-        return cls(*(np.empty((*part.shape, count), np.float32) for part in cls._parts(chain)))
-
-    def keep(self, chain: Chain, place: int) -> None:
-        for kept, part in zip(vars(self).values(), self._parts(chain), strict=True):
-            kept[..., place] = part
-
-    def predict(
-        self, users: np.ndarray, rows: np.ndarray, items: np.ndarray, n_threads: int
-    ) -> np.ndarray:
-        """P(level | rated). The item -1 is the one after the last, which has no ratings."""
-        items = np.where(items < 0, len(self.items) - 1, items)
-        return core().ordinal.predict(self.items, self.cuts, users, rows, items, n_threads)
-
-    def fold_in(self, cells: Cells, features: np.ndarray, seed: int, n_threads: int) -> np.ndarray:
-        prior = self.user_coefficients, self.user_precisions, self.noise_prior
-        return core().ordinal.fold_in(
-            self.items, self.cuts, *prior, cells.native(), features, seed, n_threads
-        )
-
-
-def user_sample(chain: Chain) -> np.ndarray:
-    """Each user's bias, factors and the root of their noise precision."""
-    return np.column_stack([chain.users.vectors, np.sqrt(chain.tau)])
-
-
-def predict_now(chain: Chain, rows: np.ndarray, items: np.ndarray, n_threads: int) -> np.ndarray:
-    """P(level | rated) under the chain's present state alone."""
-    arrays = (part[..., None] for part in (chain.items.vectors, chain.cuts, user_sample(chain)))
-    return core().ordinal.predict(*arrays, rows, items, n_threads)
+def starting_vectors(n_rows: int, n_factors: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.normal(0, 0.1, (n_rows, n_factors + 1))

@@ -1,28 +1,33 @@
 """What the priors of users and items depend on: the response pattern, and side features."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
+from scipy.linalg import eigh
 
-from ..._base.cells import RANDOM, Cells
+from ..._base.cells import Cells
+from ..._base.native import core
 from ..._base.process import serial_blas
 from ..._saving import savable
-from .._data._side_features import moments, standardised
+from .._data._side_features import standardised
+from .._response._spectrum import EachPart, ResponseSpectrum, gram_product, in_strips
 
-N_DIRECTIONS = 10
+N_DIRECTIONS = 20
+# So many more, at the centre, shrink the position of a user and of an item.
+_IMAGINED_ITEMS, _IMAGINED_USERS = 5, 10
+_ROUNDING = 1e-5  # a feature that varies less is constant
 
 
 @dataclass(frozen=True)
-class Features:
+class PriorFeatures:
     """Standardised columns, in four groups: the constant, the count, the pattern, the side."""
 
     values: np.ndarray
     groups: np.ndarray
 
     @classmethod
-    def of(cls, pattern: np.ndarray, side: np.ndarray) -> "Features":
+    def of(cls, pattern: np.ndarray, side: np.ndarray) -> "PriorFeatures":
         """`pattern` is the count and then the directions, or has no columns."""
         has_count = min(pattern.shape[1], 1)
         sizes = [1, has_count, pattern.shape[1] - has_count, side.shape[1]]
@@ -31,13 +36,18 @@ class Features:
         values = np.hstack([np.ones((len(pattern), 1)), pattern * weights, side])
         return cls(values, np.repeat(np.arange(4, dtype=np.int32), sizes))
 
+    @cached_property
+    def gram(self) -> np.ndarray:
+        with serial_blas():
+            return self.values.T @ self.values
+
 
 @savable("ResponsePattern")
 @dataclass(frozen=True, eq=False)
 class ResponsePattern:
-    """Leading singular vectors of the 0/1 response matrix over the roots of its degrees.
+    """Positions of the items, in which those that the same users chose lie close together.
 
-    A user's features are their log count and their projection on the items' vectors.
+    A user's features are their log count and the mean position of their items.
     """
 
     projection: np.ndarray  # items x directions
@@ -45,34 +55,67 @@ class ResponsePattern:
     spread: np.ndarray
 
     @classmethod
-    def fit(cls, cells: Cells, seed: int) -> tuple["ResponsePattern", np.ndarray]:
-        """The pattern, and the items' features with one more row for an unknown item."""
-        responses, _ = _responses(cells)
-        counts = np.bincount(responses.indices, minlength=cells.n_items)
-        item_weights = 1 / np.sqrt(np.maximum(counts, 1))
-        responses.data *= item_weights[responses.indices]
+    def fit(cls, spectrum: ResponseSpectrum, each: EachPart) -> "ResponsePattern":
+        """Correspondence analysis within the response model's basis. Over all directions it would
+        be led by the few users who chose many obscure items.
+        """
+        counts, basis = spectrum.item_counts[:-1], spectrum.basis[:-1].astype(float)
+        used = np.flatnonzero(basis.any(axis=0))
+        basis = basis[:, used]
         with serial_blas():
-            _, strengths, directions = randomized_svd(
-                responses,
-                min(N_DIRECTIONS + 1, *responses.shape),
-                n_iter=8,
-                random_state=seed % 2**32,
-            )
-        # The first vector only repeats the degrees.
-        directions = directions[1:][strengths[1:] > 1e-6 * strengths[0]].T
-        items = _columns(counts, directions)
-        # An unknown item is likely an obscure one, but nobody has had the chance to pass it over.
-        stranger = np.r_[np.quantile(items[:, 0], 0.25), np.zeros(directions.shape[1])]
-        items = standardised(np.vstack([items, stranger]), *moments(items))
-        projection = np.ascontiguousarray(directions * item_weights[:, None])
-        return cls(projection, *moments(_project(cells, projection))), items
+            masses = basis.T @ (basis * (counts + _IMAGINED_ITEMS)[:, None])
+            axes = eigh(np.diag(spectrum.strengths[used].astype(float)), masses)[1]
+            # The first direction only repeats the counts.
+            projection = basis @ axes[:, ::-1][:, 1 : 1 + N_DIRECTIONS]
+            projection *= np.sqrt(counts.sum())  # so that positions are about 1 in size
+            projection -= counts @ projection / counts.sum()
+        projection[counts == 0] = 0
+        raw = cls(projection.astype(np.float32), np.empty(0), np.empty(0))
+        n_users, total, squares = np.sum(each(raw._sums_of_users), axis=0)
+        centre = total / n_users
+        variance = squares / n_users - centre**2
+        spread = np.sqrt(np.where(variance > _ROUNDING**2, variance, np.inf))
+        return cls(raw.projection, centre, spread)
 
-    def of_users(self, cells: Cells, complete: bool) -> np.ndarray:
-        features = standardised(_project(cells, self.projection), self.centre, self.spread)
+    def of_users(self, cells: Cells, complete: bool, n_threads: int = 1) -> np.ndarray:
+        features = standardised(self._project(cells, n_threads), self.centre, self.spread)
         if not complete:
             features[:, 0] = 0  # a partial history does not show how much its user rates
             features[np.diff(cells.offsets) == 0] = 0
         return features
+
+    def of_items(self, counts: np.ndarray, each: EachPart) -> np.ndarray:
+        """Their log count, and the mean position of their users, shrunk where those are few.
+
+        Nobody has had the chance to pass over an item with no ratings, nor the unknown item in the
+        last row. They get the features of the item of a typical rating, which are 0.
+        """
+        sums = gram_product(each, np.column_stack([np.ones(len(counts)), self.projection]))
+        weights, sums = sums[:, :1], sums[:, 1:]
+        sums -= weights * sums.sum(axis=0) / weights.sum()
+        positions = sums / (weights + _IMAGINED_USERS * weights.sum() / counts.sum())
+        features = np.column_stack([np.log1p(counts), positions])
+        centre = np.average(features, axis=0, weights=counts)
+        spread = np.sqrt(np.average((features - centre) ** 2, axis=0, weights=counts))
+        features = standardised(features, centre, np.where(spread > _ROUNDING, spread, np.inf))
+        return np.pad(features * (counts > 0)[:, None], [(0, 1), (0, 0)])
+
+    @cached_property
+    def _basis(self) -> np.ndarray:
+        return in_strips(np.pad(self.projection, [(0, 1), (0, 0)]))  # with the unknown item
+
+    def _project(self, cells: Cells, n_threads: int) -> np.ndarray:
+        if len(self.projection) != cells.n_items:
+            raise ValueError("The response pattern is for another set of items.")
+        rows = np.arange(cells.n_users, dtype=np.int32)
+        sums, counts = core().response.user_sums(cells.native(), rows, self._basis, n_threads)
+        divisors = np.sqrt(np.maximum(counts, 1) * (counts + float(_IMAGINED_ITEMS)))
+        positions = sums[:, : self.projection.shape[1]] / divisors[:, None]
+        return np.column_stack([np.log1p(counts), positions])
+
+    def _sums_of_users(self, cells: Cells, n_threads: int) -> np.ndarray:
+        features = self._project(cells, n_threads)
+        return np.array([np.sum(features**power, axis=0) for power in range(3)])
 
 
 def user_features(
@@ -86,28 +129,4 @@ def user_features(
     own = np.empty((cells.n_users, 0)) if pattern is None else pattern.of_users(cells, complete)
     if side is None:
         side = np.zeros((cells.n_users, width - 1 - own.shape[1]))
-    return Features.of(own, side).values
-
-
-def _responses(cells: Cells) -> tuple[sparse.csr_array, np.ndarray]:
-    """The chosen cells, each worth 1 over the root of its user's count; and those counts."""
-    if cells.code_counts[RANDOM:].any():
-        cells = cells.where(cells.codes < RANDOM)
-    counts = np.diff(cells.offsets)
-    values = np.repeat(1 / np.sqrt(np.maximum(counts, 1)), counts)
-    offsets = cells.offsets.astype(np.int32) if len(values) < 2**31 else cells.offsets
-    return sparse.csr_array((values, cells.items, offsets), (cells.n_users, cells.n_items)), counts
-
-
-def _project(cells: Cells, projection: np.ndarray) -> np.ndarray:
-    if len(projection) != cells.n_items:
-        raise ValueError("The response pattern is for another set of items.")
-    responses, counts = _responses(cells)
-    return _columns(counts, responses @ projection)
-
-
-def _columns(counts: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """A singular vector grows with the root of the count. Taking that out leaves a position,
-    which is shrunk toward the centre where it rests on few ratings.
-    """
-    return np.column_stack([np.log1p(counts), vectors / np.sqrt(counts + 5)[:, None]])
+    return PriorFeatures.of(own, side).values

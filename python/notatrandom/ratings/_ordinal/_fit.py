@@ -1,23 +1,27 @@
 """A fit of ordinal factors, from its settings to what is kept of the chains."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
+from ..._base.cells import RANDOM, Cells
 from ..._base.checks import check_choice, check_integer, check_number, draw_seed, require_memory
+from ..._base.errors import advice
 from ..._base.loop import Callback, run_steps
-from ..._base.warnings import ConvergenceWarning, warn
-from .._chains import check_sweeps, sweeps_run
-from .._data._training import Training
-from ._chain import Design
-from ._features import Features, ResponsePattern
+from .._chains import check_sweeps
+from .._response import ResponseFactors, fit_responses_in_parts
+from .._tilt import fit_tilt
+from ._averaging import small_rank
+from ._features import N_DIRECTIONS, PriorFeatures, ResponsePattern
+from ._part import Shape, UserPart
 from ._posterior import Posterior, Rows
-from ._sampling import Sampling
+from ._sampling import Sampling, Schedule
+from ._sweep import Gibbs, OnePart
 
-_ENOUGH_SAMPLES = 20
 _BYTES_PER_CHAIN = 4096  # beside its users and items
-_PATTERN_BYTES = 500  # of a user or an item, while the response pattern is found
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,7 @@ class Settings:
     n_factors: int
     ignore: bool
     tilt: str
-    n_sweeps: int
-    burn_in: int
-    n_chains: int
-    max_samples: int
+    schedule: Schedule
     max_megabytes: float
     callback: Callback | None
     seed: int
@@ -40,17 +41,18 @@ class Settings:
     @classmethod
     def of(cls, model: Any, n_threads: int) -> "Settings":
         selection = check_choice("selection", model.selection, ("auto", "pattern", "ignore"))
-        n_sweeps = model.n_sweeps
-        if n_sweeps is None:
-            warm_up = 100 if model.burn_in is None else model.burn_in
-            n_sweeps = check_integer("burn_in", warm_up, minimum=0) + 400
+        n_sweeps, burn_in, max_samples = model.n_sweeps, model.burn_in, model.max_samples
+        if n_sweeps is not None:
+            n_sweeps, burn_in = check_sweeps(n_sweeps, burn_in, burn_in_share=0.2)
+        elif burn_in is not None:
+            burn_in = check_integer("burn_in", burn_in, minimum=0)
+        if max_samples is not None:
+            max_samples = check_integer("max_samples", max_samples)
         return cls(
             check_integer("n_factors", model.n_factors),
             selection == "ignore",
             check_choice("tilt", model.tilt, ("auto", "cautious", "full", "off")),
-            *check_sweeps(n_sweeps, model.burn_in, burn_in_share=0.2),
-            check_integer("n_chains", model.n_chains),
-            check_integer("max_samples", model.max_samples),
+            Schedule(n_sweeps, burn_in, check_integer("n_chains", model.n_chains), max_samples),
             check_number("max_megabytes", model.max_megabytes, strict=True),
             model.callback,
             draw_seed(model.random_state),
@@ -59,84 +61,125 @@ class Settings:
         )
 
 
+# Makes a `UserPart` of (cells, the users' side features, the part's index, n_threads).
+PartMaker = Callable[[Cells, np.ndarray, int, int], UserPart]
+
+
+class Population(Protocol):
+    """The users of a fit, wherever they are."""
+
+    n_users: int
+    n_items: int
+    n_levels: int
+    n_side_features: int
+    local_size: tuple[int, int]  # the users and the cells that this process holds
+
+    def each(self, function: Callable[[Cells, int], Any]) -> list[Any]:
+        """`function(cells, n_threads)` for each part of them."""
+
+    def parts(self, make: PartMaker) -> Any:
+        """A `OnePart`, or something with its methods."""
+
+
+class LocalPopulation:
+    def __init__(self, cells: Cells, side_features: np.ndarray, n_threads: int) -> None:
+        self.n_users, self.n_items, self.n_levels = cells.n_users, cells.n_items, cells.n_levels
+        self.n_side_features = side_features.shape[1]
+        self.local_size = cells.n_users, len(cells.codes)
+        self._cells, self._side_features, self._n_threads = cells, side_features, n_threads
+
+    def each(self, function: Callable[[Cells, int], Any]) -> list[Any]:
+        return [function(self._cells, self._n_threads)]
+
+    def parts(self, make: PartMaker) -> OnePart:
+        return OnePart(make(self._cells, self._side_features, 0, self._n_threads), self._n_threads)
+
+
 @dataclass(frozen=True)
 class OrdinalFit:
+    responses: ResponseFactors | None
     pattern: ResponsePattern | None
     posterior: Posterior
-    users: Rows
+    users: Rows | None  # if they are in this process
     n_samples: int
+    anchored: bool
     value_effects: np.ndarray
     trace: np.ndarray  # the log-likelihood, as chains x sweeps
     burn_in: int
 
 
-def fit_factors(training: Training, settings: Settings) -> OrdinalFit:
-    pattern, design = _design(training, settings)
-    sampling = Sampling(
-        design,
-        settings.seed,
-        settings.n_chains,
-        settings.n_sweeps,
-        settings.burn_in,
-        _samples_per_chain(design, settings),
-    )
-    run = run_steps(
+def fit_factors(population: Population, item_side: np.ndarray, settings: Settings) -> OrdinalFit:
+    shape = _shape(population, settings)
+    responses, pattern, item_pattern = None, None, np.empty((shape.n_items, 0))
+    if not settings.ignore:
+        responses = fit_responses_in_parts(population.each, settings.seed)
+        pattern = ResponsePattern.fit(responses.spectrum, population.each)
+        item_pattern = pattern.of_items(responses.spectrum.item_counts[:-1], population.each)
+    items = PriorFeatures.of(item_pattern, np.pad(item_side, [(0, 1), (0, 0)]))
+    groups = PriorFeatures.of(item_pattern[:0], np.empty((0, population.n_side_features))).groups
+    users = population.parts(partial(_make_part, pattern, shape))
+    gibbs = Gibbs(users, groups, items, population.n_levels)
+
+    sampling = Sampling(gibbs, shape, settings.schedule, settings.seed)
+    run_steps(
         sampling.sweeps(),
-        max_iter=settings.n_sweeps,
+        max_iter=settings.schedule.most_sweeps,
         label="OrdinalFactors",
         verbose=settings.verbose,
         callback=settings.callback,
     )
-    _, burn_in = sweeps_run(run, settings.burn_in)
+    sampling.finish()
+    posterior, cut = sampling.average.posterior(has_random=gibbs.has_random)
+    value_effects = np.zeros(population.n_levels)
+    if gibbs.has_random:
+        levels = np.concatenate([part.codes for part in population.each(_random_cells)]) - RANDOM
+        value_effects = fit_tilt(sampling.predictions_of_random(), levels)
     return OrdinalFit(
+        responses,
         pattern,
-        *sampling.averaged(),
-        sampling.kept()[1].shape[2],
-        sampling.tilt(),
+        posterior,
+        users.part.running.rows(*cut, has_noise=True) if isinstance(users, OnePart) else None,
+        sampling.average.n_sweeps,
+        gibbs.has_random,
+        value_effects,
         np.transpose(sampling.trace),
-        burn_in,
+        len(sampling.trace) // 2 if sampling.burn_in is None else sampling.burn_in,
     )
 
 
-def _design(training: Training, settings: Settings) -> tuple[ResponsePattern | None, Design]:
-    cells, n_chains = training.cells, settings.n_chains
-    n_factors = min(settings.n_factors, cells.n_users, cells.n_items)
-    # Each chain's state and one sample of it, and the features that all chains share.
-    n_rows, row_bytes = cells.n_users + cells.n_items, 12 * (n_factors + 2)
+def _shape(population: Population, settings: Settings) -> Shape:
+    n_users, n_items, n_chains = population.n_users, population.n_items, settings.schedule.n_chains
+    n_factors = min(settings.n_factors, n_users, n_items)
+    affordable = int(1e6 * settings.max_megabytes / (4 * (n_users + n_items))) - 3
+    rank = min(small_rank(n_factors, n_users, n_items), max(n_factors, affordable))
+    # Each chain's state and window, the running means, the features, and the threads' systems.
+    n_local_users, n_cells = population.local_size
+    n_rows = n_local_users + n_items
     require_memory(
-        n_chains * (row_bytes * n_rows + _BYTES_PER_CHAIN)
-        + n_rows * (2 * row_bytes + (0 if settings.ignore else _PATTERN_BYTES))
-        + 32 * n_factors**2
-        + 24 * len(cells.codes),
-        f"{n_chains:,} chain(s) of {n_factors:,} factors for {cells.n_users:,} users and "
-        f"{cells.n_items:,} items",
-        "Lower n_factors or n_chains, or use a MultinomialMixture.",
+        n_chains * (12 * (n_factors + 2) * n_rows + _BYTES_PER_CHAIN)
+        + n_rows * (8 * rank + (0 if settings.ignore else 32 * N_DIRECTIONS))
+        + (400 + 100 * settings.n_threads) * n_factors**2
+        + 16 * n_cells,
+        f"{n_chains:,} chain(s) of {n_factors:,} factors for {n_users:,} users and "
+        f"{n_items:,} items",
+        advice("Lower", "n_factors", "n_chains"),
     )
-    pattern = None
-    if settings.ignore:
-        user_pattern, item_pattern = np.empty((cells.n_users, 0)), np.empty((cells.n_items + 1, 0))
-        cells = cells.as_chosen()
-    else:
-        pattern, item_pattern = ResponsePattern.fit(cells, settings.seed)
-        user_pattern = pattern.of_users(cells, True)
-    user_side, item_side = training.side_features()
-    users = Features.of(user_pattern, user_side)
-    items = Features.of(item_pattern, np.pad(item_side, [(0, 1), (0, 0)]))
-    return pattern, Design(cells, users, items, n_factors, settings.n_threads)
+    return Shape(n_items + 1, n_factors, rank)
 
 
-def _samples_per_chain(design: Design, settings: Settings) -> int:
-    n_chains, n_usable = settings.n_chains, settings.n_sweeps - settings.burn_in
-    wanted = min(n_usable * n_chains, settings.max_samples)
-    budget = 1e6 * settings.max_megabytes
-    size = 4 * (design.n_factors + 2) * (design.cells.n_users + design.cells.n_items + 1)
-    per_chain = max(1, min(wanted, int(budget // size)) // n_chains)
-    count = per_chain * n_chains
-    require_memory((count + 2 * n_chains) * size, f"{count:,} samples", "Lower max_megabytes.")
-    if budget // size < min(wanted, _ENOUGH_SAMPLES):
-        warn(
-            f"max_megabytes={settings.max_megabytes:g} holds only {count} samples, which makes "
-            f"predictions noisy. Raise it to {np.ceil(_ENOUGH_SAMPLES * size / 1e6):.0f}.",
-            ConvergenceWarning,
-        )
-    return per_chain
+def _make_part(
+    pattern: ResponsePattern | None,
+    shape: Shape,
+    cells: Cells,
+    side: np.ndarray,
+    index: int,
+    n_threads: int,
+) -> UserPart:
+    if pattern is None:
+        return UserPart(cells.as_chosen(), PriorFeatures.of(side[:, :0], side), shape, index)
+    features = PriorFeatures.of(pattern.of_users(cells, True, n_threads), side)
+    return UserPart(cells, features, shape, index)
+
+
+def _random_cells(cells: Cells, n_threads: int) -> Cells:
+    return cells.where(cells.codes >= RANDOM)

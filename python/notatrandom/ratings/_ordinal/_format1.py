@@ -1,16 +1,45 @@
 """Models from files of format 1, which hold whole samples of the chains and no small posterior."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..._base.cells import WITHHELD, Cells
 from ..._base.errors import InputError
+from ..._base.native import core
+from ..._saving import savable
 from .._request import UserBatch
 from ._averaging import RowSums, RunningAverage, small_rank
-from ._chain import Chain, Samples, Side
+from ._chain import Chain, Side
 from ._features import ResponsePattern, user_features
 from ._posterior import Posterior, Rows
 
 _FOLDED_BYTES = 2**25  # of new users' samples at one time
+
+
+@savable("OrdinalSamples")
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Everything but the users. The samples run along each array's last axis."""
+
+    items: np.ndarray
+    cuts: np.ndarray
+    user_coefficients: np.ndarray
+    user_precisions: np.ndarray
+    noise_prior: np.ndarray
+
+    def predict(
+        self, users: np.ndarray, rows: np.ndarray, items: np.ndarray, n_threads: int
+    ) -> np.ndarray:
+        """P(level | rated). The item -1 is the one after the last, which has no ratings."""
+        items = np.where(items < 0, len(self.items) - 1, items)
+        return core().ordinal.predict(self.items, self.cuts, users, rows, items, n_threads)
+
+    def fold_in(self, cells: Cells, features: np.ndarray, seed: int, n_threads: int) -> np.ndarray:
+        prior = self.user_coefficients, self.user_precisions, self.noise_prior
+        return core().ordinal.fold_in(
+            self.items, self.cuts, *prior, cells.native(), features, seed, n_threads
+        )
 
 
 def sampled_probabilities(
@@ -73,5 +102,6 @@ def _as_chain(samples: Samples, users: np.ndarray, sample: int) -> Chain:
         Side(items, items.mean(axis=0, keepdims=True), 1 / (items.var(axis=0) + 1e-9), unused),
         own[:, -1] ** 2,
         samples.cuts[:, sample],
-        np.append(noise_prior, 0),
+        noise_prior,
+        np.zeros(1),
     )

@@ -21,10 +21,9 @@ from .._response import ResponseFactors, fit_responses
 from .._revision import Changes, Revision
 from .._scores import mixed
 from .._tilt import tilted
-from ._chain import Samples
 from ._features import user_features
-from ._fit import Settings, fit_factors
-from ._format1 import averaged, sampled_probabilities
+from ._fit import LocalPopulation, Population, Settings, fit_factors
+from ._format1 import Samples, averaged, sampled_probabilities
 from ._posterior import MeanGrid, Posterior, Rows, TiltedScale
 from ._updating import revised, updated, with_new_items
 
@@ -58,15 +57,18 @@ class OrdinalFactors(RatingModel):
         How far to correct for a rating's own effect on whether it is given, when there are no
         random ratings. "auto" is midway between the "cautious" and the "full" estimate.
     n_sweeps : int, optional
-        The sweeps of each chain, with the burn-in. By default 500, or `burn_in` and 400 more.
+        The sweeps of each chain, with the burn-in. By default they go on until the predictions have
+        settled, which `n_sweeps_` reports: some hundreds on small data, and fewer on large.
     burn_in : int, optional
-        The first sweeps, which are not used. By default, a fifth of them.
+        The first sweeps, which are not used. By default a fifth of `n_sweeps`, or if that is not
+        given, until the log-likelihood has stopped rising.
     n_chains : int
         The number of independent chains. They take turns, each on all the threads.
-    max_samples : int
-        The most states to keep for prediction, evenly spaced over all the chains' sweeps.
+    max_samples : int, optional
+        The most states to average, evenly spaced over all the chains' sweeps. By default, all.
     max_megabytes : float
-        Fewer are kept if they would take more memory than this, but always each chain's last.
+        The averaged vectors get fewer dimensions if they would take more memory than this, but
+        never fewer than `n_factors`.
     callback : callable, optional
         Called as `callback(sweep, log_likelihood)`, with the chains' mean. A true result ends the
         run.
@@ -87,7 +89,7 @@ class OrdinalFactors(RatingModel):
     cut_points_ : ndarray (levels - 1,)
         Their posterior mean.
     n_sweeps_, burn_in_, n_samples_ : int
-        The sweeps that each chain ran, those left out, and the states kept from all the chains.
+        The sweeps that each chain ran, those left out, and the states averaged from all the chains.
     traces_ : dict of ndarray (chains, sweeps)
         The "log_likelihood" of the ratings at each sweep, with the burn-in.
     diagnostics_ : DataFrame
@@ -110,7 +112,7 @@ class OrdinalFactors(RatingModel):
         n_sweeps: int | None = None,
         burn_in: int | None = None,
         n_chains: int = 1,
-        max_samples: int = 200,
+        max_samples: int | None = None,
         max_megabytes: float = 256.0,
         callback: Callback | None = None,
         random_state: Seed = None,
@@ -130,15 +132,17 @@ class OrdinalFactors(RatingModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _learn(self, training: Training) -> Rows:
+    def _learn(self, training: Training) -> Rows | None:
+        user_side, item_side = training.side_features()
+        population = LocalPopulation(training.cells, user_side, self._threads)
+        return self._learn_from(population, item_side)
+
+    def _learn_from(self, population: Population, item_side: np.ndarray) -> Rows | None:
         settings = Settings.of(self, self._threads)
+        fit = fit_factors(population, item_side, settings)
         self.selection_ = "ignore" if settings.ignore else "pattern"
-        self.anchored_ = training.has_random and not settings.ignore
-        self._seed = settings.seed
-        self._response_model = (
-            None if settings.ignore else fit_responses(training.cells, settings.seed, self._threads)
-        )
-        fit = fit_factors(training, settings)
+        self.anchored_, self._seed = fit.anchored, settings.seed
+        self._response_model = fit.responses
         self._pattern, self._posterior, self._samples = fit.pattern, fit.posterior, None
         self.n_sweeps_, self.burn_in_ = fit.trace.shape[1], fit.burn_in
         self.n_samples_ = fit.n_samples

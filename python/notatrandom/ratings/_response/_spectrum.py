@@ -91,10 +91,10 @@ class ResponseSpectrum:
         if start is None:
             noise = np.random.default_rng(seed).standard_normal((len(sums.counts), sums.rank), "f")
             start = noise * np.sqrt(sums.diagonal)[:, None]
-        product = _gram_product(each, start)
+        product = gram_product(each, start)
         for passes_left in reversed(range(n_passes)):
             basis = _orthonormal(product)
-            product = _gram_product(each, basis)
+            product = gram_product(each, basis)
             values, rotation = np.linalg.eigh(basis.T @ product)
             if passes_left > 1 and len(values):
                 # The unwanted eigenvalues lie from 0 to about the last. Centred, they fade faster.
@@ -106,7 +106,7 @@ class ResponseSpectrum:
         noise_level = max(_LEAST_NOISE, strengths[-1] if len(strengths) == sums.rank else 0)
         squares = basis**2
         tails = (sums.diagonal - squares @ strengths) / np.maximum(1 - squares.sum(axis=1), 1e-3)
-        basis = _in_strips(basis)
+        basis = in_strips(basis)
         strengths = np.pad(strengths, (0, basis.shape[1] - len(strengths))).clip(noise_level)
         by_item = (basis, tails.astype(np.float32), sums.counts)
         basis, tails, counts = (np.concatenate([x, x.mean(axis=0)[None]]) for x in by_item)
@@ -221,15 +221,15 @@ def _user_scales(counts: np.ndarray) -> np.ndarray:
     return np.maximum(counts, 1) ** -_USER_POWER
 
 
-def _in_strips(vectors: np.ndarray) -> np.ndarray:
+def in_strips(vectors: np.ndarray) -> np.ndarray:
     strip = core().response.strip_width
     padded = np.zeros((len(vectors), strip * math.ceil(max(vectors.shape[1], 1) / strip)), "f")
     padded[:, : vectors.shape[1]] = vectors
     return padded
 
 
-def _gram_product(each: EachPart, vectors: np.ndarray) -> np.ndarray:
-    parts = each(partial(_gram_product_of_part, _in_strips(vectors)))
+def gram_product(each: EachPart, vectors: np.ndarray) -> np.ndarray:
+    parts = each(partial(_gram_product_of_part, in_strips(vectors)))
     return reduce(np.add, parts)[:, : vectors.shape[1]]
 
 

@@ -1,0 +1,50 @@
+from typing import TypedDict
+
+from numpy import ndarray
+
+from ..ratings._ordinal._chain import Chain, Side
+from .common import Cells
+
+class _UserTotals(TypedDict):
+    moments: ndarray
+    log_likelihood: float
+    tau: float
+    log_tau: float
+
+class Sampler:
+    def __init__(self, cells: Cells, n_items: int, n_factors: int, n_threads: int) -> None: ...
+    def log_likelihoods(self, chain: Chain, n_threads: int) -> ndarray:
+        """Of the ratings at each level. Twin: tests/reference/ordinal.py::log_likelihoods"""
+    def draw(
+        self,
+        chain: Chain,
+        user_features: ndarray,
+        item_features: ndarray,
+        seed: int,
+        overshoot: float,
+        n_threads: int,
+    ) -> tuple[_UserTotals, ndarray]:
+        """Draws the users and the items, and returns the sums of each.
+
+        Twin: tests/reference/ordinal.py::draw_prior
+        """
+    def draw_and_sum(
+        self, chain: Chain, user_features: ndarray, seed: int, overshoot: float, n_threads: int
+    ) -> tuple[_UserTotals, ndarray]:
+        """Draws the users, and returns their totals and each item's sums of products.
+
+        Twin: tests/reference/ordinal.py::draw_prior
+        """
+
+def draw_items_from_sums(
+    items: Side, features: ndarray, sums: ndarray, seed: int, overshoot: float, n_threads: int
+) -> ndarray:
+    """Returns the items' moments. Twin: tests/reference/ordinal.py::draw_side"""
+
+def draw_side_prior(
+    side: Side, n_rows: int, groups: ndarray, gram: ndarray, moments: ndarray, seed: int
+) -> None:
+    """Twin: tests/reference/ordinal.py::draw_side"""
+
+def draw_noise_prior(chain: Chain, n_users: int, tau: float, log_tau: float, seed: int) -> None:
+    """Twin: tests/reference/ordinal.py::draw_prior"""
