@@ -1,6 +1,10 @@
-// Users are taken in panels whose responsibilities fit in the cache. Each panel is read twice: by
-// user, adding up rows of a table of log-likelihoods, and then by slot, adding up rows of the
-// responsibilities. Both passes only gather, so threads share nothing that they write.
+// With L the likelihood of a cell and m that of an unrated one, as in model.hpp:
+//
+//   fill_table    table[slot,k]  = log(L / m),    shared[k] = log theta[k] + sum_d log m[d,k]
+//   weigh_users   q[n,k]         = softmax_k(shared[k] + sum of table[slot,k] over n's cells)
+//   count_slots   counts[slot,k] = sum of q[n,k] over the slot's users
+//
+// The twin is em_step in tests/reference/mixture.py.
 #include "mixture/expectation.hpp"
 
 #include <cmath>
@@ -9,27 +13,25 @@
 #include "core/eigen.hpp"
 #include "core/parallel.hpp"
 #include "core/softmax.hpp"
+#include "mixture/panels.hpp"
 
 namespace nar::mixture {
 namespace {
 
-constexpr Index task_work = 16384;  // in cells
-constexpr Index user_cost = 24;
-constexpr Index slot_cost = 12;
-constexpr int ahead =
-    32;  // cells whose rows are fetched early; the lists end in as many spare ones
-
-struct Panel {
-    Block users{};
-    Blocks user_tasks;
-    // For each slot that has cells here, its users, counted from the first of the panel.
-    std::vector<std::int32_t> slots;
-    std::vector<Index> offsets{0};
-    AlignedVector<std::uint16_t> members;
-    Blocks slot_tasks;
-};
-
-Index panel_size(Index width) { return width <= 16 ? 65536 : 32768; }
+// Writes logs + shared, less their largest, in single precision. Returns that largest.
+double shift_to_zero(const double* logs, Span<const double> shared, float* shifted) {
+    const auto strip = [&](Index k) -> Eigen::Array<double, lanes, 1> {
+        return as_fixed<lanes>(logs + k) + as_fixed<lanes>(&shared[k]);
+    };
+    Eigen::Array<double, lanes, 1> tops = strip(0);
+    for (Index k = lanes; k < length(shared); k += lanes) tops = tops.max(strip(k));
+    const double top = tops.maxCoeff();
+    for (Index k = 0; k < length(shared); k += lanes) {
+        const Eigen::Array<double, lanes, 1> part = strip(k) - top;
+        for (int i = 0; i < lanes; ++i) shifted[k + i] = static_cast<float>(part[i]);
+    }
+    return top;
+}
 
 }  // namespace
 
@@ -48,50 +50,27 @@ void count_margins(const Cells& cells, Levels levels, Span<double> chosen, Span<
 
 struct Expectation::State {
     std::vector<Index> level_offsets;
-    Index n_components = 0;
-    Index width = 0;
-    Index n_rows = 0;
-    std::vector<Index> user_offsets;
-    AlignedVector<std::int32_t> user_slots;
-    std::vector<Panel> panels;
+    Index n_components;
+    Index width;
+    Index n_rows;
+    Panels panels;
     AlignedVector<float> table;
-    AlignedVector<float> responsibilities;
+    AlignedVector<float> responsibilities;  // of one panel
 
-    void index_panel(const Cells& cells, Panel& panel);
+    State(const Cells& cells, Levels levels, Index n_components, Index n_rows, int n_threads)
+        : level_offsets(levels.offsets.begin(), levels.offsets.end()),
+          n_components(n_components),
+          width(padded(n_components)),
+          n_rows(n_rows),
+          panels(cells, levels, n_rows, width, n_threads),
+          table(n_rows * width),
+          responsibilities(panels.most_users() * width) {}
+
     double fill_table(const Model& model, const Prior& prior, Span<double> shared, int n_threads);
     void weigh_users(const Panel& panel, Span<const double> shared, Span<double> totals,
                      int n_threads);
     void count_slots(const Panel& panel, Matrix<double> counts, int n_threads) const;
 };
-
-void Expectation::State::index_panel(const Cells& cells, Panel& panel) {
-    const Levels levels{level_offsets};
-    const Index first = cells.begin(panel.users.begin);
-    const Index last = cells.begin(panel.users.end);
-    std::vector<Index> cursor(n_rows);
-    for (Index i = first; i < last; ++i) {
-        const Index slot = levels.slot(cells.columns[i], cells.codes[i]);
-        require(slot < n_rows, "withheld cells need their slots");
-        user_slots[i] = static_cast<std::int32_t>(slot);
-        ++cursor[slot];
-    }
-    for (std::int32_t slot = 0; slot < n_rows; ++slot) {
-        if (cursor[slot] == 0) continue;
-        const Index begin = panel.offsets.back();
-        panel.slots.push_back(slot);
-        panel.offsets.push_back(begin + cursor[slot]);
-        cursor[slot] = begin;
-    }
-    panel.members.resize(last - first + ahead);
-    for (Index user = panel.users.begin; user < panel.users.end; ++user) {
-        for (Index i = cells.begin(user); i < cells.end(user); ++i) {
-            panel.members[cursor[user_slots[i]]++] = user - panel.users.begin;
-        }
-    }
-    const auto offsets = cells.offsets.subspan(panel.users.begin, panel.users.size() + 1);
-    panel.user_tasks = Blocks::of_work(offsets, task_work, user_cost);
-    panel.slot_tasks = Blocks::of_work(panel.offsets, task_work, slot_cost);
-}
 
 // A stored cell's row is log(its likelihood / m). Adds sum_d log m, which every user starts from,
 // to `shared`, and returns the log prior.
@@ -151,30 +130,17 @@ double Expectation::State::fill_table(const Model& model, const Prior& prior, Sp
 void Expectation::State::weigh_users(const Panel& panel, Span<const double> shared,
                                      Span<double> totals, int n_threads) {
     const Matrix<const float> rows{table.data(), n_rows, width};
-    const Span<const std::int32_t> slots = user_slots;
     parallel_sum(panel.user_tasks, n_threads, totals, [&](Block task, int, Span<double> partial) {
-        // Each step runs over all the task's users, so that one user's waits overlap the next
-        // one's.
+        // Each step runs over all the task's users, so that their waits for memory overlap.
         std::vector<double> logs(task.size() * width);
         for (Index i = 0; i < task.size(); ++i) {
-            const Index* range = &user_offsets[panel.users.begin + task.begin + i];
-            add_rows<ahead>(rows, slots.subspan(range[0], range[1] - range[0]), &logs[i * width]);
+            add_rows<ahead>(rows, panels.slots_of(panel.users.begin + task.begin + i),
+                            &logs[i * width]);
         }
         float* const weights = &responsibilities[task.begin * width];
         double log_likelihood = 0;
         for (Index first = 0; first < length(logs); first += width) {
-            const auto strip = [&](Index k) -> Eigen::Array<double, lanes, 1> {
-                return as_fixed<lanes>(&logs[first + k]) + as_fixed<lanes>(&shared[k]);
-            };
-            Eigen::Array<double, lanes, 1> tops = strip(0);
-            for (Index k = lanes; k < width; k += lanes) tops = tops.max(strip(k));
-            const double top = tops.maxCoeff();
-            for (Index k = 0; k < width; k += lanes) {
-                const Eigen::Array<double, lanes, 1> shifted = strip(k) - top;
-                for (int i = 0; i < lanes; ++i)
-                    weights[first + k + i] = static_cast<float>(shifted[i]);
-            }
-            log_likelihood += top;
+            log_likelihood += shift_to_zero(&logs[first], shared, weights + first);
         }
         for (Index first = 0; first < length(logs); first += width) {
             log_likelihood += softmax(weights + first, width);
@@ -189,13 +155,11 @@ void Expectation::State::weigh_users(const Panel& panel, Span<const double> shar
 void Expectation::State::count_slots(const Panel& panel, Matrix<double> counts,
                                      int n_threads) const {
     const Matrix<const float> rows{responsibilities.data(), panel.users.size(), width};
-    const Span<const std::uint16_t> members = panel.members;
     parallel_for(panel.slot_tasks, n_threads, [&](Block task, int) {
         Eigen::ArrayXd sums(width);
         for (Index i = task.begin; i < task.end; ++i) {
-            const Index* range = &panel.offsets[i];
             sums.setZero();
-            add_rows<ahead>(rows, members.subspan(range[0], range[1] - range[0]), sums.data());
+            add_rows<ahead>(rows, panel.members_of(i), sums.data());
             double* row = counts.row(panel.slots[i]);
             for (Index k = 0; k < n_components; ++k) row[k] += sums[k];
         }
@@ -203,28 +167,11 @@ void Expectation::State::count_slots(const Panel& panel, Matrix<double> counts,
 }
 
 Expectation::Expectation(const Cells& cells, Levels levels, Index n_components, bool with_withheld,
-                         int n_threads)
-    : state_(std::make_unique<State>()) {
+                         int n_threads) {
     require(n_components >= 1 && n_components <= INT32_MAX, "the components are out of range");
     require(cells.n_columns == levels.n_items(), "the cells and the levels differ in items");
-    State& state = *state_;
-    state.level_offsets.assign(levels.offsets.begin(), levels.offsets.end());
-    state.n_components = n_components;
-    state.width = padded(n_components);
-    state.n_rows = levels.n_slots() + (with_withheld ? levels.n_items() : 0);
-    state.user_offsets.assign(cells.offsets.begin(), cells.offsets.end());
-    state.user_slots.resize(cells.n_cells() + ahead);
-    state.table.resize(state.n_rows * state.width);
-
-    const Index n_panels = cells.n_rows() / panel_size(state.width) + 1;
-    const Index users_per_panel = (cells.n_rows() + n_panels - 1) / n_panels;
-    state.responsibilities.resize(users_per_panel * state.width);
-    const auto blocks = Blocks::of_size(cells.n_rows(), users_per_panel);
-    state.panels.resize(blocks.size());
-    parallel_for(blocks, n_threads, [&](Block block, int) {
-        state.panels[block.index].users = block;
-        state.index_panel(cells, state.panels[block.index]);
-    });
+    const Index n_rows = levels.n_slots() + (with_withheld ? levels.n_items() : 0);
+    state_ = std::make_unique<State>(cells, levels, n_components, n_rows, n_threads);
 }
 
 Expectation::~Expectation() = default;
@@ -246,7 +193,7 @@ Objective Expectation::run(const Model& model, const Prior& prior, Matrix<double
     parallel_for(Blocks::of_size(counts.size(), 65536), n_threads,
                  [&](Block part, int) { std::fill_n(counts.data + part.begin, part.size(), 0.0); });
     std::vector<double> totals(state.width + 1);
-    for (const Panel& panel : state.panels) {
+    for (const Panel& panel : state.panels.all()) {
         state.weigh_users(panel, shared, totals, n_threads);
         state.count_slots(panel, counts, n_threads);
     }

@@ -1,4 +1,5 @@
-// The M-step, from the E-step's sums alone.
+// The M-step, from the E-step's sums alone. Its formulas stand above m_step in
+// python/notatrandom/_multinomial/em.py, and its twin is em_step in tests/reference/mixture.py.
 #pragma once
 
 #include "mixture/model.hpp"

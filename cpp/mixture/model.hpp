@@ -2,7 +2,7 @@
 //
 // beta[v,d,k] is the chance that item d has value v in component k, and mu[v,d] the chance that
 // such a cell gets rated. A cell then has likelihood
-//     mu beta if chosen,    (1 - mu) beta if asked for,
+//     mu beta if chosen,    (1 - mu) beta if a random rating,
 //     m[d,k] = sum_v (1 - mu) beta if unrated,    1 - m[d,k] if withheld.
 #pragma once
 
