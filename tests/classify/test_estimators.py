@@ -234,7 +234,7 @@ def test_a_column_near_a_billion_loses_no_precision(fitted):
 @pytest.mark.parametrize(
     ("model", "n_classes", "cure"),
     [
-        (nar.MissingDataClassifier(), 200, 'learner="logistic"'),
+        (nar.MissingDataClassifier(), 200, "learner='logistic'"),
         (nar.MissingDataClassifier("logistic"), 9000, "fewer columns or classes"),
         (nar.KernelLogisticRegression(n_landmarks=10**6), 2, "Lower n_landmarks"),
         (nar.FactorDiscriminant(n_factors=199), 200, "Lower n_factors"),

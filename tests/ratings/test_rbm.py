@@ -18,7 +18,7 @@ def fit(n_hidden=4, **settings):
 
 def test_e_v_needs_random_ratings():
     chosen = standard_data()[0]
-    with pytest.raises(ValueError, match='"e-v" needs random_ratings'):
+    with pytest.raises(ValueError, match="'e-v' needs random_ratings"):
         nar.ConditionalRBM(selection="e-v").fit(chosen)
     with pytest.warns(nar.SelectionWarning, match="no random_ratings"):
         model = nar.ConditionalRBM(2, random_state=0).fit(chosen)

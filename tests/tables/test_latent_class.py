@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -70,10 +71,11 @@ def test_a_pass_is_the_em_update(core, prior_count, sizes):
         counts = [pd.DataFrame(classes).groupby(table[q]).sum() + prior_count for q in table]
         weights = classes.sum(axis=0) + prior_count
         twin = pickle.loads(pickle.dumps(twin))
-        twin._parameters = {
-            "weights": weights / weights.sum(),
-            "profiles": np.ascontiguousarray(np.vstack([c / c.sum() for c in counts])),
-        }
+        twin._parameters = replace(
+            twin._parameters,
+            weights=weights / weights.sum(),
+            profiles=np.ascontiguousarray(np.vstack([c / c.sum() for c in counts])),
+        )
     model.set_params(max_iter=2).fit(table)
     np.testing.assert_allclose(model.score_samples(table), twin.score_samples(table), rtol=1e-5)
 

@@ -12,7 +12,7 @@ from .native import core
 if TYPE_CHECKING:
     from .._core import Core, common
 
-# A cell's code is its level if it was chosen, WITHHELD, or RANDOM + its level if it was asked for.
+# A cell's code is its level if it was chosen, WITHHELD, or RANDOM + the level of a random rating.
 WITHHELD = 127
 RANDOM = 128
 

@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from .._base.checks import require_memory
+from .._base.errors import InputError, InputTypeError, Setting
 from .._base.warnings import DataWarning, warn
 from .._saving import savable
 from .containers import as_table, has_names, listed
@@ -52,14 +53,19 @@ class Columns:
         (names, positions or a mask), and with `all_categorical` every column of numbers.
         """
         columns, doubts = cls.with_doubts(table, categorical, all_categorical=all_categorical)
-        if text := columns.labels_of(TEXT):
-            cure = "Use .astype('category')" if all_categorical else "Name a column in categorical="
-            doubts.append(
-                f"The text in columns {listed(text)} is nearly unique, so it is left as it is and "
-                f"not used. {cure} to treat it as a category."
-            )
         for doubt in doubts:
             warn(doubt, DataWarning)
+        if text := columns.labels_of(TEXT):
+            how = ("Name a column in ", Setting("categorical", ...))
+            warn(
+                f"The text in columns {listed(text)} is nearly unique, so it is left as it is and "
+                "not used.",
+                DataWarning,
+                (
+                    *(["Use .astype('category')"] if all_categorical else how),
+                    " to treat it as a category.",
+                ),
+            )
         return columns
 
     @classmethod
@@ -135,7 +141,7 @@ class Columns:
             if numbered not in (given, names) or len(absent) < len(self):
                 raise _other_names(absent, extra, owner)
         if data.shape[1] != len(self):
-            raise ValueError(
+            raise InputError(
                 f"X has {data.shape[1]} features, but {owner} is expecting {len(self)} features "
                 "as input."
             )
@@ -227,7 +233,9 @@ def column_mask(setting: str, keys: Any, labels: list[Any]) -> np.ndarray:
     keys = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
     if keys and all(isinstance(key, bool | np.bool_) for key in keys):
         if len(keys) != width:
-            raise ValueError(f"A {setting}= mask needs one entry for each of {width} columns.")
+            raise InputError(
+                ("A ", Setting(setting, ...), f" mask needs one entry for each of {width} columns.")
+            )
         return np.array(keys)
     chosen = np.zeros(width, dtype=bool)
     places = {label: place for place, label in enumerate(labels)}
@@ -237,9 +245,12 @@ def column_mask(setting: str, keys: Any, labels: list[Any]) -> np.ndarray:
         elif isinstance(key, Integral) and -width <= int(key) < width:
             chosen[int(key)] = True
         else:
-            raise ValueError(
-                f"{setting}= holds {key!r}, which is neither the name of a column nor a "
-                f"position below {width}."
+            raise InputError(
+                (
+                    Setting(setting, ...),
+                    f" holds {key!r}, which is neither the name of a column nor a "
+                    f"position below {width}.",
+                )
             )
     return chosen
 
@@ -253,7 +264,7 @@ def _describe(known: pd.Series, label: Hashable, as_category: bool) -> tuple[str
     if isinstance(known.dtype, pd.CategoricalDtype):
         return CATEGORY, known.cat.remove_unused_categories().cat.categories.tolist()
     if infer_dtype(known) == "complex":
-        raise ValueError(f"Complex data not supported: split column {label!r} into two real ones.")
+        raise InputError(f"Complex data not supported: split column {label!r} into two real ones.")
     if not as_category and (kind := _inferred_kind(known)) != CATEGORY:
         return kind, []
     levels = _distinct(known, label)[1]
@@ -280,7 +291,7 @@ def _distinct(column: pd.Series, label: Hashable) -> tuple[np.ndarray, list[Any]
     try:
         places, distinct = pd.factorize(column)
     except TypeError as error:
-        raise TypeError(
+        raise InputTypeError(
             f"Column {label!r} holds a value that cannot be a level ({error}): each argument "
             "must be a string or a number."
         ) from None
@@ -309,19 +320,19 @@ def _numbers(column: pd.Series, kind: str, label: Hashable) -> np.ndarray:
             raise TypeError(f"it now has the type {cells.dtype}")
         values[known] = cells.to_numpy(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(
+        raise InputError(
             f"Column {label!r} must hold a {kind} or a missing value in each cell ({error})."
         ) from None
     return values
 
 
-def _other_names(absent: list[Hashable], extra: list[Hashable], owner: str) -> ValueError:
-    return ValueError(
-        "The feature names should match those that were passed during fit. "
-        + (f"Add the columns {listed(absent)}, all missing if need be. " if absent else "")
-        + (f"Drop the columns {listed(extra)}, which {owner} has not seen." if extra else "")
+def _other_names(absent: list[Hashable], extra: list[Hashable], owner: str) -> InputError:
+    return InputError(
+        "The feature names should match those that were passed during fit.",
+        f"Add the columns {listed(absent)}, all missing if need be." if absent else "",
+        f"Drop the columns {listed(extra)}, which {owner} has not seen." if extra else "",
     )
 
 
-def _infinite(place: str) -> ValueError:
-    return ValueError(f"{place} holds an infinity. Replace it with a number, or with NaN.")
+def _infinite(place: str) -> InputError:
+    return InputError(f"{place} holds an infinity.", "Replace it with a number, or with NaN.")

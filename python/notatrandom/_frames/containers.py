@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._base.errors import InputError, InputTypeError
 from .libraries import as_column, is_column, is_foreign_column, is_frame, refuse_lazy, to_pandas
 
 _MOST_LISTED = 10
@@ -39,7 +40,7 @@ def as_table(table: Any) -> np.ndarray | pd.DataFrame:
     result = _labelled(table) if has_names(table) else _unlabelled(table)
     for count, what in zip(result.shape, ("sample", "feature"), strict=True):
         if count == 0:
-            raise ValueError(
+            raise InputError(
                 f"Found a table with 0 {what}(s) (shape={result.shape}) while a minimum of 1 is "
                 "required."
             )
@@ -54,16 +55,18 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 def _refuse_other_containers(table: Any) -> None:
     if sparse.issparse(table):
-        raise TypeError(
-            "Sparse input is not supported: a cell that is not stored could be 0 or missing. "
-            "Pass a dense table with NaN in the missing cells."
+        raise InputTypeError(
+            "Sparse input is not supported: a cell that is not stored could be 0 or missing.",
+            "Pass a dense table with NaN in the missing cells.",
         )
     if isinstance(table, str | PathLike):
-        raise TypeError("Expected a table, not a file name. Read it with notatrandom.read_table.")
+        raise InputTypeError(
+            "Expected a table, not a file name.", "Read it with notatrandom.read_table."
+        )
     if is_column(table):
-        raise ValueError(
-            "Expected a 2D table, not a Series. Reshape your data: .to_frame() gives one column, "
-            "and frame[i : i + 1] one row."
+        raise InputError(
+            "Expected a 2D table, not a Series.",
+            "Reshape your data: .to_frame() gives one column, and frame[i : i + 1] one row.",
         )
 
 
@@ -78,8 +81,8 @@ def _labelled(table: Any) -> pd.DataFrame:
     frame = to_pandas(table if is_frame(table) else pd.DataFrame(table))
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique().tolist()
-        raise ValueError(
-            f"The column names {listed(repeated)} are duplicated. Rename or drop the copies."
+        raise InputError(
+            f"The column names {listed(repeated)} are duplicated.", "Rename or drop the copies."
         )
     return frame
 
@@ -88,11 +91,11 @@ def _unlabelled(table: Any) -> np.ndarray | pd.DataFrame:
     # Lists become objects first, or NumPy would turn the numbers beside a word into text.
     array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
     if array.ndim == 0:
-        raise ValueError(f"Expected a 2D table, such as a DataFrame, not {type(table).__name__}.")
+        raise InputError(f"Expected a 2D table, such as a DataFrame, not {type(table).__name__}.")
     if array.ndim != 2:
-        raise ValueError(
-            f"Expected a 2D table with rows of equal length, got {array.ndim} dimension(s). "
-            "Reshape your data: reshape(-1, 1) gives one column and reshape(1, -1) one row."
+        raise InputError(
+            f"Expected a 2D table with rows of equal length, got {array.ndim} dimension(s).",
+            "Reshape your data: reshape(-1, 1) gives one column and reshape(1, -1) one row.",
         )
     if np.ma.is_masked(table):
         missing: Any = np.nan if array.dtype.kind in "iuf" else None

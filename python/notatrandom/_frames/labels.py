@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
 from .columns import CATEGORY, NUMBER, Columns
 from .libraries import as_column
@@ -16,21 +17,21 @@ _ROWS_TO_TELL_A_COPY = 30
 def as_labels(y: Any, n_rows: int) -> np.ndarray:
     """One known label for each row, with the plainest dtype. A column stays a column."""
     if y is None:
-        raise ValueError("This model requires y to be passed, but the target y is None.")
+        raise InputError("This model requires y to be passed, but the target y is None.")
     if isinstance(y, str):
-        raise ValueError(f"y must hold the labels, not a column's name. Use y = X.pop({y!r}).")
+        raise InputError("y must hold the labels, not a column's name.", f"Use y = X.pop({y!r}).")
     y = as_column(y)
     # Lists become objects first, or NumPy would turn a NaN beside a word into text.
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"X has {n_rows} rows and y has the shape {labels.shape}. Give one label per row."
+        raise InputError(
+            f"X has {n_rows} rows and y has the shape {labels.shape}.", "Give one label per row."
         )
     gaps = pd.isna(labels) | (np.ma.getmaskarray(y) if np.ma.isMaskedArray(y) else False)
     if gaps.any():
-        raise ValueError(
-            f"y contains NaN or another gap in {gaps.sum()} row(s), first in row "
-            f"{gaps.argmax()}. Drop those rows."
+        raise InputError(
+            f"y contains NaN or another gap in {gaps.sum()} row(s), first in row {gaps.argmax()}.",
+            "Drop those rows.",
         )
     if labels.dtype.kind not in "OT":
         return labels

@@ -20,7 +20,17 @@ _MANIFEST = "model.json"
 
 
 class ModelFileError(ValueError):
-    """A file is not a saved model, is damaged, or comes from a newer version."""
+    """A file is not a saved model, is damaged, or comes from a newer version.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> try:
+    ...     nar.load(nar.__file__)
+    ... except nar.ModelFileError:
+    ...     print("not a model")
+    not a model
+    """
 
 
 def save_model(model: Any, path: PathLike) -> None:

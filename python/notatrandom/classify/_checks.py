@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.utils.validation import assert_all_finite
 
 from .._base.checks import require_memory
+from .._base.errors import InputError, Sentence
 from .._base.warnings import DataWarning, warn
 from .._frames import Columns
 
@@ -14,24 +15,26 @@ def coded_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and each row's place among them."""
     assert_all_finite(labels, input_name="y")
     if labels.dtype.kind == "f" and (fractions := labels[labels % 1 != 0]).size:
-        raise ValueError(
+        raise InputError(
             f"Unknown label type: continuous. y holds {fractions[0]:g}, and a classifier needs "
-            "classes. Cut y into groups, or make it text if these numbers name the classes."
+            "classes.",
+            "Cut y into groups, or make it text if these numbers name the classes.",
         )
     if labels.dtype.kind == "O" and len({isinstance(v, str) for v in labels}) > 1:
-        raise ValueError("Unknown label type: y mixes text and numbers. Make it all text.")
+        raise InputError("Unknown label type: y mixes text and numbers.", "Make it all text.")
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:
-        raise ValueError(
-            f"Unknown label type: the labels in y cannot be sorted ({error}). Make them text."
+        raise InputError(
+            f"Unknown label type: the labels in y cannot be sorted ({error}).", "Make them text."
         ) from None
     if len(classes) < 2:
-        raise ValueError("y holds only one class. A classifier needs rows of at least two.")
+        raise InputError("y holds only one class.", "A classifier needs rows of at least two.")
     if len(classes) > max(20, 0.9 * len(labels)):
-        raise ValueError(
+        raise InputError(
             f"y has {len(classes):,} different labels in {len(labels):,} rows, such as "
-            f"{classes[:3].tolist()}. It looks like an id or a measurement: give each row's class."
+            f"{classes[:3].tolist()}.",
+            "It looks like an id or a measurement: give each row's class.",
         )
     return classes, codes
 
@@ -58,7 +61,7 @@ def require_room(
     n_features: int,
     n_classes: int,
     learner_bytes: float = 0.0,
-    cure: str = "Use a sample of the rows, or fewer columns or classes.",
+    cure: Sentence = "Use a sample of the rows, or fewer columns or classes.",
 ) -> None:
     """Refuse a fit that cannot hold its copies of the table and of the rows' probabilities.
 

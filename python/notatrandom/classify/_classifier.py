@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from sklearn.base import is_classifier
 
-from .._base.checks import Seed, check_choice
+from .._base.checks import Seed, bad_setting, check_choice
+from .._base.errors import InputTypeError, Setting
 from .._saving import PathLike, savable
 from ._blend import STRATEGIES, alone, blend, candidates
 from ._checks import require_room
@@ -61,6 +62,17 @@ class MissingDataClassifier(Classifier):
     feature_names_in_ : ndarray of str
         Set if the columns of `X` are named with text.
 
+    See Also
+    --------
+    FactorDiscriminant : Integrates the gaps out, with parameters that can be read.
+    KernelLogisticRegression : Compares rows on the cells that they share.
+    Imputer : Fills the gaps, for any other learner.
+
+    References
+    ----------
+    Marlin, B. M. (2008). Missing Data Problems in Machine Learning. PhD thesis, University of
+    Toronto.
+
     Examples
     --------
     >>> X = [[0.1, 1.0], [None, 1.2], [0.2, None], [2.1, 3.0], [None, 3.3], [1.9, None]] * 5
@@ -106,7 +118,11 @@ class MissingDataClassifier(Classifier):
             sample = self._read(X, y)
             tried = candidates(self.learner, self.strategy, sample)
             needed = max(each.learner.n_bytes(sample) for each in tried)
-            require_room(*sample.size, needed, 'Use learner="logistic", or a sample of the rows.')
+            require_room(
+                *sample.size,
+                needed,
+                ("Use ", Setting("learner", "logistic"), ", or a sample of the rows."),
+            )
             gives_probabilities = built_in or hasattr(self.learner, "predict_proba")
             label = type(self).__name__
             with searching(
@@ -130,9 +146,10 @@ class MissingDataClassifier(Classifier):
         path : str or path
         """
         if not isinstance(self.learner, str):
-            raise TypeError(
-                f"A model file holds only arrays, so it cannot hold a {type(self.learner).__name__}"
-                ". Use pickle for this model, or a built-in learner."
+            raise InputTypeError(
+                f"A model file holds only arrays, so it cannot hold a "
+                f"{type(self.learner).__name__}.",
+                "Use pickle for this model, or a built-in learner.",
             )
         super().save(path)
 
@@ -142,8 +159,7 @@ def _is_built_in(learner: Any) -> bool:
         return True
     is_estimator = hasattr(learner, "__sklearn_tags__") and not isinstance(learner, type)
     if not (is_estimator and is_classifier(learner)):
-        raise ValueError(
-            f"learner must be one of {', '.join(map(repr, _LEARNER_NAMES))}, or an instance of a "
-            f"scikit-learn classifier such as SVC(), not {learner!r}."
-        )
+        names = ", ".join(map(repr, _LEARNER_NAMES))
+        wanted = f"one of {names}, or an instance of a scikit-learn classifier such as SVC()"
+        raise bad_setting("learner", wanted, learner)
     return False

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
+from .._base.errors import InputError, Setting
 from .._base.loop import Callback, Run, better_run, progress_bar, restart_streams, run_steps
 from .._base.process import serial_blas
 from .._saving import savable
@@ -93,6 +94,23 @@ class FactorDiscriminant(Classifier):
         The number of columns of `X`.
     feature_names_in_ : ndarray of str
         Set if the columns of `X` are named with text.
+
+    See Also
+    --------
+    MissingDataClassifier : Blends this with other learners.
+    FactorMixture : Factor analysers without labels.
+
+    References
+    ----------
+    Marlin, B. M. (2008). Missing Data Problems in Machine Learning. PhD thesis, University of
+    Toronto.
+
+    Examples
+    --------
+    >>> X = [[0.1, 1.0], [None, 1.2], [0.2, None], [2.1, 3.0], [None, 3.3], [1.9, None]] * 5
+    >>> model = FactorDiscriminant("generative", random_state=0).fit(X, list("aaabbb") * 5)
+    >>> model.predict([[None, 3.1], [0.0, None]]).tolist()
+    ['b', 'a']
     """
 
     def __init__(
@@ -147,7 +165,11 @@ class FactorDiscriminant(Classifier):
             n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), n_features - 1)
             # An M-step holds a few copies of each class's sums over pairs of factors.
             needed = 8.0 * (sample.n_classes + 2) * n_features * (n_factors + 2) ** 2
-            require_room(*sample.size, needed, "Lower n_factors, or use a sample of the rows.")
+            require_room(
+                *sample.size,
+                needed,
+                ("Lower ", Setting("n_factors"), ", or use a sample of the rows."),
+            )
             scaling = Scaling.of(sample.X, warp=False)
             standard = sample.with_features(scaling(sample.X))
             # A constant column is scaled to zeros, and so says nothing whatever its unit.
@@ -191,7 +213,9 @@ class FactorDiscriminant(Classifier):
             streams = restart_streams(self.n_init, sample.seed)
             return reduce(better_run, (run_from(problem.start(n_factors, rng)) for rng in streams))
         if (len(self.means_), *self.loadings_.shape) != (sample.n_classes, len(units), n_factors):
-            raise ValueError("The size of the model has changed. Set warm_start=False.")
+            raise InputError(
+                "The size of the model has changed.", ("Set ", Setting("warm_start", False), ".")
+            )
         means, loadings = (self.means_ - centres) / units, self.loadings_ / units[:, None]
         log_noise = np.log(self.noise_variance_ / units**2)
         return run_from(Discriminant(sample.log_prior, means, loadings, log_noise))

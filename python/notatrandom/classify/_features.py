@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._base.errors import InputError
 from .._frames import EMPTY, TEXT, Columns
 from .._saving import savable
 from ._checks import require_room
@@ -39,7 +40,7 @@ class FeatureMap:
             elif columns.kinds[d] not in (EMPTY, TEXT):
                 sources.append(d)
         if not sources:
-            raise ValueError("Every column of X is empty or free text. Add a feature to use.")
+            raise InputError("Every column of X is empty or free text.", "Add a feature to use.")
         return cls(np.array(sources), tables)
 
     def names(self, columns: Columns, classes: np.ndarray) -> list[str]:

@@ -73,6 +73,26 @@ class KernelLogisticRegression(Classifier):
         The number of columns of `X`.
     feature_names_in_ : ndarray of str
         Set if the columns of `X` are named with text.
+
+    See Also
+    --------
+    missing_kernel : The kernel matrix itself.
+    MissingDataClassifier : Blends this with other learners.
+
+    References
+    ----------
+    Marlin, B. M. (2008). Missing Data Problems in Machine Learning. PhD thesis, University of
+    Toronto.
+
+    Williams, C. K. I. and Seeger, M. (2001). Using the Nystroem method to speed up kernel machines.
+    Advances in Neural Information Processing Systems 13.
+
+    Examples
+    --------
+    >>> X = [[0.1, 1.0], [None, 1.2], [0.2, None], [2.1, 3.0], [None, 3.3], [1.9, None]] * 5
+    >>> model = KernelLogisticRegression(random_state=0).fit(X, list("aaabbb") * 5)
+    >>> model.predict([[None, 3.1], [0.0, None]]).tolist()
+    ['b', 'a']
     """
 
     def __init__(

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._base.errors import InputError
 from .._base.loop import progress_bar
 from .._base.process import SharedSetting, serial_blas
 from ._calibration import best_confidence, log_loss, tempered
@@ -112,7 +113,9 @@ class FoldSearch:
                 break
             raw = np.concatenate(parts)
             if np.isnan(raw).any():
-                raise ValueError("The learner gave NaN for some held-out rows. Check its settings.")
+                raise InputError(
+                    "The learner gave NaN for some held-out rows.", "Check its settings."
+                )
             confidence = best_confidence(raw, y, log_prior) if temper else 1.0
             log_proba = tempered(raw, confidence, log_prior)
             raw_loss, loss = log_loss(raw, y), log_loss(log_proba, y)

@@ -112,6 +112,29 @@ class DirichletProcessMixture(RatingModel):
     n_sweeps_, burn_in_, n_samples_ : int
         The sweeps that each chain ran, those left out, and the states kept from all the chains.
     users_, items_, scale_, scale_labels_ : ndarray
+
+    See Also
+    --------
+    MultinomialMixture : A set number of groups, and a much faster fit.
+    OrdinalFactors : The recommended model of ratings.
+
+    References
+    ----------
+    Marlin, B. M. (2008). Missing Data Problems in Machine Learning. PhD thesis, University of
+    Toronto.
+
+    Escobar, M. D. and West, M. (1995). Bayesian density estimation and inference using mixtures.
+    Journal of the American Statistical Association 90(430).
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(300, 20, random_state=0)
+    >>> model = nar.DirichletProcessMixture(random_state=0).fit(chosen, random_ratings=random)
+    >>> len(model.weights_) == model.n_clusters_
+    True
+    >>> model.predict_proba(0, [1, 2]).shape
+    (2, 5)
     """
 
     _atoms: Atoms

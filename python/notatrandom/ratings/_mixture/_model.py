@@ -10,6 +10,7 @@ import numpy as np
 from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed
 from ..._base.em import em_steps
+from ..._base.errors import InputError, Setting
 from ..._base.loop import Callback, Run, better_run, restart_streams, run_steps
 from ..._multinomial import (
     ByValue,
@@ -93,6 +94,30 @@ class MultinomialMixture(RatingModel):
         The passes of the kept run, its log posterior after each, and whether `tol` was met.
         Anchored "logit-vd" runs again after each re-anchoring, and these describe its last run.
     users_, items_, scale_, scale_labels_ : ndarray
+
+    See Also
+    --------
+    DirichletProcessMixture : Learns the number of groups.
+    OrdinalFactors : The recommended model of ratings.
+    LatentClass : The same mixture, for a table of categories.
+
+    References
+    ----------
+    Marlin, B. M. (2008). Missing Data Problems in Machine Learning. PhD thesis, University of
+    Toronto.
+
+    Varadhan, R. and Roland, C. (2008). Simple and globally convergent methods for accelerating the
+    convergence of any EM algorithm. Scandinavian Journal of Statistics 35(2). Scheme S3.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(300, 20, random_state=0)
+    >>> model = nar.MultinomialMixture(3, random_state=0).fit(chosen, random_ratings=random)
+    >>> model.selection_, model.profiles_.shape
+    ('cpt-v', (3, 20, 5))
+    >>> bool(model.response_probabilities_[-1] > model.response_probabilities_[0])
+    True
     """
 
     _parameters: MixtureParameters
@@ -181,9 +206,16 @@ class MultinomialMixture(RatingModel):
             and np.array_equal(items.values, self.items_)
             and np.array_equal(scale.values, self.scale_)
         ):
-            raise ValueError(
-                "warm_start needs the items, scale, n_components and selection of the last fit. "
-                "Declare the same items= and scale= in Ratings, or set warm_start=False."
+            raise InputError(
+                (
+                    Setting("warm_start"),
+                    " needs the items, scale, n_components and selection of the last fit.",
+                ),
+                (
+                    "Declare the same items= and scale= in Ratings, or set ",
+                    Setting("warm_start", False),
+                    ".",
+                ),
             )
 
     def _selection(self) -> Selection:

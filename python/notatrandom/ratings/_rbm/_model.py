@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
-from ..._base.errors import advice
+from ..._base.errors import InputError, Setting, advice
 from ..._base.loop import Callback, Run, progress_bar, run_steps
 from ..._base.native import core
 from ..._multinomial import Margins
@@ -20,7 +20,7 @@ from .._model import RatingModel
 from .._request import UserBatch
 from .._response import fit_responses
 from .._scores import mixed
-from ._training import RBMParameters, ValidationSample, epochs, start
+from ._training import RBMParameters, ValidationSample, epochs, name_parameters, start
 
 if TYPE_CHECKING:
     from ..._core import rbm
@@ -31,7 +31,11 @@ _MOST_STEPS = 10_000  # of a chain, since Ctrl-C cannot break into an epoch
 _LEAST_GAIN = 1e-4  # in the held-out log score, for an epoch to count as better
 
 
-@savable("ConditionalRBM", Upgrade(to=2, renamed={"_response_rate": "_response_model"}))
+@savable(
+    "ConditionalRBM",
+    Upgrade(to=2, convert=name_parameters),
+    Upgrade(to=2, renamed={"_response_rate": "_response_model"}),
+)
 class ConditionalRBM(RatingModel):
     """A restricted Boltzmann machine over each user's known ratings (Marlin 2008).
 
@@ -94,9 +98,30 @@ class ConditionalRBM(RatingModel):
         The epochs before the settling ones, the mean log score of the held-out ratings after each,
         and whether it stopped rising. Without early stopping the trace scores training ratings.
     users_, items_, scale_, scale_labels_ : ndarray
+
+    See Also
+    --------
+    OrdinalFactors : The recommended model of ratings.
+    MultinomialMixture : Can model selection without random ratings.
+
+    References
+    ----------
+    Marlin, B. M. (2008). Missing Data Problems in Machine Learning. PhD thesis, University of
+    Toronto.
+
+    Salakhutdinov, R., Mnih, A. and Hinton, G. (2007). Restricted Boltzmann machines for
+    collaborative filtering. ICML.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(300, 20, random_state=0)
+    >>> model = nar.ConditionalRBM(8, random_state=0).fit(chosen, random_ratings=random)
+    >>> model.selection_, model.components_.shape
+    ('e-v', (8, 20, 5))
     """
 
-    _parameters: dict[str, np.ndarray]
+    _parameters: RBMParameters
 
     def __init__(
         self,
@@ -138,10 +163,15 @@ class ConditionalRBM(RatingModel):
         self.selection_ = self._choose_selection(self.selection, ("e-v",), training.has_random)
         self.anchored_ = self.selection_ == "e-v"
         if self.anchored_ and not training.has_random:
-            raise ValueError(
-                'selection="e-v" needs random_ratings: nothing else can teach it the biases of '
-                'cells that users did not choose. Pass them, or use selection="ignore", or a '
-                'MultinomialMixture with selection="cpt-v", which needs none.'
+            raise InputError(
+                (
+                    Setting("selection", "e-v"),
+                    " needs ",
+                    Setting("random_ratings"),
+                    ": nothing else can teach it the biases of cells that users did not choose.",
+                ),
+                ("Pass them, or use ", Setting("selection", "ignore"), "."),
+                ("A MultinomialMixture with ", Setting("selection", "cpt-v"), " needs none."),
             )
         n_hidden = check_integer("n_hidden", self.n_hidden)
         require_memory(
@@ -153,7 +183,7 @@ class ConditionalRBM(RatingModel):
             cells = cells.as_chosen()
         margins = Margins.of(cells)
         rng = np.random.default_rng(draw_seed(self.random_state))
-        self._parameters = self._train(cells, start(margins, n_hidden, rng), rng)._asdict()
+        self._parameters = self._train(cells, start(margins, n_hidden, rng), rng)
         self._response_model = (
             fit_responses(cells, draw_seed(rng), self._threads) if self.anchored_ else None
         )
@@ -228,7 +258,7 @@ class ConditionalRBM(RatingModel):
 
     def _fitted(self, name: str) -> np.ndarray:
         self._require_fit()
-        return self._parameters[name].astype(float)
+        return getattr(self._parameters, name).astype(float)
 
     def _item_weights(self) -> np.ndarray:
         """(items, levels, hidden + 1), with the shared weights added in."""
@@ -255,7 +285,7 @@ class ConditionalRBM(RatingModel):
 
     @cached_property
     def _predictor(self) -> "rbm.Predictor":
-        return RBMParameters(**self._parameters).predictor(n_threads=1)
+        return self._parameters.predictor(n_threads=1)
 
     def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
         return self._predictor.infer_hidden(cells.native(), self._threads)
