@@ -46,9 +46,9 @@ def read_clicks(
     with naming_memory_errors(path):
         grid = open_grid(path, options)
         roles = click_columns(grid, {"user": user, "item": item})
-        columns, fault = RatingCells(grid, options, text_axes=set(text_axes)).long_table(
-            roles | time_column(grid, time, roles)
-        )
+        columns, fault = RatingCells(
+            grid, options, revives_ids=True, text_axes=set(text_axes)
+        ).long_table(roles | time_column(grid, time, roles))
     if fault and time is not None:
         raise fault
     for axis in ("user", "item"):

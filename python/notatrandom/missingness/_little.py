@@ -9,6 +9,7 @@ from scipy import stats
 
 from .._base.checks import require_memory
 from .._base.em import em_steps
+from .._base.errors import Setting
 from .._base.loop import run_steps
 from .._base.warnings import ConvergenceWarning, DataWarning, warn
 from .._frames import (
@@ -96,8 +97,9 @@ def littles_test(
     if comparison.work_per_step > _SLOW_STEP and not verbose:
         warn(
             f"Little's test may take many minutes on {len(comparison.patterns.counts):,} patterns "
-            f"of {comparison.values.shape[1]:,} columns. Test fewer, or pass verbose=True.",
+            f"of {comparison.values.shape[1]:,} columns. Test fewer.",
             DataWarning,
+            ("Or follow its progress with ", Setting("verbose", True), "."),
         )
     result = comparison.run(max_iter=max_iter, verbose=verbose)
     for remark, category in comparison.remarks:
