@@ -69,6 +69,25 @@ class RatingEnsemble(RatingModel):
     user_vectors_, item_vectors_ : ndarray
         Those of the `OrdinalFactors` with the most weight, if one has any.
     users_, items_, scale_, scale_labels_ : ndarray
+
+    See Also
+    --------
+    OrdinalFactors : The best single model on most data, at a small part of the cost.
+    compare : Scores the models side by side.
+
+    References
+    ----------
+    Yao, Vehtari, Simpson and Gelman (2018). Using stacking to average Bayesian predictive
+    distributions. Bayesian Analysis 13(3).
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(200, 20, random_per_user=3, random_state=0)
+    >>> models = {name: nar.MultinomialMixture(3, selection=name) for name in ("ignore", "cpt-v")}
+    >>> blend = nar.RatingEnsemble(models, random_state=0).fit(chosen, random_ratings=random)
+    >>> blend.weights_.idxmax()
+    'cpt-v'
     """
 
     _takes_features = True

@@ -116,6 +116,14 @@ class RatingModel(Model, ABC):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> import notatrandom as nar
+        >>> ratings, _ = nar.simulate_ratings(100, 20, random_state=0)
+        >>> model = nar.OrdinalFactors(2, random_state=0).fit(ratings)
+        >>> model.update({"user": [100, 100], "item": [3, 20], "rating": [5, 1]}).items_[-2:]
+        array([19, 20])
         """
         self._require_fit()
         _prediction.check_features(self, user_features, item_features)
@@ -169,12 +177,23 @@ class RatingModel(Model, ABC):
     explain = _recommending.explain
 
     def compact(self) -> Self:
-        """Copy the model without what serving does not need, such as whole samples of a chain.
+        """Copy the model without what serving does not need.
+
+        `OrdinalFactors` from a file of format 1 trades its samples for the small posterior, which a
+        new fit has already. The copy shares its arrays, and `update` on it leaves this one alone.
 
         Returns
         -------
         model
-            It has the same class and methods. This one is unchanged.
+            It has the same class and methods.
+
+        Examples
+        --------
+        >>> import notatrandom as nar
+        >>> ratings, _ = nar.simulate_ratings(100, 20, random_state=0)
+        >>> model = nar.OrdinalFactors(2, random_state=0).fit(ratings)
+        >>> model.compact().recommend(0).equals(model.recommend(0))
+        True
         """
         self._require_fit()
         small = copy.copy(self)

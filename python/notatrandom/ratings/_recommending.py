@@ -61,6 +61,14 @@ def recommend(
     -------
     DataFrame
         The columns user, rank (from 1), item and score.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> ratings, _ = nar.simulate_ratings(100, 20, random_state=0)
+    >>> model = nar.OrdinalFactors(2, random_state=0).fit(ratings)
+    >>> model.recommend([0, 1], n=2, by="liked")[["user", "rank"]].to_numpy().tolist()
+    [[0, 1], [0, 2], [1, 1], [1, 2]]
     """
     request = request_of(self, history, history_complete, history_adds, user_features)
     criterion = Criterion.of(self, by, like_threshold)
@@ -96,6 +104,14 @@ def similar_items(
     DataFrame
         The columns item, rank (from 1), similar_item, and score: the correlation, over the users,
         of their tastes for the two items.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> ratings, _ = nar.simulate_ratings(100, 20, random_state=0)
+    >>> model = nar.OrdinalFactors(2, random_state=0).fit(ratings)
+    >>> model.similar_items(7, n=3).columns.tolist()
+    ['item', 'rank', 'similar_item', 'score']
     """
     return _ranking.similar_items(
         request_of(self),
@@ -138,6 +154,15 @@ def explain(
     DataFrame
         The columns user, item, rank (from 1), rated_item, rating, and effect: how much lower the
         score would be if the user had not given that rating.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> ratings, _ = nar.simulate_ratings(100, 20, random_state=0)
+    >>> model = nar.OrdinalFactors(2, random_state=0).fit(ratings)
+    >>> best = model.recommend(0, n=1)
+    >>> model.explain(best["user"], best["item"]).columns.tolist()
+    ['user', 'item', 'rank', 'rated_item', 'rating', 'effect']
     """
     request = request_of(self, history, history_complete, history_adds)
     score = pair_scores(self, Criterion.of(self, by, like_threshold))
