@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from notatrandom._base.cells import RANDOM, WITHHELD, Cells
 from notatrandom.ratings._ordinal._averaging import RowSums, RunningAverage
 from notatrandom.ratings._ordinal._chain import Chain, Side
-from notatrandom.ratings._ordinal._posterior import Posterior, RowPrior, Rows, TiltedScale
+from notatrandom.ratings._ordinal._posterior import Posterior, RowMoments, RowPrior, TiltedScale
 from tests.reference import low_rank as twin
 from tests.reference.ranking import best_items
 
@@ -26,7 +26,7 @@ def cells_of(stored, codes=0, n_levels=1):
 
 def draw_posterior(rng, n_levels, spread=0.6):
     users, items = (
-        Rows.of(rng.normal(0, spread, (n, SIZE)), rng.lognormal(-2, 1, n), noise)
+        RowMoments.of(rng.normal(0, spread, (n, SIZE)), rng.lognormal(-2, 1, n), noise)
         for n, noise in ((N_USERS, rng.lognormal(0, 1, N_USERS)), (N_ITEMS, 0))
     )
     cuts = 1.5 * ndtri(np.sort(rng.random(n_levels - 1))).astype(np.float32)
@@ -244,7 +244,7 @@ def test_the_running_average_is_that_of_the_scores_however_the_factors_turn(n_pa
         average.add(chain_of(*sides), number)
         scores.append(twin.scores(sides[0].vectors, sides[1].vectors))
     posterior, cut = average.posterior(has_random=False)
-    rows = Rows.joined([own.rows(*cut, has_noise=True) for own in sums])
+    rows = RowMoments.joined([own.rows(*cut, has_noise=True) for own in sums])
     assert rows.means.shape == (90, 4)
     found = twin.scores(rows.means, posterior.items.means[:-1])
     assert_allclose(found, np.mean(scores, axis=0)[:, :-1], atol=1e-3)

@@ -10,7 +10,7 @@ def scores(users, items):
 
 
 def level_probabilities(users, items, cuts):
-    """Users x items x levels, from two `Rows`."""
+    """Users x items x levels, from two `RowMoments`."""
     variances = (users.noise + users.variances).astype(float)[:, None] + items.variances
     means = scores(users.means.astype(float), items.means.astype(float))
     below = ndtr((cuts - means[..., None]) / np.sqrt(variances)[..., None])

@@ -13,10 +13,10 @@ import numpy as np
 
 from ..._base.process import serial_blas
 from ._chain import Chain, Side
-from ._posterior import Posterior, RowPrior, Rows
+from ._posterior import Posterior, RowMoments, RowPrior
 
 WINDOW = 10  # sweeps
-_ROWS_PER_BLOCK = 4096
+_RowsPER_BLOCK = 4096
 _IMAGINED_DRAWS = 10  # by which a row's variance is drawn to that of rows with as many ratings
 _NEGLIGIBLE = 1e-4  # of the noise: the variance of the last factors, which are dropped
 
@@ -81,17 +81,17 @@ class RowSums:
         self._n_windows += 1
         del self._windows[chain], self._draws[chain]
 
-    def rows(self, rank: int, from_partners: float, has_noise: bool) -> Rows:
+    def rows(self, rank: int, from_partners: float, has_noise: bool) -> RowMoments:
         """With the first `rank` factors, and variances less the part that is the other side's."""
         groups = (2 * np.log2(self._counts + 1)).astype(int)
         typical = np.bincount(groups, self._variances) / np.maximum(np.bincount(groups), 1)
         total = self._variances + _IMAGINED_DRAWS * typical[groups] / self._n_windows
         variances = np.maximum(total / (self._n_windows + _IMAGINED_DRAWS) - from_partners, 0)
         noise = np.exp(self._log_noise / self._n_sweeps) if has_noise else 0.0
-        return Rows.of(self._means[:, : 1 + rank].copy(), variances, noise)
+        return RowMoments.of(self._means[:, : 1 + rank].copy(), variances, noise)
 
     def _blocks(self) -> list[slice]:
-        return [slice(i, i + _ROWS_PER_BLOCK) for i in range(0, len(self._means), _ROWS_PER_BLOCK)]
+        return [slice(i, i + _RowsPER_BLOCK) for i in range(0, len(self._means), _RowsPER_BLOCK)]
 
     def _stacked(self, chain: int, block: slice) -> np.ndarray:
         means = self._means[block]

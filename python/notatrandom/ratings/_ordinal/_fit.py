@@ -17,7 +17,7 @@ from .._tilt import fit_tilt
 from ._averaging import small_rank
 from ._features import N_DIRECTIONS, PriorFeatures, ResponsePattern
 from ._part import Shape, UserPart
-from ._posterior import Posterior, Rows
+from ._posterior import Posterior, RowMoments
 from ._sampling import Sampling, Schedule
 from ._sweep import Gibbs, OnePart
 
@@ -100,7 +100,7 @@ class OrdinalFit:
     responses: ResponseFactors | None
     pattern: ResponsePattern | None
     posterior: Posterior
-    users: Rows | None  # if they are in this process
+    users: RowMoments | None  # if they are in this process
     n_samples: int
     anchored: bool
     value_effects: np.ndarray

@@ -12,7 +12,7 @@ from .._request import UserBatch
 from ._averaging import RowSums, RunningAverage, small_rank
 from ._chain import Chain, Side
 from ._features import ResponsePattern, user_features
-from ._posterior import Posterior, Rows
+from ._posterior import Posterior, RowMoments
 
 _FOLDED_BYTES = 2**25  # of new users' samples at one time
 
@@ -68,7 +68,9 @@ def sampled_probabilities(
     return probabilities
 
 
-def averaged(samples: Samples, users: np.ndarray | None, cells: Cells) -> tuple[Posterior, Rows]:
+def averaged(
+    samples: Samples, users: np.ndarray | None, cells: Cells
+) -> tuple[Posterior, RowMoments]:
     """The small posterior of the samples, and the users' rows in it."""
     if users is None:
         raise InputError(

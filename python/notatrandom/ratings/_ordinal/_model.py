@@ -24,7 +24,7 @@ from .._tilt import tilted
 from ._features import user_features
 from ._fit import LocalPopulation, Population, Settings, fit_factors
 from ._format1 import Samples, averaged, sampled_probabilities
-from ._posterior import MeanGrid, Posterior, Rows, TiltedScale
+from ._posterior import MeanGrid, Posterior, RowMoments, TiltedScale
 from ._updating import revised, updated, with_new_items
 
 _FEW_RATINGS = 50  # beyond which it is slow to fold a user in anew without each of them
@@ -132,12 +132,12 @@ class OrdinalFactors(RatingModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _learn(self, training: Training) -> Rows | None:
+    def _learn(self, training: Training) -> RowMoments | None:
         user_side, item_side = training.side_features()
         population = LocalPopulation(training.cells, user_side, self._threads)
         return self._learn_from(population, item_side)
 
-    def _learn_from(self, population: Population, item_side: np.ndarray) -> Rows | None:
+    def _learn_from(self, population: Population, item_side: np.ndarray) -> RowMoments | None:
         settings = Settings.of(self, self._threads)
         fit = fit_factors(population, item_side, settings)
         self.selection_ = "ignore" if settings.ignore else "pattern"
@@ -152,12 +152,12 @@ class OrdinalFactors(RatingModel):
         self.diagnostics_ = summarise_chains({"log_likelihood": fit.trace[:, fit.burn_in :]})
         return fit.users
 
-    def _fold_in(self, cells: Cells, complete: bool) -> Rows | None:
+    def _fold_in(self, cells: Cells, complete: bool) -> RowMoments | None:
         return self._fold_in_described(cells, complete, None)
 
     def _fold_in_described(
         self, cells: Cells, complete: bool, features: np.ndarray | None
-    ) -> Rows | None:
+    ) -> RowMoments | None:
         if self._samples is not None:
             return None
         width = len(self._posterior.user_prior.coefficients)
@@ -166,14 +166,14 @@ class OrdinalFactors(RatingModel):
 
     def _extend_users(
         self, rows: np.ndarray, cells: Cells, features: np.ndarray | None
-    ) -> Rows | None:
+    ) -> RowMoments | None:
         if self._samples is not None:
             return None
         n_threads, users = self._threads_for(rows), self._user_states.take(rows)
         changes = Changes.of(self._cells.take_users(rows), cells, n_threads)
         return revised(self._posterior, users, self._pattern, changes, features, n_threads)
 
-    def _states_without(self, user: Omissions) -> Rows | None:
+    def _states_without(self, user: Omissions) -> RowMoments | None:
         if self._samples is not None or len(user.cells.items) <= _FEW_RATINGS:
             return super()._states_without(user)
         width = len(self._posterior.user_prior.coefficients)
@@ -246,7 +246,7 @@ class OrdinalFactors(RatingModel):
         return scale, self._posterior.mean_grid(scale)
 
     @cached_property
-    def _small(self) -> tuple[Posterior, Rows]:
+    def _small(self) -> tuple[Posterior, RowMoments]:
         """The small posterior and its users, whichever the model predicts from."""
         if self._samples is None:
             return self._posterior, self._user_states

@@ -23,7 +23,7 @@ _GRID_RATIO = 50.0  # of the largest variance to that pair's, and of that to the
 
 @savable("OrdinalRows")
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RowMoments:
     """Users or items, in single precision."""
 
     means: np.ndarray  # the bias, and then the factors
@@ -31,21 +31,21 @@ class Rows:
     noise: np.ndarray  # the variance of a user's ratings about their scores; 0 for an item
 
     @classmethod
-    def of(cls, means: np.ndarray, variances: Any, noise: Any = 0.0) -> "Rows":
+    def of(cls, means: np.ndarray, variances: Any, noise: Any = 0.0) -> "RowMoments":
         each = (np.full(len(means), values, np.float32) for values in (variances, noise))
         return cls(np.ascontiguousarray(means, np.float32), *each)
 
     @classmethod
-    def joined(cls, parts: list["Rows"]) -> "Rows":
+    def joined(cls, parts: list["RowMoments"]) -> "RowMoments":
         return cls(*map(np.concatenate, zip(*(part._arrays for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.means)
 
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(*(array[rows] for array in self._arrays))
+    def take(self, rows: np.ndarray) -> "RowMoments":
+        return RowMoments(*(array[rows] for array in self._arrays))
 
-    def put(self, rows: np.ndarray, values: "Rows") -> None:
+    def put(self, rows: np.ndarray, values: "RowMoments") -> None:
         for array, given in zip(self._arrays, values._arrays, strict=True):
             array[rows] = given
 
@@ -68,20 +68,20 @@ class RowPrior:
     noise: float = 0.0  # its geometric mean
     noise_count: float = 0.0  # the ratings that this is worth
 
-    def rows(self, features: np.ndarray) -> Rows:
+    def rows(self, features: np.ndarray) -> RowMoments:
         reach = np.full(len(self.covariance), np.sqrt(self.noise) if self.noise else 1.0)
         reach[0] = 1
         # Not a BLAS product, whose rounding depends on a row's place in the batch.
         means = np.einsum("np,pk->nk", features, self.coefficients * reach)
-        return Rows.of(means, reach @ (self.covariance * self.moments) @ reach, self.noise)
+        return RowMoments.of(means, reach @ (self.covariance * self.moments) @ reach, self.noise)
 
 
 @savable("OrdinalPosterior")
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Everything but the users, whose `Rows` are given to each method."""
+    """Everything but the users, whose `RowMoments` are given to each method."""
 
-    items: Rows  # the last is any unknown item
+    items: RowMoments  # the last is any unknown item
     cuts: np.ndarray
     shift: float  # of the score of a rating that was asked for
     user_prior: RowPrior
@@ -89,7 +89,7 @@ class Posterior:
     unknown_features: np.ndarray  # of that last item, whose side features come last and are 0
 
     def probabilities(
-        self, users: Rows, rows: np.ndarray, items: np.ndarray, n_threads: int
+        self, users: RowMoments, rows: np.ndarray, items: np.ndarray, n_threads: int
     ) -> np.ndarray:
         """P(level | rated). The item -1 is the last."""
         return core().low_rank.level_probabilities(
@@ -98,7 +98,7 @@ class Posterior:
 
     def mean_ratings(
         self,
-        users: Rows,
+        users: RowMoments,
         rows: np.ndarray,
         items: np.ndarray,
         tilted: "TiltedScale",
@@ -109,7 +109,7 @@ class Posterior:
             *sides, self.cuts, *tilted, rows, self._places(items), n_threads
         )
 
-    def fold_in(self, cells: Cells, features: np.ndarray, n_threads: int) -> Rows:
+    def fold_in(self, cells: Cells, features: np.ndarray, n_threads: int) -> RowMoments:
         """Users with these cells and the features of their prior."""
         start = self.user_prior.rows(features)
         none = Cells.none(cells.n_users, cells.n_items, cells.n_levels)
@@ -118,30 +118,32 @@ class Posterior:
     def inferred(
         self,
         prior: RowPrior,
-        start: Rows,
-        partners: Rows,
+        start: RowMoments,
+        partners: RowMoments,
         settled: Cells,
         fresh: Cells,
         n_threads: int,
-    ) -> Rows:
+    ) -> RowMoments:
         """The rows `start`, which hold their `settled` cells, given the `fresh` ones too."""
         costs = fresh.offsets + settled.offsets + np.arange(len(start) + 1)
         calls = costs[:-1] // (_RATINGS_PER_CALL * n_threads)
         parts = []
         for rows in np.split(np.arange(len(start)), 1 + np.flatnonzero(np.diff(calls))):
             evidence = partners, settled.take_users(rows), fresh.take_users(rows)
-            parts.append(Rows(*self._inference(prior, start.take(rows), *evidence).rows(n_threads)))
-        return Rows.joined(parts)
+            parts.append(
+                RowMoments(*self._inference(prior, start.take(rows), *evidence).rows(n_threads))
+            )
+        return RowMoments.joined(parts)
 
-    def without_each(self, cells: Cells, features: np.ndarray) -> Rows:
+    def without_each(self, cells: Cells, features: np.ndarray) -> RowMoments:
         """One user without each cell, and last with all. Their prior and noise are held."""
         none = Cells.none(1, cells.n_items, cells.n_levels)
         start = self.user_prior.rows(features)
         inference = self._inference(self.user_prior, start, self.items, none, cells)
         (means, variances, noise), others = inference.leaving_out_each()
-        return Rows.of(np.vstack([others, means]), variances, noise)
+        return RowMoments.of(np.vstack([others, means]), variances, noise)
 
-    def new_items(self, side_features: np.ndarray) -> Rows:
+    def new_items(self, side_features: np.ndarray) -> RowMoments:
         """Items that nobody has had the chance to rate."""
         features = np.tile(self.unknown_features, (len(side_features), 1))
         features[:, features.shape[1] - side_features.shape[1] :] = side_features
@@ -158,7 +160,7 @@ class Posterior:
             self.new_items(side_features[-2 - distinct[distinct < -1]]),
             self.items.take(distinct[distinct >= -1]),
         )
-        return replace(self, items=Rows.joined(list(parts))), places.astype(np.int32)
+        return replace(self, items=RowMoments.joined(list(parts))), places.astype(np.int32)
 
     def mean_grid(self, tilted: "TiltedScale") -> "MeanGrid":
         typical = self.user_prior.noise + float(self.items.variances[-1])
@@ -172,15 +174,17 @@ class Posterior:
             _GRID_VARIANCES,
             retstep=True,
         )
-        grid = replace(self, items=Rows.of(np.zeros((len(logs), 1)), np.exp(logs)))
+        grid = replace(self, items=RowMoments.of(np.zeros((len(logs), 1)), np.exp(logs)))
         rows, columns = np.indices((len(scores), len(logs)), np.int32).reshape(2, -1)
-        inner = grid.mean_ratings(Rows.of(scores[:, None], 0), rows, columns, tilted, n_threads=1)
+        inner = grid.mean_ratings(
+            RowMoments.of(scores[:, None], 0), rows, columns, tilted, n_threads=1
+        )
         ends = [(tilted.values[0], tilted.values[-1]), (0, 0)]
         means = np.pad(inner.reshape(len(scores), -1), [(1, 1), (0, 0)], constant_values=ends)
         return MeanGrid(means.astype(np.float32), scores[0], score_step, logs[0], log_step)
 
     def _inference(
-        self, prior: RowPrior, start: Rows, partners: Rows, settled: Cells, fresh: Cells
+        self, prior: RowPrior, start: RowMoments, partners: RowMoments, settled: Cells, fresh: Cells
     ) -> "low_rank.Inference":
         return core().low_rank.Inference(
             start=start.native(),

@@ -10,7 +10,7 @@ from .._data._side_features import SideFeatures
 from .._request import overlaid
 from .._revision import Changes, Revision
 from ._features import ResponsePattern, user_features
-from ._posterior import Posterior, Rows
+from ._posterior import Posterior, RowMoments
 
 
 def with_new_items(pattern: ResponsePattern, revision: Revision) -> ResponsePattern:
@@ -22,11 +22,11 @@ def with_new_items(pattern: ResponsePattern, revision: Revision) -> ResponsePatt
 
 def updated(
     posterior: Posterior,
-    users: Rows,
+    users: RowMoments,
     pattern: ResponsePattern | None,
     revision: Revision,
     n_threads: int,
-) -> tuple[Posterior, Rows]:
+) -> tuple[Posterior, RowMoments]:
     training, (kept, added, replaced) = revision.training, revision.changes
     n_users, n_items = len(training.users), len(training.items)
 
@@ -59,12 +59,12 @@ def updated(
 
 def revised(
     posterior: Posterior,
-    users: Rows,
+    users: RowMoments,
     pattern: ResponsePattern | None,
     changes: Changes,
     side: np.ndarray | None,
     n_threads: int,
-) -> Rows:
+) -> RowMoments:
     """The `users`, which are written to, after the changes to their cells.
 
     The items have taken in the old ratings, so to infer a user from those again would count them
@@ -89,8 +89,8 @@ def _side_of(features: SideFeatures | None, ids: np.ndarray) -> np.ndarray:
     return np.empty((len(ids), 0)) if features is None else features.find(ids)[0]
 
 
-def _spread(rows: Rows, places: np.ndarray, size: int) -> Rows:
-    spread = Rows.of(np.zeros((size, rows.means.shape[1]), np.float32), 0)
+def _spread(rows: RowMoments, places: np.ndarray, size: int) -> RowMoments:
+    spread = RowMoments.of(np.zeros((size, rows.means.shape[1]), np.float32), 0)
     spread.put(places, rows)
     return spread
 
