@@ -128,6 +128,14 @@ def test_one_species_is_left_uncorrected_with_a_warning():
     assert_allclose(slopes(model["s0"], X), [1, 1, 0], atol=0.2)
 
 
+def test_species_that_never_meet_settle():
+    X, species = simulate([[0, 0, 0]], 3000)
+    species = species.mask(species.notna() & (X["rain"] > 0), "wet")
+    model = MultiSpeciesMaxent().fit(X, species)
+    assert model.n_iter_ < 50
+    assert (model["wet"].predict(X, threshold="minimum") == (X["rain"] > 0)).mean() > 0.9
+
+
 def test_odd_layers():
     X, species = simulate(spread_out(3, 0), 50)
     odd = X.assign(

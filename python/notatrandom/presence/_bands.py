@@ -50,7 +50,10 @@ class BandReader:
     def __init__(self, file: Any, band: Band) -> None:
         self._file, self._band = file, band
         flags = {flag.name for flag in file.mask_flag_enums[band.number - 1]}
-        self._has_mask = "all_valid" not in flags
+        # A mask reads the band again, which is idle if its NoData is missing here anyway.
+        declared = file.nodatavals[band.number - 1]
+        is_idle = flags == {"nodata"} and (declared == NO_DATA or not abs(declared) < 3.4e38)
+        self._has_mask = "all_valid" not in flags and not is_idle
         # GDAL's mask leaves out an alpha band of floats, or one beside a NoData value.
         self._alphas = [] if "alpha" in flags else alpha_bands(file)
         self._codes: set[float] = set()

@@ -134,7 +134,7 @@ class Contrasts:
     prior: Gaussian
     effort: np.ndarray  # at each recorded site
     metric: np.ndarray  # the covariance of the curves under that effort
-    change: float  # the root mean square of the last move in the species' log p
+    change: float  # the root mean square of the last useful move in the species' log p
 
 
 def isotropic(n_curves: int, spread: float) -> Gaussian:
@@ -153,6 +153,7 @@ def compare_species(
     total = records.counts.sum()
     prior = isotropic(n_curves, spread)
     weights, effort, n_steps = np.zeros((n_species, n_curves)), sites.shares, 3
+    last_gain = -np.inf
     while True:
         fit = sites.fit(records.targets, records.counts, effort, prior, weights, n_steps)
         covariances = np.linalg.inv(fit.information + np.linalg.inv(prior.covariance))
@@ -166,7 +167,10 @@ def compare_species(
         move = fit.weights - tilt.weights - weights
         weights, n_steps = weights + move, 1
         prior = _learn_prior(Gaussian(weights, covariances), spread)
-        change = float(np.sqrt(abs(((move @ metric) * move).sum()) / n_species))
+        # Species that never meet drift apart for long, to no purpose. A move that matters is
+        # worth about half its square in likelihood.
+        square = min(abs(((move @ metric) * move).sum()) / n_species, 2 * abs(gain - last_gain))
+        change, last_gain = float(np.sqrt(square)), gain
         yield gain, Contrasts(Gaussian(weights, covariances), prior, effort, metric, change)
         if change <= tol:
             return

@@ -22,7 +22,7 @@ from ._curves import Curves
 from ._effort import Gaussian, Records, Sites
 from ._map import file_names, write_maps
 from ._maxent import Maxent
-from ._members import Member, Region
+from ._members import GroupMember, Region
 from ._prediction import as_output
 from ._rasters import as_stack
 from ._samples import encode, layers_of, species_codes, warn_of_idle_data
@@ -52,7 +52,8 @@ class MultiSpeciesMaxent(Model):
     max_iter : int, default 100
         The most sweeps over the species.
     tol : float, default 0.02
-        Stop once a sweep moves the species' log p by less than this, in root mean square.
+        Stop once a sweep moves the species' log p by less than this, in root mean square, or
+        changes the objective by less than half its square.
     random_state : int, Generator, RandomState or None, default 0
         Seeds the draws behind `predict_std`. The fit draws nothing.
     n_jobs : int, optional
@@ -334,7 +335,7 @@ class MultiSpeciesMaxent(Model):
         )
         return _effort.keep_common_part(run.state, land, records, spread)
 
-    def _as_maxent(self, member: Member) -> Maxent:
+    def _as_maxent(self, member: GroupMember) -> Maxent:
         model = Maxent(
             ["linear", "hinge"],
             regularization=self.regularization,

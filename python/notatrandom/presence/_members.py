@@ -20,7 +20,7 @@ _N_DRAWS = 64
 
 @savable("MaxentGroupMember")
 @dataclass(frozen=True, eq=False)
-class Member:
+class GroupMember:
     """log p = sum over the known curves of weights * (curve - centres), less log Z."""
 
     weights: np.ndarray
@@ -95,7 +95,7 @@ class Region:
         self._passes = curves.features.over(background, n_threads)
         self._even = np.zeros(len(background))
 
-    def member(self, belief: Gaussian, centres: np.ndarray, records: np.ndarray) -> Member:
+    def member(self, belief: Gaussian, centres: np.ndarray, records: np.ndarray) -> GroupMember:
         curves = self._curves
         terms = curves.terms(belief.mean, centres)
         log_z, p = self._passes.distribution(np.arange(len(terms[0])), *terms, self._even)
@@ -103,7 +103,7 @@ class Region:
         entropy = float(-p @ log_p)
         at_records = curves.features.score(records, terms, True, 1) - log_z
         found, around = (np.sort(as_output(v, entropy, "cloglog")) for v in (at_records, log_p))
-        return Member(
+        return GroupMember(
             weights=belief.mean,
             covariance=belief.covariance,
             centres=centres,

@@ -16,7 +16,7 @@ from ._dual import Domain, Dual, Iterate
 Solve = Callable[[Dual, float, np.ndarray | None], Iterate]
 
 
-class Fold(NamedTuple):
+class PresenceFold(NamedTuple):
     training: Domain
     presences: np.ndarray
     test: Domain
@@ -43,16 +43,16 @@ def candidates_of(regularization: Any) -> list[float]:
 
 def folds_of_presences(
     domain: Domain, presences: np.ndarray, n_folds: int, seed: int
-) -> list[Fold]:
+) -> list[PresenceFold]:
     """Random folds. The held-out presences stay in the domain."""
     parts = np.array_split(np.random.default_rng(seed).permutation(presences), n_folds)
     return [
-        Fold(domain, np.concatenate(parts[:k] + parts[k + 1 :]), domain, part)
+        PresenceFold(domain, np.concatenate(parts[:k] + parts[k + 1 :]), domain, part)
         for k, part in enumerate(parts)
     ]
 
 
-def folds_of_sites(domain: Domain, cv: Any, X: Any, present: np.ndarray) -> list[Fold]:
+def folds_of_sites(domain: Domain, cv: Any, X: Any, present: np.ndarray) -> list[PresenceFold]:
     """A splitter's folds. Held-out land leaves the domain, or it would count as land with none."""
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable | Integral)):
         raise bad_setting("cv", "a splitter such as SpatialBlocks(), or a list of splits", cv)
@@ -60,7 +60,9 @@ def folds_of_sites(domain: Domain, cv: Any, X: Any, present: np.ndarray) -> list
     splits = check_cv(cv, labels, classifier=True).split(X, labels)
     rows = np.arange(len(present))
     folds = [
-        Fold(domain.within(train), train[present[train]], domain.within(test), test[present[test]])
+        PresenceFold(
+            domain.within(train), train[present[train]], domain.within(test), test[present[test]]
+        )
         for train, test in ((rows[train], rows[test]) for train, test in splits)
         if present[train].any() and present[test].any()
     ]
@@ -73,7 +75,7 @@ def folds_of_sites(domain: Domain, cv: Any, X: Any, present: np.ndarray) -> list
 
 
 def cross_validate(
-    folds: list[Fold], candidates: list[float], solve: Solve, verbose: bool
+    folds: list[PresenceFold], candidates: list[float], solve: Solve, verbose: bool
 ) -> pd.DataFrame:
     """The mean log p of held-out presences at each candidate."""
     held_out: list[list[np.ndarray]] = [[] for _ in candidates]
