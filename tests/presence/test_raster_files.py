@@ -123,16 +123,16 @@ def test_a_map_outside_the_training_range_is_pointed_out(model):
 
 
 def test_local_files_of_other_formats_open(model):
-    Path("deep").mkdir()
-    source = write(Path("deep/source.tif"), EAST)
+    Path("vsingh").mkdir()
+    source = write(Path("vsingh/source.tif"), EAST)
     for name, driver in [("b.img", "HFA"), ("b.bil", "EHdr"), ("b.nc", "netCDF"), ("b.vrt", "VRT")]:
         rasterio.shutil.copy(source, name, driver=driver)
         assert cells(name)["b"].mean() == 7.5
-    vrt("deep/inner.vrt", "source.tif")
-    for inner in ("deep/inner.vrt", source.absolute(), 'NETCDF:"b.nc":Band1'):
+    vrt("vsingh/inner.vrt", "source.tif")
+    for inner in ("vsingh/inner.vrt", source.absolute(), 'NETCDF:"b.nc":Band1'):
         assert cells(vrt("a.vrt", inner))["a"].mean() == 7.5
     with pytest.raises(ValueError, match="one of the layers"):
-        model.predict_raster(vrt("a.vrt", "deep/inner.vrt"), source)
+        model.predict_raster(vrt("a.vrt", "vsingh/inner.vrt"), source)
 
 
 def test_a_file_is_opened_as_its_name_says():

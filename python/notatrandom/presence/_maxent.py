@@ -115,9 +115,10 @@ class Maxent(FittedDensity):
 
     Examples
     --------
-    >>> rain = np.array([[9.0], [np.nan], [7.0], [1.0], [2.0], [3.0], [np.nan], [8.0]])
-    >>> model = Maxent().fit(rain, [1, 1, 1, 0, 0, 0, 0, 0])
-    >>> dry, wet = model.predict([[2.0], [8.0]])
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"rain": [9, None, 7, 1, 2, 3, None, 8], "heat": [1, 2] * 4})
+    >>> model = Maxent().fit(X, [1, 1, 1, 0, 0, 0, 0, 0])
+    >>> dry, wet = model.predict(pd.DataFrame({"rain": [2, 8], "heat": [1, 1]}))
     >>> bool(dry < wet)
     True
     """

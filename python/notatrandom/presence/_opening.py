@@ -30,7 +30,9 @@ _SELF_CONTAINED = [
 ]
 _SOURCE_KEYS = ("sourcefilename", "sourcedataset", "dempath", "x_dataset", "y_dataset")
 _REMOTE = re.compile(
-    r"(?:https?|ftps?|s3|gs|az|dap4|dods):|/vsi(?!zip/|gzip/|tar/)|^[\\/]{2}", re.I
+    r"\b(?:https?|ftps?|s3|gs|az|dap4|dods):/"
+    r'|(?:^|[":{,=]|/vsi(?:zip|gzip|tar)/?)/vsi(?!zip/|gzip/|tar/)',
+    re.I,
 )
 _VARIABLE = re.compile(r"(?:NETCDF|HDF5|HDF4_\w+|GPKG|GTIFF_DIR):", re.I)
 _ARCHIVE = re.compile(r"/vsi(?:zip|gzip|tar)/")
@@ -135,7 +137,9 @@ def _sources(vrt: Path) -> Iterator[tuple[str, bool]]:
 
 
 def _check_source(source: str, is_raw: bool, owner: Path, seen: set[Path]) -> None:
-    if _REMOTE.search(source) or "<" in source:
+    share = Path(source).drive
+    is_another_host = share.startswith("\\\\") and share != owner.resolve().drive
+    if _REMOTE.search(source) or "<" in source or is_another_host:
         raise _refusal(owner, f"leads to {source}")
     if _VARIABLE.match(source):
         return
