@@ -13,9 +13,8 @@ namespace nar::ordinal {
 namespace {
 
 constexpr int most_noise_steps = 6;
-constexpr double noise_tolerance = 0.1;  // of its logarithm
-constexpr int n_passes = 2;
-constexpr Index most_settled = 192;  // of a row's ratings stand in for the curvature of all
+constexpr double noise_tolerance = 0.05;  // of its logarithm
+constexpr Index most_settled = 192;       // of a row's ratings stand in for the curvature of all
 
 // The first derivative of log P(lower < z < upper) by z's mean, and minus the second.
 struct Pull {
@@ -59,18 +58,20 @@ class RowBelief {
           gain_(width_) {}
 
     void infer(RowsOf<float> rows, Index row) {
-        const double first_noise = noise_ = rows.noise[row];
+        noise_ = rows.noise[row];
         const bool is_new = evidence_.settled.end(row) == evidence_.settled.begin(row);
-        for (int step = 0; is_new && first_noise > 0 && step < most_noise_steps; ++step) {
-            restart(rows, row);
-            const double change = log_noise_step(row, first_noise, revise_sites(row));
+        double doubt_before = 0;
+        for (int step = 1;; ++step) {
+            restart(rows, row, is_new);
+            const double noise_count = prior_.noise_count + add_settled(row);
+            if (!is_new) doubt_before = doubt();
+            const Worth worth = revise_sites(row);
+            if (step == most_noise_steps || !(noise_ > 0)) break;
+            const double change = log_noise_step(rows, row, is_new, noise_count, worth);
+            if (!(std::abs(change) > noise_tolerance)) break;
             noise_ *= std::exp(change);
-            if (std::abs(change) < noise_tolerance) break;
         }
-        restart(rows, row);
-        add_settled(row);
-        const double doubt_before = is_new ? 0 : doubt();
-        for (int pass = 0; pass < n_passes; ++pass) revise_sites(row);
+        revise_sites(row);
         std::copy_n(mean_.begin(), size_, rows.means.row(row));
         rows.noise[row] = static_cast<float>(noise_);
         rows.variances[row] = static_cast<float>(
@@ -106,9 +107,9 @@ class RowBelief {
     };
 
     // To the row's first mean and the prior's covariance, for the present noise.
-    void restart(RowsOf<float> rows, Index row) {
+    void restart(RowsOf<float> rows, Index row, bool is_new) {
         const double reach = noise_ > 0 ? std::sqrt(noise_) : 1;
-        const double growth = noise_ > 0 ? std::sqrt(noise_ / rows.noise[row]) : 1;
+        const double growth = is_new && noise_ > 0 ? std::sqrt(noise_ / rows.noise[row]) : 1;
         for (Index j = 0; j < size_; ++j) {
             mean_[j] = rows.means(row, j) * (j > 0 ? growth : 1);
             double* line = &covariance_[j * width_];
@@ -121,20 +122,25 @@ class RowBelief {
     // A step of MacKay's fixed point for the noise, which scales the factors too: what the ratings
     // and the prior show of its square, over how many terms that is worth. Coarse levels slow
     // that step, so it is lengthened to Fisher's.
-    double log_noise_step(Index row, double first_noise, Worth worth) {
+    double log_noise_step(RowsOf<float> rows, Index row, bool is_new, double noise_count,
+                          Worth worth) {
         const Cells& cells = evidence_.fresh;
-        double squares = prior_.noise_count * first_noise / noise_;
+        const float* first = rows.means.row(row);
+        double squares = noise_count * rows.noise[row] / noise_;
         for (Index cell = cells.begin(row); cell < cells.end(row); ++cell) {
             const float* partner = evidence_.partners.means.row(cells.columns[cell]);
-            const double taste =
-                std::inner_product(partner + 1, partner + size_, mean_.begin() + 1, 0.0);
+            const auto taste_of = [&](const auto* means) {
+                return std::inner_product(partner + 1, partner + size_, means + 1, 0.0);
+            };
+            const double taste = taste_of(mean_.data());
             const Site& site = sites_[cell - cells.begin(row)];
             const double slope = site.shift - site.precision * (mean_[0] + taste);
-            squares += slope * (noise_ * slope + taste);
+            // What the settled ratings have fixed does not scale with the noise.
+            squares += slope * (noise_ * slope + taste - (is_new ? 0 : taste_of(first)));
         }
         const double bias_terms = 1 - covariance_[0] / prior_.covariance(0, 0);
-        const double n_terms = prior_.noise_count + worth.terms - bias_terms;
-        const double stride = n_terms / (prior_.noise_count + worth.information - bias_terms);
+        const double n_terms = noise_count + worth.terms - bias_terms;
+        const double stride = n_terms / (noise_count + worth.information - bias_terms);
         return std::clamp(stride * std::log(std::max(squares / n_terms, 0.1)), -1.5, 1.5);
     }
 
@@ -192,17 +198,21 @@ class RowBelief {
                        variance + noise_ + partners.noise[partner] + partners.variances[partner]);
     }
 
-    void add_settled(Index row) {
+    // Returns how many exact values they are worth for the noise.
+    double add_settled(Index row) {
         const Cells& cells = evidence_.settled;
         const Index count = cells.end(row) - cells.begin(row);
         const Index n_taken = std::min(count, most_settled);
+        double information = 0;
         for (Index i = 0; i < n_taken; ++i) {
             const Index cell = cells.begin(row) + i * count / n_taken;
             if (!cell::is_known(cells.codes[cell])) continue;
             const auto [mean, variance] = look_at(cells.columns[cell]);
             const double precision = pull_of_cell(cells, cell, mean, 0).curvature * count / n_taken;
             narrow(precision / (1 + precision * variance));
+            information += precision * precision * noise_ * noise_ * n_taken / count;
         }
+        return information;
     }
 
     // One pass over the fresh ratings.

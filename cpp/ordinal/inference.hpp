@@ -23,7 +23,7 @@ struct RowPrior {
 
 // Moves `rows` from where their settled ratings left them, or from their prior, to their posterior
 // given the fresh ones too, by expectation propagation (Minka 2001). A settled rating adds only its
-// curvature, and a row that has any keeps its noise. Withheld cells are skipped. Twin:
+// curvature. Withheld cells are skipped. Twin:
 // `posterior_of_row` in tests/reference/low_rank.py.
 void infer_rows(const Evidence& evidence, const RowPrior& prior, RowsOf<float> rows, int n_threads);
 

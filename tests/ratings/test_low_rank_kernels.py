@@ -31,7 +31,9 @@ def draw_posterior(rng, n_levels, spread=0.6):
     )
     cuts = 1.5 * ndtri(np.sort(rng.random(n_levels - 1))).astype(np.float32)
     prior = RowPrior(np.zeros((1, SIZE)), spread**2 * np.eye(SIZE), np.eye(SIZE), 1.0, 14.0)
-    return Posterior(items, cuts, 0.7, prior, replace(prior, noise=0.0), np.ones(1)), users
+    return Posterior(
+        items, cuts, 0.7, prior, *[replace(prior, noise=0.0)] * 2, np.zeros(N_ITEMS, bool)
+    ), users
 
 
 def draw_request(rng):
@@ -222,11 +224,12 @@ def test_the_running_average_is_that_of_the_scores_however_the_factors_turn(n_pa
     rng = np.random.default_rng(0)
     users, items = rng.normal(0, 1, (90, 4)), rng.normal(0, 1, (60, 4))
     coefficients, precisions = rng.normal(0, 1, (2, 4)), np.array([2.0, 5, 5, 5])
+    mixing = rng.normal(0, 1, (4, 4))  # side features that tell all about an item
     turns = [np.eye(4), np.eye(4)]
     turns[1][1:, 1:] = np.linalg.qr(rng.normal(0, 1, (3, 3)))[0]
     parts = np.array_split(np.arange(90), n_parts)
     sums = [RowSums(np.full(len(part), 7), 9) for part in parts]
-    average = RunningAverage(InParts(sums), np.full(60, 7), 9, 2, np.array([1.0, 0.5]))
+    average = RunningAverage(InParts(sums), np.r_[np.full(59, 7), 0], 9, 2, items @ mixing)
     scores = []
     for sweep in range(2 * 205):
         turn, number = turns[sweep % 2], sweep % 2
@@ -252,16 +255,12 @@ def test_the_running_average_is_that_of_the_scores_however_the_factors_turn(n_pa
     assert posterior.items.variances[:-1].mean() == pytest.approx(0.5**2, abs=0.05)
     assert_allclose(rows.noise, 1 / 4)
 
-    new_item = np.array([[1.0, 0.5]]) @ coefficients
-    assert_allclose(
-        twin.scores(rows.means, posterior.items.means[-1:]),
-        twin.scores(users, new_item),
-        atol=0.06,
-    )
+    new_item = twin.scores(rows.means, posterior.items.means[-1:])
+    assert np.corrcoef(new_item[:, 0], twin.scores(users, items[-1:])[:, 0])[0, 1] > 0.99
     factors, truth = posterior.items.means[:-1, 1:], items[:-1, 1:]
     kernel = factors @ posterior.user_prior.covariance[1:, 1:] @ factors.T
     assert_allclose(kernel, truth @ truth.T / 5, atol=1e-3)
 
 
 def chain_of(users, items):
-    return Chain(users, items, None, np.array([-1.0, 1.0]), np.array([7.5, 1.0, 0.0]))
+    return Chain(users, items, None, np.array([-1.0, 1.0]), np.array([7.5, 1.0]), np.zeros(1))

@@ -296,6 +296,24 @@ def test_ids_that_the_fit_never_saw_are_predicted_from_their_features(blend, tmp
         nar.load(tmp_path / "model").predict(1600, 0)
 
 
+def test_a_new_item_that_a_user_chose_is_like_the_others_that_they_chose():
+    """Half of the users choose only good items, and the others only poor ones."""
+    rng = np.random.default_rng(0)
+    user, item = np.nonzero(rng.random((100, 40)) < 0.3)
+    item = 2 * item + user % 2
+    rating = np.round(4.2 - 2.4 * (item % 2) + rng.normal(0, 0.6, len(item))).clip(1, 5)
+    bridge = ratings_of(np.arange(100).repeat(2), [80, 81] * 100, [4, 2] * 100)
+    train = nar.Ratings(pd.concat([ratings_of(user, item, rating), bridge]), items=range(83))
+    model = factors().fit(train)
+    with pytest.warns(nar.UnknownIdWarning):
+        chosen = model.predict([0, 1, 0, 1], [82, 82, 99, 99], given="rated")
+    assert_allclose(chosen, [4, 2, 4, 2], atol=0.5)
+    assert_array_equal(chosen[:2], chosen[2:])
+    assert np.subtract(*model.predict([0, 1], 82)) < chosen[0] - chosen[1] - 0.3
+    score = model.recommend(0, items=[82], by="liked")["score"]
+    assert_allclose(score, scores_by(model, "liked", 0, 82), rtol=1e-4)
+
+
 def test_an_update_comes_close_to_a_refit_and_leaves_the_rest_alone():
     train, test = genres()
     rng = np.random.default_rng(0)

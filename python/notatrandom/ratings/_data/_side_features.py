@@ -91,6 +91,11 @@ class SideFeatures:
         return replace(self, ids=nobody, values=self.values[:0].copy())
 
 
+def side_of(features: SideFeatures | None, ids: np.ndarray) -> np.ndarray:
+    """A row of standardised numbers for each id, which has no columns if there are no features."""
+    return np.empty((len(ids), 0)) if features is None else features.find(ids)[0]
+
+
 def id_labels(ratings: Any) -> tuple[Hashable, Hashable]:
     """The names of the columns that the users and the items of `fit`'s argument came from."""
     return ratings._names if isinstance(ratings, Ratings) else ("user", "item")

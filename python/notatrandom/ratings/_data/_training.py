@@ -17,7 +17,7 @@ from ._frame import frame_columns
 from ._ids import Ids
 from ._ratings import Ratings, assemble
 from ._scale import Scale
-from ._side_features import SideFeatures
+from ._side_features import SideFeatures, side_of
 
 _ONE_LEVEL = Scale(np.ones(1, np.int64))
 
@@ -82,14 +82,8 @@ class Training:
 
     def side_features(self) -> tuple[np.ndarray, np.ndarray]:
         """A row of standardised numbers for each user, and for each item."""
-        users, items = (
-            np.empty((len(ids), 0)) if features is None else features.find(ids.values)[0]
-            for features, ids in (
-                (self.user_features, self.users),
-                (self.item_features, self.items),
-            )
-        )
-        return users, items
+        users = side_of(self.user_features, self.users.values)
+        return users, side_of(self.item_features, self.items.values)
 
     def of_users(self, rows: np.ndarray) -> "Training":
         """The population narrowed to the users at the ascending `rows`."""

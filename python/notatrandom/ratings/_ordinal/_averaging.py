@@ -12,7 +12,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..._base.process import serial_blas
-from ._chain import Chain, Side
+from ._chain import Chain
+from ._new_items import new_item_prior
 from ._posterior import Posterior, RowMoments, RowPrior
 
 WINDOW = 10  # sweeps
@@ -157,7 +158,7 @@ class _RunningPrior:
 class RunningAverage:
     """Call `add` after each sweep that is to count, and first the users' own `RowSums.add`.
 
-    `item_counts` has a last entry for the unknown item, whose features are `unknown_features`.
+    `item_counts` and the side features `item_side` have a last entry for the unknown item.
     """
 
     def __init__(
@@ -166,13 +167,13 @@ class RunningAverage:
         item_counts: np.ndarray,
         rank: int,
         n_user_features: int,
-        unknown_features: np.ndarray,
+        item_side: np.ndarray,
     ) -> None:
         self.n_sweeps = 0  # that have been merged
         self._users, self._items = users, RowSums(item_counts, rank)
-        self._rank, self._unknown_features = rank, unknown_features
+        self._rank, self._item_counts, self._item_side = rank, item_counts, item_side
         self._user_prior = _RunningPrior(n_user_features, rank)
-        self._item_prior = _RunningPrior(len(unknown_features), rank)
+        self._item_prior = _RunningPrior(0, rank)
         self._windows: dict[int, _Window] = {}
         self._means: dict[str, np.ndarray] = {}
         self._strengths = np.zeros(rank)  # the singular values
@@ -186,8 +187,10 @@ class RunningAverage:
             cuts=chain.cuts,
             noise_prior=chain.noise_prior,
             shift=chain.shift,
-            **_prior_of(chain.users, "user"),
-            **_prior_of(chain.items, "item"),
+            user_means=chain.users.coefficients,
+            user_spreads=1 / chain.users.precisions,
+            item_means=chain.items.coefficients[:0],
+            item_spreads=1 / chain.items.precisions,
         )
         if window.n_sweeps == WINDOW:
             self._merge(number)
@@ -207,15 +210,17 @@ class RunningAverage:
         total, of_items = np.mean(self._doubts, axis=0)
         items = self._items.rows(rank, total - of_items, has_noise=False)
         item_prior = self._item_prior.frozen(rank)
-        items.put(np.array([-1]), item_prior.rows(self._unknown_features[None]))
+        is_new = self._item_counts == 0
         posterior = Posterior(
             items,
             self._means["cuts"].astype(np.float32),
             self._means["shift"].item() if has_random else 0.0,
             self._user_prior.frozen(rank, float(noise), float(noise_count)),
             item_prior,
-            self._unknown_features,
+            new_item_prior(items, self._item_counts, self._item_side, item_prior),
+            is_new,
         )
+        items.put(np.flatnonzero(is_new), posterior.new_items(self._item_side[is_new]))
         return posterior, (rank, float(of_items))
 
     def _merge(self, number: int) -> None:
@@ -274,10 +279,6 @@ class RunningAverage:
         explained = reached @ np.linalg.pinv(design.T @ reached, hermitian=True) @ reached.T
         self._doubts.append((np.sum(by_item * grams[1]), np.sum(by_item * (grams[1] - explained))))
         return [by_user, by_item]
-
-
-def _prior_of(side: Side, name: str) -> dict[str, np.ndarray]:
-    return {f"{name}_means": side.coefficients, f"{name}_spreads": 1 / side.precisions}
 
 
 def _unit(state: dict[str, np.ndarray]) -> float:

@@ -36,6 +36,10 @@ class PriorFeatures:
         values = np.hstack([np.ones((len(pattern), 1)), pattern * weights, side])
         return cls(values, np.repeat(np.arange(4, dtype=np.int32), sizes))
 
+    @property
+    def side(self) -> np.ndarray:
+        return self.values[:, self.groups == 3]
+
     @cached_property
     def gram(self) -> np.ndarray:
         with serial_blas():

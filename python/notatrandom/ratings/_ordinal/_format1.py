@@ -83,7 +83,10 @@ def averaged(
     rank = small_rank(size - 1, len(users), n_items)
     sums = RowSums(np.diff(known.offsets), rank)
     item_counts = np.bincount(known.items, minlength=n_items)
-    average = RunningAverage(sums, item_counts, rank, len(samples.user_coefficients), np.ones(1))
+    item_counts[:-1] = item_counts[:-1].clip(1)  # the side features behind the others were not kept
+    average = RunningAverage(
+        sums, item_counts, rank, len(samples.user_coefficients), np.empty((n_items, 0))
+    )
     for sample in range(n_samples):
         chain = _as_chain(samples, users, sample)
         sums.add(0, chain.users.vectors, chain.tau)

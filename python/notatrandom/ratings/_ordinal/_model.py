@@ -12,6 +12,7 @@ from ..._base.process import serial_blas
 from ..._saving import Upgrade, savable
 from .._chains import summarise_chains
 from .._criteria import Criterion, chances
+from .._data._side_features import side_of
 from .._data._training import Training
 from .._explanation import Omissions
 from .._model import RatingModel
@@ -24,6 +25,7 @@ from .._tilt import tilted
 from ._features import user_features
 from ._fit import LocalPopulation, Population, Settings, fit_factors
 from ._format1 import Samples, averaged, sampled_probabilities
+from ._new_items import pull_of_choices
 from ._posterior import MeanGrid, Posterior, RowMoments, TiltedScale
 from ._updating import revised, updated, with_new_items
 
@@ -183,19 +185,23 @@ class OrdinalFactors(RatingModel):
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
+        if given == "any":
+            if not self._models_response:
+                return self._probabilities(batch, rows, items, "unrated")
+            rated, unrated = (
+                self._probabilities(batch, rows, items, x) for x in ("rated", "unrated")
+            )
+            return mixed(self._responses(batch, rows, items), rated=rated, unrated=unrated)
         n_threads = self._threads_for(rows)
         if self._samples is None:
-            posterior, places = self._posterior.with_described(items, batch.item_features)
-            rated = posterior.probabilities(batch.states, rows, places, n_threads)
+            posterior, pairs = self._pairs(batch, rows, items, given)
+            untilted = posterior.probabilities(*pairs, n_threads)
         else:
             model = self._samples, self._pattern, self._seed
-            rated = sampled_probabilities(*model, batch, rows, items, n_threads)
+            untilted = sampled_probabilities(*model, batch, rows, items, n_threads)
         if given == "rated" or not self.value_effects_.any():
-            return rated
-        unrated = tilted(rated, self.value_effects_)
-        if given == "unrated":
-            return unrated
-        return mixed(self._responses(batch, rows, items), rated=rated, unrated=unrated)
+            return untilted
+        return tilted(untilted, self.value_effects_)
 
     def _means(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
@@ -203,15 +209,42 @@ class OrdinalFactors(RatingModel):
         if self._samples is not None or given == "any":
             return super()._means(batch, rows, items, given)
         scale = TiltedScale.of(self._scale.values, self.value_effects_ * (given == "unrated"))
+        posterior, pairs = self._pairs(batch, rows, items, given)
+        return self._scale.values[0] + posterior.mean_ratings(
+            *pairs, scale, self._threads_for(rows)
+        )
+
+    def _pairs(
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> tuple[Posterior, tuple[RowMoments, np.ndarray, np.ndarray]]:
+        """The users, rows and items to ask a posterior about.
+
+        That a user chose a new item says that it is like the others that they chose.
+        """
         posterior, places = self._posterior.with_described(items, batch.item_features)
-        means = posterior.mean_ratings(batch.states, rows, places, scale, self._threads_for(rows))
-        return self._scale.values[0] + means
+        is_new = self._posterior.is_new[np.maximum(items, -1)]
+        if given != "rated" or self.selection_ == "ignore" or not is_new.any():
+            return posterior, (batch.states, rows, places)
+        keys, own = np.unique(2 * rows.astype(np.int64) + is_new, return_inverse=True)
+        users, moved = batch.states.take(keys // 2), np.flatnonzero(keys % 2)
+        cells = batch.cells.take_users(keys[moved] // 2)
+        users.means[moved, 0] += pull_of_choices(cells, users.means[moved], self._item_residuals)
+        return posterior, (users, own, places)
+
+    @cached_property
+    def _item_residuals(self) -> np.ndarray:
+        expected = self._posterior.new_items(side_of(self._item_features, self._items.values))
+        return self._posterior.items.means[:-1] - expected.means
 
     def _best_items(self, criterion: Criterion, query: Query) -> Lists:
         responses = self._response_model
         if self._samples is None and criterion.by == "rating":
             return self._best_by_rating(query)
-        if criterion.by == "liked" and isinstance(responses, ResponseFactors):
+        if (
+            criterion.by == "liked"
+            and isinstance(responses, ResponseFactors)
+            and not self._posterior.is_new[query.candidates].any()
+        ):
             return self._best_by_liking(query, responses, criterion.liked)
         return super()._best_items(criterion, query)
 

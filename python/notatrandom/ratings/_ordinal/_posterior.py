@@ -85,8 +85,9 @@ class Posterior:
     cuts: np.ndarray
     shift: float  # of the score of a rating that was asked for
     user_prior: RowPrior
-    item_prior: RowPrior
-    unknown_features: np.ndarray  # of that last item, whose side features come last and are 0
+    item_prior: RowPrior  # of those that have ratings, of which only the covariance is kept
+    new_item_prior: RowPrior  # from a constant and the side features
+    is_new: np.ndarray  # for each item, whether it is still as that prior has it
 
     def probabilities(
         self, users: RowMoments, rows: np.ndarray, items: np.ndarray, n_threads: int
@@ -144,10 +145,10 @@ class Posterior:
         return RowMoments.of(np.vstack([others, means]), variances, noise)
 
     def new_items(self, side_features: np.ndarray) -> RowMoments:
-        """Items that nobody has had the chance to rate."""
-        features = np.tile(self.unknown_features, (len(side_features), 1))
-        features[:, features.shape[1] - side_features.shape[1] :] = side_features
-        return self.item_prior.rows(features)
+        """Items that nobody has had the chance to rate. Side features that are not given are 0."""
+        features = np.zeros((len(side_features), len(self.new_item_prior.coefficients)))
+        features[:, 0], features[:, 1 : 1 + side_features.shape[1]] = 1, side_features
+        return self.new_item_prior.rows(features)
 
     def with_described(
         self, items: np.ndarray, side_features: np.ndarray | None

@@ -152,7 +152,7 @@ class Sampling:
             gibbs.census.item_counts,
             self._shape.rank,
             len(gibbs.census.gram),
-            gibbs.items.values[-1],
+            gibbs.items.side,
         )
 
     def _surviving(self, step: Callable[[], Any]) -> Any:

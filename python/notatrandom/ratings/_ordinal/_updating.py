@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._base.cells import Cells
 from .._data._ratings import assemble
-from .._data._side_features import SideFeatures
+from .._data._side_features import side_of
 from .._request import overlaid
 from .._revision import Changes, Revision
 from ._features import ResponsePattern, user_features
@@ -33,27 +33,35 @@ def updated(
     is_afresh = np.ones(n_items, bool)
     is_afresh[revision.old_items] = False
     is_afresh[replaced.items] = True
-    side = _side_of(training.item_features, training.items.values[is_afresh])
+    side = side_of(training.item_features, training.items.values[is_afresh])
     items = _spread(posterior.items, np.append(revision.old_items, -1), n_items + 1)
     items.put(np.flatnonzero(is_afresh), posterior.new_items(side))
-    posterior = replace(posterior, items=items)
+    is_new = np.ones(n_items + 1, bool)
+    is_new[revision.old_items] = posterior.is_new[:-1]
+    is_afresh |= is_new[:-1]
+    posterior = replace(posterior, items=items, is_new=is_new)
 
     is_touched = np.ones(n_users, bool)
     is_touched[revision.old_users] = np.diff(added.offsets)[revision.old_users] > 0
     touched = np.flatnonzero(is_touched)
-    side = _side_of(training.user_features, training.users.values[touched])
+    side = side_of(training.user_features, training.users.values[touched])
     changes = Changes(*(part.take_users(touched) for part in revision.changes))
     users = _spread(users, revision.old_users, n_users)
     users.put(touched, revised(posterior, users.take(touched), pattern, changes, side, n_threads))
 
     is_touched = np.bincount(added.items, minlength=n_items) > 0
-    touched = np.flatnonzero(is_touched)
-    by_item = (_transposed(cells.where(is_touched[cells.items])) for cells in (kept, added))
-    evidence = _settled_and_fresh(
-        *(x.take_users(touched) for x in by_item), afresh=is_afresh[touched]
-    )
-    start = items.take(touched)
-    items.put(touched, posterior.inferred(posterior.item_prior, start, users, *evidence, n_threads))
+    by_item = [_transposed(cells.where(is_touched[cells.items])) for cells in (kept, added)]
+    for prior, members in (
+        (posterior.item_prior, ~is_afresh),
+        (posterior.new_item_prior, is_afresh),
+    ):
+        touched = np.flatnonzero(is_touched & members)
+        own = (cells.take_users(touched) for cells in by_item)
+        evidence = _settled_and_fresh(*own, afresh=is_afresh[touched])
+        items.put(
+            touched, posterior.inferred(prior, items.take(touched), users, *evidence, n_threads)
+        )
+    is_new[:-1] &= ~is_touched
     return posterior, users
 
 
@@ -83,10 +91,6 @@ def revised(
 def _settled_and_fresh(kept: Cells, added: Cells, *, afresh: np.ndarray) -> tuple[Cells, Cells]:
     again = afresh[kept.users()]
     return kept.where(~again), overlaid(added, kept.where(again))
-
-
-def _side_of(features: SideFeatures | None, ids: np.ndarray) -> np.ndarray:
-    return np.empty((len(ids), 0)) if features is None else features.find(ids)[0]
 
 
 def _spread(rows: RowMoments, places: np.ndarray, size: int) -> RowMoments:
