@@ -23,6 +23,10 @@ COLUMNS = {
         pd.Series(pd.arrays.ArrowExtensionArray(pa.array([1.0, np.nan, 2.0, 3.0]))),
         [1.0, None, 2.0, 3.0],
     ),
+    "pandas on an arrow dictionary": (
+        pd.Series(pd.arrays.ArrowExtensionArray(pa.array(WORDS).dictionary_encode())),
+        WORDS,
+    ),
     "polars enum": (pl.Series(WORDS, dtype=pl.Enum(["b", "a"])), WORDS),
     "polars categorical": (pl.Series(WORDS, dtype=pl.Categorical), WORDS),
     "polars integers": (pl.Series([BIG, None, 3, 4]), [BIG, None, 3, 4]),

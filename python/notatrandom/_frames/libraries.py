@@ -109,7 +109,8 @@ def as_column(values: Any) -> Any:
 
 def _series(column: nw.Series[Any]) -> pd.Series:
     if column.implementation.is_pyarrow():  # by way of NumPy, a dictionary's nulls would be lost
-        return column.to_native().to_pandas(types_mapper=_nullable_integers)
+        types = _nullable_integers if column.null_count() else None
+        return column.to_native().to_pandas(types_mapper=types)
     dtype = column.dtype
     if dtype.is_integer() and column.null_count():  # as floats, large ones would be rounded
         values = column.fill_null(0).to_numpy()
