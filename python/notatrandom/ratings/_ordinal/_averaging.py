@@ -18,7 +18,7 @@ from ._posterior import Posterior, RowMoments, RowPrior
 
 WINDOW = 10  # sweeps
 _RowsPER_BLOCK = 4096
-_IMAGINED_DRAWS = 10  # by which a row's variance is drawn to that of rows with as many ratings
+_IMAGINED_DRAWS = 10  # by which a row's variance is drawn to that of rows like it in ratings and noise
 _NEGLIGIBLE = 1e-4  # of the noise: the variance of the last factors, which are dropped
 
 
@@ -39,7 +39,6 @@ class RowSums:
 
     def __init__(self, counts: np.ndarray, rank: int) -> None:
         self._counts = counts
-        self._roots = np.sqrt(counts + 1, dtype=np.float32)[:, None]
         self._means = np.zeros((len(counts), 1 + rank), np.float32)
         self._variances, self._log_noise = np.zeros((2, len(counts)))
         self._windows: dict[int, np.ndarray] = {}
@@ -63,10 +62,13 @@ class RowSums:
         window /= n_sweeps
         self._means[:, 0] += share * (window[:, 0] - self._means[:, 0])
         gram = np.zeros((self._means.shape[1] + 2 * window.shape[1],) * 2)
+        # A user's scores spread with their noise, so the noisiest would otherwise lead.
+        excess = np.exp(self._log_noise / self._n_sweeps - self._log_noise.mean() / self._n_sweeps)
+        roots = np.sqrt((self._counts + 1) / (1 + excess), dtype=np.float32)[:, None]
         with serial_blas():
             for block in self._blocks():
                 weighted = self._stacked(chain, block)
-                weighted *= self._roots[block]
+                weighted *= roots[block]
                 gram += weighted.T @ weighted
         return gram
 
@@ -84,11 +86,13 @@ class RowSums:
 
     def rows(self, rank: int, from_partners: float, has_noise: bool) -> RowMoments:
         """With the first `rank` factors, and variances less the part that is the other side's."""
-        groups = (2 * np.log2(self._counts + 1)).astype(int)
-        typical = np.bincount(groups, self._variances) / np.maximum(np.bincount(groups), 1)
+        log_noise = self._log_noise / self._n_sweeps
+        bands = np.floor(2 * np.log2(self._counts + 1)) + 64 * np.floor(2 * log_noise)
+        groups = np.unique(bands, return_inverse=True)[1]
+        typical = np.bincount(groups, self._variances) / np.bincount(groups)
         total = self._variances + _IMAGINED_DRAWS * typical[groups] / self._n_windows
         variances = np.maximum(total / (self._n_windows + _IMAGINED_DRAWS) - from_partners, 0)
-        noise = np.exp(self._log_noise / self._n_sweeps) if has_noise else 0.0
+        noise = np.exp(log_noise) if has_noise else 0.0
         return RowMoments.of(self._means[:, : 1 + rank].copy(), variances, noise)
 
     def _blocks(self) -> list[slice]:
