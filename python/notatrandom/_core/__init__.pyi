@@ -8,7 +8,9 @@ module, and check that each kernel names its twin: plain code that computes the 
 from . import common as _common
 from . import dirichlet as _dirichlet
 from . import discriminant as _discriminant
+from . import donors as _donors
 from . import factors as _factors
+from . import gaussian as _gaussian
 from . import gibbs as _gibbs
 from . import low_rank as _low_rank
 from . import maxent as _maxent
@@ -27,7 +29,9 @@ class Core:
     common = _common
     dirichlet = _dirichlet
     discriminant = _discriminant
+    donors = _donors
     factors = _factors
+    gaussian = _gaussian
     gibbs = _gibbs
     low_rank = _low_rank
     maxent = _maxent
