@@ -57,7 +57,16 @@ from .ratings import (
     selection_sensitivity,
     simulate_ratings,
 )
-from .tables import FactorMixture, Imputer, LatentClass, pool
+from .tables import (
+    FactorMixture,
+    HeckmanRegression,
+    Imputer,
+    LatentClass,
+    PooledTest,
+    pool,
+    pooled_test,
+    tipping_point,
+)
 
 __version__ = _version("notatrandom")
 
@@ -70,6 +79,7 @@ __all__ = [
     "DirichletProcessMixture",
     "FactorDiscriminant",
     "FactorMixture",
+    "HeckmanRegression",
     "Imputer",
     "KernelLogisticRegression",
     "LatentClass",
@@ -81,6 +91,7 @@ __all__ = [
     "MultinomialMixture",
     "NotAtRandomWarning",
     "OrdinalFactors",
+    "PooledTest",
     "RasterStack",
     "RatingEnsemble",
     "Ratings",
@@ -105,6 +116,7 @@ __all__ = [
     "pattern_mixture_factorization",
     "plots",
     "pool",
+    "pooled_test",
     "presence_thresholds",
     "read_ratings",
     "read_swd",
@@ -113,4 +125,5 @@ __all__ = [
     "selection_factorization",
     "selection_sensitivity",
     "simulate_ratings",
+    "tipping_point",
 ]

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -58,3 +59,49 @@ def test_text_from_parquet_does_not_become_a_formula(command, flag, start):
     assert written[f"{start}=note"][:2].tolist() == [f"{start}=1+1", f"{start}@a\rb"]
     assert written["x"][1] == -11
     assert nar.read_table("o.csv")["=note"].tolist() == ["=1+1", "@a\nb"] * 6
+
+
+def test_rules_and_shifts_are_those_of_the_library(command):
+    rng = np.random.default_rng(0)
+    x, gift, e = rng.normal(size=(3, 200)).round(2)
+    table = pd.DataFrame({"id": range(200), "site": np.arange(200) % 5, "x": x, "gift": gift})
+    table = table.assign(y=np.where(gift + rng.normal(size=200) > 0, (x + e).round(2), np.nan))
+    table = table.assign(twice=np.nan, job=np.where(e > 0, "yes", "no"), w=np.arange(200) % 3 + 1)
+    table["hours"] = np.where(e > 0.3, rng.integers(10, 50, 200), np.nan)
+    table.loc[::9, "job"] = None
+    table.to_csv("survey.csv", index=False)
+    outcome = command(
+        "impute survey.csv -o draw.csv --multiple 2 --carry ID --clusters site --weights w "
+        "--methods --derived twice=2*y --applies \"hours=job=='yes'\" --bounds hours=20, "
+        "--not-at-random y=gift --shift y=-1 --shift job[no]=2 --factor hours=1.1"
+    )
+    assert "y: selection model (linear, rho" in outcome.err
+    rules = {
+        "derived": {"twice": "2 * y"},
+        "applies": {"hours": "job == 'yes'"},
+        "bounds": {"hours": (20, None)},
+        "not_at_random": {"y": ["gift"]},
+    }
+    imputer = nar.Imputer(carry="id", clusters="site", weights="w", random_state=0, **rules)
+    departures = {"shift": {"y": -1, "job": {"no": 2}}, "factor": {"hours": 1.1}}
+    expected = imputer.fit(table).sample_imputations(table, 2, **departures)[1]
+    pd.testing.assert_frame_equal(pd.read_csv("draw-2.csv"), expected, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--derived 2*a", "give NAME=FORMULA"),
+        ("--bounds a=1", "give two ends"),
+        ("--bounds a=2,1", "--bounds for 'a' must give the lowest value first"),
+        ("--bounds a=1,2 --bounds a=3,4", "--bounds is given twice"),
+        ("--clusters c", "has no column 'c'"),
+        ("--derived a=b", "--derived contradicts the table"),
+        ("--shift a=1", "need --multiple"),
+    ],
+)
+def test_a_faulty_rule_is_named_by_its_flag(command, flags, message):
+    Path("small.csv").write_text("a,b\n1,2\n2,\n3,6\n")
+    outcome = command(f"impute small.csv -o out.csv {flags}")
+    assert outcome.status != 0
+    assert message in outcome.err

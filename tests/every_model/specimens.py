@@ -159,12 +159,45 @@ class GroupSpecimen(Specimen):
             member.mess(data[self.columns])
 
 
+class RulesSpecimen(Specimen):
+    """An imputer of clustered rows, with a rule of each kind and enough rows for them."""
+
+    @staticmethod
+    def draw(seed, n_rows=60, missing=0.2):
+        table = draw_table(seed, 60 + n_rows, 0.25)
+        return table.assign(site=table.index % 6, double=2 * table["height"])
+
+
+class SelectionSpecimen(Specimen):
+    """The outcome is `weight`, and the label stands in for an instrument."""
+
+    @staticmethod
+    def draw(seed, n_rows=60, missing=0.2):
+        return draw_table(seed, 100 + n_rows, 0.3).fillna({"height": 0.0, "colour": "red"})
+
+    def model(self, **settings):
+        return self.make()
+
+    def learn(self, model, data):
+        return model.fit(data[self.columns], data["weight"])
+
+    def exercise(self, model, data):
+        model.summary()
+
+
 mixture = partial(nar.MultinomialMixture, 2, max_iter=30)
 dirichlet = partial(nar.DirichletProcessMixture, n_sweeps=12, n_initial_clusters=3, max_samples=4)
 rbm = partial(nar.ConditionalRBM, 3, max_iter=10)
 ordinal = partial(nar.OrdinalFactors, 2, n_sweeps=12, burn_in=8)
 latent_class = partial(nar.LatentClass, 2, n_init=1, max_iter=30)
 classifier = nar.MissingDataClassifier
+ruled_imputer = partial(
+    nar.Imputer,
+    clusters="site",
+    derived={"double": "2 * height"},
+    bounds={"count": (0, None)},
+    not_at_random={"weight": ["flag"]},
+)
 
 
 def ensemble(**settings):
@@ -186,6 +219,10 @@ SPECIMENS = [
     Specimen("latent-class", latent_class, LEVELS),
     Specimen("latent-class-cpt-v", partial(latent_class, selection="cpt-v"), ["colour", "shade"]),
     Specimen("imputer", nar.Imputer, MIXED),
+    RulesSpecimen("imputer-rules", ruled_imputer, [*MIXED, "site", "double"]),
+    SelectionSpecimen(
+        "heckman", partial(nar.HeckmanRegression, ["label"]), ["height", "colour", "label"]
+    ),
     ThreeClassSpecimen("classifier", classifier, MIXED),
     Specimen("classifier-zero", partial(classifier, "logistic", "zero"), MIXED),
     Specimen("classifier-multiple", partial(classifier, "logistic", "multiple"), NUMBERS),

@@ -22,7 +22,9 @@ def test_threads_can_share_a_model(specimen):
     batches = [specimen.draw(seed) for seed in range(8)]
     expected = [specimen.answers(fitted(specimen), data) for data in batches]
     # A copy has no caches yet, so the threads race to fill them.
-    model = copy.deepcopy(fitted(specimen)).set_params(n_jobs=2)
+    model = copy.deepcopy(fitted(specimen))
+    if "n_jobs" in model.get_params():
+        model.set_params(n_jobs=2)
     state = threadpool_info(), list(warnings.filters)
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda data: specimen.answers(model, data), batches))

@@ -81,3 +81,11 @@ def test_the_report_says_when_littles_test_misses_what_a_column_shows():
     assert "finds nothing" not in " ".join(str(found).split())
     found = replace(found, littles_test=nar.littles_test(table[[1, 2]]))
     assert "That test finds nothing, but" in " ".join(str(found).split())
+
+
+def test_codes_for_gaps_are_pointed_out():
+    table = pd.DataFrame(np.random.default_rng(0).lognormal(size=(100, 2)), columns=["age", "crp"])
+    assert not nar.diagnose(table).notes
+    table.loc[::10, "crp"] = -999
+    (note,) = nar.diagnose(table).notes
+    assert "-999 in 'crp' (10 cells)" in note

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -53,3 +54,65 @@ def test_covariance_frames_and_dicts_are_matched_by_name():
     covariance = pd.DataFrame([[4.0, 1], [1, 9]], ["b", "a"], ["b", "a"])
     pooled = nar.pool([{"a": 1, "b": 2}, {"b": 2, "a": 1}], [covariance] * 2)
     assert pooled["std_error"].to_dict() == {"a": 3, "b": 2}
+
+
+@pytest.fixture(scope="module")
+def study():
+    rng, group = np.random.default_rng(0), np.arange(160) % 8
+    table = pd.DataFrame({"x": rng.normal(size=160), "z": rng.normal(size=8)[group], "g": group})
+    y = 10 * (table["x"] + 2 * rng.normal(size=8)[group] + rng.normal(size=160))
+    return table.assign(y=y, kind=rng.choice([2, 5, 7], 160), time=rng.exponential(size=160))
+
+
+def test_a_mixed_models_variances_are_in_the_outcomes_units(study):
+    fits = [smf.mixedlm(f"I({unit} * y) ~ x", study, groups="g").fit() for unit in (1, 10)]
+    plain, scaled = (nar.pool([fit, fit]) for fit in fits)
+    assert_allclose(plain["estimate"], [*fits[0].fe_params, fits[0].cov_re.iloc[0, 0]])
+    assert_allclose(plain["std_error"][:2], fits[0].bse_fe)
+    assert_allclose(scaled["std_error"] / plain["std_error"], [10, 10, 100], rtol=1e-3)
+    # A variance from eight groups has seven degrees of freedom.
+    assert 1 / plain.loc["g Var", "statistic"] == pytest.approx(np.sqrt(2 / 7), rel=0.1)
+
+
+def test_clustered_errors_keep_their_degrees_of_freedom(study):
+    fit = smf.ols("y ~ x + z", study).fit().get_robustcov_results("cluster", groups=study["g"])
+    pooled = nar.pool([fit, fit])
+    assert list(pooled.index) == ["Intercept", "x", "z"]
+    assert_allclose(pooled[["std_error", "df"]].T, [fit.bse, [7 * 8 / 10] * 3])
+
+
+def test_multinomial_and_cox_fits_keep_their_names_and_give_ratios(study):
+    fit = smf.mnlogit("kind ~ x", study).fit(disp=0)
+    pooled = nar.pool([fit, fit])
+    assert_allclose(
+        pooled.loc[("7", "x"), ["estimate", "std_error"]], [fit.params[1]["x"], fit.bse[1]["x"]]
+    )
+    assert nar.pooled_test([fit, fit], "x").terms == [("5", "x"), ("7", "x")]
+    fit = smf.phreg("time ~ x + z", study).fit()
+    ratios = nar.pool([fit, fit], exponentiate=True)
+    assert list(ratios.index) == ["x", "z"]
+    expected = np.exp(np.column_stack([fit.params, fit.conf_int()]))
+    assert_allclose(ratios[["estimate", "lower", "upper"]], expected)
+
+
+def test_d1_of_equal_fits_is_their_wald_test(study):
+    fit = smf.ols("y ~ x + C(kind)", study).fit()
+    result, wald = nar.pooled_test([fit] * 5, "kind"), fit.f_test(np.eye(4)[1:3])
+    assert result.statistic == pytest.approx(wald.fvalue)
+    assert result.df == pytest.approx((2, 156 * 157 / 159))
+    assert result.pvalue == pytest.approx(wald.pvalue, abs=1e-3)
+    with pytest.raises(ValueError, match="'age', and the parameters are"):
+        nar.pooled_test([fit, fit], ["x", "age"])
+    with pytest.raises(ValueError, match="covariance matrix"):
+        nar.pooled_test([fit.params] * 2, "kind", covariances=[fit.bse**2] * 2)
+
+
+@pytest.mark.parametrize("df_complete", [None, 30])
+def test_d1_rejects_a_true_null_at_most_one_time_in_twenty(df_complete):
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(1000):
+        estimates = rng.normal(0, np.sqrt(1.5), 3) + rng.normal(0, np.sqrt(0.5), (5, 3))
+        variance = rng.chisquare(20) / 20 if df_complete else 1
+        given = {"covariances": [variance * np.eye(3)] * 5, "df_complete": df_complete}
+        pvalues.append(nar.pooled_test(estimates, [0, 1, 2], **given).pvalue)
+    assert 0.015 < np.mean(np.array(pvalues) < 0.05) < 0.065

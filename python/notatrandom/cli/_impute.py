@@ -15,6 +15,7 @@ from ..tables import Imputer
 from ._console import STREAM, announce, say, show, standard_output
 from ._flags import WRITTEN_FORMATS, add_escaping, add_fitting, add_table, integer
 from ._inputs import check_apart, settings_for, table_of
+from ._table_rules import add_rules, rules_of
 
 _MOST_TABLES = 10_000
 
@@ -35,6 +36,15 @@ def declare(parser: ArgumentParser) -> None:
         metavar="N",
         help="draw N tables for multiple imputation: OUT.csv becomes OUT-1.csv, OUT-2.csv, ...",
     )
+    parser.add_argument(
+        "--draws",
+        choices=("auto", "donors", "model"),
+        help="where the N tables' values come from (default auto: donors, if there are enough)",
+    )
+    parser.add_argument(
+        "--methods", action="store_true", default=False, help="say what draws each column"
+    )
+    add_rules(parser)
     add_escaping(parser)
     add_table(parser)
     add_fitting(parser)
@@ -67,6 +77,8 @@ def run(arguments: Namespace) -> None:
 def _output_paths(arguments: Namespace) -> list[Path]:
     """The files to write, checked. There are none if the table is printed."""
     count = arguments.multiple
+    if count is None and ("shift" in arguments or "factor" in arguments):
+        raise ValueError("--shift and --factor move draws, so they need --multiple.")
     if arguments.output == STREAM:
         if count is not None:
             raise ValueError("--multiple writes several files, so give -o a name such as draw.csv.")
@@ -93,20 +105,34 @@ def _numbered(name: str, number: int) -> Path:
 def _filled(
     table: pd.DataFrame, categorical: list[Hashable], arguments: Namespace
 ) -> list[pd.DataFrame]:
-    if not _count_gaps(table):
+    rules = rules_of(arguments, table)
+    if not _count_gaps(table) and not rules:
         warn(
             f"{arguments.table} has no gaps, and is written as it is. If a value such as 0 or -99 "
             "marks them, name it in --missing.",
             DataWarning,
         )
         return [table] * (arguments.multiple or 1)
-    settings = settings_for(Imputer, arguments)
+    departures = {name: rules.pop(name, None) for name in ("shift", "factor")}
+    settings = settings_for(Imputer, arguments) | rules
     settings["categorical"] = categorical
     imputer = Imputer(**settings).fit(table)
+    if arguments.methods:
+        _say_methods(imputer, table)
     if arguments.multiple is not None:
-        return imputer.sample_imputations(table, arguments.multiple)
+        return imputer.sample_imputations(table, arguments.multiple, **departures)
     announce("filling the gaps", arguments)
     return [imputer.transform(table)]
+
+
+def _say_methods(imputer: Imputer, table: pd.DataFrame) -> None:
+    for label, method in imputer.draws_[table.isna().any().to_numpy()].items():
+        if label in imputer.selection_.index:
+            scale, rho, error, strength = imputer.selection_.loc[label]
+            method += (
+                f" ({scale}, rho {rho:.2f} +- {error:.2f}, instruments' strength {strength:.1f})"
+            )
+        say(f"{label}: {method}")
 
 
 def _count_gaps(table: pd.DataFrame) -> int:

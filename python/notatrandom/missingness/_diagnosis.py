@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._frames import EMPTY, TEXT, Columns, as_frame, as_table, listed, require_room_for
+from .._frames import EMPTY, NUMBER, TEXT, Columns, as_frame, as_table, listed, require_room_for
+from .._frames.gap_codes import gap_codes
 from ._little import LittlesTest, PatternComparison
 from ._patterns import pattern_table
 from ._predictors import SIGNIFICANCE, VALUE, find_predictors
@@ -46,7 +47,7 @@ class Diagnosis:
     littles_test : LittlesTest or None
         None if it was skipped or is impossible.
     notes : list of str
-        What was skipped or left out, and why.
+        What was skipped or left out, and why, and any numbers that look like codes for a gap.
     n_rows, n_complete_rows : int
     share : float
         The share of all cells that are missing.
@@ -161,8 +162,9 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
     """Describe a table's gaps, and look for what they depend on.
 
     Finds each column's share of gaps, the patterns of gaps, the columns that predict each
-    column's gaps, and Little's test. These can show that values are not missing completely at
-    random. Nothing can show that they are missing at random.
+    column's gaps, Little's test, and numbers such as -999 that may be gaps in disguise. The
+    tests can show that values are not missing completely at random. Nothing can show that they are
+    missing at random.
 
     Parameters
     ----------
@@ -196,6 +198,8 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
     if text := columns.labels_of(TEXT):
         notes.append(f"The text in {listed(text)} is nearly unique, so only its gaps are used.")
 
+    notes += _notes_on_codes(columns, coded)
+
     predictors = None
     n_gappy = np.count_nonzero(missing.any(axis=0))
     work = missing.size * (n_gappy + _RANKING_WORK)
@@ -211,6 +215,22 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
     else:
         test = LittlesTest(statistic=0.0, df=0, pvalue=1.0, n_patterns=1)
     return Diagnosis(summary, pattern_table(frame), predictors, test, notes)
+
+
+def _notes_on_codes(columns: Columns, coded: np.ndarray) -> list[str]:
+    found = [
+        f"{code} in {columns.labels[d]!r} ({np.isclose(coded[:, d], code, 1e-7).sum():,} cells)"
+        for d in columns.where(NUMBER)
+        for code in gap_codes(coded[:, d])
+    ]
+    if not found:
+        return []
+    more = f" and {len(found) - _SHOWN:,} more" * (len(found) > _SHOWN)
+    return [
+        f"Some numbers stand apart like codes for a gap, and are counted here as values: "
+        f"{', '.join(found[:_SHOWN])}{more}. If they are gaps, replace them with NaN, or name them "
+        "as missing when the file is read."
+    ]
 
 
 def _affordable_test(

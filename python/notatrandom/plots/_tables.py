@@ -1,4 +1,4 @@
-"""Imputed values beside observed ones."""
+"""Imputed values beside observed ones, and the shift at which a conclusion turns."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._frames import as_frame, has_names
-from ._axes import subplots
+from ._axes import given_or_new, subplots
 
 _COLOURS = {"observed": "#4878a8", "imputed": "#c8452d"}
 _MOST_PANELS = 12
@@ -61,6 +61,58 @@ def imputed_values(
     axes[0].set_ylim(top=1.2 * axes[0].get_ylim()[1])
     axes[0].legend(frameon=False, ncols=2, loc="upper center")
     return axes
+
+
+def tipping_point(results: pd.DataFrame, *, term: Hashable | None = None, ax: Any = None) -> Any:
+    """Draw a pooled estimate and its interval against the shift, and mark where it turns.
+
+    Parameters
+    ----------
+    results : DataFrame
+        From `notatrandom.tipping_point`.
+    term : name, optional
+        By default the one that the smallest shift turns, other than an intercept.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> table = pd.DataFrame({"cost": [1.0, 2.0, 3.0, None] * 10})
+    >>> mean = lambda table: (table["cost"].mean(), table["cost"].sem() ** 2)
+    >>> imputer = nar.Imputer(random_state=0).fit(table)
+    >>> results = nar.tipping_point(imputer, table, mean, "cost", [0, 4], null=2, n=5)
+    >>> tipping_point(results).get_xlabel()
+    'added to the missing cost'
+    """
+    if not isinstance(results, pd.DataFrame) or not {"term", "tipping_point"} <= set(results):
+        raise TypeError("results must be the frame that notatrandom.tipping_point returns.")
+    is_factor, terms = results.attrs.get("factor", False), list(results["term"].unique())
+    if term is None:
+        is_intercept = results["term"].isin(["Intercept", "const"])
+        order = np.lexsort((abs(results["tipping_point"] - is_factor), is_intercept))
+        term = results["term"].iloc[order[0]]
+    if term not in terms:
+        raise ValueError(f"term must be one of {terms}, not {term!r}.")
+    rows = results[[name == term for name in results["term"]]].sort_values("shift")
+    ax = given_or_new(ax, figsize=(5.5, 3.6))
+    colour = _COLOURS["observed"]
+    ax.fill_between(rows["shift"], rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
+    ax.plot(
+        rows["shift"], rows["estimate"], "o-", color=colour, ms=4, label="estimate and interval"
+    )
+    ax.axhline(results.attrs.get("null", 0.0), color="0.3", lw=0.8)
+    if not math.isnan(point := rows["tipping_point"].iloc[0]):
+        ax.axvline(point, color=_COLOURS["imputed"], ls="--", label=f"turns at {point:.3g}")
+    change = "factor on" if is_factor else "added to"
+    ax.set_xlabel(f"{change} the missing {results.attrs.get('column', 'values')}", parse_math=False)
+    ax.set_ylabel("estimate" if term == 0 else str(term), parse_math=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False)
+    return ax
 
 
 def _fills(frame: pd.DataFrame, tables: list[pd.DataFrame]) -> dict[Hashable, pd.Series]:

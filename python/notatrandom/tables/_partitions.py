@@ -41,15 +41,15 @@ class RemoteTable:
         cuts = np.unique(np.abs(bounds - shares[:, None]).argmin(axis=1))
         encoded = workers.read(self.columns.encode, partitions)
         self._shards = workers.each(
-            partial(_Shard.of, scaling=self.moments.standardisation(common=isotropic)),
+            partial(_ScaledPartition.of, scaling=self.moments.standardisation(common=isotropic)),
             [encoded[first:last] for first, last in pairwise(cuts)],
         )
 
     def statistics(self, mixture: FactorParameters, n_threads: int) -> FactorStatistics:
-        return self._workers.total(_Shard.statistics, self._shards, mixture, self._n_jobs)
+        return self._workers.total(_ScaledPartition.statistics, self._shards, mixture, self._n_jobs)
 
     def sample(self, size: int, salt: int) -> tuple[np.ndarray, np.ndarray]:
-        draw = partial(_Shard.sample, size=size, salt=salt)
+        draw = partial(_ScaledPartition.sample, size=size, salt=salt)
         lots, rows = zip(*self._workers.fetch(self._workers.each(draw, self._shards)), strict=True)
         return lowest_lots(np.concatenate(lots), np.concatenate(rows), size)
 
@@ -91,7 +91,9 @@ def _common_columns(first: Columns, second: Columns) -> Columns:
     return Columns(first.names, kinds, levels)
 
 
-class _Shard(StandardisedRows, Held):
+class _ScaledPartition(StandardisedRows, Held):
     @classmethod
-    def of(cls, parts: list[np.ndarray], scaling: tuple[np.ndarray, np.ndarray]) -> "_Shard":
+    def of(
+        cls, parts: list[np.ndarray], scaling: tuple[np.ndarray, np.ndarray]
+    ) -> "_ScaledPartition":
         return cls(np.concatenate(parts), *scaling)

@@ -1,6 +1,6 @@
 """The imputer's models: an average for single fills, and one that is refitted for draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict, dataclass
 from itertools import count
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..._saving import savable
-from ._layout import CategoryColumn
+from ._layout import CategoryColumn, Layout
 from ._member import Forecast, Member, Recipe
 from ._rows import Rows
-from ._search import Search
+from ._search import ModelSearch
 
 _REPORT = ["n_components", "n_factors", "warped", "prior_count", "error", "weight"]
 _SETTLING_ITERATIONS = 60
@@ -35,7 +35,7 @@ class Ensemble:
         if not rows.layout.parts:
             nothing = Recipe(1, 0, False, 0.0)
             return cls([], np.zeros((0, 0)), nothing), pd.DataFrame(columns=_REPORT)
-        search = Search(rows, rng, n_threads, tick)
+        search = ModelSearch(rows, rng, n_threads, tick)
         search.run()
         members, weights, report = [], [], []
         for candidate, shares in zip(search.candidates, search.stack.weights().T, strict=True):
@@ -54,18 +54,30 @@ class Ensemble:
             total = [so_far + weight * column for so_far, weight, column in terms]
         return total
 
-    def fill(self, rows: Rows, n_threads: int) -> np.ndarray:
-        """The cells, with means for missing numbers and modes for missing categories."""
-        cells, gaps = rows.cells.copy(), np.isnan(rows.cells)
-        for j, column in enumerate(self.forecast(rows, gaps, n_threads)):
-            part = rows.layout.parts[j]
-            if isinstance(part, CategoryColumn):
-                cells[gaps[:, j], j] = column.argmax(axis=1)
-            else:
-                cells[gaps[:, j], j] = part.backward(column[:, 0], False)
-        return cells
+    def fill(
+        self, layout: Layout, known: np.ndarray, n_threads: int, soft: Collection[int] = ()
+    ) -> np.ndarray:
+        """The values, with means for missing numbers and modes for missing categories.
 
-    def refits(self, training: Rows, seed: int, n_threads: int) -> Iterator[tuple[Member, int]]:
+        The `soft` columns, which have two levels, get the chance of the second.
+        """
+        cells = layout.cells(known)
+        for piece in layout.pieces(np.flatnonzero(np.isnan(cells).any(axis=1))):
+            rows = Rows(layout, cells[piece], {})
+            gaps = np.isnan(rows.cells)
+            for j, column in enumerate(self.forecast(rows, gaps, n_threads)):
+                part, places = layout.parts[j], (piece[gaps[:, j]], j)
+                if not isinstance(part, CategoryColumn):
+                    cells[places] = part.backward(column[:, 0], False)
+                else:
+                    cells[places] = (
+                        column[:, 1] if layout.places[j] in soft else column.argmax(axis=1)
+                    )
+        return np.where(np.isnan(known), layout.values(cells), known)
+
+    def refits(
+        self, training: Rows, survey_weights: np.ndarray, seed: int, n_threads: int
+    ) -> Iterator[tuple[Member, int]]:
         """Endless fits to Bayesian bootstraps (Rubin 1981), each with a seed for its draws."""
         recipe = self.for_draws
         start = next((member.mixture for member in self.members if member.recipe == recipe), None)
@@ -73,6 +85,6 @@ class Ensemble:
         settled = recipe.fit(training, start, n_threads, _SETTLING_ITERATIONS).mixture
         for index in count():
             rng = np.random.default_rng([seed, index])
-            weights = rng.exponential(size=len(training))
+            weights = rng.exponential(size=len(training)) * survey_weights
             member = recipe.fit(training, settled, n_threads, _REFIT_ITERATIONS, weights)
             yield member, int(rng.integers(2**62))

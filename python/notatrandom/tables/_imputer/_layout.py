@@ -1,11 +1,12 @@
 """The imputer's picture of a table: every usable column as a block of real coordinates."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..._frames import CATEGORY, EMPTY, NUMBER, TEXT, Columns
+from ..._frames import CATEGORY, NUMBER, Columns
 from ..._saving import savable
 from ._levels import MOST_CONTRASTS, contrasts, look_up, summaries
 from ._numbers import NumberColumn
@@ -16,6 +17,7 @@ _NUMBER_FLOOR = 1e-4
 _CONTRAST_FLOOR = 0.25
 _SUMMARY_FLOOR = 0.05
 _DAY = 86_400.0
+_CELLS_AT_ONCE = 2**22
 
 
 @savable("ImputerCategory")
@@ -57,14 +59,14 @@ class Layout:
 
     @classmethod
     def of(
-        cls, columns: Columns, values: np.ndarray, rng: np.random.Generator
+        cls, columns: Columns, values: np.ndarray, unused: list[int], rng: np.random.Generator
     ) -> tuple["Layout", dict[int, np.ndarray]]:
         """The layout of a training table, and its rows' own codes for summarised categories."""
         layout = cls([], [], np.full(len(columns), np.nan))
         is_category = columns.n_levels > 0
         for d, kind in enumerate(columns.kinds):
             known = values[~np.isnan(values[:, d]), d]
-            if kind in (TEXT, EMPTY):
+            if not len(known) or d in unused:
                 continue
             if known.min() == known.max():
                 layout.constants[d] = known[0]
@@ -145,14 +147,18 @@ class Layout:
         )
 
     def values(self, cells: np.ndarray) -> np.ndarray:
-        """Cells as values, with whole numbers rounded and the constant columns filled in."""
+        """Cells as values, with the constant columns filled in."""
         values = np.tile(self.constants, (len(cells), 1))
         for j, part in enumerate(self.parts):
-            if isinstance(part, CategoryColumn):
-                values[:, self.places[j]] = cells[:, j] + part.origin
-            else:
-                values[:, self.places[j]] = part.rounded(cells[:, j])
+            origin = part.origin if isinstance(part, CategoryColumn) else 0.0
+            values[:, self.places[j]] = cells[:, j] + origin
         return values
+
+    def pieces(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """Runs of rows few enough to hold the probability of every level for each."""
+        width = len(self.constants) + sum(len(part.shares) for part in self.categories.values())
+        size = max(_CELLS_AT_ONCE // width, 64)
+        return (rows[first : first + size] for first in range(0, len(rows), size))
 
 
 def _category(known: np.ndarray, rng: np.random.Generator) -> CategoryColumn:

@@ -1,38 +1,76 @@
 """Imputation of mixed tables with no settings to choose, once or many times over."""
 
 import copy
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base.checks import Seed, check_choice, draw_seed
+from ..._base.errors import InputError, Setting
 from ..._base.loop import progress_bar
 from ..._base.model import Model
 from ..._base.process import serial_blas
-from ..._frames import EMPTY, Columns, as_table, content_order, fill_table, listed, require_room_for
-from ..._saving import PathLike, savable
-from .._draws import check_table_count, distinct_keys
+from ..._factors import pattern_order
+from ..._frames import (
+    CATEGORY,
+    EMPTY,
+    as_frame,
+    column_mask,
+    content_order,
+    fill_table,
+    listed,
+    require_room_for,
+)
+from ..._saving import PathLike, Upgrade, savable
+from .._draws import check_table_count
+from .._rules import Rules, read_rules
+from ._design import Design
 from ._ensemble import Ensemble
 from ._layout import Layout
+from ._plan import DONORS, MODEL, Plan, selection_report
 from ._rows import Rows
-from ._shifts import Shifts
+from ._sampler import Imputation, Sampler
+from ._shifts import Shifts, row_labels
 from ._stacking import Quiz, mean_square
+from ._suspects import warn_of_ids_and_clusters
 
 _MOST_TRAINING_ROWS = 200_000
-_CELLS_AT_ONCE = 2**22
+_RULES = ("clusters", "weights", "derived", "applies", "bounds", "carry", "not_at_random")
 
 
-@savable("Imputer")
+def _plan_of_format_1(attributes: dict[str, Any]) -> None:
+    if (layout := attributes.get("_layout")) is None:
+        return
+    attributes["_plan"] = Plan(Rules(attributes["_columns"]), Design(layout, 0, [], [], [], []))
+    attributes["selection_"] = selection_report({})
+    if attributes["_training"] is not None:
+        cells, own_codes = attributes["_training"]
+        attributes["_training"] = layout.values(cells), own_codes
+
+
+@savable(
+    "Imputer",
+    Upgrade(
+        to=2,
+        added={"draws": MODEL, **dict.fromkeys(_RULES)},
+        convert=_plan_of_format_1,
+        removed=["_layout", "_columns"],
+    ),
+)
 class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
-    """Fill the gaps in a table of numbers, booleans, categories and dates.
+    """Fill the gaps in a table of numbers, booleans, categories and dates, once or many times.
 
-    Factor models and mixtures of them, of growing size, are scored on held-out cells and averaged
-    with weights for each column. Numbers and categories predict each other. Known cells are never
-    changed; fills keep to a column's dtype, its levels and its observed range. Values are taken to
-    be missing at random, and the `shift` of `sample_imputations` tests how much that matters.
+    Single fills average factor models and mixtures of them, with weights that held-out cells
+    choose for each column. Multiple imputations are drawn from donors within trees, and so keep
+    spikes, curves, interactions and skip patterns. Exact sums and blocks of indicators stay exact.
+    Known cells are never changed. Values are taken to be missing at random, unless `not_at_random`
+    or `bounds` says otherwise.
 
     Parameters
     ----------
@@ -41,6 +79,27 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         not be listed.
     empty_columns : {"keep", "drop", "error"}, default="keep"
         What to do with a column in which nothing is known at `fit`. A kept one stays empty.
+    draws : {"auto", "donors", "model"}, default="auto"
+        Where multiple imputations come from. "auto" takes donors for each column that has enough.
+        "model" draws from one factor mixture, which is faster and smooths the data's shape away.
+    clusters : column name, optional
+        Labels groups of like rows, such as schools or patients. Each gets a random intercept in
+        every column, and a column that is constant within them stays so.
+    weights : column name, optional
+        Survey weights. They weight the models and donors of the draws, and predict every column.
+    derived : dict, optional
+        Columns that are computed from others, as in `{"bmi": "wgt / (hgt / 100) ** 2"}`.
+    applies : dict, optional
+        When a column has a value at all, as in `{"hours": "job == 'yes'"}`. Other gaps stay.
+    bounds : dict, optional
+        Where a column's missing values lie, as in `{"crp": (0, 0.5)}`. Each end is a value, an
+        expression or None. If the known values lie elsewhere, as beyond a detection limit, the
+        gaps come from a censored regression.
+    carry : list of names, optional
+        Columns, such as ids, that are passed through and are no evidence.
+    not_at_random : dict, optional
+        Columns to impute from Heckman's selection model, each with its instruments: the columns
+        that affect only whether it is known, as in `{"wage": ["incentive"]}`.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the held-out cells, the starts and `sample_imputations`.
     verbose : bool, default=False
@@ -50,6 +109,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
 
     Attributes
     ----------
+    draws_ : Series
+        What draws each column: "donors", "model", "selection model", "censored regression",
+        "derived", "identity" (an exact sum of others), "constant", "carried" or "nothing".
+    selection_ : DataFrame
+        For each column in `not_at_random`: the `scale` of its model, `rho` with its `std_error`,
+        and the `instrument_strength`, which should be above 10.
     models_ : DataFrame
         A row for each model tried: `n_components`, `n_factors`, `warped` (skewed columns were
         turned into normal scores), `prior_count`, `error` (mean squared error on held-out cells,
@@ -57,6 +122,25 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     n_features_in_ : int
     feature_names_in_ : ndarray
         Set when all column names are text.
+
+    See Also
+    --------
+    pool : Combines the analyses of the imputed tables.
+    tipping_point : Finds how far from missing at random a conclusion holds.
+    HeckmanRegression : The selection model, as an analysis of its own.
+
+    References
+    ----------
+    Rubin (1987), Multiple Imputation for Nonresponse in Surveys.
+
+    Burgette and Reiter (2010), Multiple imputation for missing data via sequential regression
+    trees, American Journal of Epidemiology 172(9).
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"job": ["yes", "yes", "no", "yes"], "hours": [40, None, None, 40]})
+    >>> Imputer(applies={"hours": "job == 'yes'"}).fit_transform(table)["hours"].tolist()
+    [40.0, 40.0, nan, 40.0]
     """
 
     def __init__(
@@ -64,12 +148,28 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         *,
         categorical: Any = None,
         empty_columns: str = "keep",
+        draws: str = "auto",
+        clusters: Hashable | None = None,
+        weights: Hashable | None = None,
+        derived: Mapping[Hashable, str] | None = None,
+        applies: Mapping[Hashable, str] | None = None,
+        bounds: Mapping[Hashable, Any] | None = None,
+        carry: Any = None,
+        not_at_random: Mapping[Hashable, Any] | None = None,
         random_state: Seed = None,
         verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.categorical = categorical
         self.empty_columns = empty_columns
+        self.draws = draws
+        self.clusters = clusters
+        self.weights = weights
+        self.derived = derived
+        self.applies = applies
+        self.bounds = bounds
+        self.carry = carry
+        self.not_at_random = not_at_random
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
@@ -90,29 +190,43 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         """
         with self._fitting(), serial_blas():
             policy = check_choice("empty_columns", self.empty_columns, ("keep", "drop", "error"))
-            columns = Columns.of(X, self.categorical)
+            draws = check_choice("draws", self.draws, ("auto", DONORS, MODEL))
+            rules, known = read_rules(X, self)
+            columns = rules.columns
             if policy == "error" and (empty := columns.labels_of(EMPTY)):
-                raise ValueError(
-                    f"Nothing is known in the columns {listed(empty)}. Remove them, or set "
-                    'empty_columns to "keep" or "drop".'
+                raise InputError(
+                    f"Nothing is known in the columns {listed(empty)}.",
+                    ("Remove them, or set ", Setting("empty_columns"), ' to "keep" or "drop".'),
                 )
-            require_room_for(as_table(X).shape, 32)
-            values = columns.encode(X, self)
-            values = values[content_order(values)]
-            columns.warn_of_empty(values)
-            self._columns = columns
+            known = known[content_order(known)]
+            columns.warn_of_empty(known)
+            declared = [] if self.categorical is None else self.categorical
+            warn_of_ids_and_clusters(
+                rules, known, column_mask("categorical", declared, columns.labels)
+            )
             self._kept = np.flatnonzero([k != EMPTY or policy == "keep" for k in columns.kinds])
             self._seed = draw_seed(self.random_state)
             rng = np.random.default_rng(self._seed)
-            self._layout, own_codes = Layout.of(columns, values, rng)
-            rows = Rows(self._layout, self._layout.cells(values), own_codes)
+            layout, own_codes = Layout.of(columns, known, rules.carry, rng)
+            rows = Rows(layout, layout.cells(known), own_codes)
             useful = rng.permutation(np.flatnonzero(~np.isnan(rows.cells).all(axis=1)))
-            rows = rows.take(useful[:_MOST_TRAINING_ROWS]).in_pattern_order()
+            chosen = useful[:_MOST_TRAINING_ROWS]
+            chosen = chosen[pattern_order(rows.cells[chosen])]
+            rows, known = rows.take(chosen), known[chosen]
             with progress_bar(0, "Imputer: models", self.verbose) as bar:
                 self._ensemble, self.models_ = Ensemble.fit(rows, rng, self._threads, bar.update)
-            self._training: tuple[Any, ...] | None = rows.cells, rows.own_codes
+            dtypes = as_frame(X).dtypes if len(columns.where(CATEGORY)) else []
+            ordered = [d for d, dtype in enumerate(dtypes) if getattr(dtype, "ordered", False)]
+            self._plan, self.selection_ = Plan.of(
+                draws, rules, layout, self._ensemble, known, ordered, self._threads
+            )
+            self._training: tuple[np.ndarray, dict[int, np.ndarray]] | None = known, rows.own_codes
             columns.report_to(self)
         return self
+
+    @property
+    def draws_(self) -> pd.Series:
+        return self._plan.methods()
 
     def transform(self, X: Any) -> Any:
         """Fill each gap with the conditional mean of a number or the likeliest level.
@@ -128,11 +242,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         frame or array, as `X` is
             With its columns in the order of `get_feature_names_out`.
         """
-        cells = self._cells(X)
-        incomplete = np.flatnonzero(np.isnan(cells).any(axis=1))
-        for part in self._pieces(incomplete):
-            cells[part] = self._ensemble.fill(Rows(self._layout, cells[part], {}), self._threads)
-        return self._table(X, cells)
+        known = self._known(X)
+        return self._table(X, self._plan.fill(self._ensemble, known, self._threads))
 
     def sample_imputations(
         self,
@@ -140,12 +251,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         n: int = 20,
         *,
         shift: Mapping[Hashable, Any] | None = None,
+        factor: Mapping[Hashable, Any] | None = None,
         random_state: Seed = None,
     ) -> list[Any]:
         """Proper multiple imputations: analyse each table, and combine the results with `pool`.
 
         Each table is drawn from its own refit to a Bayesian bootstrap of the training rows, so the
-        tables differ by the uncertainty of the model as well as that of the cells. Include every
+        tables differ by the uncertainty of the models as well as that of the cells. Include every
         variable of the analysis in the table, the outcome too.
 
         Parameters
@@ -156,9 +268,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             The number of completed tables.
         shift : mapping or Series, optional
             Supposes that missing values differ from what the known ones imply. For a numeric
-            column, an amount in its own units (seconds for dates) to add to each draw; a column
-            that is never negative stays so. For a category, a mapping from levels to what is added
-            to their log odds, or with two levels one number for the second.
+            column, an amount in its own units (seconds for dates) to add to each draw. Draws keep
+            to `bounds`, and a column that is never negative stays so. For a category, a mapping
+            from levels to what is added to their log odds, or with two levels one amount for the
+            second. An amount is a number, one for each row, or an expression such as
+            `"-5 * (arm == 'drug')"`.
+        factor : mapping or Series, optional
+            As `shift`, but the amounts multiply the draws of numeric columns, before any shift.
         random_state : int, Generator or RandomState, optional
             Replaces the seed that was drawn at `fit`.
 
@@ -166,30 +282,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         -------
         list of frames or arrays, as `transform` returns them
         """
-        cells = self._cells(X)
-        n = check_table_count(n, len(cells), len(self._columns))
-        if self._training is None:
-            raise ValueError(
-                "This Imputer was saved with keep_rows=False, and multiple imputation needs the "
-                "training rows. Fit it again."
-            )
-        shifts = Shifts.of({} if shift is None else shift, self._columns, self._layout)
-        seed = self._seed if random_state is None else draw_seed(random_state)
-        gaps = np.isnan(cells)
-        incomplete = np.flatnonzero(gaps.any(axis=1))
-        if not len(incomplete):
-            return [self._table(X, cells) for _ in range(n)]
-        keys = distinct_keys(cells)
-        pieces = [(part, Rows(self._layout, cells[part], {})) for part in self._pieces(incomplete)]
-        refits = self._ensemble.refits(Rows(self._layout, *self._training), seed, self._threads)
-        tables = []
-        with progress_bar(n, "Imputer: tables", self.verbose) as bar, serial_blas():
-            for _, (member, key) in zip(range(n), refits, strict=False):
-                for part, rows in pieces:
-                    cells[part] = member.draw(rows, keys[part], key, shifts.tilts, self._threads)
-                tables.append(self._table(X, shifts.added_to(cells)))
-                bar.update()
-        return tables
+        scenarios = Scenarios(self, X, n, random_state)
+        shifts = scenarios.shifts(shift, factor)
+        return [completed(shifts) for completed in scenarios]
 
     def score(self, X: Any, y: Any = None) -> float:
         """How well known cells of `X` are predicted when a fifth of them are hidden at a time.
@@ -207,10 +302,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         -------
         float
         """
-        cells = self._cells(X)
+        known, layout = self._known(X), self._plan.layout
+        cells = layout.cells(known)
         total, rng = np.zeros(2), np.random.default_rng(self._seed)
-        for part in self._pieces(np.flatnonzero(~np.isnan(cells).all(axis=1))):
-            quiz = Quiz.of(Rows(self._layout, cells[part], {}), rng)
+        for part in layout.pieces(np.flatnonzero(~np.isnan(cells).all(axis=1))):
+            quiz = Quiz.of(Rows(layout, cells[part], {}), rng)
             forecast = self._ensemble.forecast(quiz.rows, quiz.hidden, self._threads)
             losses = [mean_square(quiz.errors(guess)) for guess in (forecast, quiz.naive())]
             total += quiz.hidden.sum() * np.array(losses)
@@ -245,22 +341,54 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         saved._training = self._training if keep_rows else None
         Model.save(saved, path)
 
-    def _cells(self, X: Any) -> np.ndarray:
+    def _known(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        values = self._columns.encode(X, self)
-        require_room_for(values.shape, 38)
-        return self._layout.cells(values)
+        rules = self._plan.rules
+        values = rules.encode(X, self)
+        require_room_for(values.shape, 48)
+        known = rules.deduce(values)
+        rules.check(known)
+        return known
 
-    def _pieces(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """Runs of rows few enough to hold the probability of every level for each."""
-        size = max(_CELLS_AT_ONCE // (len(self._columns) + self._columns.n_levels.sum()), 64)
-        return (rows[first : first + size] for first in range(0, len(rows), size))
-
-    def _table(self, X: Any, cells: np.ndarray) -> Any:
-        return fill_table(self._columns, X, self._layout.values(cells), self._kept)
+    def _table(self, X: Any, values: np.ndarray) -> Any:
+        rules = self._plan.rules
+        values[:, rules.passed] = np.nan
+        for d in rules.columns.where(CATEGORY):  # levels that the fit never saw have no name
+            values[values[:, d] >= len(rules.columns.levels[d]), d] = np.nan
+        return fill_table(rules.columns, X, values, self._kept)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+class Scenarios:
+    """The imputations of a table, each as a function from some shifts to the completed table."""
+
+    def __init__(self, imputer: Imputer, X: Any, n: int, random_state: Seed) -> None:
+        known = imputer._known(X)
+        self._imputer, self._X, self._n = imputer, X, check_table_count(n, *known.shape)
+        if imputer._training is None:
+            raise InputError(
+                "This Imputer was saved with keep_rows=False, and multiple imputation needs the "
+                "training rows.",
+                "Fit it again.",
+            )
+        self._seed = imputer._seed if random_state is None else draw_seed(random_state)
+        self._sampler = Sampler(
+            imputer._plan, imputer._ensemble, imputer._training, known, imputer._threads
+        )
+
+    def shifts(self, shift: Any, factor: Any) -> Shifts:
+        return Shifts.of(shift, factor, self._imputer._plan, row_labels(self._X))
+
+    def __iter__(self) -> Iterator[Callable[[Shifts], Any]]:
+        with progress_bar(self._n, "Imputer: tables", self._imputer.verbose) as bar, serial_blas():
+            for draw in islice(self._sampler.draws(self._seed), self._n):
+                yield partial(self._completed, draw)
+                bar.update()
+
+    def _completed(self, draw: Imputation | None, shifts: Shifts) -> Any:
+        return self._imputer._table(self._X, self._sampler.values(draw, shifts))

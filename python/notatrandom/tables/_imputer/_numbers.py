@@ -42,11 +42,15 @@ class NumberColumn:
         known = np.repeat(distinct, counts)
         (centre,), (scale,) = ColumnMoments.of(known[:, None]).standardisation()
         step = np.median(np.diff(distinct)) / scale if len(distinct) > 1 else 0.0
-        standard = (known - centre) / scale
-        skewed = abs(np.mean(standard**3)) > 1 or np.mean(standard**4) > 6
+        skewed = is_skewed((known - centre) / scale)
         knots = _knots(distinct, counts) if skewed and len(distinct) >= 5 else None
         unit = next((unit for unit in units if not (distinct % unit).any()), 0.0)
         return cls(distinct[0], distinct[-1], trusted, unit, centre, scale, step**2 / 12, knots)
+
+    @property
+    def lowest(self) -> float:
+        """The least value of a draw that may leave the observed range."""
+        return 0.0 if self.low >= 0 else -np.inf
 
     def screened(self, values: np.ndarray) -> np.ndarray:
         return np.where((values >= self.trusted[0]) & (values <= self.trusted[1]), values, np.nan)
@@ -73,6 +77,11 @@ class NumberColumn:
         for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
             total += weight * self.forward(self.backward(means + node * deviations, True), False)
         return total
+
+
+def is_skewed(standard: np.ndarray) -> bool:
+    """Whether standardised values have one long tail, or two."""
+    return bool(abs(np.mean(standard**3)) > 1 or np.mean(standard**4) > 6)
 
 
 def _knots(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._factors import pattern_order
 from ._layout import Layout
 
 
@@ -27,9 +26,6 @@ class Rows:
     def without(self, hidden: np.ndarray) -> "Rows":
         codes = {j: np.where(hidden[:, [j]], np.nan, codes) for j, codes in self.own_codes.items()}
         return Rows(self.layout, np.where(hidden, np.nan, self.cells), codes)
-
-    def in_pattern_order(self) -> "Rows":
-        return self.take(pattern_order(self.cells))
 
     def coordinates(self, warped: bool) -> np.ndarray:
         if warped not in self._coordinates:

@@ -25,12 +25,14 @@ _MOST_COORDINATES = 1_000_000
 _MOST_ERRORS = 2_000_000  # numbers kept for each model
 _FOLDS = 5
 _HELD_OUT_ROWS = 1500
+_MANY_CODES = 24
+_ENOUGH_CELLS = 10_000  # to tell models apart
 _ITERATIONS = 25
 _FINAL_ITERATIONS = 8
 
 
 @dataclass(frozen=True)
-class Candidate:
+class TriedRecipe:
     """A recipe, its fit to each fold, and its mean squared error on the held-out cells."""
 
     recipe: Recipe
@@ -39,7 +41,7 @@ class Candidate:
     typical_error: float  # the geometric mean over columns, which is closer to a likelihood
 
 
-class Search:
+class ModelSearch:
     def __init__(
         self, rows: Rows, rng: np.random.Generator, n_threads: int, tick: Callable[[], object]
     ) -> None:
@@ -50,13 +52,22 @@ class Search:
         n_levels = sum(len(part.shares) for part in rows.layout.categories.values())
         n_held_out = min(self.n_rows, _HELD_OUT_ROWS, _MOST_ERRORS // (self.width + n_levels) + 50)
         size = min(math.ceil(self.n_rows / _FOLDS), n_held_out)
+        # Each fold costs a fit, and many-levelled categories widen a table without adding cells.
+        extra = sum(p.codes.shape[1] - 1 for p in rows.layout.categories.values() if p.summarised)
+        if extra > _MANY_CODES:
+            n_folds = max(
+                round(_FOLDS * (1 - extra / self.width)),
+                math.ceil(_ENOUGH_CELLS / size / len(rows.layout.parts)),
+                2,
+            )
+            n_held_out = min(n_held_out, n_folds * size)
         # Sorted positions keep the rows in pattern order.
         self.folds = [
             (rows.take(np.setdiff1d(sample, held)), Quiz.of(rows.take(held), rng))
             for first in range(0, n_held_out, size)
             for held in [sample[first : first + size]]
         ]
-        self.candidates: list[Candidate] = []
+        self.candidates: list[TriedRecipe] = []
         self.stack = Stack()
 
     def run(self) -> None:
@@ -115,7 +126,7 @@ class Search:
         widths = [block.stop - block.start for block in self.rows.layout.blocks]
         return tuple(np.repeat(errors**2 / n_components ** (2 / self.width), widths).tolist())
 
-    def _best(self) -> Candidate:
+    def _best(self) -> TriedRecipe:
         return min(self.candidates, key=lambda candidate: candidate.error)
 
     def _try(self, recipe: Recipe) -> float | None:
@@ -126,20 +137,20 @@ class Search:
         members, errors = [], []
         for train, quiz in self.folds:
             start = recipe.start(train, self.rng)
-            members.append(recipe.fit(train, start, self.n_threads, _ITERATIONS))
+            members.append(recipe.search(train, start, self.n_threads, _ITERATIONS))
             errors.append(quiz.errors(members[-1].forecast(quiz.rows, quiz.hidden, self.n_threads)))
         joined = [np.vstack(column) for column in zip(*errors, strict=True)]
         typical = statistics.geometric_mean(mean_square([column]) + 0.01 for column in joined)
         before = self.stack.loss() if self.candidates else math.inf
-        self.candidates.append(Candidate(recipe, members, mean_square(joined), typical))
+        self.candidates.append(TriedRecipe(recipe, members, mean_square(joined), typical))
         self.stack.add(joined)
         self.tick()
         return 1 - self.stack.loss() / max(before, 1e-300)
 
-    def finish(self, candidate: Candidate) -> list[Member]:
+    def finish(self, candidate: TriedRecipe) -> list[Member]:
         """Carry a candidate's fits on to all rows. Those of one Gaussian would all end alike."""
         recipe = candidate.recipe
         return [
-            recipe.fit(self.rows, member.mixture, self.n_threads, _FINAL_ITERATIONS)
+            recipe.search(self.rows, member.mixture, self.n_threads, _FINAL_ITERATIONS)
             for member in candidate.members[: 1 if recipe.n_components == 1 else None]
         ]

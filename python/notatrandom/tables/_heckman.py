@@ -1,0 +1,333 @@
+"""Regression on an outcome whose gaps depend on its own value."""
+
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+from scipy.special import ndtr, ndtri
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.checks import check_choice, check_number, require_memory
+from .._base.errors import InputError
+from .._base.model import Model
+from .._base.process import serial_blas
+from .._frames import (
+    CATEGORY,
+    EMPTY,
+    TEXT,
+    Columns,
+    as_column,
+    centres_and_spreads,
+    listed,
+    one_hot,
+)
+from .._saving import savable
+from ._likelihoods import Maximum
+from ._rules import positions
+from ._selection import SelectionParameters, SelectionProblem
+
+_SIDES = {"all": 0, "known": 1, "missing": -1}
+
+
+@savable("HeckmanRegression")
+class HeckmanRegression(Model):
+    """Heckman's selection model, for an outcome that is missing not at random.
+
+    The outcome is `y = x'b + sigma e`, or with two values whether `x'b + e > 0`. It is known if
+    `z'c + u > 0`, where z holds x and the instruments, and the normal errors e and u have the
+    correlation rho. With rho = 0 the outcome is missing at random. The fit is by maximum
+    likelihood, from several starts.
+
+    Parameters
+    ----------
+    instruments : list of names or positions, optional
+        Columns of X that affect whether y is known, and not y itself. Without a strong one, rho
+        rests on the normality of the errors alone, and `fit` warns.
+    categorical : list of names or positions, or a mask, optional
+        Columns of numbers that stand for categories. A category's first level is its reference.
+
+    Attributes
+    ----------
+    terms_ : list
+        The names that go with `coef_`: the other columns, with `column[level]` for categories.
+    coef_ : ndarray
+    intercept_ : float
+    rho_ : float
+        Positive if, all else equal, higher outcomes are more often known.
+    sigma_ : float
+        The spread of the outcome's errors; 1 for an outcome with two values.
+    classes_ : ndarray or None
+        The two values of such an outcome. The model is of the chance of the second.
+    log_likelihood_ : float
+    covariance_ : DataFrame
+        Of all the estimates in `summary`, from the observed information.
+    instrument_strength_ : float
+        The instruments' likelihood-ratio statistic in a probit of whether y is known, over their
+        number. Below 10 they are weak.
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Set when all column names are text.
+
+    See Also
+    --------
+    Imputer : Imputes from this model with `not_at_random`, and fills the gaps of X.
+
+    References
+    ----------
+    Heckman (1979), Sample selection bias as a specification error, Econometrica 47(1).
+
+    Van de Ven and Van Praag (1981), The demand for deductibles in private health insurance, Journal
+    of Econometrics 17(2).
+
+    Examples
+    --------
+    >>> x, gift, e, u = np.random.default_rng(0).normal(size=(4, 2000))
+    >>> y = np.where(gift + 0.8 * e + 0.6 * u > 0, 2 * x + e, np.nan)
+    >>> model = HeckmanRegression(["gift"]).fit(pd.DataFrame({"x": x, "gift": gift}), y)
+    >>> model.coef_.round(1), round(model.rho_, 1)
+    (array([2.]), 0.8)
+    """
+
+    def __init__(self, instruments: Any = None, *, categorical: Any = None) -> None:
+        self.instruments = instruments
+        self.categorical = categorical
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit both equations.
+
+        Parameters
+        ----------
+        X : frame or array of shape (N, D)
+            Predictors and instruments for every row, with no gaps.
+        y : array of shape (N,)
+            Numbers or two labels, with NaN, None or another missing value where it is not known.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting(), serial_blas():
+            self._columns = columns = Columns.of(X, self.categorical)
+            instruments = positions("instruments", self.instruments, columns.labels)
+            used = [d for d, kind in enumerate(columns.kinds) if kind not in (TEXT, EMPTY)]
+            self._outcome_columns = [d for d in used if d not in instruments]
+            self._instrument_columns = [d for d in used if d in instruments]
+            self.terms_ = self._names(self._outcome_columns)
+            names = self.terms_ + self._names(self._instrument_columns)
+            terms = self._terms(X)
+            outcome, self.classes_ = _read_outcome(y, len(terms))
+            self._centres, spreads = centres_and_spreads(terms)
+            Z = np.column_stack([np.ones(len(terms)), (terms - self._centres) / spreads])
+            _check_terms(Z, ~np.isnan(outcome), names, len(self.terms_))
+
+            is_binary = self.classes_ is not None
+            centre, scale = (0.0, 1.0) if is_binary else (np.nanmean(outcome), np.nanstd(outcome))
+            X_unit, y_unit = Z[:, : len(self.terms_) + 1], (outcome - centre) / scale
+            problem = SelectionProblem(X_unit, Z, y_unit, is_binary, np.ones(len(Z)))
+            maximum = problem.maximise()
+            self.instrument_strength_ = problem.warn_of_doubts(maximum, "y", "instruments")
+            self._report(problem, maximum, names, spreads, centre, scale)
+            columns.report_to(self)
+        return self
+
+    def _report(
+        self,
+        problem: SelectionProblem,
+        maximum: Maximum,
+        names: list[Hashable],
+        spreads: np.ndarray,
+        centre: float,
+        scale: float,
+    ) -> None:
+        """Set the estimates in the data's own units, with their covariance by the delta method."""
+        unit, width = problem.parameters(maximum), problem.X.shape[1]
+        undo = np.diag(np.r_[1, 1 / spreads])
+        undo[0, 1:] = -self._centres / spreads
+        outcome = scale * undo[:width, :width] @ unit.outcome + centre * np.eye(width)[0]
+        sigma = None if unit.sigma is None else float(scale * unit.sigma)
+        self._parameters = SelectionParameters(outcome, undo @ unit.response, unit.rho, sigma)
+        self.intercept_, self.coef_ = float(outcome[0]), outcome[1:]
+        self.rho_, self.sigma_ = unit.rho, sigma or 1.0
+        n_known = np.count_nonzero(~np.isnan(problem.y))
+        self.log_likelihood_ = float(maximum.objective - n_known * np.log(scale))
+        self.converged_ = maximum.converged
+
+        scalars = {"rho": 1 - unit.rho**2} | ({} if sigma is None else {"sigma": sigma})
+        slopes = block_diag(scale * undo[:width, :width], undo, *scalars.values())
+        labels = ["Intercept", *self.terms_, *(f"selection: {n}" for n in ["Intercept", *names])]
+        index = pd.Index([*labels, *scalars], tupleize_cols=False)
+        self.covariance_ = pd.DataFrame(slopes @ maximum.covariance @ slopes.T, index, index)
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The estimates of both equations, and of rho and sigma.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `std_error`, `lower`, `upper`, the z `statistic` and its two-sided `pvalue`.
+            The rows of the selection equation begin with "selection: ". The interval and test of
+            rho, which is the test of missing at random, are made on the scale of atanh rho, and the
+            interval of sigma on that of its logarithm.
+        """
+        check_is_fitted(self)
+        reach = ndtri((1 + check_number("level", level, high=1, strict=True)) / 2)
+        fitted = self._parameters
+        sigma = [] if fitted.sigma is None else [fitted.sigma]
+        estimates = np.r_[fitted.outcome, fitted.response, fitted.rho, sigma]
+        errors = np.sqrt(np.diagonal(self.covariance_))
+        ends, statistics = estimates + np.outer([-reach, reach], errors), estimates / errors
+        k = len(estimates) - len(sigma) - 1
+        angle, error = np.arctanh(fitted.rho), errors[k] / (1 - fitted.rho**2)
+        ends[:, k], statistics[k] = (
+            np.tanh(angle + np.array([-reach, reach]) * error),
+            angle / error,
+        )
+        if sigma:
+            steps = np.array([-reach, reach]) * min(errors[-1] / sigma[0], 100)
+            ends[:, -1], statistics[-1] = sigma[0] * np.exp(steps), np.nan
+        report = {"estimate": estimates, "std_error": errors, "lower": ends[0], "upper": ends[1]}
+        report |= {"statistic": statistics, "pvalue": 2 * ndtr(-abs(statistics))}
+        return pd.DataFrame(report, self.covariance_.index)
+
+    def predict(self, X: Any, *, given: str = "all") -> np.ndarray:
+        """The expected outcome, or the chance of the second of `classes_`.
+
+        Parameters
+        ----------
+        X : frame or array
+            The fitted columns. A gap or an unseen level counts as the training rows' average.
+        given : {"all", "known", "missing"}, default="all"
+            Among all such rows, or those whose outcome is known, or those whose outcome is missing.
+
+        Returns
+        -------
+        ndarray of shape (N,)
+        """
+        side, Z = _SIDES[check_choice("given", given, _SIDES)], self._design(X)
+        return self._parameters.mean(Z[:, : len(self.coef_) + 1], Z, side)
+
+    def predict_response(self, X: Any) -> np.ndarray:
+        """The chance that a row's outcome is known.
+
+        Parameters
+        ----------
+        X : frame or array
+
+        Returns
+        -------
+        ndarray of shape (N,)
+        """
+        return ndtr(self._design(X) @ self._parameters.response)
+
+    def score(self, X: Any, y: Any) -> float:
+        """R squared of `predict(X, given="known")`, over the rows whose outcome is known.
+
+        Parameters
+        ----------
+        X : frame or array
+        y : array of shape (N,)
+
+        Returns
+        -------
+        float
+        """
+        predictions = self.predict(X, given="known")
+        outcome = _outcome_column(y, len(predictions))
+        seen = outcome.notna().to_numpy()
+        known = outcome[seen] if self.classes_ is None else outcome[seen] == self.classes_[1]
+        return float(r2_score(known.to_numpy(float), predictions[seen]))
+
+    def _names(self, chosen: list[int]) -> list[Hashable]:
+        columns = self._columns
+        names: list[Hashable] = []
+        for d in chosen:
+            label, levels = columns.labels[d], columns.levels[d]
+            is_plain = not levels or (len(levels) == 2 and levels[0] == 0 and levels[1] == 1)
+            names += [label] if is_plain else [f"{label}[{level}]" for level in levels[1:]]
+        return names
+
+    def _terms(self, X: Any) -> np.ndarray:
+        """Those of the outcome, and then the instruments'."""
+        columns = self._columns
+        values, width = columns.encode(X, self), len(columns) + columns.n_levels.sum()
+        task = f"A regression on {width:,} terms"
+        require_memory(64 * width * max(len(values), 4 * width), task, "Merge rare levels.")
+        blocks = [
+            one_hot(values[:, d], np.arange(1, len(columns.levels[d])))
+            if columns.kinds[d] == CATEGORY
+            else values[:, [d]]
+            for d in self._outcome_columns + self._instrument_columns
+        ]
+        return np.hstack([np.empty((len(values), 0)), *blocks])
+
+    def _design(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        terms = self._terms(X)
+        return np.column_stack(
+            [np.ones(len(terms)), np.where(np.isnan(terms), self._centres, terms)]
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _outcome_column(y: Any, n_rows: int) -> pd.Series:
+    if y is None or isinstance(y, str):
+        raise InputError(f"y must hold the outcomes, with their gaps, not {y!r}.")
+    y = as_column(y)
+    if np.shape(y) not in ((n_rows,), (n_rows, 1)):
+        raise InputError(
+            f"X has {n_rows:,} rows and y has the shape {np.shape(y)}.",
+            "Give one outcome for each row, with NaN where it is missing.",
+        )
+    return pd.DataFrame(y).iloc[:, 0]
+
+
+def _read_outcome(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Numbers, or 0 and 1 with the two labels that they stand for."""
+    cells = _outcome_column(y, n_rows)
+    codes, labels = pd.factorize(cells, sort=True)
+    if not cells.isna().any():
+        raise InputError(
+            "y has no gaps, so there is no selection to model.",
+            "Keep the rows whose outcome is missing, with NaN in y.",
+        )
+    if len(labels) < 2:
+        raise InputError(f"y has {len(labels)} different known value(s), and needs at least two.")
+    if len(labels) == 2:
+        return np.where(codes < 0, np.nan, codes), np.asarray(labels)
+    numbers = pd.Series(np.asarray(labels)).infer_objects()
+    if numbers.dtype.kind not in "iuf" or not np.isfinite(numbers).all():
+        raise InputError(f"y must hold finite numbers or two labels, not {listed(list(labels))}.")
+    return np.append(numbers.to_numpy(float), np.nan)[codes], None
+
+
+def _check_terms(Z: np.ndarray, seen: np.ndarray, names: list[Hashable], n_outcome: int) -> None:
+    if gappy := [name for name, cells in zip(names, Z.T[1:], strict=True) if np.isnan(cells).any()]:
+        raise InputError(
+            f"X has gaps in {listed(gappy)}, and only y may have any.",
+            "Fit each table from Imputer.sample_imputations and pool the fits, or drop those rows.",
+        )
+    if seen.sum() < n_outcome + 3 or len(Z) <= Z.shape[1]:
+        raise InputError(
+            f"y is known in {seen.sum():,} of {len(Z):,} rows, too few for {len(names):,} terms."
+        )
+    for design, where in ((Z, ""), (Z[seen, : n_outcome + 1], " in the rows whose y is known")):
+        lengths = abs(np.linalg.qr(design).R.diagonal()[1:]) / np.sqrt(len(design))
+        if (is_redundant := lengths < 1e-7).any():
+            raise InputError(
+                f"{names[is_redundant.argmax()]!r} is constant, or follows from the columns before "
+                f"it{where}.",
+                "Drop it, or merge rare levels.",
+            )

@@ -1,0 +1,277 @@
+"""The user's rules, as functions of rows that `Columns` has coded.
+
+Throughout, `known` holds the cells that are settled and NaN elsewhere, and `values` the same rows
+with their gaps filled.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._base.errors import InputError, Setting
+from ..._frames import CATEGORY, Columns, as_frame, has_names
+from ..._saving import savable
+from ._expressions import Expression
+
+Limit = float | Expression
+
+_MOST_COMBINATIONS = 500
+_BISECTIONS = 60
+
+
+@savable("ImputerRules")
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """Columns are named by their positions.
+
+    `slack[d]` is how far a known derived cell may be from its formula through its own rounding.
+    `options[d]` holds values that a rule's input can take, with the commonest level first, and
+    `units[d]` their step. `cluster_values[d]` is the one value of a column in each fitted cluster.
+    """
+
+    columns: Columns
+    carry: list[int] = field(default_factory=list)
+    clusters: int | None = None
+    weights: int | None = None
+    derived: dict[int, Expression] = field(default_factory=dict)
+    applies: dict[int, Expression] = field(default_factory=dict)
+    bounds: dict[int, tuple[Limit, Limit]] = field(default_factory=dict)
+    instruments: dict[int, list[int]] = field(default_factory=dict)
+    slack: dict[int, float] = field(default_factory=dict)
+    options: dict[int, np.ndarray] = field(default_factory=dict)
+    units: dict[int, float] = field(default_factory=dict)
+    cluster_values: dict[int, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def inputs(self) -> dict[int, set[int]]:
+        """The columns in the formula and the condition of each column that has one."""
+        graph: dict[int, set[int]] = {}
+        for d, expression in [*self.derived.items(), *self.applies.items()]:
+            graph.setdefault(d, set()).update(expression.inputs)
+        return graph
+
+    @cached_property
+    def sources(self) -> dict[int, set[int]]:
+        """Their inputs at any remove. A column comes after its sources."""
+        result: dict[int, set[int]] = {}
+        for d in TopologicalSorter(self.inputs).static_order():
+            if d in self.inputs:
+                result[d] = self.inputs[d].union(*(result.get(e, ()) for e in self.inputs[d]))
+        return result
+
+    @property
+    def passed(self) -> list[int]:
+        """The columns that are never filled."""
+        return self.carry if self.clusters is None else [*self.carry, self.clusters]
+
+    def dependants(self, d: int) -> list[int]:
+        return [e for e, sources in self.sources.items() if d in sources]
+
+    def encode(self, X: Any, model: Any) -> np.ndarray:
+        """As `Columns.encode`, but levels that the fit never saw follow those that it did."""
+        columns = self.columns
+        values = columns.encode(X, model)
+        used = {self.clusters, *itertools.chain(*self.inputs.values(), self.inputs)}
+        if categories := [d for d in columns.where(CATEGORY) if d in used]:
+            frame = as_frame(X)
+            places = columns.positions_in(frame, has_names(X))
+            for d in categories:
+                cells = frame.iloc[:, places[d]]
+                unseen = np.isnan(values[:, d]) & cells.notna().to_numpy()
+                values[unseen, d] = columns.n_levels[d] + pd.factorize(cells[unseen])[0]
+        return values
+
+    def groups(self, values: np.ndarray) -> np.ndarray:
+        """Each row's cluster, numbered from 0. A row that has none is alone in its own."""
+        codes = np.full(len(values), np.nan) if self.clusters is None else values[:, self.clusters]
+        alone = np.isnan(codes)
+        codes = np.where(alone, np.fmax.reduce(codes, initial=-1) + np.cumsum(alone), codes)
+        return np.unique(codes, return_inverse=True)[1]
+
+    def deduce(self, values: np.ndarray) -> np.ndarray:
+        """A copy with the cells that known ones settle: by formula, or by their cluster."""
+        known = values.copy()
+        for d, fitted in self.cluster_values.items():
+            shared = pd.Series(known[:, d]).groupby(self.groups(known)).transform("first")
+            shared = shared.fillna(
+                pd.Series(fitted).reindex(known[:, self.clusters]).set_axis(shared.index)
+            )
+            settled = np.isnan(known[:, d])
+            if d in self.applies:
+                settled &= _holds(self.applies[d](known))
+            known[settled, d] = shared[settled]
+        return self.concluded(known, known)
+
+    def concluded(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """A copy with derived gaps computed, and with no fill where a column does not apply."""
+        values = values.copy()
+        for d in self.sources:
+            gaps = np.isnan(known[:, d])
+            if d in self.derived:
+                values[gaps, d] = self.formula(d, values[gaps])
+            if d in self.applies:
+                values[gaps & ~_holds(self.applies[d](values)), d] = np.nan
+        return values
+
+    def applicable(self, d: int, values: np.ndarray) -> np.ndarray:
+        """The rows, of a `concluded` table, to which column d applies."""
+        return _holds(self.applies[d](values)) if d in self.applies else np.ones(len(values), bool)
+
+    def formula(self, d: int, values: np.ndarray) -> np.ndarray:
+        result = self.derived[d](values)
+        if self.columns.kinds[d] != CATEGORY:
+            return result
+        codes = pd.Index(np.array(self.columns.levels[d], float)).get_indexer(result)
+        return np.where(codes < 0, np.nan, codes)
+
+    def limits(self, d: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds of column d in each row. One that cannot be computed is none."""
+        low, high = (
+            limit(values) if isinstance(limit, Expression) else np.full(len(values), limit)
+            for limit in self.bounds.get(d, (-math.inf, math.inf))
+        )
+        return np.fmax(low, -math.inf), np.fmin(high, math.inf)
+
+    def admits(self, d: int, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The rows whose cell in column d is within bounds and agrees with all that is known."""
+        fine = np.ones(len(values), bool)
+        if d not in self.bounds and not self.dependants(d):
+            return fine
+        whole = self.concluded(values, known)
+        low, high = self.limits(d, whole)
+        for e in self.dependants(d):
+            fine &= ~self._conflicts(e, whole, known)
+        return fine & (low <= values[:, d]) & (values[:, d] <= high)
+
+    def check(self, known: np.ndarray) -> None:
+        """Refuse rules that a table's known cells contradict."""
+        labels = self.columns.labels
+        for d in self.derived:
+            cells = known[:, d]
+            # The inputs may have been rounded too, after the column was computed.
+            spread = pd.Series(cells).std(ddof=0) if self.columns.kinds[d] != CATEGORY else 0.0
+            allowance = 2 * self.slack[d] + 0.05 * spread
+            wrong = abs(self.derived[d](known) - self._as_numbers(d, cells)) > allowance
+            fault = f"the known {labels[d]!r} differs from {self.derived[d].text!r}"
+            _refuse(wrong, "derived", fault, "Mend the formula, or blank those cells.")
+        for d, condition in self.applies.items():
+            wrong = ~np.isnan(known[:, d]) & (condition(known) == 0)
+            fault = f"{labels[d]!r} is known although {condition.text!r} is false"
+            _refuse(wrong, "applies", fault, "Mend the condition, or blank those cells.")
+        for d in self.bounds:
+            wrong = np.isnan(known[:, d]) & np.greater(*self.limits(d, known))
+            fault = f"the lower bound of {labels[d]!r} is above the upper"
+            _refuse(wrong, "bounds", fault, "Mend the bounds, or the cells that they use.")
+
+    def reconcile(self, values: np.ndarray, known: np.ndarray) -> None:
+        """Change fills, as little as may be, until they agree with the known cells of rules."""
+        for d in self.sources:
+            free = sorted(self.sources[d] & self.options.keys())
+            for e in [*free, None]:
+                open_rows = np.isnan(known[:, free if e is None else [e]]).any(axis=1)
+                rows = np.flatnonzero(open_rows & ~np.isnan(known[:, d]))
+                whole = self.concluded(values[rows], known[rows])
+                rows = rows[self._conflicts(d, whole, known[rows], self.slack.get(d, 0.0))]
+                if len(rows) and e is None:
+                    values[rows] = self._nearest_agreeing(d, free, values[rows], known[rows])
+                elif len(rows) and e in self.units and self._is_measured(d):
+                    values[rows, e] = self._solved(d, e, values[rows], known[rows])
+
+    def unify(self, values: np.ndarray, known: np.ndarray, *, average: bool) -> None:
+        """Give each cluster one value: that of its first row, or the mean or mode of its rows'."""
+        for d in self.cluster_values:
+            gaps = np.isnan(known[:, d])
+            cells, groups = pd.Series(values[gaps, d]), self.groups(values)[gaps]
+            if average and self.columns.kinds[d] == CATEGORY:
+                votes = cells.groupby([groups, cells]).transform("size")
+                cells = cells.where(votes == votes.groupby(groups).transform("max"))
+            is_mean = average and self.columns.kinds[d] != CATEGORY
+            values[gaps, d] = cells.groupby(groups).transform("mean" if is_mean else "first")
+
+    def _is_measured(self, d: int) -> bool:
+        is_number = self.columns.kinds[d] != CATEGORY
+        return is_number and d in self.derived and not self.derived[d].is_condition
+
+    def _as_numbers(self, d: int, cells: np.ndarray) -> np.ndarray:
+        if self.columns.kinds[d] != CATEGORY:
+            return cells
+        return pd.Series(self.columns.levels[d], dtype=float).reindex(cells).to_numpy()
+
+    def _conflicts(
+        self, d: int, whole: np.ndarray, known: np.ndarray, slack: float = 0.0
+    ) -> np.ndarray:
+        wrong = ~self.applicable(d, whole)
+        if d in self.derived:
+            wrong |= ~np.isclose(
+                self.formula(d, whole), known[:, d], rtol=1e-13, atol=slack + 1e-12
+            )
+        return wrong & ~np.isnan(known[:, d])
+
+    def _solved(self, d: int, e: int, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The value of column e nearest to its fill that gives the known d, by bisection."""
+        fills, options = values[:, e].copy(), self.options[e]
+
+        def miss(cells: np.ndarray | float) -> np.ndarray:
+            values[:, e] = cells
+            return self.formula(d, self.concluded(values, known)) - known[:, d]
+
+        reach = np.ptp(options) * np.array([0.02, 0.2, 1.0, 10.0])
+        grid = np.r_[options[0] - reach[::-1], options, options[-1] + reach]
+        if options[0] >= 0:
+            grid = np.unique(np.r_[options[0] * np.array([1e-3, 0.1, 0.5]), np.maximum(grid, 0)])
+        signs = np.sign([miss(point) for point in grid])
+        distances = abs((grid[:-1, None] + grid[1:, None]) / 2 - fills)
+        distances[~(signs[:-1] * signs[1:] <= 0)] = np.inf
+        nearest = distances.argmin(axis=0)
+        low, high = grid[nearest], grid[nearest + 1]
+        at_low = signs[nearest, np.arange(len(fills))]
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            is_short = (np.sign(miss(middle)) == at_low) & (at_low != 0)
+            low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+        root = np.where(abs(miss(low)) < abs(miss(high)), low, high)
+        if unit := self.units[e]:
+            rounded = np.rint(root / unit) * unit
+            root = np.where(abs(miss(rounded)) <= self.slack[d] + 1e-12, rounded, root)
+        return np.where(np.isfinite(distances.min(axis=0)), root, fills)
+
+    def _nearest_agreeing(
+        self, d: int, free: list[int], values: np.ndarray, known: np.ndarray
+    ) -> np.ndarray:
+        """Try other values of the `free` columns, one column at a time and then together."""
+        free = [e for e in free if np.isnan(known[:, e]).any()]
+        changes = [{e: option} for e in free for option in self.options[e]]
+        rng = np.random.default_rng(0)
+        for _ in range(_MOST_COMBINATIONS if len(free) > 1 else 0):
+            changes.append({e: rng.choice(self.options[e]) for e in free})
+        best, least = values.copy(), np.full(len(values), np.inf)
+        for change in changes:
+            trial, cost = values.copy(), np.zeros(len(values))
+            for e, option in change.items():
+                trial[:, e] = np.where(np.isnan(known[:, e]), option, values[:, e])
+                moved = abs(trial[:, e] - values[:, e])
+                cost += moved / np.ptp(self.options[e]) if e in self.units else moved > 0
+            if len(change) > 1 and (cost >= least).all():
+                continue
+            whole = self.concluded(trial, known)
+            better = (cost < least) & ~self._conflicts(d, whole, known, self.slack.get(d, 0.0))
+            best[better], least[better] = trial[better], cost[better]
+        return best
+
+
+def _holds(truth: np.ndarray) -> np.ndarray:
+    return abs(truth) > 0
+
+
+def _refuse(wrong: np.ndarray, setting: str, fault: str, cure: str) -> None:
+    if wrong.any():
+        where = f"in {wrong.sum():,} row(s), first at position {wrong.argmax()}"
+        raise InputError(
+            (Setting(setting, ...), f" contradicts the table: {where}, {fault}."), cure
+        )

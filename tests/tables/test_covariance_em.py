@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from notatrandom._base.loop import run_steps
+from notatrandom._factors import Chunk, FactorEM, FactorPrior, start_from
+from notatrandom.tables._imputer._covariance_em import fit_by_covariance
+
+
+def gappy_rows(n_rows):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(n_rows, 2)) @ rng.normal(0, 0.6, (2, 7)) + rng.normal(
+        0, 0.6, (n_rows, 7)
+    )
+    return np.where(rng.random(rows.shape) < 0.3, np.nan, rows)
+
+
+def test_rows_are_completed_by_their_regressions(core):
+    rows, covariance = gappy_rows(300), np.cov(np.random.default_rng(1).normal(size=(7, 20)))
+    rows[0] = np.nan
+    expected, spread = rows.copy(), np.zeros((7, 7))
+    for row in expected:
+        gaps, seen = np.isnan(row), ~np.isnan(row)
+        slopes = covariance[gaps][:, seen] @ np.linalg.inv(covariance[seen][:, seen])
+        row[gaps] = slopes @ row[seen]
+        spread[np.ix_(gaps, gaps)] += (covariance[gaps] - slopes @ covariance[seen])[:, gaps]
+    one, two = (core.gaussian.complete(rows, np.linalg.inv(covariance), n) for n in (1, 2))
+    for found, again, wanted in zip(one, two, (expected, spread), strict=True):
+        assert_allclose(found, wanted, atol=1e-10)
+        assert_array_equal(found, again)
+
+
+@pytest.mark.parametrize("prior_count", [0.1, 20])
+def test_it_reaches_the_maximum_of_em_over_the_factors(prior_count):
+    rows, floors = gappy_rows(300), np.full(7, 1e-6)
+    start = start_from(rows, 1, 2, np.random.default_rng(0))
+    problem = FactorEM(Chunk(rows).statistics, FactorPrior(prior_count, floors), 1)
+    expected = run_steps(problem.steps(start, accelerate=True), max_iter=100).state
+    found = fit_by_covariance(rows, start, prior_count, floors, 100, 1)
+    assert_allclose(found.log_noise, expected.log_noise, atol=0.01)
+    assert_allclose(*(fit.loadings[0] @ fit.loadings[0].T for fit in (found, expected)), atol=0.01)
