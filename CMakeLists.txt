@@ -12,7 +12,8 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$"
+# GCC on Windows does not align the stack for AVX registers.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND NOT MINGW
    AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   set(all_builds portable avx2 avx512)
 else()
@@ -46,6 +47,9 @@ find_package(Threads REQUIRED)
 if(APPLE)
   # Homebrew keeps libomp off the search path.
   list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libomp /usr/local/opt/libomp)
+  # scikit-learn loads a libomp.dylib of its own. macOS merges the weak symbols of two such
+  # libraries, and their threads then crash. So ours is linked in, where it can be hidden.
+  find_library(OpenMP_libomp_LIBRARY NAMES libomp.a omp)
 endif()
 find_package(OpenMP COMPONENTS CXX)
 
@@ -59,7 +63,8 @@ else()
 endif()
 if(MSVC)
   target_compile_options(common INTERFACE /bigobj /utf-8)
-  target_compile_definitions(common INTERFACE NOMINMAX)
+  # Another package may have loaded an older msvcp140.dll, which crashes on a constexpr mutex.
+  target_compile_definitions(common INTERFACE NOMINMAX _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
 else()
   target_compile_options(common INTERFACE -Wall -Wextra -fno-math-errno)
 endif()
