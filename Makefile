@@ -2,8 +2,8 @@
 PYTHON ?= python3
 VENV := .venv
 PEERS := .venv-peers
-FAMILIES := mixture dirichlet rbm ordinal latency latent_class factors classify maxent files \
-	interrupts dask_fit
+# Every script in bench/speed. `make bench FAMILIES=ordinal` runs one.
+FAMILIES := $(basename $(notdir $(shell grep -l __main__ bench/speed/*.py)))
 BIN := $(VENV)/bin
 # Most modules of the dependencies are never imported, so they need no bytecode.
 PIP := $(BIN)/python -m pip install --quiet --no-compile
@@ -12,7 +12,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 CPP_FILES := $(wildcard cpp/*/*.cpp cpp/*/*.hpp bench/*.cpp bench/*.hpp)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filter cpp/%,$(CPP_FILES))
 
-.PHONY: demo test sanitize dist bench lint format executables clean
+.PHONY: demo test docs sanitize dist bench lint format executables clean
 
 # From a fresh clone it compiles only the build of the core that this CPU runs.
 demo: $(or $(wildcard $(VENV)/.built),$(VENV)/.native)
@@ -21,6 +21,11 @@ demo: $(or $(wildcard $(VENV)/.built),$(VENV)/.native)
 # Two workers with one thread each. Tests of threading ask for more through n_jobs.
 test: $(VENV)/.built $(VENV)/.test
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 -q
+
+docs: $(VENV)/.built $(VENV)/.test $(VENV)/.docs
+	rm -rf docs/api build/docs
+	$(BIN)/sphinx-build -M html docs build/docs --quiet --fail-on-warning
+	@echo "Open build/docs/html/index.html"
 
 sanitize: $(VENV)/.built $(VENV)/.test
 	.ci/sanitize
@@ -48,7 +53,8 @@ format: $(VENV)/.lint
 # The peers get an environment of their own, with a copy of this package beside them.
 bench: executables $(PEERS)/.built
 	for source in bench/*.cpp; do build/native/bench_$$(basename $$source .cpp) || exit; done
-	@test -d "$(DATA)" || { echo "For the peers, name the real data: make bench DATA=folder"; exit 2; }
+	@test -d "$(DATA)" || { echo "For the peers, name the real data: make bench DATA=folder"; \
+		echo "It runs: $(FAMILIES)"; exit 2; }
 	for family in $(FAMILIES); do $(PEERS)/bin/python -m bench.speed.$$family "$(DATA)" || exit; done
 
 executables: $(VENV)/.tools
@@ -56,7 +62,7 @@ executables: $(VENV)/.tools
 	$(BIN)/cmake --build build/native
 
 clean:
-	rm -rf $(VENV) $(PEERS) build dist
+	rm -rf $(VENV) $(PEERS) build dist docs/api
 
 $(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -87,6 +93,6 @@ $(PEERS)/.built: $(BUILD_INPUTS) $(shell find python -name '*.py')
 	$(PEERS)/bin/python -m pip install --quiet --group peers ".[files,geo,dask]"
 	touch $@
 
-$(VENV)/.lint $(VENV)/.dist: $(VENV)/.%: $(VENV)/.tools
+$(VENV)/.lint $(VENV)/.dist $(VENV)/.docs: $(VENV)/.%: $(VENV)/.tools
 	$(PIP) --group $*
 	touch $@

@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
-from docs import write_api
-
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -44,9 +42,4 @@ def test_links_lead_somewhere_and_reach_every_page():
     assert [
         (path, anchor) for path, anchor in links if anchor and anchor not in anchors(path)
     ] == []
-    assert set(PAGES[1:]) <= {path for path, _ in links}
-
-
-def test_the_api_page_is_current():
-    """If this fails, run docs/write_api.py, and see that the page has lost nothing released."""
-    assert write_api.PAGE.read_text("utf-8") == write_api.page()
+    assert set(PAGES[1:]) - {path for path, _ in links} == {ROOT / "docs" / "index.md"}

@@ -75,8 +75,9 @@ class MissingDataClassifier(Classifier):
 
     Examples
     --------
+    >>> import notatrandom as nar
     >>> X = [[0.1, 1.0], [None, 1.2], [0.2, None], [2.1, 3.0], [None, 3.3], [1.9, None]] * 5
-    >>> model = MissingDataClassifier(random_state=0).fit(X, list("aaabbb") * 5)
+    >>> model = nar.MissingDataClassifier(random_state=0).fit(X, list("aaabbb") * 5)
     >>> model.predict([[None, 3.1]]).tolist()
     ['b']
     """

@@ -84,7 +84,7 @@ class FactorDiscriminant(Classifier):
         "ward=east", and a column with nothing known becomes none.
     regularization_ : float
         The penalty in use; infinite for generative training.
-    objective_trace_ : ndarray of shape (n_iter_,)
+    objective_trace_ : ndarray of shape (iterations,)
         The objective of the last stage of training, after each iteration.
     n_iter_ : int
         The number of those iterations.
@@ -107,8 +107,9 @@ class FactorDiscriminant(Classifier):
 
     Examples
     --------
+    >>> import notatrandom as nar
     >>> X = [[0.1, 1.0], [None, 1.2], [0.2, None], [2.1, 3.0], [None, 3.3], [1.9, None]] * 5
-    >>> model = FactorDiscriminant("generative", random_state=0).fit(X, list("aaabbb") * 5)
+    >>> model = nar.FactorDiscriminant("generative", random_state=0).fit(X, list("aaabbb") * 5)
     >>> model.predict([[None, 3.1], [0.0, None]]).tolist()
     ['b', 'a']
     """

@@ -89,8 +89,9 @@ class KernelLogisticRegression(Classifier):
 
     Examples
     --------
+    >>> import notatrandom as nar
     >>> X = [[0.1, 1.0], [None, 1.2], [0.2, None], [2.1, 3.0], [None, 3.3], [1.9, None]] * 5
-    >>> model = KernelLogisticRegression(random_state=0).fit(X, list("aaabbb") * 5)
+    >>> model = nar.KernelLogisticRegression(random_state=0).fit(X, list("aaabbb") * 5)
     >>> model.predict([[None, 3.1], [0.0, None]]).tolist()
     ['b', 'a']
     """

@@ -115,7 +115,8 @@ def missing_kernel(
 
     Examples
     --------
-    >>> missing_kernel([[1.0, 2.0], [3.0, None]], kernel="linear")
+    >>> import notatrandom as nar
+    >>> nar.missing_kernel([[1.0, 2.0], [3.0, None]], kernel="linear")
     array([[5., 3.],
            [3., 9.]])
     """

@@ -125,10 +125,11 @@ def read_ratings(
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import notatrandom as nar
     >>> folder = tempfile.TemporaryDirectory()
     >>> path = pathlib.Path(folder.name, "stars.csv")
     >>> _ = path.write_text("userId,movieId,rating\\n007,10,5\\n7,10,4\\n")
-    >>> read_ratings(path).users.tolist()
+    >>> nar.read_ratings(path).users.tolist()
     ['007', '7']
     >>> folder.cleanup()
     """

@@ -126,10 +126,11 @@ def read_table(
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import notatrandom as nar
     >>> folder = tempfile.TemporaryDirectory()
     >>> path = pathlib.Path(folder.name, "visits.csv")
     >>> _ = path.write_text("id;day;kg\\n007;31.01.2024;71,5\\n008;01.02.2024;-99\\n")
-    >>> read_table(path, missing=-99, dates=True)
+    >>> nar.read_table(path, missing=-99, dates=True)
         id        day    kg
     0  007 2024-01-31  71.5
     1  008 2024-02-01   NaN

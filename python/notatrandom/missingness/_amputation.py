@@ -52,7 +52,9 @@ def ampute(
 
     Examples
     --------
-    >>> int(np.isnan(ampute(np.ones((10, 3)), share=0.2)).sum())
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> int(np.isnan(nar.ampute(np.ones((10, 3)), share=0.2)).sum())
     6
     """
     name = mechanism.lower().replace("mnar", "nmar") if isinstance(mechanism, str) else mechanism

@@ -55,7 +55,8 @@ def classify_mechanism(
 
     Examples
     --------
-    >>> classify_mechanism([[0.5, 0.5], [0.1, 0.9]])  # a 1 is reported more often than a 0
+    >>> import notatrandom as nar
+    >>> nar.classify_mechanism([[0.5, 0.5], [0.1, 0.9]])  # a 1 is reported more often than a 0
     'nmar'
     """
     tol = check_number("tol", tol)

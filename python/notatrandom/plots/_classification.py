@@ -31,6 +31,17 @@ def decision_regions(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> An
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.arange(200) % 2
+    >>> X = rng.normal(size=(200, 2)) + 2 * y[:, None]
+    >>> X[:30, 0] = X[30:60, 1] = np.nan
+    >>> model = nar.FactorDiscriminant("generative", random_state=0).fit(X, y)
+    >>> ax = nar.plots.decision_regions(model, X, y)
     """
     columns = Columns.of(X)
     if columns.kinds != [NUMBER, NUMBER]:
@@ -90,6 +101,16 @@ def kernel_repair(
     Returns
     -------
     array of three matplotlib Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.arange(60) % 2
+    >>> X = rng.normal(size=(60, 5)) + 2 * y[:, None]
+    >>> X[rng.random(X.shape) < 0.3] = np.nan
+    >>> axes = nar.plots.kernel_repair(X, y)
     """
     matrices = {
         "Raw": missing_kernel(X, **settings),

@@ -28,6 +28,16 @@ def missing_patterns(
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import notatrandom as nar
+    >>> rng = np.random.default_rng(0)
+    >>> visits = pd.DataFrame(rng.normal(size=(200, 4)), columns=["may", "june", "july", "august"])
+    >>> dropped_out = (rng.random(visits.shape) < 0.1).cumsum(axis=1) > 0
+    >>> ax = nar.plots.missing_patterns(visits.mask(dropped_out))
     """
     patterns = table.patterns if isinstance(table, Diagnosis) else pattern_table(table)
     counts = patterns.index.to_numpy()

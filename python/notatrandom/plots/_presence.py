@@ -117,10 +117,11 @@ def raster_map(path: PathLike, *, records: Any = None, ax: Any = None) -> Any:
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import notatrandom as nar
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     grid = "ncols 2\\nnrows 1\\nxllcorner 0\\nyllcorner 0\\ncellsize 10\\n0.2 0.9\\n"
     ...     _ = pathlib.Path(folder, "fern.asc").write_text(grid)
-    ...     raster_map(pathlib.Path(folder, "fern.asc")).get_title()
+    ...     nar.plots.raster_map(pathlib.Path(folder, "fern.asc")).get_title()
     'fern'
     """
     cells, x, y = preview(path, 800)

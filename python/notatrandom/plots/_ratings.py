@@ -22,6 +22,12 @@ def selection_effect(table: pd.DataFrame, *, ax: Any = None) -> Any:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(300, 20, random_state=0)
+    >>> ax = nar.plots.selection_effect(nar.selection_effect(chosen, random))
     """
     _check_table(table, "selection_effect", "difference")
     ax = given_or_new(ax)
@@ -55,6 +61,12 @@ def item_averages(table: pd.DataFrame, *, n: int = 25, ax: Any = None) -> Any:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(200, 15, random_state=0)
+    >>> ax = nar.plots.item_averages(nar.item_averages(chosen, random))
     """
     _check_table(table, "item_averages", "observed")
     best = table.nlargest(check_integer("n", n), "average")
@@ -87,6 +99,13 @@ def selection_sensitivity(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, _ = nar.simulate_ratings(200, 15, random_state=0)
+    >>> table = nar.selection_sensitivity(chosen, odds_ratios=[1, 4, 16])
+    >>> ax = nar.plots.selection_sensitivity(table, n=5)
     """
     _check_table(table, "selection_sensitivity", "odds_ratio")
     check_choice("show", show, ("average", "rank"))

@@ -45,8 +45,10 @@ class SpatialBlocks(BaseCrossValidator):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
     >>> places = [[0, 0], [1, 0], [10, 0], [11, 0]]
-    >>> folds = SpatialBlocks(2, block_size=5).split(np.zeros((4, 1)), groups=places)
+    >>> folds = nar.SpatialBlocks(2, block_size=5).split(np.zeros((4, 1)), groups=places)
     >>> sorted(test.tolist() for _, test in folds)
     [[0, 1], [2, 3]]
     """

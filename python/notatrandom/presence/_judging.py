@@ -41,9 +41,11 @@ def boyce_index(y: Any, suitability: Any, *, window: float = 0.1, n_windows: int
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
     >>> suitability = np.linspace(0, 1, 5000)
     >>> y = np.random.default_rng(0).random(5000) < suitability / 2
-    >>> boyce_index(y, suitability) > 0.9
+    >>> nar.boyce_index(y, suitability) > 0.9
     True
     """
     window = check_number("window", window, high=1, strict=True)
@@ -84,7 +86,8 @@ def presence_thresholds(y: Any, suitability: Any) -> pd.DataFrame:
 
     Examples
     --------
-    >>> table = presence_thresholds([1, 1, 1, 0, 0, 0], [0.9, 0.8, 0.2, 0.5, 0.3, 0.1])
+    >>> import notatrandom as nar
+    >>> table = nar.presence_thresholds([1, 1, 1, 0, 0, 0], [0.9, 0.8, 0.2, 0.5, 0.3, 0.1])
     >>> table["threshold"].to_dict()
     {'minimum': 0.2, 'p10': 0.2, 'equal': 0.8, 'max_sss': 0.8}
     """

@@ -62,10 +62,11 @@ class RasterStack:
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import notatrandom as nar
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     grid = "ncols 2\\nnrows 1\\nxllcorner 0\\nyllcorner 0\\ncellsize 10\\n700 900\\n"
     ...     _ = pathlib.Path(folder, "rain.asc").write_text(grid)
-    ...     RasterStack(folder).sample([15], [5])["rain"].tolist()
+    ...     nar.RasterStack(folder).sample([15], [5])["rain"].tolist()
     [900.0]
     """
 

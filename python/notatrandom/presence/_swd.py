@@ -47,11 +47,12 @@ def read_swd(
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import notatrandom as nar
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     found, around = pathlib.Path(folder, "fern.csv"), pathlib.Path(folder, "land.csv")
     ...     _ = found.write_text("species,lat,long,rain\\nfern,-41,174,900\\n")
     ...     _ = around.write_text("species,x,y,rain\\nbackground,172,-43,600\\n")
-    ...     X, y = read_swd(found, around)
+    ...     X, y = nar.read_swd(found, around)
     >>> X.index.tolist(), y.tolist()
     ([(174.0, -41.0), (172.0, -43.0)], [1, 0])
     """

@@ -45,12 +45,15 @@ def cross_validate_species(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import notatrandom as nar
     >>> rng = np.random.default_rng(0)
     >>> places = pd.MultiIndex.from_arrays(rng.random((2, 900)), names=["x", "y"])
     >>> X = pd.DataFrame({"rain": rng.random(900)}, places)
     >>> species = np.where(X["rain"] > 0.5, "fern", "gum").astype(object)
     >>> species[200:] = None
-    >>> scores = cross_validate_species(MultiSpeciesMaxent(), X, species)
+    >>> scores = nar.cross_validate_species(nar.MultiSpeciesMaxent(), X, species)
     >>> bool(scores["auc"].min() > 0.9)
     True
     """

@@ -64,9 +64,11 @@ class ResponseModel(Model):
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> import notatrandom as nar
     >>> baskets = [["tea", "milk"], ["beer", "crisps"]] * 20
     >>> clicks = pd.DataFrame({"user": range(40), "item": baskets}).explode("item")
-    >>> model = ResponseModel(random_state=0).fit(clicks)
+    >>> model = nar.ResponseModel(random_state=0).fit(clicks)
     >>> visitor = {"user": [99], "item": ["tea"]}
     >>> model.recommend(99, n=1, history=visitor)[["user", "rank", "item"]]
        user  rank  item

@@ -48,6 +48,13 @@ def simulate_ratings(
     -------
     chosen, random : Ratings
         The ratings that users chose to give, and those that they were asked for.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(500, 40, random_state=0)
+    >>> [round(float(part.to_frame()["rating"].mean()), 1) for part in (chosen, random)]
+    [4.2, 2.7]
     """
     n_users, n_items = check_integer("n_users", n_users), check_integer("n_items", n_items)
     n_asked = min(check_integer("random_per_user", random_per_user, minimum=0), n_items)

@@ -103,7 +103,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
     noise_variance_ : ndarray of shape (K, D)
     n_parameters_ : int
         The number of free parameters, as `bic` and `aic` count them.
-    objective_trace_ : ndarray of shape (n_iter_,)
+    objective_trace_ : ndarray of shape (iterations,)
         The log-likelihood plus the log prior after each iteration.
     n_iter_ : int
     converged_ : bool

@@ -93,8 +93,10 @@ class LatentClass(TableDensity):
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> import notatrandom as nar
     >>> answers = pd.DataFrame({"tea": ["yes", "no"] * 9, "milk": ["yes", "no"] * 8 + [None] * 2})
-    >>> LatentClass(2, random_state=0).fit(answers).impute(answers)["milk"].tolist()[-2:]
+    >>> nar.LatentClass(2, random_state=0).fit(answers).impute(answers)["milk"].tolist()[-2:]
     ['yes', 'no']
     """
 

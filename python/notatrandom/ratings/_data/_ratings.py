@@ -62,8 +62,9 @@ class Ratings:
 
     Examples
     --------
+    >>> import notatrandom as nar
     >>> rows = {"user": ["ana", "ana", "bo"], "item": [7, 7, 8], "rating": [5, 2, 4]}
-    >>> Ratings(rows | {"day": [9, 1, 3]}, time="day", scale=range(1, 6)).to_frame()
+    >>> nar.Ratings(rows | {"day": [9, 1, 3]}, time="day", scale=range(1, 6)).to_frame()
       user  item  rating
     0  ana     7       5
     1   bo     8       4
@@ -282,8 +283,9 @@ class Ratings:
 
         Examples
         --------
+        >>> import notatrandom as nar
         >>> rows = {"user": [1, 1, 2], "item": [7, 8, 7], "rating": [4, 2, 5], "day": [3, 1, 2]}
-        >>> past, future = Ratings(rows, time="day").split(1 / 3, by="time")
+        >>> past, future = nar.Ratings(rows, time="day").split(1 / 3, by="time")
         >>> future.to_frame(time=True)
            user  item  rating  time
         0     1     7       4     3

@@ -62,8 +62,9 @@ def evaluate_lists(
 
     Examples
     --------
+    >>> import notatrandom as nar
     >>> lists = {"user": [1, 1, 2, 2], "item": ["a", "b", "a", "c"]}
-    >>> scores = evaluate_lists(lists, {"user": [1, 2], "item": ["b", "d"]})
+    >>> scores = nar.evaluate_lists(lists, {"user": [1, 2], "item": ["b", "d"]})
     >>> round(scores["ndcg"], 3), scores["recall"], scores["coverage"]
     (0.315, 0.5, 0.75)
     """
