@@ -108,10 +108,10 @@ LATE_CELLS = [
 ]
 
 
-@pytest.mark.parametrize("late", [*LATE_CELLS, '"a"b', "1;2", '"7\n"'])
-@pytest.mark.parametrize("usual", ["3", "3,5", ""])
-def test_a_surprise_far_down_a_large_file(file_of, monkeypatch, usual, late):
-    path = file_of("a;b;c\n" + f"1;{usual};x\n" * 201 + f"1;{late};x\n1;;x\n")
+@pytest.mark.parametrize("late", [*LATE_CELLS, '"a"b', "1;2", "1\n2", "1;2;3\n", "4", '"7\n"'])
+@pytest.mark.parametrize(("usual", "beside"), [("3", "x"), ("3,5", "5"), ("", "5"), ("", "x")])
+def test_a_surprise_far_down_a_large_file(file_of, monkeypatch, usual, beside, late):
+    path = file_of("a;b;c\n" + f"1;{usual};{beside}\n" * 201 + f"1;{late};{beside}\n1;;5")
 
     def outcome():
         with warnings.catch_warnings(record=True) as caught:
@@ -125,6 +125,17 @@ def test_a_surprise_far_down_a_large_file(file_of, monkeypatch, usual, late):
     small = outcome()
     monkeypatch.setattr("notatrandom.io._delimited._SMALL_FILE", 0)
     assert outcome() == small
+
+
+@pytest.mark.parametrize("end", ["", "\r\n", "\r\n\r\n", "\r\n,\r\n,\r\n"])
+def test_a_large_file_of_numbers_is_exact_and_can_be_changed(file_of, end):
+    values = np.random.default_rng(0).normal(size=15_000)
+    table = pd.DataFrame({"n": range(len(values)), "x": np.where(values > 1, np.nan, values)})
+    text = table.to_csv(index=False, lineterminator="\r\n").rstrip()
+    read = nar.read_table(file_of(f"Our data\r\n\r\n{text}{end}"))
+    pd.testing.assert_frame_equal(read, table, check_exact=True)
+    read.loc[0, "x"] = 7
+    assert read["x"][0] == 7
 
 
 def write_xls(table, path):

@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,12 @@ from ._dialect import Dialect
 from ._grid import PlainColumns, Row
 from ._options import WHITESPACE
 
-BLOCK_SIZE = 2**21
+BLOCK_SIZE = 3 * 2**20
 _END_OF_ROW = 7_305_918_264
 _CELLS_AT_ONCE = 200_000
 # Before pandas 3.1, the last digit of a float is right only on request.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
+EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 
 CheckedRows = Callable[[Iterable[str], int], Iterator[tuple[int, Row]]]
 
@@ -110,7 +110,7 @@ class BlockParser:
                 decimal=self.plain.decimal,
                 skipinitialspace=self.dialect.padded and self.dialect.separator != WHITESPACE,
                 low_memory=False,
-                **_EXACT,
+                **EXACT,
             )
         except pd.errors.ParserError as error:
             if "out of memory" in str(error):
@@ -123,7 +123,7 @@ class BlockParser:
             if j not in self.plain.gaps or series.dtype.kind in "if":
                 columns[j] = series.to_numpy()
         numeric = [j for j in columns if j in self.plain.gaps]
-        if numeric and _may_have_code(content, self.dialect.delimiter):
+        if numeric and may_have_code(content, self.dialect.delimiter):
             for j, starts in self._read(content, separator, numeric, "S2").items():
                 if _starts_code(*starts.to_numpy("S2").view(np.uint8).reshape(-1, 2).T).any():
                     del columns[j]
@@ -148,15 +148,15 @@ def _starts_code(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return ((first == ord("0")) | (first == ord("+"))) & _is_digit(second)
 
 
-def _may_have_code(content: bytes, delimiter: str) -> bool:
-    """A quick look at the bytes, which spares most blocks a look at each column."""
+def may_have_code(content: bytes, delimiter: str) -> bool:
+    """A quick look at pairs of bytes, which spares most blocks a look at each column."""
     text = np.frombuffer(content, np.uint8)
-    starts = "0+" if b"+" in content else "0"
-    step = 2**18  # stays in the cache
-    for piece in (text[start : start + step + 2] for start in range(0, len(text), step)):
-        opens = piece[:-2] <= ord('"')  # a line end, a space or a quote
-        opens |= piece[:-2] == ord(delimiter)
-        opens &= _is_digit(piece[2:])
-        if any((opens & (piece[1:-1] == ord(start))).any() for start in starts):
-            return True
+    openers = [mark for mark in {*f'{delimiter}\n\t "'.encode()} if mark in content]
+    starts = [start for start in b"0+" if start in content]
+    for offset in (0, 1):
+        pairs = np.frombuffer(content, "<u2", (len(content) - offset - 1) // 2, offset)
+        for opener, start in product(openers, starts):
+            places = np.flatnonzero(pairs == opener + 256 * start)
+            if _is_digit(text[2 * places + offset + 2]).any():
+                return True
     return bool(_starts_code(text[:1], text[1:2]).any())

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from .._base.errors import InputError, Sentence, Setting
-from ._blocks import BLOCK_SIZE, BlockParser
+from ._all_numbers import whole_file
+from ._blocks import BLOCK_SIZE, BlockParser, Part
 from ._bytes import require_room
 from ._dialect import Dialect, FieldError, find_separator
 from ._grid import SAMPLE_ROWS, Grid, Loaded, PlainColumns, Row, check_width, no_rows
@@ -75,11 +76,18 @@ class _Body:
         self._require_room(positions, plain)
         parser = BlockParser(self.dialect, self.width, positions, plain)
         with _naming_field_errors(self.text):
-            parts = parser.parts(self.blocks(), self.first_line, self.checked_rows)
-            columns, lines = joined(parts, parser, int(1.02 * self.expected_lines))
+            columns, lines = joined(self._parts(parser), parser, int(1.02 * self.expected_lines))
         if doubtful := [j for j in positions if j not in columns]:
             columns.update(zip(doubtful, self.load(doubtful, PlainColumns())[0], strict=True))
         return [columns[j] for j in positions], lines
+
+    def _parts(self, parser: BlockParser) -> Iterable[Part]:
+        text, dialect = self.text, self.dialect
+        as_saved = text.source.content is None and max(text.skipped, default=0) < self.first_line
+        is_usual = text.encoding.lower().startswith("utf-8") and dialect.separator in set(",;\t|")
+        if as_saved and is_usual and (part := whole_file(text.path, self.first_line, parser)):
+            return [part]
+        return parser.parts(self.blocks(), self.first_line, self.checked_rows)
 
     def _require_room(self, positions: Sequence[int], plain: PlainColumns) -> None:
         # Distinct fractions are measurements. Distinct ids may well recur further down.

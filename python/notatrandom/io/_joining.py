@@ -39,6 +39,8 @@ def joined(
 
 
 def _extended(values: np.ndarray, n_used: int, piece: np.ndarray, expected: int) -> np.ndarray:
+    if not n_used and len(piece) > expected / 2 and piece.flags.writeable:
+        return piece
     end, dtype = n_used + len(piece), np.result_type(values, piece)
     if end > len(values) or dtype != values.dtype:
         kept, values = values[:n_used], np.empty(expected if end <= expected else 2 * end, dtype)
@@ -60,4 +62,6 @@ def _as_numbers(values: np.ndarray, position: int, plain: PlainColumns) -> Parse
     if not len(known) or np.abs(known).max() >= 2**53:
         return None
     whole = bool((known == np.rint(known)).all())
+    if whole and len(known) == len(values):
+        values = values.astype(np.int64)
     return ParsedColumn(values, whole) if whole or not plain.doubts_fractions else None
