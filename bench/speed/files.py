@@ -45,6 +45,7 @@ def measurements() -> dict[str, pd.DataFrame]:
     return {
         "17 digits": table,
         "4 decimals": table.round(4),
+        "4 decimals, ids and days": table.round(4).assign(id=beside["id"], day=days),
         "4 decimals, ids, quoted levels and days": table.round(4).assign(**beside),
     }
 

@@ -191,3 +191,10 @@ def test_any_format(tmp_path, name, seed):
     WRITERS[name](table, tmp_path / name)
     path = (tmp_path / name).rename(tmp_path / "unnamed")
     assert cells(nar.read_table(path, dates=True)) == cells(table)
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_words_that_give_way_to_numbers_keep_their_spelling(file_of, quote):
+    rows = f"1,{quote}none{quote}\n" * 300 + f"{10**15},1.50\n" * 400_000
+    with pytest.warns(nar.DataWarning, match="'none' is not a number"):
+        assert set(nar.read_table(file_of("a,b\n" + rows))["b"]) == {"none", "1.50"}

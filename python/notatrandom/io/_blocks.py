@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice, product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,16 +29,16 @@ _END_OF_ROW = 7_305_918_264
 _CELLS_AT_ONCE = 200_000
 # Before pandas 3.1, the last digit of a float is right only on request.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
+_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 
 CheckedRows = Callable[[Iterable[str], int], Iterator[tuple[int, Row]]]
 
 
 @dataclass
 class Part:
-    """Some rows. Of the columns that were to hold plain numbers, it lacks those that do not."""
+    """Some rows. It lacks the columns that do not go on as they start."""
 
-    columns: dict[int, np.ndarray]
+    columns: dict[int, Any]
     lines: pd.Index
 
 
@@ -67,8 +68,8 @@ class BlockParser:
             )
             writer.writerows(row for _, row in batch)
             content = text.getvalue().encode()
-            frame = self._read(content, self.dialect.delimiter, self.positions)
-            columns = self._columns(frame, content, self.dialect.delimiter)
+            frame = self.read(content, self.dialect.delimiter, usecols=self.positions)
+            columns = self._without_codes(frame, content, self.dialect.delimiter)
             yield Part(columns, pd.Index([line for line, _ in batch]))
 
     def _one_row_a_line(self, block: str) -> Part | None:
@@ -84,48 +85,57 @@ class BlockParser:
         n_lines = (len(content) - len(lines)) // (len(end) - 1)
         separator = r"\s+" if delimiter == WHITESPACE else delimiter
         try:
-            frame = self._read(content, separator, [*self.positions, self.width])
+            frame = self.read(content, separator, usecols=[*self.positions, self.width])
         except ValueError:
             return None
         if len(frame) != n_lines or not (frame.pop(self.width).to_numpy() == _END_OF_ROW).all():
             return None
-        return Part(self._columns(frame, content, separator), pd.RangeIndex(n_lines))
+        return Part(self._without_codes(frame, content, separator), pd.RangeIndex(n_lines))
 
-    def _read(
-        self, content: bytes, separator: str, positions: Sequence[int], dtype: Any = None
-    ) -> pd.DataFrame:
+    def read(self, source: Path | bytes, separator: str, **settings: Any) -> pd.DataFrame:
+        """Text, but for the columns of plain numbers or of words, whose type pandas finds."""
         gaps = self.plain.gaps
         # Marks that all columns share are set up once.
         shared = len(set(gaps.values())) == 1 and len(gaps) == len(self.positions)
+        usual = {
+            "dtype": dict.fromkeys({*self.positions} - {*gaps, *self.plain.words}, object) or None,
+            "na_values": next(iter(gaps.values())) if shared else gaps,
+            "na_filter": bool(gaps),
+            "low_memory": isinstance(source, Path),
+        }
         try:
             return pd.read_csv(
-                io.BytesIO(content),
+                source if isinstance(source, Path) else io.BytesIO(source),
                 sep=separator,
                 header=None,
-                usecols=positions,
-                dtype=dtype or {j: object for j in self.positions if j not in gaps} or None,
-                na_values=next(iter(gaps.values())) if shared else gaps,
                 keep_default_na=False,
-                na_filter=bool(gaps) and not dtype,
                 decimal=self.plain.decimal,
                 skipinitialspace=self.dialect.padded and self.dialect.separator != WHITESPACE,
-                low_memory=False,
-                **EXACT,
+                **_EXACT | usual | settings,
             )
         except pd.errors.ParserError as error:
             if "out of memory" in str(error):
                 raise MemoryError from error
             raise
 
-    def _columns(self, frame: pd.DataFrame, content: bytes, separator: str) -> dict[int, Any]:
+    def columns_of(self, frame: pd.DataFrame) -> dict[int, Any]:
+        """Arrays of numbers and series of text, without those whose type came out otherwise."""
         columns: dict[int, Any] = {}
         for j, series in frame.items():
-            if j not in self.plain.gaps or series.dtype.kind in "if":
-                columns[j] = series.to_numpy()
+            if j in self.plain.gaps:
+                if series.dtype.kind in "if":
+                    columns[j] = series.to_numpy()
+            elif j not in self.plain.words or pd.api.types.infer_dtype(series) == "string":
+                columns[j] = series
+        return columns
+
+    def _without_codes(self, frame: pd.DataFrame, content: bytes, separator: str) -> dict[int, Any]:
+        columns = self.columns_of(frame)
         numeric = [j for j in columns if j in self.plain.gaps]
         if numeric and may_have_code(content, self.dialect.delimiter):
-            for j, starts in self._read(content, separator, numeric, "S2").items():
-                if _starts_code(*starts.to_numpy("S2").view(np.uint8).reshape(-1, 2).T).any():
+            starts = self.read(content, separator, usecols=numeric, dtype="S2", na_filter=False)
+            for j, pairs in starts.items():
+                if _starts_code(*pairs.to_numpy("S2").view(np.uint8).reshape(-1, 2).T).any():
                     del columns[j]
         return columns
 

@@ -30,6 +30,8 @@ def plain_columns(grid: Grid, gaps: dict[int, frozenset[str]], options: Options)
         elif (sure or proves) and _numbers.all_match(_PLAIN.format(re.escape(decimal)), top):
             plain.gaps[j] = gaps[j]
             plain.proves_decimal |= proves
+        elif all(_numbers.is_word(text) and text.lower() not in ("true", "false") for text in top):
+            plain.words.add(j)
     return plain
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from .._base.errors import InputError, Sentence, Setting
-from ._all_numbers import whole_file
 from ._blocks import BLOCK_SIZE, BlockParser, Part
 from ._bytes import require_room
 from ._dialect import Dialect, FieldError, find_separator
@@ -17,6 +16,7 @@ from ._header import find_start
 from ._joining import joined
 from ._options import Options
 from ._text import Text
+from ._whole_file import whole_file
 
 # The least memory that reading takes.
 _BYTES_PER_LINE, _BYTES_PER_CELL, _BYTES_PER_DISTINCT_CELL = 24, 12, 110

@@ -93,6 +93,8 @@ class PlainColumns:
     gaps: dict[int, frozenset[str]] = field(default_factory=dict)  # the marks, by position
     decimal: str = "."
     whole: set[int] = field(default_factory=set)  # those with no fraction in the first rows
+    # Others that start with words. pandas makes text far quicker if it is left to find the type.
+    words: set[int] = field(default_factory=set)
     proves_decimal: bool = False  # whether one of them could have no other decimal mark
     time: int | None = None  # a column that is wanted as dates, if the format has them
     doubts_fractions: bool = False  # whether one further down such a column could be misread

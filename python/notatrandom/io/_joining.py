@@ -20,8 +20,7 @@ def joined(
     numbers: dict[int, np.ndarray] = {j: np.empty(0, np.int64) for j in parser.plain.gaps}
     lines, n_rows = [], 0
     for part in parts:
-        for j, pieces in texts.items():
-            pieces.append(part.columns[j])
+        texts = {j: [*pieces, part.columns[j]] for j, pieces in texts.items() if j in part.columns}
         numbers = {
             j: _extended(values, n_rows, part.columns[j], expected_rows)
             for j, values in numbers.items()
@@ -39,7 +38,8 @@ def joined(
 
 
 def _extended(values: np.ndarray, n_used: int, piece: np.ndarray, expected: int) -> np.ndarray:
-    if not n_used and len(piece) > expected / 2 and piece.flags.writeable:
+    if not n_used and len(piece) > expected / 2:
+        piece.flags.writeable = True  # pandas lends it read-only, from a frame that is dropped
         return piece
     end, dtype = n_used + len(piece), np.result_type(values, piece)
     if end > len(values) or dtype != values.dtype:
@@ -49,9 +49,9 @@ def _extended(values: np.ndarray, n_used: int, piece: np.ndarray, expected: int)
     return values
 
 
-def _as_cells(pieces: list[np.ndarray], dialect: Dialect) -> CellColumn:
-    codes, written = pd.factorize(np.concatenate(pieces))
-    restored = np.array(dialect.restored(written), object)
+def _as_cells(pieces: list[pd.Series], dialect: Dialect) -> CellColumn:
+    codes, written = pd.factorize(pd.concat(pieces, ignore_index=True))
+    restored = np.array(dialect.restored(written.to_numpy(object)), object)
     return CellColumn(codes.astype(np.int32), restored, escaped=True)
 
 
@@ -62,6 +62,4 @@ def _as_numbers(values: np.ndarray, position: int, plain: PlainColumns) -> Parse
     if not len(known) or np.abs(known).max() >= 2**53:
         return None
     whole = bool((known == np.rint(known)).all())
-    if whole and len(known) == len(values):
-        values = values.astype(np.int64)
     return ParsedColumn(values, whole) if whole or not plain.doubts_fractions else None
