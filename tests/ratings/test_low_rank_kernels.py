@@ -262,5 +262,22 @@ def test_the_running_average_is_that_of_the_scores_however_the_factors_turn(n_pa
     assert_allclose(kernel, truth @ truth.T / 5, atol=1e-3)
 
 
+def test_a_few_very_noisy_users_do_not_lend_their_variance_to_the_others():
+    """Every user's factors have a variance of 0.1 times their noise, and the items are known."""
+    rng = np.random.default_rng(0)
+    noise = np.where(np.arange(400) < 20, 100.0, 1.0)
+    users, items = rng.normal(0, 1, (400, 3)), rng.normal(0, 1, (200, 3))
+    prior = np.zeros((1, 3)), np.ones(3), None
+    sums = RowSums(np.full(400, 7), 6)
+    average = RunningAverage(sums, np.r_[np.full(199, 7), 0], 6, 1, np.empty((200, 0)))
+    for _ in range(100):
+        draw = (users + rng.normal(0, 0.1**0.5, users.shape)) * np.sqrt(noise)[:, None]
+        sums.add(0, draw, 1 / noise)
+        average.add(chain_of(Side(draw, *prior), Side(items, *prior)))
+    rows = sums.rows(*average.posterior(has_random=False)[1], has_noise=True)
+    for group in (noise == 1, noise > 1):
+        assert np.median(rows.variances[group] / noise[group]) == pytest.approx(0.3, rel=0.2)
+
+
 def chain_of(users, items):
     return Chain(users, items, None, np.array([-1.0, 1.0]), np.array([7.5, 1.0]), np.zeros(1))

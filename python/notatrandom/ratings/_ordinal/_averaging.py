@@ -18,12 +18,14 @@ from ._posterior import Posterior, RowMoments, RowPrior
 
 WINDOW = 10  # sweeps
 _RowsPER_BLOCK = 4096
-_IMAGINED_DRAWS = 10  # by which a row's variance is drawn to that of rows like it in ratings and noise
-_NEGLIGIBLE = 1e-4  # of the noise: the variance of the last factors, which are dropped
+_IMAGINED_DRAWS = (
+    10  # by which a row's variance is drawn to that of rows like it in ratings and noise
+)
+_NEGLIGIBLE = 2e-5  # of the noise: the variance of the last factors, which are dropped
 
 
 def small_rank(n_factors: int, n_users: int, n_items: int) -> int:
-    """The mean of many products has a higher rank than each. MovieLens loses 0.0002 of MSE here."""
+    """The mean of many products has a higher rank than each."""
     return min(3 * n_factors, n_factors + 64, n_users, n_items)
 
 
@@ -43,10 +45,11 @@ class RowSums:
         self._variances, self._log_noise = np.zeros((2, len(counts)))
         self._windows: dict[int, np.ndarray] = {}
         self._draws: dict[int, np.ndarray] = {}
+        self._taus: dict[int, np.ndarray] = {}
         self._n_sweeps = self._n_windows = 0
 
     def add(self, chain: int, vectors: np.ndarray, tau: np.ndarray | None = None) -> None:
-        """`vectors` must stay as they are until the next `add`, or the window's `merge`."""
+        """The arrays must stay as they are until the next `add`, or the window's `merge`."""
         if chain in self._windows:
             self._windows[chain] += vectors
         else:
@@ -55,6 +58,7 @@ class RowSums:
         self._n_sweeps += 1
         if tau is not None:
             self._log_noise -= np.log(tau)
+            self._taus[chain] = tau
 
     def close(self, chain: int, n_sweeps: int, share: float) -> np.ndarray:
         """End a window that has this `share` of the sweeps. Returns the weighted sum of z z'."""
@@ -75,12 +79,15 @@ class RowSums:
     def merge(self, chain: int, step: Merge) -> None:
         both = np.hstack(step, dtype=np.float32)
         rank = step.rotation.shape[1]
+        # A draw with much noise strays far, and hardly moves the levels' masses.
+        weights = 2 / (1 + np.exp(-self._log_noise / self._n_sweeps) / self._taus.pop(chain, 1.0))
         with serial_blas():
             for block in self._blocks():
                 stacked = self._stacked(chain, block)
                 products = stacked @ both
                 self._means[block, 1:] = products[:, :rank]
-                self._variances[block] += np.einsum("nk,nk->n", products[:, rank:], stacked)
+                squares = np.einsum("nk,nk->n", products[:, rank:], stacked)
+                self._variances[block] += weights[block] * squares
         self._n_windows += 1
         del self._windows[chain], self._draws[chain]
 
