@@ -205,7 +205,8 @@ def _shared_words(grid: Grid) -> set[str]:
     tops = [set(grid.top(j)) for j in range(1, min(grid.width, 50))]
     uses = Counter(cell for top in tops for cell in top)
     shared = {cell for cell, n in uses.items() if (n > 1 or cell[:1] == ".") and is_word(cell)}
-    return shared if len(shared) < 6 and any(map(is_number, uses)) else set()
+    n_numeric = sum(any(map(is_number, top)) for top in tops)
+    return shared if len(shared) < 6 and n_numeric > 1 else set()
 
 
 def _could_be_ratings(grid: Grid, position: int, words: set[str]) -> bool:
