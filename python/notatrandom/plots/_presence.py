@@ -31,6 +31,18 @@ def response_curves(
     -------
     ndarray of Axes
         One for each layer.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import notatrandom as nar
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["rain", "heat"])
+    >>> y = rng.random(1000) < 0.2 * np.exp(X["rain"] / 2 - X["heat"] ** 2)
+    >>> axes = nar.plots.response_curves(nar.Maxent().fit(X, y))
+    >>> [ax.get_xlabel() for ax in axes]
+    ['rain', 'heat']
     """
     curves = model.response_curves(layers, output=output).groupby("layer", sort=False)
     if not len(curves):
@@ -66,6 +78,18 @@ def permutation_importance(importance: pd.DataFrame, *, ax: Any = None) -> Any:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import notatrandom as nar
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["rain", "heat"])
+    >>> y = rng.random(1000) < 0.2 * np.exp(X["rain"] / 2 - X["heat"] ** 2)
+    >>> importance = nar.Maxent().fit(X, y).permutation_importance(X, y)
+    >>> len(nar.plots.permutation_importance(importance).patches)
+    2
     """
     ax = given_or_new(ax, figsize=(5, 1 + 0.25 * len(importance)))
     rows = importance[::-1]
@@ -86,6 +110,18 @@ def regularization_path(model: Any, *, ax: Any = None) -> Any:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import notatrandom as nar
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["rain", "heat"])
+    >>> y = rng.random(1000) < 0.2 * np.exp(X["rain"] / 2 - X["heat"] ** 2)
+    >>> model = nar.Maxent(regularization=[0.5, 1, 2, 4], random_state=0).fit(X, y)
+    >>> nar.plots.regularization_path(model).get_xlabel()
+    'regularization'
     """
     check_is_fitted(model)
     if (path := model.cv_results_) is None:

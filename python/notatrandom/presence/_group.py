@@ -100,11 +100,14 @@ class MultiSpeciesMaxent(Model):
     --------
     Both species are recorded near roads, and only one of them where it is wet.
 
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import notatrandom as nar
     >>> rng = np.random.default_rng(0)
     >>> X = pd.DataFrame(rng.random((3000, 2)), columns=["rain", "road"])
     >>> seen = rng.random(3000) < 0.4 * np.exp(-3 * X["road"])
     >>> species = pd.Series(np.where(rng.random(3000) < X["rain"], "fern", "gum")).where(seen)
-    >>> model = MultiSpeciesMaxent().fit(X, species)
+    >>> model = nar.MultiSpeciesMaxent().fit(X, species)
     >>> sites = pd.DataFrame({"rain": [0.2, 0.8], "road": [0.1, 0.9]})
     >>> int(model["fern"].predict(sites).argmax()), int(model.effort_.predict(sites).argmax())
     (1, 0)

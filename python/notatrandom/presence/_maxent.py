@@ -116,8 +116,9 @@ class Maxent(FittedDensity):
     Examples
     --------
     >>> import pandas as pd
+    >>> import notatrandom as nar
     >>> X = pd.DataFrame({"rain": [9, None, 7, 1, 2, 3, None, 8], "heat": [1, 2] * 4})
-    >>> model = Maxent().fit(X, [1, 1, 1, 0, 0, 0, 0, 0])
+    >>> model = nar.Maxent().fit(X, [1, 1, 1, 0, 0, 0, 0, 0])
     >>> dry, wet = model.predict(pd.DataFrame({"rain": [2, 8], "heat": [1, 1]}))
     >>> bool(dry < wet)
     True
