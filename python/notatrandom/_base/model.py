@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._saving import PathLike, lasting_state, save_model
+from .checks import bad_setting
 from .native import thread_count
 
 
@@ -47,6 +48,9 @@ class Model(BaseEstimator):
 
         The body must bind new arrays to attributes, and not write into those of an earlier fit.
         """
+        callback = getattr(self, "callback", None)
+        if callback and not callable(callback):
+            raise bad_setting("callback", "a function or None", callback)
         before = lasting_state(self)
         self.__dict__ = dict(before)
         try:

@@ -20,10 +20,9 @@ def binned(ratings: pd.Series, bins: Any) -> tuple[pd.Series, list[int]]:
             raise bad_setting("bins", f"at most {MAX_LEVELS}", count)
         edges = np.linspace(finite.min(), finite.max(), count + 1) if len(finite) else np.empty(0)
     else:
-        edges = np.asarray(
-            pd.to_numeric(list(bins), errors="coerce") if np.iterable(bins) else [], float
-        )
-    if edges.ndim != 1 or len(edges) < 3 or not (np.diff(edges) > 0).all():
+        listed = pd.Series(list(bins) if np.iterable(bins) else [], dtype=object)
+        edges = pd.to_numeric(listed, errors="coerce").to_numpy(float)
+    if len(edges) < 3 or not (np.diff(edges) > 0).all():
         raise bad_setting("bins", "three or more rising edges, or a count if ratings differ", bins)
     inside = np.isfinite(values) & (values >= edges[0]) & (values <= edges[-1])
     if (outside := ratings[~inside].dropna()).size:

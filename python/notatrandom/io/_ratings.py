@@ -153,7 +153,7 @@ def read_ratings(
         day_first=day_first,
         judge_header=partial(judge_header, words),
     )
-    population = {"user": _listed(users), "item": _listed(items)}
+    population = {"user": _listed("users", users), "item": _listed("items", items)}
     known = population if like is None else {"user": like.users, "item": like.items}
     text_axes = {axis for axis, ids in known.items() if _starts_with_text(ids)}
     with naming_memory_errors(path):
@@ -209,7 +209,9 @@ def _levels(scale: Any, bins: Any, like: Ratings | None) -> list[Any] | None:
     return None if scale is None or bins is not None else list(scale)
 
 
-def _listed(ids: Any) -> Any:
+def _listed(name: str, ids: Any) -> Any:
+    if not isinstance(ids, Iterable | None):
+        raise bad_setting(name, "a list of ids", ids)
     return ids if ids is None or hasattr(ids, "__len__") else list(ids)
 
 

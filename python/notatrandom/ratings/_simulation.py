@@ -1,6 +1,7 @@
 """Ratings with a known selection effect."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
@@ -59,11 +60,12 @@ def simulate_ratings(
     n_users, n_items = check_integer("n_users", n_users), check_integer("n_items", n_items)
     n_asked = min(check_integer("random_per_user", random_per_user, minimum=0), n_items)
     noise = check_number("noise", noise)
-    mu = np.asarray(response_probabilities, dtype=float)
-    if mu.ndim != 1 or len(mu) < 2 or not ((mu >= 0) & (mu <= 1)).all():
+    mu = np.asarray(response_probabilities, dtype=object)
+    if mu.ndim != 1 or len(mu) < 2 or not all(isinstance(p, Real) and 0 <= p <= 1 for p in mu):
         raise ValueError(
             "response_probabilities must give a chance from 0 to 1 for each of two or more values."
         )
+    mu = mu.astype(float)
     n_groups = check_integer("n_components", n_components)
     if n_users * n_items > _MOST_CELLS:
         raise ValueError(
