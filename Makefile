@@ -12,7 +12,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 CPP_FILES := $(wildcard cpp/*/*.cpp cpp/*/*.hpp bench/*.cpp bench/*.hpp)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filter cpp/%,$(CPP_FILES))
 
-.PHONY: demo test docs sanitize dist bench lint format executables clean
+.PHONY: demo test docs sanitize arm mingw dist bench lint format executables clean
 
 # From a fresh clone it compiles only the build of the core that this CPU runs.
 demo: $(or $(wildcard $(VENV)/.built),$(VENV)/.native)
@@ -29,6 +29,12 @@ docs: $(VENV)/.built $(VENV)/.test $(VENV)/.docs
 
 sanitize: $(VENV)/.built $(VENV)/.test
 	.ci/sanitize
+
+arm: $(VENV)/.built $(VENV)/.test
+	.ci/arm
+
+mingw: $(VENV)/.tools
+	.ci/mingw
 
 # The wheel reuses the objects of the development build. auditwheel adds OpenMP's runtime to it.
 dist: $(VENV)/.built $(VENV)/.dist

@@ -49,7 +49,7 @@ RATING_MODELS = ["ordinal-factors", "*posterior", "response", "mixture", "dirich
 CONTENTS = {
     "Start": ["installing", "choosing", "upgrading"],
     "Ratings": ["ratings", "recommending", "clicks", "scaling"],
-    "Tables": ["mechanisms", "tables", "imput*", "inference", "selection*", "classification"],
+    "Tables": ["mechanisms", "tables", "multiple-imputation", "not-at-random", "classification"],
     "Presence-only data": ["presence", "species", "maps"],
     "Look-up": ["reference", "files", "command-line", "file-format", "limits"],
     "Models": ["mathematics", *(f"models/{name}" for name in RATING_MODELS), "models/*"],
