@@ -34,7 +34,7 @@ def write(folder):
 
 
 def distance(answers, expected):
-    """The largest difference, as a share of 1 + |expected|. Labels count by the share that differ."""
+    """The largest difference, over 1 + |expected|. For labels, the share that differ."""
     differences = [0.0]
     for method, answer in expected.items():
         actual, wanted = (pd.DataFrame(x).infer_objects() for x in (answers[method], answer))

@@ -49,7 +49,7 @@ class Model(BaseEstimator):
         The body must bind new arrays to attributes, and not write into those of an earlier fit.
         """
         callback = getattr(self, "callback", None)
-        if callback and not callable(callback):
+        if callback is not None and not callable(callback):
             raise bad_setting("callback", "a function or None", callback)
         before = lasting_state(self)
         self.__dict__ = dict(before)
