@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import statistics
 import tempfile
 import warnings
 from functools import partial
@@ -11,18 +12,30 @@ import numpy as np
 import pandas as pd
 from implicit.als import AlternatingLeastSquares
 from scipy import sparse
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 import notatrandom as nar
 from bench.loaders import ratings as data
 from bench.speed.timing import Work, interleaved_medians, seconds
 
 N_THREADS = 2
+BLAS = ThreadpoolController().select(user_api="blas")
 
 
 def report(name: str, peer: Work, ours: dict[str, Work], repeats: int) -> None:
-    calls = {"implicit": peer, **ours}
-    times = interleaved_medians({key: partial(seconds, x) for key, x in calls.items()}, repeats)
+    """implicit is timed with one BLAS thread, as it advises, and with more. The faster counts."""
+
+    def time_peer(n_threads: int) -> float:
+        with BLAS.limit(limits=n_threads):
+            return seconds(peer)
+
+    measures = {key: partial(seconds, call) for key, call in ours.items()}
+    peers = {f"implicit {n}": partial(time_peer, n) for n in (1, N_THREADS)}
+    # Not interleaved: the threads of BLAS spin for a while, and would slow whoever came next.
+    times = {}
+    for key, measure in (measures | peers).items():
+        times[key] = statistics.median(measure() for _ in range(repeats))
+    times["implicit"] = min(times[key] for key in peers)
     ratios = ", ".join(
         f"{key} {1e3 * times[key]:.2f} ms ({times[key] / times['implicit']:.2f} x)" for key in ours
     )
@@ -32,7 +45,7 @@ def report(name: str, peer: Work, ours: dict[str, Work], repeats: int) -> None:
 def lists(name: str, train: pd.DataFrame, model: nar.OrdinalFactors, repeats: int) -> None:
     users, items = (np.unique(train[axis], return_inverse=True)[1] for axis in ("user", "item"))
     matrix = sparse.csr_matrix((np.ones(len(train), np.float32), (users, items)))
-    with threadpool_limits(1, "blas"):  # as implicit asks: its own threads do the work
+    with BLAS.limit(limits=1):
         peer = AlternatingLeastSquares(64, iterations=2, num_threads=N_THREADS, random_state=0)
         peer.fit(matrix, show_progress=False)
 
@@ -100,7 +113,13 @@ def main() -> None:
         update(train, test, pd.read_csv(arguments.data / "movielens/ratings.csv")["timestamp"])
     if arguments.only in (None, "synthetic"):
         train = data.synthetic(100_000, 10_000, 100)
-        lists("10 million ratings", train, model.fit(train), repeats=3)
+        news, train = data.divide(train, 0.01)
+        fit = seconds(lambda: model.fit(train))
+        lists("10 million ratings", train, model, repeats=3)
+        quick = seconds(lambda: model.update(news))
+        print(
+            f"update with {len(news):,} ratings: {quick:.2f} s, {quick / fit:.2f} of the fit's time"
+        )
 
 
 if __name__ == "__main__":

@@ -230,6 +230,17 @@ void rank_by_rating(const LowRank& model, const Tilted& tilted, const MeanGrid& 
     using namespace ratings;
     const Index depth = model.users.means.cols;
     const auto item_variances = range_of(model.items.variances, ranking.candidates);
+    if (length(users) == 1) {  // who would not repay the transposing of the items
+        RatingSearch search(model, tilted, grid, ranking, 0, users[0], item_variances);
+        LevelMasses masses(model);
+        const float bias = model.users.means(users[0], 0);
+        for (const std::int32_t item : ranking.candidates) {
+            const float product = score_of(model, users[0], item) - bias;
+            if (product >= search.floor()) search.offer(item, product, masses);
+        }
+        search.finish(masses);
+        return;
+    }
     const auto blocks = Blocks::of_size(length(users), users_per_block(length(users), n_threads));
     parallel_for(blocks, n_threads, [&](Block block, int) {
         std::vector<float> vectors(block.size() * depth);

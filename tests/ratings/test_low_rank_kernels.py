@@ -108,6 +108,12 @@ def test_lists_by_rating_are_exact_even_off_the_grid(core, n_levels, spread, n):
     )
     scores = twin.mean_ratings(users, posterior.items, posterior.cuts, *scale)
     assert_best(found, scores, barred, candidates)
+    alone = core.low_rank.rank_by_rating(
+        *(users.native(), posterior.items.native(), posterior.cuts, *scale),
+        *posterior.mean_grid(scale),
+        *(USERS[7:8], cells_of(barred[7:8]).native(), candidates, n, 1),
+    )
+    assert_array_equal(alone, [part[7:8] for part in found])
 
 
 def test_lists_by_liking_are_exact(core):

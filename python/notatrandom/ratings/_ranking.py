@@ -1,7 +1,9 @@
 """Lists of the best items: which items may be in them, how they are found, and their frames."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -236,11 +238,12 @@ def _blocks(
     request: Request, ids: np.ndarray, size: int, verbose: bool
 ) -> Iterator[tuple[UserBatch, np.ndarray, np.ndarray]]:
     """`Request.batches` in blocks of `size` users, with a progress bar."""
-    with progress_bar(len(ids), "recommend", verbose) as bar:
+    with progress_bar(len(ids), "recommend", True) if verbose else nullcontext() as bar:
         for batch, positions, rows in request.batches(Column(ids, np.arange(len(ids)))):
             for first in range(0, len(rows), size):
                 yield batch, positions[first : first + size], rows[first : first + size]
-                bar.update(min(size, len(rows) - first))
+                if bar is not None:
+                    bar.update(min(size, len(rows) - first))
 
 
 def _cells_of(pairs: Ratings, users: np.ndarray, items: Ids, source: str) -> Cells:
@@ -275,12 +278,13 @@ def _best_of_own(query: Query, offered: Cells, score: PairFunction) -> Lists:
 def _as_frame(lists: Lists, ids: np.ndarray, items: Ids, owner: str, member: str) -> pd.DataFrame:
     top, scores = lists
     row, rank = np.nonzero(top >= 0)
-    return pd.DataFrame(
-        {
-            owner: ids[row],
-            "rank": rank + 1,
-            member: items.values[top[row, rank]],
-            "score": scores[row, rank],
-        },
-        copy=False,
-    )
+    columns = ids[row], rank + 1, items.values[top[row, rank]], scores[row, rank]
+    frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    frame.columns = _labels(owner, member).copy()
+    return frame
+
+
+@cache
+def _labels(owner: str, member: str) -> pd.Index:
+    """To build these takes pandas as long as a user's list takes us."""
+    return pd.Index([owner, "rank", member, "score"])

@@ -24,6 +24,9 @@ class Column:
 
     @classmethod
     def of(cls, values: Any) -> "Column":
+        if isinstance(values, str | int | np.integer):  # a server asks for one id at a time
+            kind = object if isinstance(values, str) else None
+            return cls(np.array([values], kind), np.zeros(1, np.int32))
         labels = values.index if isinstance(values, pd.Series) else None
         values = one_dimensional(values)
         if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.itemsize <= 8:
