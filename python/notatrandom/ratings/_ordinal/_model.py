@@ -25,9 +25,9 @@ from .._tilt import tilted
 from ._features import user_features
 from ._fit import LocalPopulation, Population, Settings, fit_factors
 from ._format1 import Samples, averaged, sampled_probabilities
-from ._new_items import pull_of_choices
+from ._new_items import typical_choices
 from ._posterior import MeanGrid, Posterior, RowMoments, TiltedScale
-from ._updating import revised, updated, with_new_items
+from ._updating import Update, revised, with_new_items
 
 _FEW_RATINGS = 50  # beyond which it is slow to fold a user in anew without each of them
 
@@ -228,7 +228,9 @@ class OrdinalFactors(RatingModel):
         keys, own = np.unique(2 * rows.astype(np.int64) + is_new, return_inverse=True)
         users, moved = batch.states.take(keys // 2), np.flatnonzero(keys % 2)
         cells = batch.cells.take_users(keys[moved] // 2)
-        users.means[moved, 0] += pull_of_choices(cells, users.means[moved], self._item_residuals)
+        choices = typical_choices(cells, self._item_residuals)
+        tastes = np.einsum("nk,nk->n", choices[:, 1:], users.means[moved, 1:])
+        users.means[moved, 0] += choices[:, 0] + tastes
         return posterior, (users, own, places)
 
     @cached_property
@@ -312,7 +314,7 @@ class OrdinalFactors(RatingModel):
             self._response_model = fit_responses(cells, self._seed, self._threads)
         if self._pattern is not None:
             self._pattern = with_new_items(self._pattern, revision)
-        self._posterior, self._user_states = updated(
+        self._posterior, self._user_states = Update(
             self._posterior, self._user_states, self._pattern, revision, self._threads
-        )
+        ).run()
         self._hold(revision.training)

@@ -35,18 +35,21 @@ def new_item_prior(
     return RowPrior(coefficients, covariance, known.moments)
 
 
-def pull_of_choices(cells: Cells, users: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """How much higher users score the items that they chose than those items' features predict.
+def typical_choices(cells: Cells, residuals: np.ndarray) -> np.ndarray:
+    """For each user, how the items that they chose differ from what their features predict.
 
-    `users` are their means, and `residuals` the items' means less the new item's prior.
+    `residuals` are the items' means less those that they would have as new items.
     """
     cells = cells.where(cells.codes < RANDOM)
+    return sums_over(cells, residuals) / (np.diff(cells.offsets)[:, None] + _IMAGINED_RATINGS)
+
+
+def sums_over(cells: Cells, table: np.ndarray) -> np.ndarray:
+    """For each row of the cells, the sum of the rows of `table` that it names."""
     ones = np.ones(len(cells.items), np.float32)
-    chosen = sparse.csr_array((ones, cells.items, cells.offsets), (len(users), len(residuals)))
-    chosen.check_format()
-    sums = chosen @ residuals
-    totals = sums[:, 0] + np.einsum("nk,nk->n", sums[:, 1:], users[:, 1:])
-    return totals / (np.diff(cells.offsets) + _IMAGINED_RATINGS)
+    named = sparse.csr_array((ones, cells.items, cells.offsets), (cells.n_users, len(table)))
+    named.check_format()  # the product does not
+    return named @ table
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, metric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

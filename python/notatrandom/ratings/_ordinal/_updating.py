@@ -1,4 +1,4 @@
-"""New ratings in a small posterior: the users who gave them move, and then the items."""
+"""New ratings in a small posterior: the users and items that they touch move, and no others."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from .._data._side_features import side_of
 from .._request import overlaid
 from .._revision import Changes, Revision
 from ._features import ResponsePattern, user_features
+from ._new_items import sums_over, typical_choices
 from ._posterior import Posterior, RowMoments
 
 
@@ -20,49 +21,90 @@ def with_new_items(pattern: ResponsePattern, revision: Revision) -> ResponsePatt
     return replace(pattern, projection=projection)
 
 
-def updated(
-    posterior: Posterior,
-    users: RowMoments,
-    pattern: ResponsePattern | None,
-    revision: Revision,
-    n_threads: int,
-) -> tuple[Posterior, RowMoments]:
-    training, (kept, added, replaced) = revision.training, revision.changes
-    n_users, n_items = len(training.users), len(training.items)
+class Update:
+    """The rows of all the users and items, on their way from before a revision to after it."""
 
-    is_afresh = np.ones(n_items, bool)
-    is_afresh[revision.old_items] = False
-    is_afresh[replaced.items] = True
-    side = side_of(training.item_features, training.items.values[is_afresh])
-    items = _spread(posterior.items, np.append(revision.old_items, -1), n_items + 1)
-    items.put(np.flatnonzero(is_afresh), posterior.new_items(side))
-    is_new = np.ones(n_items + 1, bool)
-    is_new[revision.old_items] = posterior.is_new[:-1]
-    is_afresh |= is_new[:-1]
-    posterior = replace(posterior, items=items, is_new=is_new)
-
-    is_touched = np.ones(n_users, bool)
-    is_touched[revision.old_users] = np.diff(added.offsets)[revision.old_users] > 0
-    touched = np.flatnonzero(is_touched)
-    side = side_of(training.user_features, training.users.values[touched])
-    changes = Changes(*(part.take_users(touched) for part in revision.changes))
-    users = _spread(users, revision.old_users, n_users)
-    users.put(touched, revised(posterior, users.take(touched), pattern, changes, side, n_threads))
-
-    is_touched = np.bincount(added.items, minlength=n_items) > 0
-    by_item = [_transposed(cells.where(is_touched[cells.items])) for cells in (kept, added)]
-    for prior, members in (
-        (posterior.item_prior, ~is_afresh),
-        (posterior.new_item_prior, is_afresh),
-    ):
-        touched = np.flatnonzero(is_touched & members)
-        own = (cells.take_users(touched) for cells in by_item)
-        evidence = _settled_and_fresh(*own, afresh=is_afresh[touched])
-        items.put(
-            touched, posterior.inferred(prior, items.take(touched), users, *evidence, n_threads)
+    def __init__(
+        self,
+        posterior: Posterior,
+        users: RowMoments,
+        pattern: ResponsePattern | None,
+        revision: Revision,
+        n_threads: int,
+    ) -> None:
+        self._training, self._changes = revision.training, revision.changes
+        self._pattern, self._n_threads = pattern, n_threads
+        n_users, n_items = len(self._training.users), len(self._training.items)
+        side = side_of(self._training.item_features, self._training.items.values)
+        self._unrated = posterior.new_items(side)  # each item as it would be with no ratings
+        items = RowMoments.joined([self._unrated, posterior.items.take(np.array([-1]))])
+        items.put(revision.old_items, posterior.items.take(np.arange(len(revision.old_items))))
+        is_new = np.ones(n_items + 1, bool)
+        is_new[revision.old_items] = posterior.is_new[:-1]
+        self._posterior = replace(posterior, items=items, is_new=is_new)
+        self._users = RowMoments.of(np.zeros((n_users, users.means.shape[1]), np.float32), 0)
+        self._users.put(revision.old_users, users)
+        self._moves = np.ones(n_users, bool)
+        self._moves[revision.old_users] = (
+            np.diff(self._changes.added.offsets)[revision.old_users] > 0
         )
-    is_new[:-1] &= ~is_touched
-    return posterior, users
+
+    def run(self) -> tuple[Posterior, RowMoments]:
+        """New items go first: how far they are from typical would otherwise count against users."""
+        posterior, (_, added, replaced) = self._posterior, self._changes
+        is_rated = np.bincount(added.items, minlength=added.n_items) > 0
+        is_new = posterior.is_new[:-1].copy()
+        if (first_rated := np.flatnonzero(is_rated & is_new)).size:
+            self._place_new_items(first_rated, is_new)
+        moving = np.flatnonzero(self._moves)
+        self._users.put(moving, self._revised_users(moving, self._changes))
+
+        is_afresh = np.bincount(replaced.items, minlength=added.n_items) > 0
+        afresh, others = (np.flatnonzero(is_rated & ~is_new & x) for x in (is_afresh, ~is_afresh))
+        posterior.items.put(afresh, self._unrated.take(afresh))
+        self._revise_items(afresh, self._users, afresh=True)
+        self._revise_items(others, self._users, afresh=False)
+        return posterior, self._users
+
+    def _place_new_items(self, items: np.ndarray, is_new: np.ndarray) -> None:
+        """From their raters, as those are without them, and from what else the raters chose."""
+        added, posterior = self._changes.added, self._posterior
+        raters = np.unique(added.users()[is_new[added.items]])
+        without = self._changes._replace(added=added.hiding(is_new[added.items]))
+        users = self._users.take(np.arange(len(self._users)))
+        users.put(raters, self._revised_users(raters, without))
+
+        cells = self._training.cells.take_users(raters)
+        residuals = posterior.items.means[:-1] - self._unrated.means
+        choices = typical_choices(cells.where(~is_new[cells.items]), residuals)
+        by_item = _transposed(cells.where(is_new[cells.items])).take_users(items)
+        posterior.items.means[items] += (
+            sums_over(by_item, choices) / np.maximum(np.diff(by_item.offsets), 1)[:, None]
+        )
+        self._revise_items(items, users, afresh=True)
+        posterior.is_new[items] = False
+
+    def _revised_users(self, rows: np.ndarray, changes: Changes) -> RowMoments:
+        side = side_of(self._training.user_features, self._training.users.values[rows])
+        own = Changes(*(cells.take_users(rows) for cells in changes))
+        start = self._users.take(rows)
+        return revised(self._posterior, start, self._pattern, own, side, self._n_threads)
+
+    def _revise_items(self, items: np.ndarray, users: RowMoments, *, afresh: bool) -> None:
+        if not len(items):
+            return
+        posterior = self._posterior
+        is_listed = np.bincount(items, minlength=len(self._unrated)) > 0
+        kept, added = (
+            _transposed(cells.where(is_listed[cells.items])).take_users(items)
+            for cells in self._changes[:2]
+        )
+        evidence = _settled_and_fresh(kept, added, afresh=np.full(len(items), afresh))
+        prior = posterior.new_item_prior if afresh else posterior.item_prior
+        start = posterior.items.take(items)
+        posterior.items.put(
+            items, posterior.inferred(prior, start, users, *evidence, self._n_threads)
+        )
 
 
 def revised(
@@ -89,14 +131,10 @@ def revised(
 
 
 def _settled_and_fresh(kept: Cells, added: Cells, *, afresh: np.ndarray) -> tuple[Cells, Cells]:
+    if not afresh.any():
+        return kept, added
     again = afresh[kept.users()]
     return kept.where(~again), overlaid(added, kept.where(again))
-
-
-def _spread(rows: RowMoments, places: np.ndarray, size: int) -> RowMoments:
-    spread = RowMoments.of(np.zeros((size, rows.means.shape[1]), np.float32), 0)
-    spread.put(places, rows)
-    return spread
 
 
 def _transposed(cells: Cells) -> Cells:
