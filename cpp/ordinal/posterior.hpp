@@ -1,4 +1,4 @@
-// Predictions from kept samples. Every array has the samples along its last axis.
+// Predictions from the samples in a file of format 1, which run along the last axis of each array.
 #pragma once
 
 #include <cstdint>
