@@ -55,7 +55,7 @@ class ChainState:
         return self.survey_weights * (rng.gamma(shape, size=self.n_training) + 1e-9)
 
     def concluded(self) -> np.ndarray:
-        return self.rules.concluded(self.values, self.known) if self.rules.sources else self.values
+        return self.rules.concluded(self.values, self.known)
 
     def refresh(self, columns: Collection[int]) -> None:
         """Follow a change to the values of these columns."""

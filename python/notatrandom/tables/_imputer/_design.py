@@ -54,10 +54,12 @@ class Design:
 
     def without(self, columns: Collection[int]) -> np.ndarray:
         """The features that owe nothing to these columns."""
-        owners = [[d] for d, run in self.runs.items() for _ in range(run.start, run.stop)]
-        owners += [relation.members for relation, _, _ in self.differences]
-        owners += [[d] for d in self.flagged]
-        return np.flatnonzero([set(columns).isdisjoint(owner) for owner in owners])
+        is_free = np.ones(len(self.is_main), bool)
+        for d in filter(self.runs.__contains__, columns):
+            is_free[self.runs[d]] = False
+        owners = [*(relation.members for relation, _, _ in self.differences), *zip(self.flagged)]
+        is_free[len(is_free) - len(owners) :] = [set(columns).isdisjoint(each) for each in owners]
+        return np.flatnonzero(is_free)
 
     def matrix(
         self, values: np.ndarray, known: np.ndarray, own_codes: dict[int, np.ndarray]

@@ -23,6 +23,7 @@ Step = DonorStep | MixtureStep | ColumnRegression
 
 DONORS, MODEL = "donors", "model"
 _FEWEST_DONORS = 20
+_MOST_COLUMNS = 500  # as each is drawn from all the others in turn
 _DONORS_PER_LEVEL = 15
 _FEWEST_FOR_REGRESSION = 10
 _MOST_SEARCHED_CELLS = 500_000
@@ -61,7 +62,7 @@ class Plan:
         flagged = [*rules.instruments, *(d for d in rules.applies if _tells(d, rules, known))]
         plan = cls(rules, Design(layout, len(known), ordered, [], [], sorted(set(flagged))))
         _check_selected(rules, layout, known)
-        if draws != MODEL:
+        if draws == DONORS or (draws != MODEL and len(layout.parts) <= _MOST_COLUMNS):
             plan = plan._with_relations(ensemble, known, special, n_threads)
             known = plan.deduce(known)
             drawn = [d for d in plan._drawn if d not in special]
@@ -174,8 +175,8 @@ class Plan:
         return pd.Series(names, pd.Index(columns.labels, tupleize_cols=False), name="draws")
 
     def deduce(self, known: np.ndarray) -> np.ndarray:
-        """A copy with the cells that the identities and the blocks of indicators settle."""
-        known = known.copy()
+        """The rows with the cells that the identities and the blocks of indicators settle."""
+        known = known.copy() if self.blocks or self.identities else known
         for block in self.blocks:
             block.deduce(known)
         for identity in [*self.identities, *self.identities[-2::-1]]:
@@ -274,7 +275,7 @@ class Plan:
                 pool_of = partial(NumberPool, d, part, anchor)
             steps.append(self._donor_step([d], lends, pool_of))
         steps += [regression for d, regression in self.regressions.items() if is_open[d]]
-        others = [d for d in self._drawn if d not in {*self.from_donors, *self.regressions}]
+        others = sorted(set(self._drawn).difference(self.from_donors, self.regressions))
         if steps and is_open[others].any():
             steps.append(MixtureStep(others))
         return sorted(steps, key=lambda step: not gaps[:n_training, step.columns].any())

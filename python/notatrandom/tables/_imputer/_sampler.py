@@ -143,7 +143,7 @@ class Sampler:
 
     def _shifted(self, draw: Imputation, values: np.ndarray, shifts: Shifts) -> np.ndarray:
         plan, layout, known = self.plan, self.plan.layout, self.known
-        before = plan.rules.concluded(values, known)
+        before = plan.rules.concluded(values.copy(), known)
         tilts = shifts.log_odds(before)
         if tilts and draw.values is None:
             values = self._from_mixture(draw.member, known, self.keys, draw.seed, tilts)

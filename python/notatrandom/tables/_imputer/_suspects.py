@@ -36,7 +36,7 @@ def warn_of_ids_and_clusters(rules: Rules, known: np.ndarray, declared: np.ndarr
             if is_serial or _ID_NAME.search(str(label)):
                 ids.append(label)
         elif rules.clusters is None and n_distinct <= len(cells) / 2:
-            others = [e for e in numbers if e != d][:_MOST_WITNESSES]
+            others = [e for e in numbers[:_MOST_WITNESSES] if e != d]
             sample = known[:: 1 + len(known) // _MOST_ROWS]
             is_many = n_distinct >= (_FEWEST_CLUSTERS if is_number else _FEWEST_NAMED_CLUSTERS)
             if is_many and any(_is_grouped(sample[:, e], sample[:, d], is_number) for e in others):

@@ -95,8 +95,8 @@ class Rules:
         return np.unique(codes, return_inverse=True)[1]
 
     def deduce(self, values: np.ndarray) -> np.ndarray:
-        """A copy with the cells that known ones settle: by formula, or by their cluster."""
-        known = values.copy()
+        """The rows with the cells that known ones settle: by formula, or by their cluster."""
+        known = values.copy() if self.cluster_values else values
         for d, fitted in self.cluster_values.items():
             shared = pd.Series(known[:, d]).groupby(self.groups(known)).transform("first")
             shared = shared.fillna(
@@ -109,8 +109,8 @@ class Rules:
         return self.concluded(known, known)
 
     def concluded(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """A copy with derived gaps computed, and with no fill where a column does not apply."""
-        values = values.copy()
+        """The rows with derived gaps computed, and with no fill where a column does not apply."""
+        values = values.copy() if self.sources else values
         for d in self.sources:
             gaps = np.isnan(known[:, d])
             if d in self.derived:
