@@ -88,7 +88,7 @@ def test_predictions_for_all_the_known_and_the_missing(is_binary):
     given = truth.map({False: "no", True: "yes"}) if is_binary else y
     model = nar.HeckmanRegression("gift").fit(X, given.where(answers))
     assert model.rho_ == pytest.approx(-0.6, abs=0.12)
-    for side, rows in {"all": slice(None), "known": answers, "missing": ~answers}.items():
+    for side, rows in {"any": slice(None), "known": answers, "missing": ~answers}.items():
         mean = model.predict(X, given=side)[rows].mean()
         assert mean == pytest.approx(truth[rows].mean(), abs=0.06 if is_binary else 0.08)
     assert model.predict_response(X).mean() == pytest.approx(answers.mean(), abs=0.01)

@@ -51,6 +51,14 @@ class Diagnosis:
     n_rows, n_complete_rows : int
     share : float
         The share of all cells that are missing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> found = nar.diagnose(np.array([[1, 2], [3, np.nan], [4, 6], [6, 5]]))
+    >>> found.n_complete_rows, found.columns["missing"].tolist()
+    (3, [0, 1])
     """
 
     columns: pd.DataFrame

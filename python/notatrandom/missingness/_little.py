@@ -47,6 +47,14 @@ class LittlesTest:
         Small if the data are not missing completely at random.
     n_patterns : int
         The number of distinct patterns of gaps.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> result = nar.littles_test(np.array([[1, 2], [3, np.nan], [4, 6], [6, 5]]))
+    >>> result.df, result.n_patterns
+    (1, 2)
     """
 
     statistic: float
@@ -90,6 +98,15 @@ def littles_test(
     -----
     DataWarning
         If a column is left out because it is a linear function of others, or the test will be slow.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> table = np.random.default_rng(0).normal(size=(200, 2))
+    >>> table[table[:, 0] > 0.5, 1] = np.nan
+    >>> bool(nar.littles_test(table).pvalue < 0.001)
+    True
     """
     require_room_for(as_table(table).shape, _BYTES_PER_CELL)
     columns = Columns.of(table, categorical)

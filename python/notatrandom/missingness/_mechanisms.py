@@ -103,6 +103,14 @@ def selection_factorization(joint: Any) -> SelectionFactors:
     p_x : array or Series
     p_r_given_x : array or DataFrame
         Laid out as `joint`. Each row sums to 1, or is NaN if its x never occurs.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> p_x, p_r_given_x = nar.selection_factorization(np.array([[6, 6], [1, 3]]))
+    >>> p_x.tolist(), p_r_given_x[1].tolist()
+    ([0.75, 0.25], [0.25, 0.75])
     """
     return SelectionFactors(*_factor(joint, given_axis=0))
 
@@ -120,6 +128,14 @@ def pattern_mixture_factorization(joint: Any) -> PatternMixtureFactors:
     p_r : array or Series
     p_x_given_r : array or DataFrame
         Laid out as `joint`. Each column sums to 1, or is NaN if its pattern never occurs.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> p_r, p_x_given_r = nar.pattern_mixture_factorization(np.array([[6, 2], [2, 6]]))
+    >>> p_r.tolist(), p_x_given_r[:, 0].tolist()
+    ([0.5, 0.5], [0.75, 0.25])
     """
     return PatternMixtureFactors(*_factor(joint, given_axis=1))
 

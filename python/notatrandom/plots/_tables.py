@@ -37,6 +37,17 @@ def imputed_values(
     Returns
     -------
     ndarray of matplotlib Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> rng = np.random.default_rng(0)
+    >>> table = rng.normal(size=(200, 1)) + rng.normal(size=(200, 2))
+    >>> table[table[:, 0] > 1, 1] = np.nan
+    >>> draws = nar.Imputer(random_state=0).fit(table).sample_imputations(table, 5)
+    >>> len(nar.plots.imputed_values(table, draws))
+    1
     """
     frame = as_frame(table)
     many = isinstance(imputed, list | tuple) and all(
@@ -80,12 +91,13 @@ def tipping_point(results: pd.DataFrame, *, term: Hashable | None = None, ax: An
 
     Examples
     --------
+    >>> import pandas as pd
     >>> import notatrandom as nar
-    >>> table = pd.DataFrame({"cost": [1.0, 2.0, 3.0, None] * 10})
+    >>> table = pd.DataFrame({"cost": [1, 2, 3, None] * 10, "arm": ["a"] * 20 + ["b"] * 20})
     >>> mean = lambda table: (table["cost"].mean(), table["cost"].sem() ** 2)
     >>> imputer = nar.Imputer(random_state=0).fit(table)
-    >>> results = nar.tipping_point(imputer, table, mean, "cost", [0, 4], null=2, n=5)
-    >>> tipping_point(results).get_xlabel()
+    >>> results = nar.tipping_point(imputer, table, mean, "cost", [0, 1, 2, 3], null=2, n=5)
+    >>> nar.plots.tipping_point(results).get_xlabel()
     'added to the missing cost'
     """
     if not isinstance(results, pd.DataFrame) or not {"term", "tipping_point"} <= set(results):

@@ -110,6 +110,26 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (D,)
         Set when all column names are text.
+
+    See Also
+    --------
+    Imputer : Averages such models to fill a table of mixed columns, with nothing to choose.
+    LatentClass : A mixture for columns of categories.
+
+    References
+    ----------
+    Ghahramani and Hinton (1996), The EM algorithm for mixtures of factor analyzers.
+
+    Marlin (2008), Missing Data Problems in Machine Learning.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> X = np.array([[1, 2.1], [2, 3.9], [3, 6.1], [4, 7.9], [5, 10.1]] * 20)
+    >>> model = nar.FactorMixture(1, n_factors=1, random_state=0).fit(X)
+    >>> model.impute(np.array([[3.5, np.nan]])).round(1).tolist()
+    [[3.5, 7.0]]
     """
 
     def __init__(

@@ -29,7 +29,7 @@ from ._likelihoods import Maximum
 from ._rules import positions
 from ._selection import SelectionParameters, SelectionProblem
 
-_SIDES = {"all": 0, "known": 1, "missing": -1}
+_SIDES = {"any": 0, "known": 1, "missing": -1}
 
 
 @savable("HeckmanRegression")
@@ -85,9 +85,12 @@ class HeckmanRegression(Model):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import notatrandom as nar
     >>> x, gift, e, u = np.random.default_rng(0).normal(size=(4, 2000))
     >>> y = np.where(gift + 0.8 * e + 0.6 * u > 0, 2 * x + e, np.nan)
-    >>> model = HeckmanRegression(["gift"]).fit(pd.DataFrame({"x": x, "gift": gift}), y)
+    >>> model = nar.HeckmanRegression(["gift"]).fit(pd.DataFrame({"x": x, "gift": gift}), y)
     >>> model.coef_.round(1), round(model.rho_, 1)
     (array([2.]), 0.8)
     """
@@ -198,14 +201,14 @@ class HeckmanRegression(Model):
         report |= {"statistic": statistics, "pvalue": 2 * ndtr(-abs(statistics))}
         return pd.DataFrame(report, self.covariance_.index)
 
-    def predict(self, X: Any, *, given: str = "all") -> np.ndarray:
+    def predict(self, X: Any, *, given: str = "any") -> np.ndarray:
         """The expected outcome, or the chance of the second of `classes_`.
 
         Parameters
         ----------
         X : frame or array
             The fitted columns. A gap or an unseen level counts as the training rows' average.
-        given : {"all", "known", "missing"}, default="all"
+        given : {"any", "known", "missing"}, default="any"
             Among all such rows, or those whose outcome is known, or those whose outcome is missing.
 
         Returns

@@ -33,7 +33,9 @@ class PooledTest:
 
     Examples
     --------
-    >>> pooled_test([[1, 2], [2, 2], [3, 2]], [0, 1], covariances=[np.eye(2)] * 3).df[0]
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> nar.pooled_test([[1, 2], [2, 2], [3, 2]], [0, 1], covariances=[np.eye(2)] * 3).df[0]
     2
     """
 
@@ -75,8 +77,10 @@ def pooled_test(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
     >>> estimates = [{"a": 2.9, "b": 0.1}, {"a": 3.1, "b": -0.1}]
-    >>> round(pooled_test(estimates, ["a", "b"], covariances=[np.eye(2)] * 2).statistic, 2)
+    >>> round(nar.pooled_test(estimates, ["a", "b"], covariances=[np.eye(2)] * 2).statistic, 2)
     4.37
     """
     results = read_results(fits, covariances, df_complete)

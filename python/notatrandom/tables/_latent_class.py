@@ -91,6 +91,16 @@ class LatentClass(TableDensity):
     feature_names_in_ : ndarray
         If the columns' names are all strings.
 
+    See Also
+    --------
+    FactorMixture : A mixture for columns of numbers.
+    Imputer : Fills mixed tables, and draws imputations that give valid standard errors.
+
+    References
+    ----------
+    Goodman (1974), Exploratory latent structure analysis using both identifiable and unidentifiable
+    models, Biometrika 61(2).
+
     Examples
     --------
     >>> import pandas as pd

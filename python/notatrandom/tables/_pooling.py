@@ -54,7 +54,8 @@ def pool(
 
     Examples
     --------
-    >>> pool([1.0, 2.0, 3.0], [1.0, 2.0, 3.0]).iloc[0, :3].round(2).tolist()
+    >>> import notatrandom as nar
+    >>> nar.pool([1.0, 2.0, 3.0], [1.0, 2.0, 3.0]).iloc[0, :3].round(2).tolist()
     [2.0, 1.83, 12.5]
     """
     level = check_number("level", level, high=1, strict=True)

@@ -78,10 +78,12 @@ def tipping_point(
 
     Examples
     --------
-    >>> table = pd.DataFrame({"gain": [1.0, 2.0, 3.0, None] * 10})
+    >>> import pandas as pd
+    >>> import notatrandom as nar
+    >>> table = pd.DataFrame({"gain": [1, 2, 3, None] * 10, "arm": ["a"] * 20 + ["b"] * 20})
     >>> mean = lambda table: (table["gain"].mean(), table["gain"].sem() ** 2)
-    >>> imputer = Imputer(bounds={"gain": (-50, 50)}, random_state=0).fit(table)
-    >>> tipping_point(imputer, table, mean, "gain", [0, -8], n=5)["significant"].tolist()
+    >>> imputer = nar.Imputer(bounds={"gain": (-50, 50)}, random_state=0).fit(table)
+    >>> nar.tipping_point(imputer, table, mean, "gain", [0, -8], n=5)["significant"].tolist()
     [True, False]
     """
     if not isinstance(imputer, Imputer) or not callable(analyse):

@@ -138,8 +138,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> import notatrandom as nar
     >>> table = pd.DataFrame({"job": ["yes", "yes", "no", "yes"], "hours": [40, None, None, 40]})
-    >>> Imputer(applies={"hours": "job == 'yes'"}).fit_transform(table)["hours"].tolist()
+    >>> nar.Imputer(applies={"hours": "job == 'yes'"}).fit_transform(table)["hours"].tolist()
     [40.0, 40.0, nan, 40.0]
     """
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..._base.errors import InputError, Setting
 from ..._saving import savable
-from .._rules import Expression, Rules
+from .._rules import Expression, Rules, reconcile
 from ._chain import MixtureStep
 from ._design import Design
 from ._donors import DonorStep
@@ -66,7 +66,7 @@ class Plan:
             plan = plan._with_relations(ensemble, known, special, n_threads)
             known = plan.deduce(known)
             drawn = [d for d in plan._drawn if d not in special]
-            wanted = [d for d in drawn if draws == DONORS or plan._has_donors(d, known)]
+            wanted = [d for d in drawn if plan._has_donors(d, known, draws)]
             plan = replace(plan, from_donors=wanted)
         return plan._with_regressions(ensemble, known, weights, special, n_threads)
 
@@ -81,12 +81,17 @@ class Plan:
         others = {self.rules.clusters, *self.rules.derived, *results}
         return [d for d in self.layout.places if d not in others]
 
-    def _has_donors(self, d: int, known: np.ndarray) -> bool:
-        part = self.layout.parts[self.design.part_of[d]]
-        is_summarised = isinstance(part, CategoryColumn) and part.summarised
-        needed = _DONORS_PER_LEVEL * len(part.shares) if is_summarised else _FEWEST_DONORS  # type: ignore[union-attr]
+    def _has_donors(self, d: int, known: np.ndarray, draws: str) -> bool:
+        n_known, part = (
+            int((~np.isnan(known[:, d])).sum()),
+            self.layout.parts[self.design.part_of[d]],
+        )
         is_bound = d in self.rules.cluster_values or any(d in b.members for b in self.blocks)
-        return is_bound or bool(np.count_nonzero(~np.isnan(known[:, d])) >= needed)
+        if draws == DONORS or is_bound:
+            return n_known > 1
+        if isinstance(part, CategoryColumn) and part.summarised:
+            return n_known >= _DONORS_PER_LEVEL * len(part.shares)
+        return n_known >= _FEWEST_DONORS
 
     def _with_relations(
         self, ensemble: Ensemble, known: np.ndarray, special: list[int], n_threads: int
@@ -154,7 +159,7 @@ class Plan:
         hidden = known.copy()
         hidden[:, [d, *self.rules.dependants(d)]] = np.nan
         values = np.where(np.isnan(known), ensemble.fill(self.layout, hidden, n_threads), known)
-        self.rules.reconcile(values, known)
+        reconcile(self.rules, values, known)
         values = self.rules.concluded(values, known)
         return Evidence(self.rules, self.design.matrix(values, known, {}), values, known)
 
@@ -215,7 +220,7 @@ class Plan:
                 chances = chances + (chances - 0.5) * np.isin(block.members, held) + 1e-6 * turns
             block.choose(values, known, chances)
         self.balance(values, known, held)
-        self.rules.reconcile(values, known)
+        reconcile(self.rules, values, known)
         self._confine(values, known, rounding=False)
 
     def balance(self, values: np.ndarray, known: np.ndarray, held: Sequence[int] = ()) -> None:

@@ -15,7 +15,7 @@ _MOST_LINEAR_TERMS = 100
 _ROWS_PER_PRODUCT = 20
 _MOST_PRODUCTS = 30
 _MOST_FACTORS = 30  # among whose products the data may choose
-_TAIL_SHARE = 0.02
+_TAIL_SHARE = 0.05
 _LINEAR_RIDGE = 0.1
 _PRODUCT_RIDGE = 2.0
 

@@ -71,8 +71,7 @@ def _is_grouped(cells: np.ndarray, labels: np.ndarray, is_number: bool) -> bool:
     if is_number:
         # Along a scale such as age, neighbours have like means. The median passes over a few jumps.
         steps = np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
-        rough = np.median(steps) / 0.455
-        if rough < between / 3:
+        if steps.mean() < 0.55 * between or np.median(steps) < 0.15 * between:
             return False
         between, df = min(between, steps.mean()), (2 * df[0] // 3, df[1])
     correlation = (between - within) / (between + (sizes.mean() - 1) * within)

@@ -2,6 +2,7 @@
 
 from ._expressions import Expression
 from ._reading import positions, read_rules
+from ._reconciling import reconcile
 from ._rules import Rules
 
-__all__ = ["Expression", "Rules", "positions", "read_rules"]
+__all__ = ["Expression", "Rules", "positions", "read_rules", "reconcile"]

@@ -21,9 +21,6 @@ from ._expressions import Expression
 
 Limit = float | Expression
 
-_MOST_COMBINATIONS = 500
-_BISECTIONS = 60
-
 
 @savable("ImputerRules")
 @dataclass(frozen=True, eq=False)
@@ -146,7 +143,7 @@ class Rules:
         whole = self.concluded(values, known)
         low, high = self.limits(d, whole)
         for e in self.dependants(d):
-            fine &= ~self._conflicts(e, whole, known)
+            fine &= ~self.conflicts(e, whole, known)
         return fine & (low <= values[:, d]) & (values[:, d] <= high)
 
     def check(self, known: np.ndarray) -> None:
@@ -160,28 +157,19 @@ class Rules:
             wrong = abs(self.derived[d](known) - self._as_numbers(d, cells)) > allowance
             fault = f"the known {labels[d]!r} differs from {self.derived[d].text!r}"
             _refuse(wrong, "derived", fault, "Mend the formula, or blank those cells.")
-        for d, condition in self.applies.items():
-            wrong = ~np.isnan(known[:, d]) & (condition(known) == 0)
-            fault = f"{labels[d]!r} is known although {condition.text!r} is false"
+        is_void = np.zeros(known.shape if self.applies else 0, bool)
+        for d in (d for d in self.sources if d in self.applies):
+            condition = self.applies[d]
+            inputs, truth = condition.inputs, condition(known)
+            is_decided = (~np.isnan(known[:, inputs]) | is_void[:, inputs]).all(axis=1)
+            is_void[:, d] = (truth == 0) | (is_decided & np.isnan(truth))
+            wrong = ~np.isnan(known[:, d]) & is_void[:, d]
+            fault = f"{labels[d]!r} is known although {condition.text!r} does not hold"
             _refuse(wrong, "applies", fault, "Mend the condition, or blank those cells.")
         for d in self.bounds:
             wrong = np.isnan(known[:, d]) & np.greater(*self.limits(d, known))
             fault = f"the lower bound of {labels[d]!r} is above the upper"
             _refuse(wrong, "bounds", fault, "Mend the bounds, or the cells that they use.")
-
-    def reconcile(self, values: np.ndarray, known: np.ndarray) -> None:
-        """Change fills, as little as may be, until they agree with the known cells of rules."""
-        for d in self.sources:
-            free = sorted(self.sources[d] & self.options.keys())
-            for e in [*free, None]:
-                open_rows = np.isnan(known[:, free if e is None else [e]]).any(axis=1)
-                rows = np.flatnonzero(open_rows & ~np.isnan(known[:, d]))
-                whole = self.concluded(values[rows], known[rows])
-                rows = rows[self._conflicts(d, whole, known[rows], self.slack.get(d, 0.0))]
-                if len(rows) and e is None:
-                    values[rows] = self._nearest_agreeing(d, free, values[rows], known[rows])
-                elif len(rows) and e in self.units and self._is_measured(d):
-                    values[rows, e] = self._solved(d, e, values[rows], known[rows])
 
     def unify(self, values: np.ndarray, known: np.ndarray, *, average: bool) -> None:
         """Give each cluster one value: that of its first row, or the mean or mode of its rows'."""
@@ -194,75 +182,21 @@ class Rules:
             is_mean = average and self.columns.kinds[d] != CATEGORY
             values[gaps, d] = cells.groupby(groups).transform("mean" if is_mean else "first")
 
-    def _is_measured(self, d: int) -> bool:
-        is_number = self.columns.kinds[d] != CATEGORY
-        return is_number and d in self.derived and not self.derived[d].is_condition
-
     def _as_numbers(self, d: int, cells: np.ndarray) -> np.ndarray:
         if self.columns.kinds[d] != CATEGORY:
             return cells
         return pd.Series(self.columns.levels[d], dtype=float).reindex(cells).to_numpy()
 
-    def _conflicts(
+    def conflicts(
         self, d: int, whole: np.ndarray, known: np.ndarray, slack: float = 0.0
     ) -> np.ndarray:
+        """The rows, of a `concluded` table, whose fills contradict the known cell of column d."""
         wrong = ~self.applicable(d, whole)
         if d in self.derived:
             wrong |= ~np.isclose(
-                self.formula(d, whole), known[:, d], rtol=1e-13, atol=slack + 1e-12
+                self.formula(d, whole), known[:, d], rtol=1e-11, atol=slack + 1e-12
             )
         return wrong & ~np.isnan(known[:, d])
-
-    def _solved(self, d: int, e: int, values: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """The value of column e nearest to its fill that gives the known d, by bisection."""
-        fills, options = values[:, e].copy(), self.options[e]
-
-        def miss(cells: np.ndarray | float) -> np.ndarray:
-            values[:, e] = cells
-            return self.formula(d, self.concluded(values, known)) - known[:, d]
-
-        reach = np.ptp(options) * np.array([0.02, 0.2, 1.0, 10.0])
-        grid = np.r_[options[0] - reach[::-1], options, options[-1] + reach]
-        if options[0] >= 0:
-            grid = np.unique(np.r_[options[0] * np.array([1e-3, 0.1, 0.5]), np.maximum(grid, 0)])
-        signs = np.sign([miss(point) for point in grid])
-        distances = abs((grid[:-1, None] + grid[1:, None]) / 2 - fills)
-        distances[~(signs[:-1] * signs[1:] <= 0)] = np.inf
-        nearest = distances.argmin(axis=0)
-        low, high = grid[nearest], grid[nearest + 1]
-        at_low = signs[nearest, np.arange(len(fills))]
-        for _ in range(_BISECTIONS):
-            middle = (low + high) / 2
-            is_short = (np.sign(miss(middle)) == at_low) & (at_low != 0)
-            low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
-        root = np.where(abs(miss(low)) < abs(miss(high)), low, high)
-        if unit := self.units[e]:
-            rounded = np.rint(root / unit) * unit
-            root = np.where(abs(miss(rounded)) <= self.slack[d] + 1e-12, rounded, root)
-        return np.where(np.isfinite(distances.min(axis=0)), root, fills)
-
-    def _nearest_agreeing(
-        self, d: int, free: list[int], values: np.ndarray, known: np.ndarray
-    ) -> np.ndarray:
-        """Try other values of the `free` columns, one column at a time and then together."""
-        free = [e for e in free if np.isnan(known[:, e]).any()]
-        changes = [{e: option} for e in free for option in self.options[e]]
-        rng = np.random.default_rng(0)
-        for _ in range(_MOST_COMBINATIONS if len(free) > 1 else 0):
-            changes.append({e: rng.choice(self.options[e]) for e in free})
-        best, least = values.copy(), np.full(len(values), np.inf)
-        for change in changes:
-            trial, cost = values.copy(), np.zeros(len(values))
-            for e, option in change.items():
-                trial[:, e] = np.where(np.isnan(known[:, e]), option, values[:, e])
-                moved = abs(trial[:, e] - values[:, e])
-                cost += moved / np.ptp(self.options[e]) if e in self.units else moved > 0
-            if len(change) > 1 and (cost >= least).all():
-                continue
-            whole = self.concluded(trial, known)
-            better = (cost < least) & ~self._conflicts(d, whole, known, self.slack.get(d, 0.0))
-            best[better], least[better] = trial[better], cost[better]
-        return best
 
 
 def _holds(truth: np.ndarray) -> np.ndarray:
