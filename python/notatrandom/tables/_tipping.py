@@ -90,6 +90,9 @@ def tipping_point(
         raise InputTypeError(
             "tipping_point takes a fitted Imputer, a table and a function of a table."
         )
+    for name, label in {"column": column, "term": term, "towards": towards}.items():
+        if not isinstance(label, Hashable):
+            raise InputTypeError(f"{name} must be one name, not {label!r}.")
     grid = _grid(shifts)
     null, neutral = check_number("null", null, low=-np.inf), 1.0 if factor else 0.0
     scenarios = Scenarios(imputer, table, check_integer("n", n, minimum=2), random_state)

@@ -17,7 +17,7 @@ def keyed_uniforms(keys: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return core().donors.keyed_uniforms(keys, int(rng.integers(2**62)))
 
 
-class ChainState:
+class ChainedRows:
     """The training rows, which alone are fitted and have `survey_weights`, followed by new ones.
 
     `values` also fills the gaps to which a column does not apply, as later draws may make it apply.
@@ -119,7 +119,7 @@ class MixtureStep:
     def __init__(self, columns: list[int]) -> None:
         self.columns = columns
 
-    def draw(self, chain: ChainState, rng: np.random.Generator, is_last: bool) -> None:
+    def draw(self, chain: ChainedRows, rng: np.random.Generator, is_last: bool) -> None:
         rows = np.flatnonzero(np.isnan(chain.known[:, self.columns]).any(axis=1))
         opened, seed = chain.rows_without(self.columns, rows), int(rng.integers(2**62))
         for piece in opened.layout.pieces(np.arange(len(rows))):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.native import core
-from ._chain import ChainState, keyed_uniforms
+from ._chain import ChainedRows, keyed_uniforms
 from ._pools import Offer, Pool
 from ._smooth import Regression, by_relevance, group_means, linear_budget
 
@@ -68,7 +68,7 @@ class DonorStep:
     lends: np.ndarray
     pool_of: Callable[[np.ndarray, int], Pool]
 
-    def draw(self, chain: ChainState, rng: np.random.Generator, is_last: bool) -> None:
+    def draw(self, chain: ChainedRows, rng: np.random.Generator, is_last: bool) -> None:
         donors = np.flatnonzero(self.lends[: chain.n_training])
         recipients = np.flatnonzero(np.isnan(chain.known[:, self.columns]).any(axis=1))
         if self.columns[0] in chain.rules.cluster_values:
@@ -102,7 +102,7 @@ class DonorStep:
         self._lend(chain, tree, offer, weights, recipients, rng)
 
     def _draw_clusters(
-        self, chain: ChainState, lending: np.ndarray, lacking: np.ndarray, rng: np.random.Generator
+        self, chain: ChainedRows, lending: np.ndarray, lacking: np.ndarray, rng: np.random.Generator
     ) -> None:
         """One row stands for each cluster, with the mean features of all its rows."""
         groups = chain.groups
@@ -128,11 +128,11 @@ class DonorStep:
             return ranked
         return ranked[np.argsort(~np.isin(ranked, self.forced), kind="stable")]
 
-    def _splitting(self, chain: ChainState, ranked: np.ndarray) -> np.ndarray:
+    def _splitting(self, chain: ChainedRows, ranked: np.ndarray) -> np.ndarray:
         return ranked[chain.design.is_main[ranked]][:_MOST_TREE_FEATURES]
 
     def _linear_terms(
-        self, chain: ChainState, ranked: np.ndarray, rows: np.ndarray, n_donors: int
+        self, chain: ChainedRows, ranked: np.ndarray, rows: np.ndarray, n_donors: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """With which are main. If the features are too many, the mixture speaks for the lesser."""
         budget = linear_budget(n_donors)
@@ -145,7 +145,7 @@ class DonorStep:
 
     def _lend(
         self,
-        chain: ChainState,
+        chain: ChainedRows,
         tree: DonorTree,
         offer: Offer,
         weights: np.ndarray,
@@ -178,7 +178,7 @@ class DonorStep:
                 return
 
 
-def _weights(chain: ChainState, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _weights(chain: ChainedRows, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A bootstrap of the donors, a little wider than usual.
 
     The usual one gives the mean of a leaf of m donors only 1 - 2 / m of its variance, and the

@@ -13,7 +13,7 @@ from ..._saving import savable
 from .._likelihoods import IndexModel, Maximum, censored, truncated_quantile
 from .._rules import Rules
 from .._selection import SelectionParameters, SelectionProblem
-from ._chain import ChainState, keyed_uniforms
+from ._chain import ChainedRows, keyed_uniforms
 from ._design import Design
 from ._layout import CategoryColumn
 from ._levels import indicators
@@ -124,7 +124,7 @@ class ColumnRegression:
         designs = [self._designs(evidence, rows)[0], np.ones((len(rows), 1))]
         return IndexModel(designs, likelihood, weights[rows] / weights.mean(), _RIDGE)
 
-    def draw(self, chain: ChainState, rng: np.random.Generator, is_last: bool) -> None:
+    def draw(self, chain: ChainedRows, rng: np.random.Generator, is_last: bool) -> None:
         """Refit to the bootstrap's weights, which draws the parameters, and then draw cells."""
         evidence = Evidence(chain.rules, chain.features, chain.concluded(), chain.known)
         weights = chain.bootstrap(rng)

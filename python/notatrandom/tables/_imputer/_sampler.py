@@ -9,7 +9,7 @@ import pandas as pd
 from ..._base.checks import require_memory
 from ..._frames import TEXT
 from .._draws import distinct_keys
-from ._chain import ChainState, keyed_uniforms
+from ._chain import ChainedRows, keyed_uniforms
 from ._ensemble import Ensemble
 from ._member import Member
 from ._plan import Plan, Step, screened, survey_weights
@@ -102,7 +102,7 @@ class Sampler:
         plan, known, keys = self.plan, self.joined, self.joined_keys
         values = self._from_mixture(member, known, keys, seed, {})
         plan.settle(values, known, lots=keyed_uniforms(keys, np.random.default_rng(seed)))
-        chain = ChainState(
+        chain = ChainedRows(
             plan.design,
             plan.rules,
             member,

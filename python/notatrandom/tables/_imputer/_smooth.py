@@ -218,7 +218,7 @@ def _draw_effects(
     for _ in range(2):  # each grid spans the likely part of the one before
         heights = np.array([posterior(tau)[0] for tau in taus])
         likely = np.flatnonzero(heights > heights.max() - 8)
-        taus = np.geomspace(*taus[np.clip(likely[[0, -1]] + [-1, 1], 0, len(taus) - 1)], 20)
+        taus = np.geomspace(taus[max(likely[0] - 1, 0)], taus[: likely[-1] + 2][-1], 20)
     heights = np.array([posterior(tau)[0] for tau in taus])
     tau = taus[np.argmax(heights + rng.gumbel(size=len(taus)))]
     _, root, projection = posterior(tau)

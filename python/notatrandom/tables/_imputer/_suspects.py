@@ -64,6 +64,8 @@ def _is_grouped(cells: np.ndarray, labels: np.ndarray, is_number: bool) -> bool:
     if len(sizes) < _FEWEST_CLUSTERS or both.sum() < 1.5 * len(sizes):
         return False
     _, which, counts = np.unique(cells[both], return_inverse=True, return_counts=True)
+    if is_number and len(counts) < 3:  # a flag's steps along a scale are too uneven to judge
+        return False
     ranks = (np.cumsum(counts) - counts / 2)[which] - both.sum() / 2
     means, df = np.bincount(groups, ranks) / sizes, (len(sizes) - 1, len(ranks) - len(sizes))
     within = np.square(ranks - means[groups]).sum() / df[1] + 1e-9
