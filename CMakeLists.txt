@@ -29,6 +29,7 @@ elseif(NAR_BUILDS STREQUAL "native")
                         "int main() { return nar::cpu::level(); }\n")
   try_run(cpu_level probe_compiled "${PROJECT_BINARY_DIR}" "${probe}")
   list(GET all_builds ${cpu_level} NAR_BUILDS)
+  set(precompile ON)
 endif()
 option(NAR_SANITIZE "Compile with AddressSanitizer and UBSan" OFF)
 
@@ -97,6 +98,12 @@ foreach(build IN LISTS NAR_BUILDS)
   endif()
   add_library(kernels_${build} STATIC EXCLUDE_FROM_ALL ${kernel_sources})
   target_link_libraries(kernels_${build} PUBLIC common PRIVATE eigen_${build})
+  if(precompile)
+    # It saves a quarter of the time to compile. The other builds go without, since ccache and
+    # clang-tidy cannot use it.
+    target_precompile_headers(kernels_${build} PRIVATE <Eigen/Core> <algorithm> <array> <atomic>
+                              <memory> <numeric> <span> <vector>)
+  endif()
   if(NAR_SANITIZE)
     target_compile_options(kernels_${build} PRIVATE -O1)
   endif()
