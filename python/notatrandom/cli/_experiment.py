@@ -30,9 +30,9 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     check_output(arguments)
-    chosen, asked = ratings_of(arguments)
-    show_sizes(chosen, asked)
-    table = run_experiment(chosen, asked, **settings_for(run_experiment, arguments))
+    chosen, random = ratings_of(arguments)
+    show_sizes(chosen, random)
+    table = run_experiment(chosen, random, **settings_for(run_experiment, arguments))
     sections = [f"Means (standard errors) over {arguments.n_folds} folds of users."]
     for (protocol, kind), rows in table.groupby(TEST, sort=False):
         title = f"{protocol.capitalize()} generalisation, tested on {kind} ratings"

@@ -16,8 +16,8 @@ def check_output(arguments: Namespace) -> None:
         format_of(arguments.output)
 
 
-def show_sizes(chosen: Ratings, asked: Ratings | None) -> None:
-    show(f"Chosen: {chosen}" + ("" if asked is None else f"\nRandom: {asked}"))
+def show_sizes(chosen: Ratings, random: Ratings | None) -> None:
+    show(f"Chosen: {chosen}" + ("" if random is None else f"\nRandom: {random}"))
 
 
 def deliver(figures: pd.DataFrame, report: str, arguments: Namespace) -> None:

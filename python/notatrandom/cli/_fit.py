@@ -126,14 +126,14 @@ def _fit_clicks(arguments: Namespace) -> tuple[ResponseModel, str]:
 
 
 def _fit_ratings(
-    chosen: Ratings, asked: Ratings | None, arguments: Namespace
+    chosen: Ratings, random: Ratings | None, arguments: Namespace
 ) -> tuple[OrdinalFactors, str]:
     model = OrdinalFactors(**settings_for(OrdinalFactors, arguments))
     if "n_factors" in arguments:
         model.set_params(n_factors=arguments.n_factors)
     model.fit(
         chosen,
-        random_ratings=asked,
+        random_ratings=random,
         user_features=_features(arguments.user_features, chosen._users.are_text),
         item_features=_features(arguments.item_features, chosen._items.are_text),
     )

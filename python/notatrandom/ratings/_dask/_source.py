@@ -35,9 +35,9 @@ class RemoteCells:
     ) -> None:
         check_scale(train._scale)
         workers, n_shards = train._workers, len(train._shards)
-        asked, hidden = read_extras(random_ratings, withheld, train._scale)
+        random, hidden = read_extras(random_ratings, withheld, train._scale)
         self.items = train._items
-        for extra, source in ((hidden, "withheld"), (asked, "random_ratings")):
+        for extra, source in ((hidden, "withheld"), (random, "random_ratings")):
             if extra is not None:
                 train._some_users.union(extra._users, source)  # refuses ids of the wrong type
                 self.items = self.items.union(extra._items, source)
@@ -45,11 +45,11 @@ class RemoteCells:
         merged = workers.each(
             partial(_merge, items=self.items),
             train._shards,
-            _deal(asked, n_shards),
+            _deal(random, n_shards),
             _deal(hidden, n_shards),
         )
         margins: Margins = workers.add(workers.each(_Merged.margins, merged))
-        if asked is not None and not margins.random.any():
+        if random is not None and not margins.random.any():
             warn_of_unused_random()
         n_silent = max(train.n_users - margins.n_users, 0)
         self.margins = replace(margins, n_users=margins.n_users + n_silent)
@@ -79,8 +79,8 @@ class _Merged(Held):
         return Margins.of(self.cells)
 
 
-def _merge(shard: Shard, asked: Ratings | None, hidden: Ratings | None, items: Ids) -> _Merged:
-    training = Training.merge(shard.ratings, asked, hidden)
+def _merge(shard: Shard, random: Ratings | None, hidden: Ratings | None, items: Ids) -> _Merged:
+    training = Training.merge(shard.ratings, random, hidden)
     cells = training.cells
     if len(training.items) < len(items):
         positions = items.find(training.items.values)[cells.items]

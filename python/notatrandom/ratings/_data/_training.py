@@ -48,21 +48,21 @@ class Training:
     def merge(
         cls,
         chosen: Ratings,
-        asked: Ratings | None,
+        random: Ratings | None,
         hidden: Ratings | None,
         hidden_source: str = "withheld",
     ) -> "Training":
-        """A pair that appears twice is chosen rather than hidden, and hidden rather than asked."""
+        """A pair that appears twice is chosen rather than hidden, and hidden rather than random."""
         parts = [(chosen, chosen._cells.codes)]
         users, items = chosen._users, chosen._items
         if hidden is not None:
             parts.append((hidden, np.full(len(hidden._cells.codes), WITHHELD, np.uint8)))
             users = users.union(hidden._users, hidden_source)
             items = items.union(hidden._items, hidden_source)
-        if asked is not None:
-            parts.append((asked, asked._cells.codes + np.uint8(RANDOM)))
-            users = users.union(asked._users, "random_ratings")
-            items = items.union(asked._items, "random_ratings")
+        if random is not None:
+            parts.append((random, random._cells.codes + np.uint8(RANDOM)))
+            users = users.union(random._users, "random_ratings")
+            items = items.union(random._items, "random_ratings")
         if len(parts) == 1:
             return cls(users, items, chosen._scale, chosen._cells)
 

@@ -123,9 +123,9 @@ class UserPart:
 
     def predict_random(self, chain: Chain, n_threads: int) -> list[np.ndarray]:
         """P(level | rated) of each random rating, under the chain's present state."""
-        chain, asked = self.whole(chain), self._asked
-        rows = asked.users()
-        gaps = chain.cuts - chain.scores(rows, asked.items)[:, None]
+        chain, random = self.whole(chain), self._asked
+        rows = random.users()
+        gaps = chain.cuts - chain.scores(rows, random.items)[:, None]
         return [np.diff(ndtr(gaps * np.sqrt(chain.tau[rows, None])), prepend=0, append=1)]
 
     def count(self, chain: Chain, n_probes: int, n_threads: int) -> list[np.ndarray]:

@@ -72,8 +72,8 @@ def run_experiment(
     """
     sizes = sorted({check_integer("each size", size) for size in sizes})
     check_number("validation_size", validation_size, high=0.5, strict=True)
-    chosen, asked = separate(ratings, random_ratings)
-    if asked is None:
+    chosen, random = separate(ratings, random_ratings)
+    if random is None:
         raise ValueError(
             "The experiment needs random ratings of pairs that were not also chosen, and there "
             "are none. Check that the two files differ."
@@ -82,7 +82,7 @@ def run_experiment(
     folds = list(
         user_folds(
             chosen,
-            asked,
+            random,
             n_folds=n_folds,
             test_size=test_size,
             anchor_size=anchor_size,

@@ -24,8 +24,8 @@ def separate(ratings: Any, random_ratings: Any) -> tuple[Ratings, Ratings | None
     chosen = Ratings._of(training.users, training.items, training.scale, cells)
     if not training.has_random:
         return chosen, None
-    asked = cells.where(cells.codes >= RANDOM).as_chosen()
-    return chosen._with(cells.where(cells.codes < RANDOM)), chosen._with(asked)
+    random = cells.where(cells.codes >= RANDOM).as_chosen()
+    return chosen._with(cells.where(cells.codes < RANDOM)), chosen._with(random)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Fold:
 
 def user_folds(
     chosen: Ratings,
-    asked: Ratings | None,
+    random: Ratings | None,
     *,
     n_folds: int,
     test_size: float,
@@ -91,11 +91,11 @@ def user_folds(
         }
         validation = {"chosen": part(chosen, hidden & ~tested, inside)}
         anchor = None
-        if asked is not None:
-            draw = rng.random(len(asked))
+        if random is not None:
+            draw = rng.random(len(random))
             anchoring, spent = draw < anchor_size, draw < anchor_size + validation_size
-            anchor = part(asked, anchoring, inside) or None
-            validation["random"] = part(asked, spent & ~anchoring, inside)
-            tests["weak", "random"] = part(asked, ~spent, inside)
-            tests["strong", "random"] = asked._of_users(outside)
+            anchor = part(random, anchoring, inside) or None
+            validation["random"] = part(random, spent & ~anchoring, inside)
+            tests["weak", "random"] = part(random, ~spent, inside)
+            tests["strong", "random"] = random._of_users(outside)
         yield Fold(visible._of_users(inside), anchor, visible._of_users(outside), tests, validation)

@@ -37,7 +37,7 @@ from ._plan import DONORS, MODEL, Plan, selection_report
 from ._rows import Rows
 from ._sampler import Imputation, Sampler
 from ._shifts import Shifts, row_labels
-from ._stacking import Quiz, mean_square
+from ._stacking import MaskedRows, mean_square
 from ._suspects import warn_of_ids_and_clusters
 
 _MOST_TRAINING_ROWS = 200_000
@@ -308,10 +308,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         cells = layout.cells(known)
         total, rng = np.zeros(2), np.random.default_rng(self._seed)
         for part in layout.pieces(np.flatnonzero(~np.isnan(cells).all(axis=1))):
-            quiz = Quiz.of(Rows(layout, cells[part], {}), rng)
-            forecast = self._ensemble.forecast(quiz.rows, quiz.hidden, self._threads)
-            losses = [mean_square(quiz.errors(guess)) for guess in (forecast, quiz.naive())]
-            total += quiz.hidden.sum() * np.array(losses)
+            masked = MaskedRows.of(Rows(layout, cells[part], {}), rng)
+            forecast = self._ensemble.forecast(masked.rows, masked.hidden, self._threads)
+            losses = [mean_square(masked.errors(guess)) for guess in (forecast, masked.naive())]
+            total += masked.hidden.sum() * np.array(losses)
         return float(1 - total[0] / total[1]) if total[1] else 0.0
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ._member import Member, Recipe
 from ._rows import Rows
-from ._stacking import Quiz, Stack, mean_square
+from ._stacking import MaskedRows, Stack, mean_square
 
 _FACTORS = (2, 5, 12, 24, 48)
 _COMPONENTS = (3, 8, 20, 50)
@@ -63,7 +63,7 @@ class ModelSearch:
             n_held_out = min(n_held_out, n_folds * size)
         # Sorted positions keep the rows in pattern order.
         self.folds = [
-            (rows.take(np.setdiff1d(sample, held)), Quiz.of(rows.take(held), rng))
+            (rows.take(np.setdiff1d(sample, held)), MaskedRows.of(rows.take(held), rng))
             for first in range(0, n_held_out, size)
             for held in [sample[first : first + size]]
         ]
@@ -135,10 +135,12 @@ class ModelSearch:
         if self.candidates and work > _MOST_WORK:
             return None
         members, errors = [], []
-        for train, quiz in self.folds:
+        for train, masked in self.folds:
             start = recipe.start(train, self.rng)
             members.append(recipe.search(train, start, self.n_threads, _ITERATIONS))
-            errors.append(quiz.errors(members[-1].forecast(quiz.rows, quiz.hidden, self.n_threads)))
+            errors.append(
+                masked.errors(members[-1].forecast(masked.rows, masked.hidden, self.n_threads))
+            )
         joined = [np.vstack(column) for column in zip(*errors, strict=True)]
         typical = statistics.geometric_mean(mean_square([column]) + 0.01 for column in joined)
         before = self.stack.loss() if self.candidates else math.inf

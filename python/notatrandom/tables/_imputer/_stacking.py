@@ -16,7 +16,7 @@ _LEAST_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
-class Quiz:
+class MaskedRows:
     """Copies of some rows, in which each known cell is hidden once."""
 
     rows: Rows
@@ -24,7 +24,7 @@ class Quiz:
     answers: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, rng: np.random.Generator) -> "Quiz":
+    def of(cls, rows: Rows, rng: np.random.Generator) -> "MaskedRows":
         n_copies = min(_COPIES, rows.cells.shape[1])
         turns = rng.random(rows.cells.shape).argsort(axis=1) % n_copies
         hidden = np.vstack([(turns == copy) & ~np.isnan(rows.cells) for copy in range(n_copies)])
