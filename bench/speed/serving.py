@@ -1,4 +1,4 @@
-"""Top-10 lists against implicit's ALS with 64 factors, and the costs of `compact` and `update`."""
+"""Top-10 lists against implicit's ALS with 64 factors, `compact`, `update` and new items."""
 
 import argparse
 import copy
@@ -97,10 +97,26 @@ def update(train: pd.DataFrame, test: pd.DataFrame, times: pd.Series) -> None:
         print(f"MSE on {name} test ratings: {errors}")
 
 
+def new_items(folder: Path) -> None:
+    """A tenth of the films are left out of the fit, and are known by their genres and year."""
+    ratings = pd.concat(data.movielens(folder))
+    films = pd.read_csv(folder / "movielens/movies.csv", index_col=0)
+    year = films["title"].str.extract(r"\((\d{4})\)\s*$")[0].astype(float)
+    features = films["genres"].str.get_dummies("|").assign(year=year)
+    items = np.unique(ratings["item"])
+    hidden = np.random.default_rng(0).choice(items, len(items) // 10, replace=False)
+    train, test = (ratings[ratings["item"].isin(hidden) == side] for side in (False, True))
+    means = test["user"].map(train.groupby("user")["rating"].mean())
+    print(f"new films, each user's mean: MSE {np.mean((means - test['rating']) ** 2):.3f}")
+    for name, given in (("no features", None), ("genres and year", features)):
+        model = nar.OrdinalFactors(random_state=0, n_jobs=N_THREADS).fit(train, item_features=given)
+        print(f"new films, {name}: MSE {mse(model, test):.3f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=["movielens", "update", "synthetic"])
+    parser.add_argument("--only", choices=["movielens", "update", "new-items", "synthetic"])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     model = nar.OrdinalFactors(random_state=0, n_jobs=N_THREADS)
@@ -111,6 +127,8 @@ def main() -> None:
         size(model, test)
     if arguments.only in (None, "update"):
         update(train, test, pd.read_csv(arguments.data / "movielens/ratings.csv")["timestamp"])
+    if arguments.only in (None, "new-items"):
+        new_items(arguments.data)
     if arguments.only in (None, "synthetic"):
         train = data.synthetic(100_000, 10_000, 100)
         news, train = data.divide(train, 0.01)

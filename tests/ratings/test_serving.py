@@ -100,11 +100,17 @@ def test_wrong_requests_name_their_cure():
         ({"by": "score"}, "by must be one of"),
         ({"by": "liked", "like_threshold": 6}, "above every rating"),
         ({"like_threshold": 4}, "no effect with by='rating'"),
+        ({"by": "liked", "like_threshold": "good"}, "a word of the scale"),
+        ({"history": ratings_of(0, [0], 5), "history_adds": "no"}, "True or False"),
         ({"min_ratings": -1}, "min_ratings must be an integer"),
         ({"user_features": pd.DataFrame({"age": [1]})}, "Fit it again with user_features="),
     ]:
         with pytest.raises(ValueError, match=message):
             model.recommend(0, **options)
+    with pytest.warns(nar.UnknownIdWarning, match="pairs matched no user. Type mismatch"):
+        model.recommend(0, items=pd.DataFrame({"user": ["0"], "item": [0]}))
+    with pytest.raises(ValueError, match="holds no users"):
+        model._without_users().recommend()
     mixture = fitted(case_named("mixture"))
     with pytest.raises(ValueError, match=r"ignores selection.*by='rating'"):
         mixture.recommend(0, by="liked")

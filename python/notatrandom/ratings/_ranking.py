@@ -137,6 +137,9 @@ def recommend(
     if users is None:
         users = request.default_users() if own is None else own.users
     ids = checked_ids(Column.of(users), "user")
+    for pairs, source in ((own, "candidate"), (excluded, "excluded")):
+        if pairs is not None:
+            request.check_users_of(pairs, ids, source)
     allowed = _allowed_items(
         request, popular, items if own is None else own.items, exclude if excluded is None else None
     )

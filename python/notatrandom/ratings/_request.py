@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._base.cells import Cells
-from .._base.checks import require_memory
+from .._base.checks import bad_setting, require_memory
+from .._base.errors import InputError, Setting
 from .._base.warnings import UnknownIdWarning, warn
 from ._data import Ratings
 from ._data._column import Column
@@ -79,6 +80,10 @@ class History:
     ratings: Ratings
     complete: bool = False
     add: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.add, bool | np.bool_):
+            raise bad_setting("history_adds", "True or False", self.add)
 
 
 class Request:
@@ -160,7 +165,19 @@ class Request:
 
     def default_users(self) -> np.ndarray:
         """For a call that names none."""
-        return self.users.values if self._history is None else self._history.ratings.users
+        if self._history is not None:
+            return self._history.ratings.users
+        if not len(self.users):
+            raise InputError(
+                "This model holds no users, so there is nobody to make lists for.",
+                ("Give their ratings in ", Setting("history", ...), "."),
+            )
+        return self.users.values
+
+    def check_users_of(self, pairs: Ratings, ids: np.ndarray, source: str) -> None:
+        """Note if the pairs cannot be about the users `ids`, whose type is another."""
+        if hint := pairs._users.mismatch_hint(ids, f"{source} pairs'"):
+            self._notes.append(f"The {source} pairs matched no user.{hint}")
 
     def warn(self) -> None:
         if self._notes:

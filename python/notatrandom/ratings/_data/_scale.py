@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._base.checks import check_number
+from ..._base.checks import bad_setting, check_number
 from ..._base.errors import InputError, Sentence, Setting
 from ..._saving import savable
 from .._errors import NotANumberError, TooManyLevelsError
@@ -92,6 +92,10 @@ class Scale:
         """The first level that is at least a number, or a word of the scale."""
         if isinstance(like_threshold, str) and like_threshold in (labels := self.labels.tolist()):
             return int(labels.index(like_threshold))
+        if isinstance(like_threshold, str):
+            raise bad_setting(
+                "like_threshold", f"a number, or a word of the scale {self}", like_threshold
+            )
         number = check_number("like_threshold", like_threshold, low=-np.inf)
         return int(np.searchsorted(self.values, number - 1e-9 * abs(number)))
 
