@@ -1,4 +1,4 @@
-"""The time to recommend ten of 10,000 items to one new user with 20 ratings, for every model."""
+"""The time to recommend ten of 10,000 items to one new user with 20 ratings, by mixtures and RBM."""
 
 import argparse
 import statistics
@@ -18,7 +18,6 @@ MODELS = {
     "MultinomialMixture": nar.MultinomialMixture(16, selection="cpt-v", max_iter=10),
     "DirichletProcessMixture": nar.DirichletProcessMixture(selection="ignore", n_sweeps=100),
     "ConditionalRBM": nar.ConditionalRBM(selection="ignore", max_iter=3),
-    "OrdinalFactors": nar.OrdinalFactors(n_sweeps=250),
 }
 
 
