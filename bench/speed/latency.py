@@ -1,4 +1,4 @@
-"""The time to recommend ten of 10,000 items to one new user with 20 ratings, by mixtures and RBM."""
+"""The time that the mixtures and the RBM take to pick ten of 10,000 items for a new user."""
 
 import argparse
 import statistics
