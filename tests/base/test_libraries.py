@@ -53,7 +53,7 @@ def test_a_gap_is_no_label_and_no_user(column, cells):
         nar.Ratings({"user": column, "item": [1, 2, 3, 4], "rating": [1, 2, 1, 2]})
 
 
-@pytest.mark.parametrize("make", [pa.table, pa.record_batch])
+@pytest.mark.parametrize("make", [pa.table, pa.RecordBatch.from_pydict])
 def test_a_null_in_arrow_is_no_rating(make):
     words = pa.array(WORDS).dictionary_encode()
     with pytest.warns(nar.DataWarning):

@@ -44,7 +44,8 @@ def _with_labels(matrix: Any) -> tuple[Any, list[Any]]:
                 "matrix. Use Ratings(frame)."
             )
         labels = matrix.axes if isinstance(matrix, pd.DataFrame) else [range(len(matrix)), names]
-        if is_frame(matrix) and 0 not in matrix.shape and not isinstance(matrix, pd.DataFrame):
+        is_foreign = is_frame(matrix) and not isinstance(matrix, pd.DataFrame)
+        if is_foreign and len(matrix) and column_names(matrix):
             matrix = as_frame(matrix)
     if isinstance(matrix, pd.DataFrame) and set(map(type, matrix.dtypes)) == {pd.SparseDtype}:
         matrix = _stored_cells(matrix)
