@@ -130,6 +130,21 @@ Doubles draw_items_from_sums(const py::object& side, const Doubles& features,
     return items.moments;
 }
 
+Doubles scores_of_pairs(const Doubles& users, const Doubles& items, const Array<std::int32_t>& rows,
+                        const Array<std::int32_t>& columns, int n_threads) {
+    const auto left = matrix(users);
+    const auto right = matrix(items, any_size, left.cols);
+    const auto of_users = span(rows);
+    const auto of_items = span(columns, rows.size());
+    require(left.cols >= 1, "a vector starts with its bias");
+    require_within(of_users, 0, left.rows, "a user is out of range");
+    require_within(of_items, 0, right.rows, "an item is out of range");
+    auto scores = empty<double>(rows.size());
+    const auto out = writable_span(scores);
+    without_gil([&] { pair_scores(left, right, of_users, of_items, out, threads(n_threads)); });
+    return scores;
+}
+
 void draw_prior_of_side(const py::object& side, Index n_rows, const Array<std::int32_t>& groups,
                         const Doubles& gram, const Doubles& moments, std::uint64_t seed) {
     const Prior prior = prior_of(side);
@@ -163,6 +178,8 @@ void bind(py::module_& module) {
              "overshoot"_a, "n_threads"_a);
     module.def("draw_items_from_sums", &draw_items_from_sums, "items"_a, "features"_a, "sums"_a,
                "seed"_a, "overshoot"_a, "n_threads"_a);
+    module.def("scores", &scores_of_pairs, "users"_a, "items"_a, "rows"_a, "columns"_a,
+               "n_threads"_a);
     module.def("draw_side_prior", &draw_prior_of_side, "side"_a, "n_rows"_a, "groups"_a, "gram"_a,
                "moments"_a, "seed"_a);
     module.def("draw_noise_prior", &draw_prior_of_noise, "chain"_a, "n_users"_a, "tau"_a,

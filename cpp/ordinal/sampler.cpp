@@ -276,6 +276,19 @@ UserTotals Sampler::draw_and_sum(const Scores& scores, const Users& users, Matri
     return workspace_->draw_and_sum(scores, users, sums, draw);
 }
 
+void pair_scores(Matrix<const double> users, Matrix<const double> items,
+                 Span<const std::int32_t> rows, Span<const std::int32_t> columns,
+                 Span<double> scores, int n_threads) {
+    parallel_for(Blocks::of_size(length(scores), 8192), n_threads, [&](Block block, int) {
+        for (Index i = block.begin; i < block.end; ++i) {
+            const double* const user = users.row(rows[i]);
+            const double* const item = items.row(columns[i]);
+            scores[i] =
+                std::inner_product(user + 1, user + users.cols, item + 1, user[0] + item[0]);
+        }
+    });
+}
+
 void draw_from_sums(Matrix<const float> sums, const Drawn& items, Draw draw) {
     const std::vector<Index> no_cells(sums.rows + 1);
     draw_items(Tasks(no_cells, {0, 0, sums.rows}, batch_size), items, draw,

@@ -75,6 +75,10 @@ class Sampler {
     std::unique_ptr<Workspace> workspace_;
 };
 
+void pair_scores(Matrix<const double> users, Matrix<const double> items,
+                 Span<const std::int32_t> rows, Span<const std::int32_t> columns,
+                 Span<double> scores, int n_threads);
+
 void draw_from_sums(Matrix<const float> sums, const Drawn& items, Draw draw);
 
 }  // namespace nar::ordinal

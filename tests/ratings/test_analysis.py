@@ -67,7 +67,7 @@ def test_sensitivity_passes_through_the_truth_and_starts_at_no_effect():
     assert averages.sub(truth, axis=0).abs().mean().idxmin() == 16
     assert table.query("odds_ratio == 16 and rank == 1")["item"].item() == averages[16].idxmax()
     with pytest.warns(nar.SelectionWarning, match="assume"):
-        assert_allclose(nar.item_averages(chosen)["average"], averages[1])
+        assert_allclose(nar.item_averages(chosen, tilt="off")["average"], averages[1])
     assert len(nar.plots.selection_sensitivity(table, show="rank", n=4).lines) == 4
     pyplot.close()
 

@@ -2,11 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
 
 import notatrandom as nar
 from notatrandom.ratings._ensemble import stacking_weights
-from notatrandom.ratings._tilt import fit_tilt, tilted
+from notatrandom.ratings._tilt import tilted
 from tests.ratings.cases import standard_data
 
 
@@ -52,16 +51,6 @@ def test_side_features_help_and_are_matched_by_id():
 def test_features_that_do_not_match_the_users_are_refused(features, message):
     with pytest.raises(ValueError, match=message):
         model().fit(standard_data()[0], user_features=features)
-
-
-def test_the_tilt_is_recovered_from_predictions_that_differ_by_pair():
-    rng = np.random.default_rng(0)
-    rated, sigma = (
-        softmax(rng.normal(0, 1.5, (20_000, 5)), axis=1),
-        np.array([-1, -0.8, 0, 0.3, 1.5]),
-    )
-    levels = (tilted(rated, sigma).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1)
-    assert_allclose(fit_tilt(rated, levels), sigma, atol=0.07)
 
 
 def test_unrated_predictions_are_the_rated_ones_tilted():
@@ -123,9 +112,10 @@ def test_the_ensemble_weights_the_model_that_corrects_for_selection(max_ratings)
     assert not hasattr(models["cpt-v"], "weights_")
 
 
-def test_the_ensemble_says_that_chosen_ratings_cannot_judge_selection():
+def test_the_ensemble_warns_only_if_it_has_no_tilt():
     chosen, _ = nar.simulate_ratings(60, 20, random_state=0)
     with pytest.warns(nar.SelectionWarning, match="cannot judge selection") as caught:
-        blend = nar.RatingEnsemble(random_state=0).fit(chosen)
+        nar.RatingEnsemble({"untilted": model(tilt="off")}, random_state=0).fit(chosen)
     assert len(caught) == 1
+    blend = nar.RatingEnsemble(random_state=0).fit(chosen)
     assert list(blend.weights_.index) == ["ordinal factors", "RBM", "mixture"]

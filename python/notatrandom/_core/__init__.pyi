@@ -20,6 +20,7 @@ from . import ranking as _ranking
 from . import ratings as _ratings
 from . import rbm as _rbm
 from . import response as _response
+from . import tilt as _tilt
 from . import trees as _trees
 
 class Core:
@@ -41,6 +42,7 @@ class Core:
     ratings = _ratings
     rbm = _rbm
     response = _response
+    tilt = _tilt
     trees = _trees
 
     def allowed_threads(self) -> int:

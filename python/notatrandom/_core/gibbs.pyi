@@ -41,6 +41,11 @@ def draw_items_from_sums(
 ) -> ndarray:
     """Returns the items' moments. Twin: tests/reference/ordinal.py::draw_side"""
 
+def scores(
+    users: ndarray, items: ndarray, rows: ndarray, columns: ndarray, n_threads: int
+) -> ndarray:
+    """Twin: tests/reference/ordinal.py::scores"""
+
 def draw_side_prior(
     side: Side, n_rows: int, groups: ndarray, gram: ndarray, moments: ndarray, seed: int
 ) -> None:

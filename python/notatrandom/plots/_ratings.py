@@ -34,7 +34,8 @@ def selection_effect(table: pd.DataFrame, *, ax: Any = None) -> Any:
     mean, shares = table.iloc[0], table.iloc[1:]
     places = np.arange(len(shares))
     ax.bar(places - 0.2, shares["chosen"], 0.4, label="chosen by users")
-    ax.bar(places + 0.2, shares["random"], 0.4, label="asked at random")
+    source = "not chosen, as predicted" if table.attrs.get("predicted") else "asked at random"
+    ax.bar(places + 0.2, shares["random"], 0.4, label=source)
     ax.set_xticks(places, map(str, shares.index))
     ax.set(
         xlabel="rating",

@@ -9,6 +9,7 @@ from ._ordinal import OrdinalFactors
 from ._rbm import ConditionalRBM
 from ._reports._analysis import item_averages, selection_effect, selection_sensitivity
 from ._reports._comparison import compare
+from ._reports._error_estimates import estimate_error
 from ._reports._evaluation import evaluate
 from ._reports._lists import evaluate_lists
 from ._reports._protocols import cross_validate_users
@@ -26,6 +27,7 @@ __all__ = [
     "ResponseModel",
     "compare",
     "cross_validate_users",
+    "estimate_error",
     "evaluate",
     "evaluate_lists",
     "item_averages",

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -27,17 +27,23 @@ from ._rbm import ConditionalRBM
 from ._request import UserBatch, in_blocks
 from ._response import ResponseFactors
 from ._revision import Revision
+from ._scores import mixed
+from ._tilt import tilted
 
 _LEAST_WEIGHT = 0.05
 
 
-@savable("RatingEnsemble", Upgrade(to=2, added={"_user_features": None, "_item_features": None}))
+@savable(
+    "RatingEnsemble",
+    Upgrade(to=2, added={"_lent_tilt": None, "_user_features": None, "_item_features": None}),
+)
 class RatingEnsemble(RatingModel):
     """A blend of several rating models, with weights that it learns.
 
     The weights maximise the log score of cross-fitted predictions: of the random ratings if there
-    are some, and otherwise of held-out chosen ratings, with a warning that those cannot judge
-    selection. A model whose weight is under 5% is dropped.
+    are some, and otherwise of held-out chosen ratings. Those cannot judge selection, so the
+    models that ignore it then borrow the tilt of `OrdinalFactors`. A model whose weight is under 5%
+    is dropped.
 
     Parameters
     ----------
@@ -129,17 +135,6 @@ class RatingEnsemble(RatingModel):
 
     def _learn(self, training: Training) -> dict[str, object]:
         self.anchored_ = training.has_random
-        if not self.anchored_:
-            warn(
-                (
-                    "With no ",
-                    Setting("random_ratings"),
-                    " the models are weighted by how well they predict held-out chosen ratings, "
-                    "which cannot judge selection: predictions for unrated items may be too "
-                    "favourable.",
-                ),
-                SelectionWarning,
-            )
         seed = draw_seed(self.random_state)
         rng = np.random.default_rng(seed)
         sample = _sample_of_users(training, check_integer("max_ratings", self.max_ratings), rng)
@@ -171,7 +166,35 @@ class RatingEnsemble(RatingModel):
                     self.models_[name] = model._copy_fitted_to(training)
                 bar.update()
         self.selection_ = self.models_[self.weights_.idxmax()].selection_
+        self._lent_tilt = None if self.anchored_ else self._tilt_to_lend(candidates, training)
         return {name: model._user_states for name, model in self.models_.items()}
+
+    def _tilt_to_lend(
+        self, candidates: dict[str, RatingModel], training: Training
+    ) -> np.ndarray | None:
+        """That of the first ordinal factors which estimate one, whatever their weight."""
+        for name, model in candidates.items():
+            if (
+                isinstance(model, OrdinalFactors)
+                and model.selection != "ignore"
+                and model.tilt != "off"
+            ):
+                fitted: Any = self.models_.get(name) or model._copy_fitted_to(training)
+                return fitted.value_effects_
+        warn(
+            (
+                "With no ",
+                Setting("random_ratings"),
+                " the models are weighted by how well they predict held-out chosen ratings, which "
+                "cannot judge selection: predictions for unrated items may be too favourable.",
+            ),
+            SelectionWarning,
+            "Add OrdinalFactors to the models: its tilt corrects the others too.",
+        )
+        return None
+
+    def _borrows_tilt(self, model: RatingModel) -> bool:
+        return self._lent_tilt is not None and model.selection_ == "ignore"
 
     def _contenders(self, seed: int) -> dict[str, RatingModel]:
         models = _standard_models(self.anchored_) if self.models is None else self.models
@@ -205,9 +228,13 @@ class RatingEnsemble(RatingModel):
         blend = np.zeros((len(rows), len(self._scale)))
         for name, model in self.models_.items():
             own = items if model._takes_features else np.maximum(items, -1)
-            blend += self.weights_[name] * model._probabilities(
-                _as_seen_by(name, batch), rows, own, given
-            )
+            chances = model._probabilities(_as_seen_by(name, batch), rows, own, given)
+            if given != "rated" and self._borrows_tilt(model):
+                rated, chances = chances, tilted(chances, cast(np.ndarray, self._lent_tilt))
+                if given == "any" and self._models_response:
+                    responses = self._responses(batch, rows, items)
+                    chances = mixed(responses, rated=rated, unrated=chances)
+            blend += self.weights_[name] * chances
         return blend
 
     @cached_property
@@ -235,7 +262,7 @@ class RatingEnsemble(RatingModel):
 
     def _best_items(self, criterion: Criterion, query: Query) -> Lists:
         names = self._responders if criterion.by == "response" else list(self.models_)
-        if len(names) > 1:
+        if len(names) > 1 or self._borrows_tilt(self.models_[names[0]]):
             return super()._best_items(criterion, query)
         own = replace(query, batch=_as_seen_by(names[0], query.batch))
         return self.models_[names[0]]._best_items(criterion, own)
@@ -328,6 +355,8 @@ def _folds(
 
 def _held_out(model: RatingModel, training: Training, test: Cells) -> np.ndarray:
     """The probability of each test rating. Only the final fit's warnings are worth showing."""
+    if isinstance(model, OrdinalFactors) and not training.has_random:
+        model = clone(model).set_params(tilt="off")  # which has no bearing on chosen ratings
     with holding_warnings():
         model = model._copy_fitted_to(training)
     given = "unrated" if training.has_random else "rated"

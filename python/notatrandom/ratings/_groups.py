@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.errors import Setting, advice
+from .._base.errors import advice
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
 from .._multinomial import Margins, doubt_about_selection
@@ -63,6 +63,6 @@ def warn_if_unsupported(
         warn(
             doubt,
             SelectionWarning,
-            advice("Pass", "random_ratings"),
-            ("Or use ", Setting("selection", "ignore"), "."),
+            "Use OrdinalFactors, which allows for how much users rate and needs no anchor.",
+            advice("Or pass", "random_ratings"),
         )

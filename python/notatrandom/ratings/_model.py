@@ -321,7 +321,8 @@ class RatingModel(Model, ABC):
                 "will be as favourable as the ratings that users chose to give.",
             ),
             SelectionWarning,
-            advice("Pass", "random_ratings"),
+            "Use OrdinalFactors, which corrects for selection without them.",
+            advice("Or pass", "random_ratings"),
             ("Or pass ", Setting("selection", "ignore"), " to accept this."),
         )
         return "ignore"

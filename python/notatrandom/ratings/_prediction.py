@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base.checks import check_choice
 from .._base.errors import InputError, InputTypeError, Setting
+from ._chosen_tests import warn_if_chosen
 from ._data import Ratings
 from ._data._column import Column
 from ._data._side_features import lookup_in
@@ -159,7 +160,7 @@ def score(
     test: Any,
     y: None = None,
     *,
-    given: str = "unrated",
+    given: str | None = None,
     history: Any = None,
     history_complete: bool = False,
 ) -> float:
@@ -171,7 +172,8 @@ def score(
     y : None
         The ratings are in `test`, so a `y` is refused.
     given, history, history_complete
-        As in `predict_proba`. Pass `given="rated"` for held-out ratings that users chose.
+        As in `predict_proba`. Pass `given="rated"` for held-out ratings that users chose. The
+        default is "unrated", with a warning if the ratings look chosen.
 
     Returns
     -------
@@ -184,14 +186,21 @@ def score(
     return log_score(probabilities, ratings._cells.codes)
 
 
-def predict_ratings(self: "RatingModel", test: Any, **options: Any) -> tuple[Ratings, np.ndarray]:
+def predict_ratings(
+    self: "RatingModel", test: Any, given: str | None, **options: Any
+) -> tuple[Ratings, np.ndarray]:
     """`test` on the model's scale, and the probabilities for its cells."""
     self._require_fit()
     ratings = known_only(as_ratings(test, self._scale))
     if not len(ratings):
         raise ValueError("There are no ratings to score. Check the test frame.")
     users, items = ratings.users[ratings._cells.users()], ratings.items[ratings._cells.items]
-    return ratings, self.predict_proba(users, items, **options)
+    probabilities = self.predict_proba(
+        users, items, given="unrated" if given is None else given, **options
+    )
+    if given is None:
+        warn_if_chosen(self, users, items, ratings._cells.codes, options)
+    return ratings, probabilities
 
 
 def request_of(

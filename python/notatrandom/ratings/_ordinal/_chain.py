@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._base.native import core
+
 
 @dataclass(frozen=True)
 class Side:
@@ -35,9 +37,8 @@ class Chain:
     def with_users(self, vectors: np.ndarray, tau: np.ndarray) -> "Chain":
         return replace(self, users=replace(self.users, vectors=vectors), tau=tau)
 
-    def scores(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        left, right = self.users.vectors[rows], self.items.vectors[items]
-        return left[:, 0] + right[:, 0] + np.einsum("nk,nk->n", left[:, 1:], right[:, 1:])
+    def scores(self, rows: np.ndarray, items: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        return core().gibbs.scores(self.users.vectors, self.items.vectors, rows, items, n_threads)
 
 
 def starting_vectors(n_rows: int, n_factors: int, rng: np.random.Generator) -> np.ndarray:

@@ -11,10 +11,12 @@ from ..._base.cells import RANDOM, Cells
 from ..._base.checks import check_choice, check_integer, check_number, draw_seed, require_memory
 from ..._base.errors import advice
 from ..._base.loop import Callback, run_steps
+from ..._base.process import serial_blas
 from .._chains import check_sweeps
 from .._response import ResponseFactors, fit_responses_in_parts
-from .._tilt import fit_tilt
+from .._tilt import SETTINGS, TiltEstimate, TiltRange
 from ._averaging import small_rank
+from ._cross_fitting import gather_evidence
 from ._features import N_DIRECTIONS, PriorFeatures, ResponsePattern
 from ._part import Shape, UserPart
 from ._posterior import Posterior, RowMoments
@@ -51,7 +53,7 @@ class Settings:
         return cls(
             check_integer("n_factors", model.n_factors),
             selection == "ignore",
-            check_choice("tilt", model.tilt, ("auto", "cautious", "full", "off")),
+            check_choice("tilt", model.tilt, SETTINGS),
             Schedule(n_sweeps, burn_in, check_integer("n_chains", model.n_chains), max_samples),
             check_number("max_megabytes", model.max_megabytes, strict=True),
             model.callback,
@@ -103,7 +105,7 @@ class OrdinalFit:
     users: RowMoments | None  # if they are in this process
     n_samples: int
     anchored: bool
-    value_effects: np.ndarray
+    tilt: TiltRange
     trace: np.ndarray  # the log-likelihood, as chains x sweeps
     burn_in: int
 
@@ -115,6 +117,7 @@ def fit_factors(population: Population, item_side: np.ndarray, settings: Setting
         responses = fit_responses_in_parts(population.each, settings.seed)
         pattern = ResponsePattern.fit(responses.spectrum, population.each)
         item_pattern = pattern.of_items(responses.spectrum.item_counts[:-1], population.each)
+    tilt = _unanchored_tilt(population, responses, settings)
     items = PriorFeatures.of(item_pattern, np.pad(item_side, [(0, 1), (0, 0)]))
     groups = PriorFeatures.of(item_pattern[:0], np.empty((0, population.n_side_features))).groups
     users = population.parts(partial(_make_part, pattern, shape))
@@ -130,10 +133,13 @@ def fit_factors(population: Population, item_side: np.ndarray, settings: Setting
     )
     sampling.finish()
     posterior, cut = sampling.average.posterior(has_random=gibbs.has_random)
-    value_effects = np.zeros(population.n_levels)
     if gibbs.has_random:
-        levels = np.concatenate([part.codes for part in population.each(_random_cells)]) - RANDOM
-        value_effects = fit_tilt(sampling.predictions_of_random(), levels)
+        asked = population.each(_random_cells)
+        sizes = np.concatenate([np.diff(part.offsets) for part in asked])
+        levels = np.concatenate([part.codes for part in asked]) - RANDOM
+        owners = np.repeat(np.arange(np.count_nonzero(sizes)), sizes[sizes > 0])
+        with serial_blas():
+            tilt = tilt.anchored(sampling.predictions_of_random(), levels, owners)
     return OrdinalFit(
         responses,
         pattern,
@@ -141,10 +147,20 @@ def fit_factors(population: Population, item_side: np.ndarray, settings: Setting
         users.part.running.rows(*cut, has_noise=True) if isinstance(users, OnePart) else None,
         sampling.average.n_sweeps,
         gibbs.has_random,
-        value_effects,
+        tilt,
         np.transpose(sampling.trace),
         len(sampling.trace) // 2 if sampling.burn_in is None else sampling.burn_in,
     )
+
+
+def _unanchored_tilt(
+    population: Population, responses: ResponseFactors | None, settings: Settings
+) -> TiltRange:
+    if responses is None or settings.tilt == "off":
+        return TiltRange.given(TiltEstimate.none(population.n_levels))
+    with serial_blas():
+        evidence = gather_evidence(population.each, responses, settings.seed, settings.n_threads)
+        return TiltRange.of(*evidence, settings.tilt, settings.n_threads)
 
 
 def _shape(population: Population, settings: Settings) -> Shape:

@@ -3,9 +3,11 @@
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
 from ..._base.cells import Cells
-from ..._base.checks import Seed
+from ..._base.checks import Seed, check_number
+from ..._base.errors import InputError, Setting
 from ..._base.loop import Callback
 from ..._base.native import core
 from ..._base.process import serial_blas
@@ -21,7 +23,7 @@ from .._request import UserBatch
 from .._response import ResponseFactors, fit_responses
 from .._revision import Changes, Revision
 from .._scores import mixed
-from .._tilt import tilted
+from .._tilt import TiltEstimate, TiltRange, tilted
 from ._features import user_features
 from ._fit import LocalPopulation, Population, Settings, fit_factors
 from ._format1 import Samples, averaged, sampled_probabilities
@@ -37,7 +39,13 @@ _FEW_RATINGS = 50  # beyond which it is slow to fold a user in anew without each
     Upgrade(
         to=2,
         renamed={"_response_rate": "_response_model"},
-        added={"tilt": "off", "_posterior": None, "_user_features": None, "_item_features": None},
+        added={
+            "tilt": "off",
+            "_tilt": None,
+            "_posterior": None,
+            "_user_features": None,
+            "_item_features": None,
+        },
     ),
 )
 class OrdinalFactors(RatingModel):
@@ -102,6 +110,7 @@ class OrdinalFactors(RatingModel):
     """
 
     _takes_features = True
+    _tilt: TiltRange | None  # None in a model from a file of format 1
     _posterior: Posterior
     _samples: Samples | None  # in its place, in a model from a file of format 1
 
@@ -134,6 +143,43 @@ class OrdinalFactors(RatingModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @property
+    def tilt_(self) -> pd.DataFrame:
+        """Each estimate of the tilt, its standard errors, and how far it moves the mean rating."""
+        self._require_fit()
+        unknown = np.full((len(self.value_effects_),) * 2, np.nan if self.anchored_ else 0)
+        tilt = self._tilt or TiltRange.given(TiltEstimate(self.value_effects_, unknown))
+        return tilt.table(self._scale.values.astype(float))
+
+    def random_ratings_needed(self, width: float) -> int:
+        """Say how many more random ratings would narrow the range that the data leave open.
+
+        Parameters
+        ----------
+        width : float
+            The width, on the rating scale, that a 95% interval for the mean of the unrated pairs
+            should have.
+
+        Returns
+        -------
+        int
+            0 if the range is already as narrow. Ask for them from as many users as you can.
+        """
+        self._require_fit()
+        width = check_number("width", width, strict=True)
+        if self._tilt is None or not len(self._tilt.typical):
+            raise InputError(
+                "This model has no estimate of the range, or has no unrated pairs.",
+                (
+                    "Fit it with ",
+                    Setting("tilt", "auto"),
+                    " and ",
+                    Setting("selection", "auto"),
+                    ".",
+                ),
+            )
+        return self._tilt.random_ratings_needed(self._scale.values.astype(float), width)
+
     def _learn(self, training: Training) -> RowMoments | None:
         user_side, item_side = training.side_features()
         population = LocalPopulation(training.cells, user_side, self._threads)
@@ -148,7 +194,7 @@ class OrdinalFactors(RatingModel):
         self._pattern, self._posterior, self._samples = fit.pattern, fit.posterior, None
         self.n_sweeps_, self.burn_in_ = fit.trace.shape[1], fit.burn_in
         self.n_samples_ = fit.n_samples
-        self.value_effects_ = fit.value_effects
+        self._tilt, self.value_effects_ = fit.tilt, fit.tilt.used.effects
         self.cut_points_ = fit.posterior.cuts.astype(float)
         self.traces_ = {"log_likelihood": fit.trace}
         self.diagnostics_ = summarise_chains({"log_likelihood": fit.trace[:, fit.burn_in :]})

@@ -8,60 +8,18 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..._base.cells import WITHHELD
-from ..._base.checks import Seed, check_number, require_memory
+from ..._base.checks import Seed, check_number, draw_seed, require_memory
+from ..._base.errors import Setting
 from ..._base.warnings import SelectionWarning, warn
 from .._data import Ratings
+from .._ordinal import OrdinalFactors
+from .._tilt import tilted
+from ._error_estimates import sample_of_pairs
 from ._folds import separate
-from ._gaps import Gaps, anchored_moments, counts_and_totals
+from ._unrated import UnratedCells, anchored_moments, counts_and_totals
 
 
-def selection_effect(ratings: Any, random_ratings: Any, *, level: float = 0.95) -> pd.DataFrame:
-    """Compare the ratings that users chose to give with those that they were asked for.
-
-    Parameters
-    ----------
-    ratings, random_ratings : Ratings or frames
-        Random ratings of pairs that were also chosen are left out.
-    level : float
-        The coverage of the intervals. They treat each user's ratings as one cluster.
-
-    Returns
-    -------
-    DataFrame
-        A row "mean" for the mean rating, and a row for the share of each value of the scale. The
-        columns are chosen and random; their difference, with its std_error, lower and upper; and
-        response_probability, the chance of being rated that this implies, overall or for the value.
-    """
-    chosen, asked = separate(ratings, random_ratings)
-    if asked is None:
-        raise ValueError(
-            "selection_effect needs random ratings of pairs that users did not choose. "
-            "Without any, see selection_sensitivity."
-        )
-    summaries = np.column_stack([chosen.scale, np.eye(len(chosen.scale))])
-    active = np.flatnonzero(np.diff(chosen._cells.offsets + asked._cells.offsets))
-    require_memory(
-        32 * len(active) * summaries.shape[1], f"{len(active):,} users", "Use a sample of them."
-    )
-    (first, first_pull), (second, second_pull) = (
-        _clustered_means(part._of_users(active), summaries) for part in (chosen, asked)
-    )
-    std_error = np.sqrt(np.sum((first_pull - second_pull) ** 2, axis=0))
-    rate = len(chosen._cells.codes) / chosen.n_users / chosen.n_items
-    rated, overall = rate * first[1:], rate * first[1:] + (1 - rate) * second[1:]
-    return pd.DataFrame(
-        {
-            "chosen": first,
-            "random": second,
-            "difference": first - second,
-            **_interval(first - second, std_error, level),
-            "response_probability": [rate, *(rated / np.where(overall > 0, overall, np.nan))],
-        },
-        index=pd.Index(["mean", *chosen._scale.labels.tolist()], name="rating"),
-    )
-
-
-def item_averages(
+def selection_effect(
     ratings: Any,
     random_ratings: Any = None,
     *,
@@ -70,20 +28,91 @@ def item_averages(
     verbose: bool = False,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Estimate each item's average rating if every user had rated it.
-
-    `OrdinalFactors` predicts the missing ratings. The random ratings tilt those predictions, show
-    how far the model is typically off for an item, and correct each item where they disagree.
+    """Compare the ratings that users chose to give with those that they did not.
 
     Parameters
     ----------
     ratings : Ratings or frame
     random_ratings : Ratings or frame, optional
-        Without them the result assumes that a rating's value has no effect on whether it is given,
-        and there is a warning: see `selection_sensitivity`.
+        Those of pairs that were also chosen are left out. Without any, `OrdinalFactors` predicts
+        what they would be, and the intervals cover the range that its tilt leaves open.
+    level : float
+        The coverage of the intervals. They treat each user's ratings as one cluster.
+    random_state, verbose, n_jobs
+        As for `OrdinalFactors`, if it is needed.
+
+    Returns
+    -------
+    DataFrame
+        A row "mean" for the mean rating, and a row for the share of each value of the scale. The
+        columns are chosen and random; their difference, with its std_error, lower and upper; and
+        response_probability, the chance of being rated that this implies, overall or for the value.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(300, 30, random_state=0)
+    >>> for asked in (random, None):
+    ...     print(nar.selection_effect(chosen, asked).loc["mean", "lower"] > 0.5)
+    True
+    True
+    """
+    z = _quantile(level)
+    chosen, asked = separate(ratings, random_ratings)
+    summaries = np.column_stack([chosen.scale, np.eye(len(chosen.scale))])
+    offsets = chosen._cells.offsets + (0 if asked is None else asked._cells.offsets)
+    active = np.flatnonzero(np.diff(offsets))
+    require_memory(
+        32 * len(active) * summaries.shape[1], f"{len(active):,} users", "Use a sample of them."
+    )
+    first, pulls = _clustered_means(chosen._of_users(active), summaries)
+    if asked is None:
+        model = _fitted(chosen, "auto", random_state, verbose, n_jobs)
+        (second, _), *extremes = _predicted_means(model, summaries)
+        own = np.sum(pulls**2, axis=0)
+        ends = [(first - means, np.sqrt(own + variances)) for means, variances in extremes]
+    else:
+        second, others = _clustered_means(asked._of_users(active), summaries)
+        ends = [(first - second, np.sqrt(np.sum((pulls - others) ** 2, axis=0)))]
+    rate = len(chosen._cells.codes) / chosen.n_users / chosen.n_items
+    rated, overall = rate * first[1:], rate * first[1:] + (1 - rate) * second[1:]
+    table = pd.DataFrame(
+        {
+            "chosen": first,
+            "random": second,
+            "difference": first - second,
+            **_interval(ends, z),
+            "response_probability": [rate, *(rated / np.where(overall > 0, overall, np.nan))],
+        },
+        index=pd.Index(["mean", *chosen._scale.labels.tolist()], name="rating"),
+    )
+    table.attrs["predicted"] = asked is None
+    return table
+
+
+def item_averages(
+    ratings: Any,
+    random_ratings: Any = None,
+    *,
+    level: float = 0.95,
+    tilt: str = "auto",
+    random_state: Seed = 0,
+    verbose: bool = False,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Estimate each item's average rating if every user had rated it.
+
+    `OrdinalFactors` predicts the missing ratings. Random ratings, if there are any, settle its
+    tilt, show how far it is typically off for an item, and correct each item where they disagree.
+
+    Parameters
+    ----------
+    ratings : Ratings or frame
+    random_ratings : Ratings or frame, optional
+        Without them each interval covers both the cautious and the full estimate of the tilt.
     level : float
         The coverage of the intervals.
-    random_state, verbose, n_jobs
+    tilt, random_state, verbose, n_jobs
         As for `OrdinalFactors`.
 
     Returns
@@ -91,33 +120,45 @@ def item_averages(
     DataFrame
         A row for each item, with n_ratings and observed, the count and mean of its chosen ratings;
         and average, with its std_error, lower and upper.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, _ = nar.simulate_ratings(300, 30, random_state=0)
+    >>> table = nar.item_averages(chosen)
+    >>> bool((table["average"] < table["observed"]).all())
+    True
     """
-    check_number("level", level, high=1.0, strict=True)
+    z = _quantile(level)
     chosen, asked = separate(ratings, random_ratings)
-    gaps = Gaps.fit(chosen, random_state, verbose, n_jobs)
+    cells = UnratedCells(_fitted(chosen, tilt, random_state, verbose, n_jobs), chosen)
     n_asked, asked_total = np.zeros((2, chosen.n_items))
     if asked is None:
-        warn(
-            "With no random_ratings these averages and intervals assume that a rating's value has "
-            "no effect on whether it is given. selection_sensitivity shows what follows if it has.",
-            SelectionWarning,
-        )
-        mean, variance, spread = gaps.moments(np.zeros(len(chosen.scale)))
+        if tilt == "off":
+            _warn_of_no_tilt()
+        tilts = [cells.tilt.used, *cells.tilt.extremes]
+        found = cells.moments([one.effects for one in tilts])
+        used, *extremes = (m.with_doubt_of(one) for m, one in zip(found, tilts, strict=True))
     else:
         n_asked, asked_total = counts_and_totals(asked)
-        mean, variance, spread = anchored_moments(gaps, asked)
+        used = anchored_moments(cells, asked)
+        extremes = [used]
 
     n_rated, rated_total = counts_and_totals(chosen)
-    n_unknown = gaps.n_unrated - n_asked
-    average = (gaps.rated_total + asked_total + n_unknown * mean) / chosen.n_users
     n_hidden = chosen.n_users - n_rated - n_asked
-    std_error = np.sqrt(n_hidden**2 * variance + n_hidden * spread) / chosen.n_users
+    (average, _), *ends = (
+        (
+            (cells.rated_total + asked_total + (cells.counts - n_asked) * m.mean) / chosen.n_users,
+            np.sqrt(n_hidden**2 * m.variance + n_hidden * m.spread) / chosen.n_users,
+        )
+        for m in (used, *extremes)
+    )
     table = pd.DataFrame(
         {
             "n_ratings": n_rated,
             "observed": rated_total / np.where(n_rated > 0, n_rated, np.nan),
             "average": average,
-            **_interval(average, std_error, level),
+            **_interval(ends, z),
         },
         index=pd.Index(chosen.items, name="item"),
     )
@@ -149,17 +190,25 @@ def selection_sensitivity(
     -------
     DataFrame
         The columns odds_ratio, item, average (if every user had rated it) and rank (1 is best).
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, _ = nar.simulate_ratings(200, 15, random_state=0)
+    >>> table = nar.selection_sensitivity(chosen, odds_ratios=[1, 8])
+    >>> table.groupby("odds_ratio")["average"].mean().is_monotonic_decreasing
+    True
     """
     ratios = [check_number("odds_ratios", ratio, strict=True) for ratio in np.ravel(odds_ratios)]
     if not ratios:
         raise ValueError("odds_ratios is empty. Give at least one, such as [1, 4].")
     chosen, _ = separate(ratings, None)
-    gaps = Gaps.fit(chosen, random_state, verbose, n_jobs)
+    cells = UnratedCells(_fitted(chosen, "off", random_state, verbose, n_jobs), chosen)
     position = (chosen.scale - chosen.scale[0]) / np.ptp(chosen.scale)
     tables = []
-    for ratio in ratios:
-        mean = gaps.moments(np.log(ratio) * position)[0]
-        average = pd.Series((gaps.rated_total + gaps.n_unrated * mean) / chosen.n_users)
+    found = cells.moments([np.log(ratio) * position for ratio in ratios])
+    for ratio, moments in zip(ratios, found, strict=True):
+        average = pd.Series((cells.rated_total + cells.counts * moments.mean) / chosen.n_users)
         rank = average.rank(method="min", ascending=False).astype(int)
         tables.append(
             pd.DataFrame(
@@ -178,6 +227,50 @@ def _clustered_means(ratings: Ratings, summaries: np.ndarray) -> tuple[np.ndarra
     return means, counts @ (summaries - means) / len(slots)
 
 
-def _interval(estimate: np.ndarray, std_error: np.ndarray, level: float) -> dict[str, np.ndarray]:
-    margin = std_error * ndtri((1 + check_number("level", level, high=1.0, strict=True)) / 2)
-    return {"std_error": std_error, "lower": estimate - margin, "upper": estimate + margin}
+def _predicted_means(
+    model: OrdinalFactors, summaries: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Those over the unrated pairs, with variances: by the tilt that is used, then its extremes."""
+    assert model._tilt is not None
+    pairs = sample_of_pairs(model, model._seed)
+    rated = model.predict_proba(*pairs, given="rated")
+    weights = 1 - model.predict_response(*pairs)
+    weights /= weights.sum()
+    found = []
+    for tilt in [model._tilt.used, *model._tilt.extremes]:
+        unrated = tilted(rated, tilt.effects)
+        shares = np.einsum("p,pv->v", weights, unrated)
+        slopes = (np.einsum("p,pv,pw->vw", weights, unrated, unrated) - np.diag(shares)) @ summaries
+        found.append((shares @ summaries, np.sum(slopes * (tilt.covariance @ slopes), axis=0)))
+    return found
+
+
+def _fitted(
+    chosen: Ratings, tilt: str, random_state: Seed, verbose: bool, n_jobs: int | None
+) -> OrdinalFactors:
+    seed = draw_seed(random_state)
+    return OrdinalFactors(tilt=tilt, random_state=seed, verbose=verbose, n_jobs=n_jobs).fit(chosen)
+
+
+def _warn_of_no_tilt() -> None:
+    warn(
+        (
+            "With ",
+            Setting("tilt", "off"),
+            " these averages and intervals assume that a rating's value has no effect on whether "
+            "it is given.",
+        ),
+        SelectionWarning,
+    )
+
+
+def _quantile(level: float) -> float:
+    return float(ndtri((1 + check_number("level", level, high=1.0, strict=True)) / 2))
+
+
+def _interval(ends: list[tuple[np.ndarray, np.ndarray]], z: float) -> dict[str, np.ndarray]:
+    """One that covers those of each estimate, given with its standard error."""
+    lower = np.min([estimate - z * error for estimate, error in ends], axis=0)
+    upper = np.max([estimate + z * error for estimate, error in ends], axis=0)
+    std_error = ends[0][1] if len(ends) == 1 else (upper - lower) / (2 * z)
+    return {"std_error": std_error, "lower": lower, "upper": upper}

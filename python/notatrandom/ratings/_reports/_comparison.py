@@ -12,8 +12,10 @@ from ..._base.warnings import SelectionWarning, holding_warnings, warn
 from .._data import Ratings
 from .._data._training import known_only
 from .._model import RatingModel, check_models
+from .._ordinal import OrdinalFactors
 from .._scores import summarise
 from ._contenders import Contender, contenders
+from ._error_estimates import Predictor, Referee
 from ._evaluation import best_constant, score_ratings
 from ._folds import GIVEN_FOR, separate
 
@@ -56,14 +58,25 @@ def compare(
     DataFrame
         A row for each model and for the best constant, from the lowest MAE up. The columns are the
         metrics of `evaluate`; mae_se, the standard error of mae with users as clusters; tested_on,
-        "random" or "chosen"; and warning, what the model's fit warned of.
+        "random" or "chosen"; and warning, what the model's fit warned of. With no random ratings
+        there are also corrected_mse and corrected_mse_se: the doubly robust MSE over all pairs,
+        from `estimate_error`. `OrdinalFactors` is its referee, and so has an advantage in it.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(200, 20, random_state=0)
+    >>> models = {"factors": nar.OrdinalFactors(4, n_sweeps=60)}
+    >>> nar.compare(chosen, random, models=models).index.tolist()
+    ['factors', 'best constant']
     """
     chosen, asked = separate(train, random_ratings)
     seed = draw_seed(random_state)
     if asked is None:
         warn(
             "With no random ratings the models are scored on held-out chosen ratings. That cannot "
-            "show how well they predict the ratings that users did not choose to give.",
+            "show how well they predict the ratings that users did not choose to give: see the "
+            "column corrected_mse, which rests on the assumptions of OrdinalFactors.",
             SelectionWarning,
         )
         anchor, kind = None, "chosen"
@@ -81,6 +94,12 @@ def compare(
         check_models(models)
         field = [Contender(name, model, True) for name, model in models.items()]
     rows = {"best constant": _row(test, best_constant(test), kind, "")}
+    referee = None
+    if asked is None:
+        with holding_warnings():
+            judge = OrdinalFactors(random_state=seed, n_jobs=n_jobs).fit(chosen)
+            referee = Referee.of(judge, test, None, seed)
+        rows["best constant"] |= _corrected(referee, lambda users, items: referee.mean_rating)
     with progress_bar(len(field), "compare", verbose) as bar:
         for name, model, anchored, _ in field:
             bar.set_postfix_str(name)
@@ -89,9 +108,17 @@ def compare(
                 model.fit(chosen, random_ratings=anchor if anchored else None)
             _, probabilities = model._predict_ratings(test, given=GIVEN_FOR[kind])
             rows[name] = _row(test, probabilities, kind, " ".join(map(str, caught)))
+            if referee is not None:
+                rows[name] |= _corrected(referee, model.predict)
             bar.update()
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
     return table.sort_values("mae", kind="stable")
+
+
+def _corrected(referee: Referee, predict: Predictor) -> dict[str, float]:
+    with holding_warnings():
+        estimate, std_error = referee.errors(predict).loc["doubly robust"]
+    return {"corrected_mse": estimate, "corrected_mse_se": std_error}
 
 
 def _row(test: Ratings, probabilities: np.ndarray, kind: str, warning: str) -> dict[str, Any]:

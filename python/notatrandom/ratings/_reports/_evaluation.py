@@ -13,7 +13,7 @@ def evaluate(
     model: RatingModel,
     test: Any,
     *,
-    given: str = "unrated",
+    given: str | None = None,
     history: Any = None,
     history_complete: bool = False,
 ) -> dict[str, float]:
@@ -23,8 +23,9 @@ def evaluate(
     ----------
     model : a fitted rating model
     test : Ratings, or a frame with the columns user, item and rating
-    given : {"unrated", "rated", "any"}
+    given : {"unrated", "rated", "any"}, optional
         "unrated" for random ratings, and "rated" for held-out ratings that users chose to give.
+        The default is "unrated", with a warning if the ratings look chosen.
     history, history_complete
         As in the model's `predict_proba`.
 
@@ -36,6 +37,14 @@ def evaluate(
         nmae : mae over the mean distance between two values of the scale (1.6 for 1 to 5).
         ndcg : the mean over users, with their test items ranked by predictive mean.
         log_score : the mean log probability of the true rating. Like ndcg, higher is better.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(200, 20, random_state=0)
+    >>> model = nar.OrdinalFactors(4, n_sweeps=60, random_state=0).fit(chosen)
+    >>> list(nar.evaluate(model, random))
+    ['mae', 'mse', 'nmae', 'ndcg', 'log_score']
     """
     check_model(model, "evaluate")
     return score_ratings(

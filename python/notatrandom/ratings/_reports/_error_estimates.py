@@ -1,0 +1,247 @@
+"""`estimate_error`: anyone's mean loss over all pairs, from chosen ratings alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._base.checks import Seed, check_choice, draw_seed
+from ..._base.errors import InputError, InputTypeError, Setting
+from .._data import Ratings
+from .._data._training import Training, as_ratings, known_only, no_ratings
+from .._model import RatingModel, check_model
+from .._ordinal import OrdinalFactors
+from .._prediction import require_response_model
+from .._scores import mixed
+from .._tilt import TiltEstimate, anchored_tilt, tilted
+
+Predictor = Callable[[np.ndarray, np.ndarray], Any]
+Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+_LOSSES: dict[str, Loss] = {
+    "squared": lambda guesses, values: (guesses - values) ** 2,
+    "absolute": lambda guesses, values: np.abs(guesses - values),
+}
+_ROWS = ("naive", "snips", "direct", "doubly robust")
+_MOST_PAIRS, _MOST_CHANCES = 200_000, 4_000_000
+_N_FOLDS, _FOLD_SWEEPS = 5, 100
+_ENOUGH_RATINGS = 200_000  # no more folds are fitted once so many have been predicted
+_MOST_DOUBTS = 4  # the directions of the tilt whose doubt counts
+
+
+def estimate_error(
+    predict: Predictor,
+    ratings: Any,
+    random_ratings: Any = None,
+    *,
+    loss: str | Loss = "squared",
+    model: RatingModel | None = None,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Estimate a predictor's mean loss over all pairs, rated or not.
+
+    Parameters
+    ----------
+    predict : callable
+        `predict(users, items)` takes two arrays of ids, and returns a rating for each pair.
+    ratings : Ratings or frame
+        Ratings that users chose to give, and that `predict` was not trained on.
+    random_ratings : Ratings or frame, optional
+        They settle how a rating's value bears on whether it is given.
+    loss : {"squared", "absolute"} or callable
+        Your own is called as `loss(predicted, true)`, on arrays that broadcast.
+    model : a fitted rating model, optional
+        It supplies the chance of each rating being given, and predicts the others. Its users and
+        items make up the pairs. Fit it to the training ratings, which are many and do not hold
+        these. By default `OrdinalFactors` is fitted to `ratings`, in folds.
+    random_state, n_jobs
+        As for `OrdinalFactors`.
+
+    Returns
+    -------
+    DataFrame
+        The estimate and its std_error, which takes users as clusters and counts the doubt about
+        the tilt. "naive" is the mean over `ratings`. "snips" weights each by one over its chance
+        of being given. "direct" is the loss that the model expects over all pairs. "doubly robust"
+        corrects that by the model's weighted error on `ratings`, and is the one to report.
+
+    References
+    ----------
+    Schnabel et al. (2016). Recommendations as treatments: debiasing learning and evaluation.
+
+    Wang, Zhang, Sun and Qi (2019). Doubly robust joint learning for recommendation on data missing
+    not at random.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import notatrandom as nar
+    >>> chosen, _ = nar.simulate_ratings(300, 30, random_state=0)
+    >>> errors = nar.estimate_error(lambda users, items: np.full(len(users), 4.0), chosen)
+    >>> bool(errors.loc["doubly robust", "estimate"] > 1.5 * errors.loc["naive", "estimate"])
+    True
+    """
+    if not callable(predict):
+        raise InputTypeError(
+            f"predict must be a function of users and items, not {type(predict).__name__}.",
+            "For a model, pass its method: model.predict.",
+        )
+    loss_of = loss if callable(loss) else _LOSSES[check_choice("loss", loss, _LOSSES)]
+    seed = draw_seed(random_state)
+    if model is None:
+        referee = Referee.cross_fitted(Training.gather(ratings, random_ratings), seed, n_jobs)
+    else:
+        check_model(model, "estimate_error")
+        referee = Referee.of(model, ratings, random_ratings, seed)
+    return referee.errors(predict, loss_of)
+
+
+def sample_of_pairs(model: RatingModel, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ids of all the model's pairs, or of some at random."""
+    n_users, n_items = len(model.users_), len(model.items_)
+    size = min(_MOST_PAIRS, _MOST_CHANCES // len(model.scale_))
+    pairs = np.arange(min(n_users * n_items, size))
+    if n_users * n_items > size:
+        pairs = np.sort(np.random.default_rng(seed).integers(n_users * n_items, size=size))
+    return model.users_[pairs // n_items], model.items_[pairs % n_items]
+
+
+@dataclass(frozen=True)
+class _Forecast:
+    """What a model says of some pairs."""
+
+    users: np.ndarray
+    items: np.ndarray
+    responses: np.ndarray
+    rated: np.ndarray
+    unrated: np.ndarray
+
+    @classmethod
+    def of(cls, model: RatingModel, users: np.ndarray, items: np.ndarray) -> "_Forecast":
+        chances = (model.predict_proba(users, items, given=given) for given in ("rated", "unrated"))
+        return cls(users, items, model.predict_response(users, items), *chances)
+
+    def overall(self, change: np.ndarray) -> np.ndarray:
+        """P(level), after that change in the tilt."""
+        return mixed(self.responses, rated=self.rated, unrated=tilted(self.unrated, change))
+
+
+@dataclass(frozen=True)
+class Referee:
+    """Judges predictors by some chosen ratings, and by a model that has not seen their values."""
+
+    scale: np.ndarray
+    levels: np.ndarray
+    chosen: _Forecast
+    anywhere: _Forecast
+    is_sample: bool  # whether `anywhere` has only some of the pairs
+    change: TiltEstimate  # from the model's own tilt
+
+    @classmethod
+    def of(cls, model: RatingModel, ratings: Any, random_ratings: Any, seed: int) -> "Referee":
+        model._require_fit()
+        require_response_model(model)
+        if not len(model.users_):
+            raise InputError(
+                "This model holds no users, so it has no pairs to average over.",
+                ("Pass one that was saved with its users, or leave out ", Setting("model"), "."),
+            )
+        test = known_only(as_ratings(ratings, model._scale))
+        if not len(test):
+            raise no_ratings()
+        n_levels, tilt = len(model.scale_), getattr(model, "_tilt", None)
+        change = TiltEstimate.none(n_levels)
+        if tilt is not None:
+            change = replace(change, covariance=tilt.used.covariance)
+        if random_ratings is not None and not model.anchored_:
+            asked, unrated = model._predict_ratings(random_ratings, given="unrated")
+            guess = change if change.covariance.any() else None
+            change = anchored_tilt(unrated, asked._cells.codes, asked._cells.users(), guess)
+        pairs = sample_of_pairs(model, seed)
+        return cls(
+            model.scale_.astype(float),
+            test._cells.codes,
+            _Forecast.of(model, test.users[test._cells.users()], test.items[test._cells.items]),
+            _Forecast.of(model, *pairs),
+            len(pairs[0]) < len(model.users_) * len(model.items_),
+            change,
+        )
+
+    @classmethod
+    def cross_fitted(cls, training: Training, seed: int, n_jobs: int | None) -> "Referee":
+        """The tilt and the chances of a response come from all the ratings."""
+        model = OrdinalFactors(random_state=seed, n_jobs=n_jobs)._copy_fitted_to(training)
+        cells, n_levels = training.cells, len(training.scale)
+        folds = np.random.default_rng(seed).permutation(len(cells.codes)) % _N_FOLDS
+        n_used = min(_N_FOLDS, _ENOUGH_RATINGS * _N_FOLDS // len(folds) + 1)
+        tested = (cells.codes < n_levels) & (folds < n_used)
+        test = Ratings._of(training.users, training.items, training.scale, cells.where(tested))
+        referee = cls.of(model, test, None, seed)
+        chosen, rated = referee.chosen, referee.chosen.rated.copy()
+        n_sweeps = min(_FOLD_SWEEPS, model.n_sweeps_)
+        blind = OrdinalFactors(tilt="off", n_sweeps=n_sweeps, random_state=seed, n_jobs=n_jobs)
+        for fold in np.unique(folds[tested]):
+            rest = replace(training, cells=cells.hiding(tested & (folds == fold)))
+            own = folds[tested] == fold
+            rated[own] = blind._copy_fitted_to(rest).predict_proba(
+                chosen.users[own], chosen.items[own], given="rated"
+            )
+        unrated = tilted(rated, model.value_effects_)
+        return replace(referee, chosen=replace(chosen, rated=rated, unrated=unrated))
+
+    @property
+    def mean_rating(self) -> float:
+        """Over all pairs."""
+        return float(self.anywhere.overall(self.change.effects).mean(axis=0) @ self.scale)
+
+    def errors(self, predict: Predictor, loss: Loss = _LOSSES["squared"]) -> pd.DataFrame:
+        losses = self._losses(predict, loss, self.chosen), self._losses(predict, loss, self.anywhere)
+        estimates, variances = self._estimates(*losses, self.change.effects)
+        spreads, axes = np.linalg.eigh(self.change.covariance)
+        for step in (axes * np.sqrt(spreads.clip(0))).T[-_MOST_DOUBTS:]:
+            ends = (self._estimates(*losses, self.change.effects + s)[0] for s in (step, -step))
+            variances += (np.subtract(*ends) / 2) ** 2
+        columns = {"estimate": estimates, "std_error": np.sqrt(variances)}
+        return pd.DataFrame(columns, pd.Index(_ROWS, name="estimator"))
+
+    def _losses(self, predict: Predictor, loss: Loss, pairs: _Forecast) -> np.ndarray:
+        """Of each pair's prediction, were the truth each level."""
+        guesses = np.asarray(predict(pairs.users, pairs.items), float)
+        if guesses.size not in (1, len(pairs.users)) or not np.isfinite(guesses).all():
+            raise InputError(
+                f"predict returned {np.isfinite(guesses).sum():,} finite numbers for "
+                f"{len(pairs.users):,} pairs.",
+                "It must return one for each, also for users and items that it does not know.",
+            )
+        return np.broadcast_to(loss(guesses.reshape(-1, 1), self.scale), pairs.rated.shape)
+
+    def _estimates(
+        self, of_chosen: np.ndarray, of_any: np.ndarray, change: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The four rows, and their variances were the tilt known."""
+        chosen, truth = self.chosen, (np.arange(len(self.levels)), self.levels)
+        overall = chosen.overall(change)
+        # One over P(rated | v), by Bayes' rule.
+        weights = overall[truth] / np.maximum(chosen.responses * chosen.rated[truth], 1e-300)
+        losses, users = of_chosen[truth], pd.factorize(chosen.users)[0]
+        naive = _weighted_mean(losses, np.ones(len(losses)), users)
+        snips = _weighted_mean(losses, weights, users)
+        correction = _weighted_mean(losses - np.sum(overall * of_chosen, axis=1), weights, users)
+        expected = np.sum(self.anywhere.overall(change) * of_any, axis=1)
+        drawn = expected.mean(), self.is_sample * expected.var() / len(expected)
+        # The model is known about as well as the check on it.
+        direct, robust = np.add(drawn, (0, correction[1])), np.add(drawn, correction)
+        estimates, variances = np.transpose([naive, snips, direct, robust])
+        return estimates, variances
+
+
+def _weighted_mean(
+    values: np.ndarray, weights: np.ndarray, clusters: np.ndarray
+) -> tuple[float, float]:
+    """And its variance."""
+    shares = weights / weights.sum()
+    mean = np.sum(shares * values)
+    return float(mean), float(np.sum(np.bincount(clusters, shares * (values - mean)) ** 2))
