@@ -99,7 +99,10 @@ def test_random_ratings_recover_a_tilt_of_any_shape_and_overrule_a_wrong_guess()
 
 def test_a_few_random_ratings_do_no_harm_and_the_number_asked_for_narrows_the_range():
     (chosen, hidden), alone = world(3.0), fitted(3.0)
-    rated, values = alone.predict_proba(hidden["user"], hidden["item"], given="rated"), hidden["rating"].to_numpy()
+    rated, values = (
+        alone.predict_proba(hidden["user"], hidden["item"], given="rated"),
+        hidden["rating"].to_numpy(),
+    )
     errors = []
     for few in np.random.default_rng(0).integers(len(hidden), size=(30, 10)):
         tilt = alone._tilt.anchored(rated[few], values[few] - 1, np.arange(10)).used

@@ -242,7 +242,6 @@ def test_bad_tables():
         nar.Ratings.from_matrix,
         nar.DirichletProcessMixture().fit,
         nar.ConditionalRBM().fit,
-        nar.OrdinalFactors().fit,
         nar.RatingEnsemble().fit,
         nar.compare,
         nar.LatentClass().fit,

@@ -57,8 +57,8 @@ def is_foreign_column(data: Any) -> bool:
 def refuse_dask(data: Any) -> None:
     if is_dask(data):
         raise InputTypeError(
-            "Dask input is taken only by MultinomialMixture.fit, FactorMixture.fit and "
-            "DaskRatings.",
+            "Dask input is taken only by MultinomialMixture.fit, OrdinalFactors.fit, "
+            "FactorMixture.fit and DaskRatings.",
             "Here, pass data in memory: .compute() on it or on a sample.",
             "To predict, call the fitted model on each partition with .map_partitions.",
         )

@@ -22,9 +22,9 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     check_output(arguments)
-    chosen, asked = _simulated(arguments) if arguments.ratings is None else ratings_of(arguments)
-    show_sizes(chosen, asked)
-    table = compare(chosen, asked, **settings_for(compare, arguments))
+    chosen, random = _simulated(arguments) if arguments.ratings is None else ratings_of(arguments)
+    show_sizes(chosen, random)
+    table = compare(chosen, random, **settings_for(compare, arguments))
     deliver(table.reset_index(), "\n".join(_report(table)), arguments)
 
 

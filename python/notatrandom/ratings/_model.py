@@ -70,8 +70,9 @@ class RatingModel(Model, ABC):
         Parameters
         ----------
         train : Ratings, or a frame with the columns user, item and rating
-            The ratings that users chose to give. `MultinomialMixture` also takes a Dask frame or
-            `DaskRatings`; it then keeps nothing about users, and predicts through `history=`.
+            The ratings that users chose to give. `OrdinalFactors` and `MultinomialMixture` also
+            take a Dask frame or `DaskRatings`. They then keep nothing about users, and predict
+            through `history=`.
         y : None
             The ratings are in `train`, so a `y` is refused.
         random_ratings : Ratings or frame, optional

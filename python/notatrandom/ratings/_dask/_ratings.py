@@ -24,7 +24,7 @@ _SHARD_ROWS = 2**27  # building a shard takes about 30 bytes for each
 class DaskRatings:
     """Ratings from a Dask frame, shuffled by user once and kept on the workers.
 
-    `MultinomialMixture.fit` takes a Dask frame as it is. Make this from the frame to declare the
+    `OrdinalFactors` and `MultinomialMixture` fit a Dask frame as it is. Make this to declare the
     scale or the population, or to fit several models after one shuffle. The workers are those of
     the current `distributed` client, and free the ratings when this object is dropped. With no
     client the ratings are held in this process, at five bytes each.
@@ -49,6 +49,14 @@ class DaskRatings:
         The scale as it was given: the words, or the same numbers.
     n_users, n_items : int
         `len(ratings)` is the number of ratings.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import notatrandom as nar
+    >>> frame = nar.simulate_ratings(100, 20, random_state=0)[0].to_frame()
+    >>> nar.DaskRatings(dd.from_pandas(frame, 2), n_users=100).n_items
+    20
     """
 
     _on_dask_workers = True

@@ -27,7 +27,7 @@ from ..._multinomial import (
 )
 from ..._saving import Upgrade, savable
 from .._criteria import Criterion
-from .._dask._ratings import DaskRatings
+from .._dask._merged import MergedRatings
 from .._dask._source import RemoteCells
 from .._data._column import read_only
 from .._data._ids import Ids
@@ -155,10 +155,10 @@ class MultinomialMixture(RatingModel):
         self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
     ) -> None:
         n_components = check_integer("n_components", self.n_components)
-        ratings = train if isinstance(train, DaskRatings) else DaskRatings(train)
-        source = RemoteCells(ratings, random_ratings, withheld, n_components, self.n_jobs)
-        self._learn_parameters(source, source.margins, source.items, ratings._scale)
-        self._users = ratings._some_users
+        ratings = MergedRatings(train, random_ratings, withheld)
+        source = RemoteCells(ratings, n_components, self.n_jobs)
+        self._learn_parameters(source, source.margins, ratings.items, ratings.scale)
+        self._users = ratings.some_users
         self._forget_users()
 
     def _learn(self, training: Training) -> np.ndarray:

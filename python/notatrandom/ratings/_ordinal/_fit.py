@@ -134,9 +134,9 @@ def fit_factors(population: Population, item_side: np.ndarray, settings: Setting
     sampling.finish()
     posterior, cut = sampling.average.posterior(has_random=gibbs.has_random)
     if gibbs.has_random:
-        asked = population.each(_random_cells)
-        sizes = np.concatenate([np.diff(part.offsets) for part in asked])
-        levels = np.concatenate([part.codes for part in asked]) - RANDOM
+        random = population.each(_random_cells)
+        sizes = np.concatenate([np.diff(part.offsets) for part in random])
+        levels = np.concatenate([part.codes for part in random]) - RANDOM
         owners = np.repeat(np.arange(np.count_nonzero(sizes)), sizes[sizes > 0])
         with serial_blas():
             tilt = tilt.anchored(sampling.predictions_of_random(), levels, owners)

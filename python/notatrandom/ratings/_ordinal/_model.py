@@ -1,6 +1,7 @@
 """`OrdinalFactors`: ordered-probit factors, with priors from what each user chose to rate."""
 
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from ..._base.process import serial_blas
 from ..._saving import Upgrade, savable
 from .._chains import summarise_chains
 from .._criteria import Criterion, chances
-from .._data._side_features import side_of
+from .._dask._merged import MergedRatings
+from .._data._side_features import SideFeatures, side_of
 from .._data._training import Training
 from .._explanation import Omissions
 from .._model import RatingModel
@@ -29,6 +31,7 @@ from ._fit import LocalPopulation, Population, Settings, fit_factors
 from ._format1 import Samples, averaged, sampled_probabilities
 from ._new_items import typical_choices
 from ._posterior import MeanGrid, Posterior, RowMoments, TiltedScale
+from ._remote import RemotePopulation
 from ._updating import Update, revised, with_new_items
 
 _FEW_RATINGS = 50  # beyond which it is slow to fold a user in anew without each of them
@@ -61,11 +64,12 @@ class OrdinalFactors(RatingModel):
         users or items.
     selection : {"auto", "pattern", "ignore"}
         "pattern", which "auto" always is, makes the priors of users and items depend on who rated
-        what. Given random ratings it also tilts its predictions for unrated pairs to match them.
+        what, and tilts its predictions for unrated pairs.
         "ignore" does neither, and uses random ratings as ordinary ones.
     tilt : {"auto", "cautious", "full", "off"}
-        How far to correct for a rating's own effect on whether it is given, when there are no
-        random ratings. "auto" is midway between the "cautious" and the "full" estimate.
+        How far to correct for a rating's own effect on whether it is given. "auto" is midway between
+        the "cautious" and the "full" estimate, which need no random ratings. Any that are given
+        start from that estimate, or from none if this is "off", and overrule it once they are many.
     n_sweeps : int, optional
         The sweeps of each chain, with the burn-in. By default they go on until the predictions have
         settled, which `n_sweeps_` reports: some hundreds on small data, and fewer on large.
@@ -95,7 +99,12 @@ class OrdinalFactors(RatingModel):
     anchored_ : bool
         Whether random ratings tilted the predictions.
     value_effects_ : ndarray (levels,)
-        The tilt: how much each value adds to the log odds of being rated. Zeros if not anchored.
+        The tilt: how much each value adds to the log odds of being rated.
+    tilt_ : DataFrame
+        The rows "cautious" and "full", if they were estimated, and "used". The columns are the
+        tilt's rise from the bottom of the scale to the top, its bend (positive if both ends are
+        favoured), and the shift that it gives to the mean unrated prediction, each with its
+        standard error.
     cut_points_ : ndarray (levels - 1,)
         Their posterior mean.
     n_sweeps_, burn_in_, n_samples_ : int
@@ -107,6 +116,30 @@ class OrdinalFactors(RatingModel):
     user_vectors_, item_vectors_ : ndarray (users or items, dimensions)
         Their product is the posterior mean of a pair's score, biases included.
     users_, items_, scale_, scale_labels_ : ndarray
+
+    See Also
+    --------
+    estimate_error : Scores any predictor over all pairs, by this model's propensities.
+    ResponseModel : For clicks and purchases, which have no rating.
+
+    References
+    ----------
+    Albert and Chib (1993). Bayesian analysis of binary and polychotomous response data.
+
+    Salakhutdinov and Mnih (2008). Bayesian probabilistic matrix factorization using Markov chain
+    Monte Carlo.
+
+    Wang, Shao and Kim (2014). An instrumental variable approach for identification and estimation
+    with nonignorable nonresponse.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(400, 30, random_state=0)
+    >>> model = nar.OrdinalFactors(4, n_sweeps=100, random_state=0).fit(chosen)
+    >>> rated, unrated = (model.predict(0, range(30), given=x) for x in ("rated", "unrated"))
+    >>> bool((unrated < rated).all())
+    True
     """
 
     _takes_features = True
@@ -145,7 +178,6 @@ class OrdinalFactors(RatingModel):
 
     @property
     def tilt_(self) -> pd.DataFrame:
-        """Each estimate of the tilt, its standard errors, and how far it moves the mean rating."""
         self._require_fit()
         unknown = np.full((len(self.value_effects_),) * 2, np.nan if self.anchored_ else 0)
         tilt = self._tilt or TiltRange.given(TiltEstimate(self.value_effects_, unknown))
@@ -184,6 +216,18 @@ class OrdinalFactors(RatingModel):
         user_side, item_side = training.side_features()
         population = LocalPopulation(training.cells, user_side, self._threads)
         return self._learn_from(population, item_side)
+
+    def _learn_on_dask(
+        self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
+    ) -> None:
+        ratings = MergedRatings(train, random_ratings, withheld)
+        population = RemotePopulation(ratings, features[0], self.n_jobs, self._threads)
+        self._users, self._items, self._scale = ratings.some_users, ratings.items, ratings.scale
+        self._user_features, self._item_features = population.side_features, None
+        if features[1] is not None:
+            self._item_features = SideFeatures.of(features[1], ratings.items, "item")
+        self._learn_from(population, side_of(self._item_features, ratings.items.values))
+        self._forget_users()
 
     def _learn_from(self, population: Population, item_side: np.ndarray) -> RowMoments | None:
         settings = Settings.of(self, self._threads)

@@ -123,7 +123,7 @@ class UserPart:
 
     def predict_random(self, chain: Chain, n_threads: int) -> list[np.ndarray]:
         """P(level | rated) of each random rating, under the chain's present state."""
-        chain, random = self.whole(chain), self._asked
+        chain, random = self.whole(chain), self._random
         rows = random.users()
         gaps = chain.cuts - chain.scores(rows, random.items)[:, None]
         return [np.diff(ndtr(gaps * np.sqrt(chain.tau[rows, None])), prepend=0, append=1)]
@@ -145,7 +145,7 @@ class UserPart:
         return 0
 
     @cached_property
-    def _asked(self) -> Cells:
+    def _random(self) -> Cells:
         return self._cells.where(self._cells.codes >= RANDOM)
 
     @cached_property

@@ -58,21 +58,21 @@ def selection_effect(
     True
     """
     z = _quantile(level)
-    chosen, asked = separate(ratings, random_ratings)
+    chosen, random = separate(ratings, random_ratings)
     summaries = np.column_stack([chosen.scale, np.eye(len(chosen.scale))])
-    offsets = chosen._cells.offsets + (0 if asked is None else asked._cells.offsets)
+    offsets = chosen._cells.offsets + (0 if random is None else random._cells.offsets)
     active = np.flatnonzero(np.diff(offsets))
     require_memory(
         32 * len(active) * summaries.shape[1], f"{len(active):,} users", "Use a sample of them."
     )
     first, pulls = _clustered_means(chosen._of_users(active), summaries)
-    if asked is None:
+    if random is None:
         model = _fitted(chosen, "auto", random_state, verbose, n_jobs)
         (second, _), *extremes = _predicted_means(model, summaries)
         own = np.sum(pulls**2, axis=0)
         ends = [(first - means, np.sqrt(own + variances)) for means, variances in extremes]
     else:
-        second, others = _clustered_means(asked._of_users(active), summaries)
+        second, others = _clustered_means(random._of_users(active), summaries)
         ends = [(first - second, np.sqrt(np.sum((pulls - others) ** 2, axis=0)))]
     rate = len(chosen._cells.codes) / chosen.n_users / chosen.n_items
     rated, overall = rate * first[1:], rate * first[1:] + (1 - rate) * second[1:]
@@ -86,7 +86,7 @@ def selection_effect(
         },
         index=pd.Index(["mean", *chosen._scale.labels.tolist()], name="rating"),
     )
-    table.attrs["predicted"] = asked is None
+    table.attrs["predicted"] = random is None
     return table
 
 
@@ -130,25 +130,26 @@ def item_averages(
     True
     """
     z = _quantile(level)
-    chosen, asked = separate(ratings, random_ratings)
+    chosen, random = separate(ratings, random_ratings)
     cells = UnratedCells(_fitted(chosen, tilt, random_state, verbose, n_jobs), chosen)
-    n_asked, asked_total = np.zeros((2, chosen.n_items))
-    if asked is None:
+    n_random, random_total = np.zeros((2, chosen.n_items))
+    if random is None:
         if tilt == "off":
             _warn_of_no_tilt()
         tilts = [cells.tilt.used, *cells.tilt.extremes]
         found = cells.moments([one.effects for one in tilts])
         used, *extremes = (m.with_doubt_of(one) for m, one in zip(found, tilts, strict=True))
     else:
-        n_asked, asked_total = counts_and_totals(asked)
-        used = anchored_moments(cells, asked)
+        n_random, random_total = counts_and_totals(random)
+        used = anchored_moments(cells, random)
         extremes = [used]
 
     n_rated, rated_total = counts_and_totals(chosen)
-    n_hidden = chosen.n_users - n_rated - n_asked
+    n_hidden = chosen.n_users - n_rated - n_random
     (average, _), *ends = (
         (
-            (cells.rated_total + asked_total + (cells.counts - n_asked) * m.mean) / chosen.n_users,
+            (cells.rated_total + random_total + (cells.counts - n_random) * m.mean)
+            / chosen.n_users,
             np.sqrt(n_hidden**2 * m.variance + n_hidden * m.spread) / chosen.n_users,
         )
         for m in (used, *extremes)

@@ -70,9 +70,9 @@ def compare(
     >>> nar.compare(chosen, random, models=models).index.tolist()
     ['factors', 'best constant']
     """
-    chosen, asked = separate(train, random_ratings)
+    chosen, random = separate(train, random_ratings)
     seed = draw_seed(random_state)
-    if asked is None:
+    if random is None:
         warn(
             "With no random ratings the models are scored on held-out chosen ratings. That cannot "
             "show how well they predict the ratings that users did not choose to give: see the "
@@ -83,7 +83,7 @@ def compare(
         chosen, test = chosen.split(test_size, random_state=seed)
     else:
         share = check_number("anchor_size", anchor_size, high=1.0, strict=True)
-        test, anchor = asked.split(share, random_state=seed)
+        test, anchor = random.split(share, random_state=seed)
         test, anchor, kind = known_only(test), anchor or None, "random"
     if not len(test):
         raise ValueError("There are too few ratings to hold some out for a test.")
@@ -95,7 +95,7 @@ def compare(
         field = [Contender(name, model, True) for name, model in models.items()]
     rows = {"best constant": _row(test, best_constant(test), kind, "")}
     referee = None
-    if asked is None:
+    if random is None:
         with holding_warnings():
             judge = OrdinalFactors(random_state=seed, n_jobs=n_jobs).fit(chosen)
             referee = Referee.of(judge, test, None, seed)

@@ -157,9 +157,9 @@ class Referee:
         if tilt is not None:
             change = replace(change, covariance=tilt.used.covariance)
         if random_ratings is not None and not model.anchored_:
-            asked, unrated = model._predict_ratings(random_ratings, given="unrated")
+            random, unrated = model._predict_ratings(random_ratings, given="unrated")
             guess = change if change.covariance.any() else None
-            change = anchored_tilt(unrated, asked._cells.codes, asked._cells.users(), guess)
+            change = anchored_tilt(unrated, random._cells.codes, random._cells.users(), guess)
         pairs = sample_of_pairs(model, seed)
         return cls(
             model.scale_.astype(float),
@@ -198,7 +198,10 @@ class Referee:
         return float(self.anywhere.overall(self.change.effects).mean(axis=0) @ self.scale)
 
     def errors(self, predict: Predictor, loss: Loss = _LOSSES["squared"]) -> pd.DataFrame:
-        losses = self._losses(predict, loss, self.chosen), self._losses(predict, loss, self.anywhere)
+        losses = (
+            self._losses(predict, loss, self.chosen),
+            self._losses(predict, loss, self.anywhere),
+        )
         estimates, variances = self._estimates(*losses, self.change.effects)
         spreads, axes = np.linalg.eigh(self.change.covariance)
         for step in (axes * np.sqrt(spreads.clip(0))).T[-_MOST_DOUBTS:]:

@@ -109,28 +109,28 @@ class UnratedCells:
         return ((upper - lower) / 2) ** 2
 
 
-def anchored_moments(cells: UnratedCells, asked: Ratings) -> ItemMoments:
+def anchored_moments(cells: UnratedCells, random: Ratings) -> ItemMoments:
     """The moments after a small-area correction (Fay and Herriot 1979).
 
     An item's mean residual on its random ratings is its model error plus sampling noise. The error
     has the posterior's variance and an extra one for the model's misfit, which is integrated out.
     """
-    _, rated = cells.model._predict_ratings(asked, given="rated")
-    levels, users, items = asked._cells.codes, asked._cells.users(), asked._cells.items
+    _, rated = cells.model._predict_ratings(random, given="rated")
+    levels, users, items = random._cells.codes, random._cells.users(), random._cells.items
     tilt = cells.tilt.anchored(rated, levels, users).used
     ((mean, variance, spread, slopes),) = cells.moments([tilt.effects])
 
     unrated = tilted(rated, tilt.effects)
-    residuals = asked.scale[levels] - unrated @ asked.scale
-    counts = np.bincount(items, minlength=asked.n_items)
+    residuals = random.scale[levels] - unrated @ random.scale
+    counts = np.bincount(items, minlength=random.n_items)
     seen = counts > 0
-    error = np.bincount(items, residuals, asked.n_items) / np.maximum(counts, 1)
+    error = np.bincount(items, residuals, random.n_items) / np.maximum(counts, 1)
     calibration = (np.sum(residuals**2) + spread.mean()) / (np.sum(spread[items]) + spread.mean())
     spread = calibration * spread + 1e-12
     noise = spread / np.maximum(counts, 1)
 
     # The misfit's standard deviation has an exponential prior with a mean of 2.5% of the scale.
-    misfits = -0.025 * np.ptp(asked.scale) * np.log(np.linspace(0.0025, 0.9975, 200))
+    misfits = -0.025 * np.ptp(random.scale) * np.log(np.linspace(0.0025, 0.9975, 200))
     prior = variance + misfits[:, None] ** 2
     log_fit = -0.5 * np.sum(seen * (np.log(prior + noise) + error**2 / (prior + noise)), axis=1)
     posterior = np.exp(log_fit - log_fit.max())
