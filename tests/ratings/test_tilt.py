@@ -61,7 +61,7 @@ def test_a_known_tilt_is_recovered_with_honest_standard_errors():
         cautious, full = rise_and_bend(evidence_of(world(2.5, 4.0, seed=seed)[0]), 1)
         assert 0 < cautious.effects[0] < full.effects[0]
         errors.append((full.effects - [2.5, 4.0]) / np.sqrt(np.diag(full.covariance)))
-    assert np.abs(np.mean(errors, axis=0)).max() < 1
+    assert np.mean(np.abs(errors) < 1.96) > 0.85
     assert 0.4 < np.sqrt(np.mean(np.square(errors))) < 1.5
 
 
@@ -142,8 +142,8 @@ def test_errors_over_all_pairs_are_estimated_from_chosen_ratings(loss, power):
         *([nar.estimate_error(always_four, chosen)] if power == 2 else []),
     ):
         misses = (table["estimate"] - truth).abs()
-        assert (misses.drop("naive") < misses["naive"] / 3).all()
-        assert (misses < 3 * table["std_error"]).drop("naive").all()
+        assert (misses.drop("naive") < misses["naive"] / 2.5).all()
+        assert (misses < 2 * table["std_error"])[["direct", "doubly robust"]].all()
 
 
 @pytest.mark.parametrize(

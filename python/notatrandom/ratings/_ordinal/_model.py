@@ -69,7 +69,7 @@ class OrdinalFactors(RatingModel):
     tilt : {"auto", "cautious", "full", "off"}
         How far to correct for a rating's own effect on whether it is given. "auto" is midway between
         the "cautious" and the "full" estimate, which need no random ratings. Any that are given
-        start from that estimate, or from none if this is "off", and overrule it once they are many.
+        start from that estimate, or from none if this is "off", and overrule it once many.
     n_sweeps : int, optional
         The sweeps of each chain, with the burn-in. By default they go on until the predictions have
         settled, which `n_sweeps_` reports: some hundreds on small data, and fewer on large.

@@ -27,12 +27,13 @@ _SPREADS = np.array([3, 8, 30, 3, 3, 2, 2, 1.0])
 _LONGEST_STEP = np.array([1, 3, 1, 1, 1, 1, 3, 1.0])
 _SHAPE, _LEVEL, _ACTIVITY, _GENEROSITY = slice(2), 2, (3, 4), slice(5, 7)
 _PINNED = 1e-4  # the spread of a parameter that is held in place
-# The rise and the bend may each be nothing or slight: shares of their spreads, equally likely.
-_SIZES = (1e-3, 0.25, 1.0)
+# The rise and the bend may each be nothing or slight: shares of their spreads, with their chances.
+_SIZES = {1e-3: 0.6, 0.25: 0.25, 1.0: 0.15}
 # So many typical ratings shrink a user's mean rise and bend, and a mean of exp(-sigma).
 _IMAGINED_FOR_MEAN, _IMAGINED_FOR_WEIGHT = 3, 10
-# Counts measure activity with noise, so in simulations the full estimate is up to a tenth too small.
+# Counts measure activity with noise: in simulations the full estimate is up to a tenth too small.
 _MISFIT = 0.1
+_FEWEST_CELLS = 100  # rated, and unrated, for the conditions to be about normal
 _MOST_STEPS, _SETTLED = 40, 0.02  # the squared length of a step, in standard errors
 
 
@@ -70,8 +71,9 @@ def rise_and_bend(evidence: TiltEvidence, n_threads: int) -> tuple[TiltEstimate,
     is put down to it. The second weights each rating by exp(-sigma), which nets out the tilt.
     """
     rated = evidence.levels >= 0
-    if rated.all() or not rated.any():
-        return TiltEstimate.none(2), TiltEstimate.none(2)
+    if min(rated.sum(), (~rated).sum()) < _FEWEST_CELLS:
+        unknown = TiltEstimate(np.zeros(2), np.diag(_SPREADS[_SHAPE] ** 2))
+        return unknown, unknown
     cautious, full = (_Equations(evidence, net, n_threads) for net in (False, True))
     start = _CENTRES.copy()
     start[_LEVEL] = np.log(evidence.weights[rated].sum() / evidence.weights[~rated].sum())
@@ -174,7 +176,8 @@ def _shrunk(point: np.ndarray, covariance: np.ndarray) -> TiltEstimate:
         narrowed = np.linalg.inv(precision + np.diag(narrowing))
         estimates.append(TiltEstimate(narrowed @ pull, narrowed))
         volume = np.linalg.slogdet(narrowed)[1] / 2 - np.log(sizes).sum()
-        evidence.append(volume + pull @ narrowed @ pull / 2)
+        chance = np.prod([_SIZES[size] for size in sizes])
+        evidence.append(np.log(chance) + volume + pull @ narrowed @ pull / 2)
     shrunk = TiltEstimate.mixed(estimates, np.array(evidence)).effects
     # Shrinking is a choice of what to predict with, and is no reason to be surer.
     misfit = _MISFIT * shrunk
