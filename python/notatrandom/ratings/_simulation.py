@@ -60,12 +60,12 @@ def simulate_ratings(
     n_users, n_items = check_integer("n_users", n_users), check_integer("n_items", n_items)
     n_asked = min(check_integer("random_per_user", random_per_user, minimum=0), n_items)
     noise = check_number("noise", noise)
-    mu = np.asarray(response_probabilities, dtype=object)
-    if mu.ndim != 1 or len(mu) < 2 or not all(isinstance(p, Real) and 0 <= p <= 1 for p in mu):
+    listed = list(response_probabilities) if np.iterable(response_probabilities) else []
+    mu = np.array([p if isinstance(p, Real) else np.nan for p in listed], dtype=float)
+    if len(mu) < 2 or not ((mu >= 0) & (mu <= 1)).all():
         raise ValueError(
             "response_probabilities must give a chance from 0 to 1 for each of two or more values."
         )
-    mu = mu.astype(float)
     n_groups = check_integer("n_components", n_components)
     if n_users * n_items > _MOST_CELLS:
         raise ValueError(
