@@ -124,3 +124,15 @@ def test_ids_and_clusters_are_pointed_out_and_scales_are_not(rng):
     assert "carry=['number']" in ids
     assert "clusters='site'" in clusters
     assert "age" not in clusters
+
+
+def test_columns_that_fix_each_other_keep_their_share_when_both_are_missing(rng):
+    x = rng.normal(size=600)
+    is_ill = x + rng.normal(size=600) > 0
+    amounts = {"visits": 1 + rng.poisson(9, 600), "cost": rng.normal(100, 20, 600)}
+    table = pd.DataFrame(amounts).mul(is_ill, axis=0).astype(float).assign(x=x)
+    table.loc[:249, ["visits", "cost"]] = np.nan
+    rows = drawn(table, "cost")
+    assert ((rows["cost"] == 0) == (rows["visits"] == 0)).all()
+    assert (rows["cost"] > 0).mean() == pytest.approx(is_ill[250:].mean(), abs=0.06)
+    assert rows["x"].corr(rows["cost"] > 0) == pytest.approx(0.56, abs=0.1)

@@ -58,7 +58,8 @@ class DonorTree(NamedTuple):
 class DonorStep:
     """Draws `columns` from the `usable` features, which owe nothing to the `hidden` columns.
 
-    `lends` marks the rows that can be donors. The `forced` features are never left out.
+    `lends` marks the rows that can be donors, and `lacks` their recipients. The `forced` features
+    are never left out.
     """
 
     columns: list[int]
@@ -66,11 +67,12 @@ class DonorStep:
     usable: np.ndarray
     forced: list[int]
     lends: np.ndarray
+    lacks: np.ndarray
     pool_of: Callable[[np.ndarray, int], Pool]
 
     def draw(self, chain: ChainedRows, rng: np.random.Generator, is_last: bool) -> None:
         donors = np.flatnonzero(self.lends[: chain.n_training])
-        recipients = np.flatnonzero(np.isnan(chain.known[:, self.columns]).any(axis=1))
+        recipients = np.flatnonzero(self.lacks)
         if self.columns[0] in chain.rules.cluster_values:
             self._draw_clusters(chain, donors, recipients, rng)
             return

@@ -1,8 +1,8 @@
 """What draws each column, decided at fit, and what every completed table must then satisfy."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,16 +10,13 @@ import pandas as pd
 from ..._base.errors import InputError, Setting
 from ..._saving import savable
 from .._rules import Expression, Rules, reconcile
-from ._chain import MixtureStep
+from ._couplings import find_couplings
 from ._design import Design
-from ._donors import DonorStep
 from ._ensemble import Ensemble
 from ._identities import Combination, Indicators, find_combinations, find_indicators
 from ._layout import CategoryColumn, Layout
-from ._pools import IndicatorPool, LevelPool, NumberPool, Pool, spikes_among
+from ._pools import spikes_among
 from ._regressions import ColumnRegression, Evidence
-
-Step = DonorStep | MixtureStep | ColumnRegression
 
 DONORS, MODEL = "donors", "model"
 _FEWEST_DONORS = 20
@@ -41,6 +38,7 @@ class Plan:
     blocks: list[Indicators] = field(default_factory=list)
     identities: list[Combination] = field(default_factory=list)
     anchors: dict[int, Combination] = field(default_factory=dict)
+    couplings: list[list[int]] = field(default_factory=list)
     regressions: dict[int, ColumnRegression] = field(default_factory=dict)
 
     @classmethod
@@ -65,9 +63,12 @@ class Plan:
         if draws == DONORS or (draws != MODEL and len(layout.parts) <= _MOST_COLUMNS):
             plan = plan._with_relations(ensemble, known, special, n_threads)
             known = plan.deduce(known)
-            drawn = [d for d in plan._drawn if d not in special]
+            drawn = [d for d in plan.drawn if d not in special]
             wanted = [d for d in drawn if plan._has_donors(d, known, draws)]
-            plan = replace(plan, from_donors=wanted)
+            together = set(rules.cluster_values).union(*(block.members for block in plan.blocks))
+            categories = {layout.places[j] for j in layout.categories}
+            couplings = find_couplings(known, sorted(set(wanted) - together), categories)
+            plan = replace(plan, from_donors=wanted, couplings=couplings)
         return plan._with_regressions(ensemble, known, weights, special, n_threads)
 
     @property
@@ -75,17 +76,15 @@ class Plan:
         return self.design.layout
 
     @cached_property
-    def _drawn(self) -> list[int]:
+    def drawn(self) -> list[int]:
         """The columns that are neither computed nor left as they are."""
         results = [identity.result for identity in self.identities]
         others = {self.rules.clusters, *self.rules.derived, *results}
         return [d for d in self.layout.places if d not in others]
 
     def _has_donors(self, d: int, known: np.ndarray, draws: str) -> bool:
-        n_known, part = (
-            int((~np.isnan(known[:, d])).sum()),
-            self.layout.parts[self.design.part_of[d]],
-        )
+        n_known = int((~np.isnan(known[:, d])).sum())
+        part = self.layout.parts[self.design.part_of[d]]
         is_bound = d in self.rules.cluster_values or any(d in b.members for b in self.blocks)
         if draws == DONORS or is_bound:
             return n_known > 1
@@ -116,7 +115,7 @@ class Plan:
         anchors, differences, covered = {}, [], set()
         for relation in near:
             d, difference = relation.result, known[:, relation.result] - relation(known)
-            is_ruled = any(e in rules.sources or d in rules.sources for e in relation.members)
+            is_ruled = any(e in rules.sources for e in relation.members)
             if d in categories or is_ruled or _has_own_spikes(known[:, d], difference):
                 continue
             anchors[d] = relation
@@ -137,7 +136,7 @@ class Plan:
         regressions, report = {}, {}
         for d in special:
             evidence = self.evidence(d, ensemble, known, n_threads)
-            usable = self.design.without({*self._hidden(d), *self.rules.instruments.get(d, ())})
+            usable = self.design.without({*self.hidden(d), *self.rules.instruments.get(d, ())})
             regression, maximum = ColumnRegression.fit(d, self.design, usable, evidence, weights)
             regressions[d] = regression
             if d in self.rules.instruments:
@@ -261,44 +260,7 @@ class Plan:
                 ranges[:, d] = part.low, part.high, part.unit
         return ranges
 
-    def steps(self, known: np.ndarray, n_training: int) -> list[Step]:
-        """What redraws the gaps of these rows. Columns that lack cells in training come first."""
-        steps: list[Step] = []
-        gaps, in_blocks = np.isnan(known), {d for block in self.blocks for d in block.members}
-        is_open = gaps.any(axis=0)
-        for block in self.blocks:
-            if is_open[block.members].any():
-                lends = ~gaps[:, block.members].all(axis=1)
-                steps.append(self._donor_step(block.members, lends, partial(IndicatorPool, block)))
-        for d in (d for d in self.from_donors if is_open[d] and d not in in_blocks):
-            part, anchor = self.layout.parts[self.design.part_of[d]], self.anchors.get(d)
-            lends = ~gaps[:, anchor.members if anchor else [d]].any(axis=1)
-            pool_of: Callable[[np.ndarray, int], Pool]
-            if isinstance(part, CategoryColumn):
-                pool_of = partial(LevelPool, d, part, d in self.design.ordered)
-            else:
-                pool_of = partial(NumberPool, d, part, anchor)
-            steps.append(self._donor_step([d], lends, pool_of))
-        steps += [regression for d, regression in self.regressions.items() if is_open[d]]
-        others = sorted(set(self._drawn).difference(self.from_donors, self.regressions))
-        if steps and is_open[others].any():
-            steps.append(MixtureStep(others))
-        return sorted(steps, key=lambda step: not gaps[:n_training, step.columns].any())
-
-    def _donor_step(
-        self, columns: list[int], lends: np.ndarray, pool_of: Callable[[np.ndarray, int], Pool]
-    ) -> DonorStep:
-        design, hidden = self.design, set().union(*map(self._hidden, columns))
-        told = [
-            d for d in hidden.difference(columns) if d in design.flagged and d in self.rules.applies
-        ]
-        forced = [design.flag(d) for d in told]
-        usable = np.union1d(design.without(hidden), forced).astype(np.intp)
-        if self.rules.weights in design.runs:
-            forced += np.r_[design.runs[self.rules.weights]].tolist()
-        return DonorStep(columns, hidden, usable, forced, lends, pool_of)
-
-    def _hidden(self, d: int) -> set[int]:
+    def hidden(self, d: int) -> set[int]:
         """The columns that must not predict column d, since they follow from it."""
         results = [identity.result for identity in self.identities if d in identity.terms]
         clusters = [] if self.rules.clusters is None else [self.rules.clusters]

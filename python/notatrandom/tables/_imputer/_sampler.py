@@ -12,9 +12,10 @@ from .._draws import distinct_keys
 from ._chain import ChainedRows, keyed_uniforms
 from ._ensemble import Ensemble
 from ._member import Member
-from ._plan import Plan, Step, screened, survey_weights
+from ._plan import Plan, screened, survey_weights
 from ._rows import Rows
 from ._shifts import Shifts, retilted
+from ._steps import Step, steps_for
 
 _CYCLES = 5
 _TERMS = 200  # about the most that a step holds for each row
@@ -50,7 +51,7 @@ class Sampler:
         self.cells = plan.layout.cells(self.known)
         self.keys = distinct_keys(self.cells)
         self.is_open = np.isnan(self.cells).any(axis=1)
-        self.steps: list[Step] = []
+        self.steps: list[tuple[int, Step]] = []
         if self.is_open.any() and (plan.from_donors or plan.regressions):
             self._join(known)
 
@@ -65,7 +66,7 @@ class Sampler:
         self.joined = plan.deduce(
             screened(np.vstack([self.training, known[is_new]]), plan.layout, plan.regressions)
         )
-        self.steps = plan.steps(self.joined, n_training)
+        self.steps = steps_for(plan, np.isnan(self.joined), n_training)
         size = 8 * len(self.joined) * (len(plan.design.is_main) + _TERMS)
         require_memory(size, f"Donors for {len(known):,} rows", "Pass fewer rows at a time.")
 
@@ -115,8 +116,8 @@ class Sampler:
         )
         # Counting down gives the last cycle the same random numbers however many there are.
         for cycle in reversed(range(_CYCLES if len(self.steps) > 1 else 1)):
-            for step in self.steps:
-                rng = np.random.default_rng([seed, cycle, plan.design.part_of[step.columns[0]]])
+            for stream, step in self.steps:
+                rng = np.random.default_rng([seed, cycle, stream])
                 step.draw(chain, rng, cycle == 0)
                 chain.refresh(step.columns)
             if plan.identities:
