@@ -33,11 +33,12 @@ def regress(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return estimates, inverse.diagonal() * (residuals @ residuals) / (len(table) - len(TRUTH))
 
 
-def study(case: str, n_regressions: int, n_rows: int, n_tables: int) -> pd.DataFrame:
+def study(case: str, n_regressions: int, n_rows: int, n_tables: int, draws: str) -> pd.DataFrame:
     outcomes = []
     for seed in range(n_regressions):
         table = simulate(case, n_rows, np.random.default_rng(seed))
-        tables = nar.Imputer(random_state=seed).fit(table).sample_imputations(table, n_tables)
+        imputer = nar.Imputer(draws=draws, random_state=seed).fit(table)
+        tables = imputer.sample_imputations(table, n_tables)
         estimates, variances = zip(*map(regress, tables), strict=True)
         pooled = nar.pool(estimates, variances, df_complete=n_rows - len(TRUTH))
         outcomes.append(pooled[["estimate", "std_error", "lower", "upper"]].to_numpy().T)
@@ -60,9 +61,12 @@ def main() -> None:
     parser.add_argument("--regressions", type=int, default=2000)
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--tables", type=int, default=20)
+    parser.add_argument("--draws", default="auto", choices=["auto", "donors", "model"])
     arguments = parser.parse_args()
     for case in arguments.cases:
-        result = study(case, arguments.regressions, arguments.rows, arguments.tables)
+        result = study(
+            case, arguments.regressions, arguments.rows, arguments.tables, arguments.draws
+        )
         print(case, result.round(3), sep="\n", flush=True)
 
 

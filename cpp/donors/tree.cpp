@@ -12,6 +12,7 @@ namespace {
 
 // Guides were fitted to the donors, so of two near equals the plain column is the safer split.
 constexpr double guide_discount = 0.95;
+constexpr Index most_donors = 1'000'000'000;
 constexpr Index cells_for_threads = 50'000;
 
 // The first `n_low` donors of a node, in the order of `column`, go to the low side.
@@ -240,10 +241,10 @@ bool all_finite(Span<const double> cells) {
 
 Tree grow(Matrix<const double> donors, Matrix<const double> recipients, const Targets& targets,
           const Growth& growth, int n_threads) {
-    require(donors.size() > 0 && donors.cols < (Index{1} << 30), "a tree needs donors and columns");
+    require(donors.size() > 0 && donors.cols < most_donors, "a tree needs donors and columns");
     require(growth.n_guides >= 0 && growth.n_guides <= donors.rows, "a guide is not a column");
     require(growth.fewest_rows > 0 && growth.fewest_rows <= growth.leaf_rows &&
-                growth.leaf_rows < (Index{1} << 30),
+                growth.leaf_rows < most_donors,
             "leaves need rows");
     require(growth.significance >= 1, "the significance must be at least 1");
     require(all_finite(Span<const double>(donors.data, donors.size())) && all_finite(targets.ranks),

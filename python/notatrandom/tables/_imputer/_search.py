@@ -28,6 +28,7 @@ _HELD_OUT_ROWS = 1500
 _MANY_CODES = 24
 _ENOUGH_CELLS = 10_000  # to tell models apart
 _ITERATIONS = 25
+_FEW_ITERATIONS = 3
 _FINAL_ITERATIONS = 8
 
 
@@ -53,13 +54,13 @@ class ModelSearch:
         n_held_out = min(self.n_rows, _HELD_OUT_ROWS, _MOST_ERRORS // (self.width + n_levels) + 50)
         size = min(math.ceil(self.n_rows / _FOLDS), n_held_out)
         # Each fold costs a fit, and many-levelled categories widen a table without adding cells.
-        extra = sum(p.codes.shape[1] - 1 for p in rows.layout.categories.values() if p.summarised)
-        if extra > _MANY_CODES:
-            n_folds = max(
-                round(_FOLDS * (1 - extra / self.width)),
-                math.ceil(_ENOUGH_CELLS / size / len(rows.layout.parts)),
-                2,
-            )
+        n_parts = len(rows.layout.parts)
+        self.is_widened = (
+            self.width - n_parts > _MANY_CODES and self.n_rows * n_parts > _ENOUGH_CELLS
+        )
+        if self.is_widened:
+            enough = math.ceil(_ENOUGH_CELLS / (size * n_parts))
+            n_folds = max(round(_FOLDS * n_parts / self.width), enough, 3)
             n_held_out = min(n_held_out, n_folds * size)
         # Sorted positions keep the rows in pattern order.
         self.folds = [
@@ -126,6 +127,10 @@ class ModelSearch:
         widths = [block.stop - block.start for block in self.rows.layout.blocks]
         return tuple(np.repeat(errors**2 / n_components ** (2 / self.width), widths).tolist())
 
+    def _iterations(self, recipe: Recipe, usual: int) -> int:
+        """Many codes part the components at once, and further passes only fit their noise."""
+        return _FEW_ITERATIONS if self.is_widened and recipe.n_components > 1 else usual
+
     def _best(self) -> TriedRecipe:
         return min(self.candidates, key=lambda candidate: candidate.error)
 
@@ -137,9 +142,10 @@ class ModelSearch:
         members, errors = [], []
         for train, masked in self.folds:
             start = recipe.start(train, self.rng)
-            members.append(recipe.search(train, start, self.n_threads, _ITERATIONS))
+            n_iterations = self._iterations(recipe, _ITERATIONS)
+            members.append(member := recipe.search(train, start, self.n_threads, n_iterations))
             errors.append(
-                masked.errors(members[-1].forecast(masked.rows, masked.hidden, self.n_threads))
+                masked.errors(member.forecast(masked.rows, masked.hidden, self.n_threads))
             )
         joined = [np.vstack(column) for column in zip(*errors, strict=True)]
         typical = statistics.geometric_mean(mean_square([column]) + 0.01 for column in joined)
@@ -153,6 +159,11 @@ class ModelSearch:
         """Carry a candidate's fits on to all rows. Those of one Gaussian would all end alike."""
         recipe = candidate.recipe
         return [
-            recipe.search(self.rows, member.mixture, self.n_threads, _FINAL_ITERATIONS)
+            recipe.search(
+                self.rows,
+                member.mixture,
+                self.n_threads,
+                self._iterations(recipe, _FINAL_ITERATIONS),
+            )
             for member in candidate.members[: 1 if recipe.n_components == 1 else None]
         ]
