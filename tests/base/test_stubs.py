@@ -95,8 +95,18 @@ def assert_same_arguments(stub, overload):
 
 def test_every_family_has_a_stub_that_the_core_lists():
     assert sorted(path.stem for path in STUBS.glob("[a-z]*.pyi")) == FAMILIES
-    listed = declared(tree_of("__init__"))["Core"].body
-    assert [node.targets[0].id for node in listed if isinstance(node, ast.Assign)] == FAMILIES
+    classes = {
+        node.name: node for node in tree_of("__init__").body if isinstance(node, ast.ClassDef)
+    }
+    listed = declared(classes["Core"])
+    assert listed.keys() == {*FAMILIES, "has_openmp", "allowed_threads"}
+    for family in FAMILIES:
+        lines = classes[listed[family].annotation.id].body
+        members = {line.targets[0].id: ast.unparse(line.value) for line in lines}
+        assert members.keys() == declared(tree_of(family)).keys()
+        assert all(
+            value.rstrip(")").endswith(f"_{family}.{name}") for name, value in members.items()
+        )
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -93,7 +93,7 @@ def boosting_path(sample: Sample) -> Iterator[Trees]:
                 columns_per_split=int(np.ceil(min(n_columns / 2, 2 * np.sqrt(n_columns)))),
                 min_leaf_rows=5,
                 ridge=2.0,
-                seed=rng.integers(2**63),
+                seed=int(rng.integers(2**63)),
             )
             trees.append((links, thresholds, rate * values))
             scores += Trees.of(trees[-1:]).sums(sample.X)

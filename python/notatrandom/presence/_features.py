@@ -116,7 +116,10 @@ class FeatureSet:
         scalings = self.scalings.copy()
         if not clamp:
             scalings[:, 2:] = -np.inf, np.inf
-        return core().maxent.score(values, scalings, self.codes, self.knots, *terms, n_threads)
+        slopes, offsets = terms
+        return core().maxent.score(
+            values, scalings, self.codes, self.knots, slopes, offsets, n_threads
+        )
 
 
 def _require_room(n_knots: list[int], n_levels: np.ndarray, classes: list[str]) -> None:

@@ -346,22 +346,25 @@ class OrdinalFactors(RatingModel):
             query.batch.states.native(),
             self._posterior.items.native(),
             self._posterior.cuts,
-            *scale,
-            *grid,
-            query.rows,
-            *query.native,
-            self._threads_for(query.rows),
+            values=scale.values,
+            weights=scale.weights,
+            **grid._asdict(),
+            rows=query.rows,
+            barred=query.barred.native(),
+            candidates=query.candidates,
+            n=query.n,
+            n_threads=self._threads_for(query.rows),
         )
         return items, self._scale.values[0] + means
 
     def _best_by_liking(self, query: Query, responses: ResponseFactors, level: int) -> Lists:
         n_threads, posterior = self._threads_for(query.rows), self._posterior
-        sides = query.batch.states.native(), posterior.items.native()
+        users, items = query.batch.states.native(), posterior.items.native()
         cut = posterior.cuts[level - 1] if level else -np.inf
 
         def rank(part: Query, table: np.ndarray) -> Lists:
             kernel = core().low_rank.rank_by_liking
-            return kernel(*sides, cut, table, part.rows, *part.native, n_threads)
+            return kernel(users, items, cut, table, part.rows, *part.native, n_threads)
 
         return best_in_tables(query, partial(chances, responses, n_threads), n_threads, rank)
 
