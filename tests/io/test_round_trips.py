@@ -138,6 +138,34 @@ def test_a_large_file_of_numbers_is_exact_and_can_be_changed(file_of, end):
     assert read["x"][0] == 7
 
 
+@pytest.mark.parametrize(
+    "late",
+    [
+        '"a,b",1',
+        '"a ""b""",1',
+        '"",1',
+        '"a,b"',
+        '"a"b,1',
+        'a"b,c",1',
+        '"a\nb",1',
+        '"a\rb",1',
+        '"a,1',
+    ],
+)
+def test_quotes_far_down_a_large_file(file_of, monkeypatch, late):
+    path = file_of('n,"a",b\n' + '1,"x, y",2.5\n' * 201 + f'2,{late}\n3,"z",4\n')
+
+    def outcome():
+        try:
+            return cells(nar.read_table(path))
+        except ValueError as error:
+            return str(error)
+
+    small = outcome()
+    monkeypatch.setattr("notatrandom.io._delimited._SMALL_FILE", 0)
+    assert outcome() == small
+
+
 def write_xls(table, path):
     book = xlwt.Workbook()
     sheet, as_date = book.add_sheet("data"), xlwt.easyxf(num_format_str="YYYY-MM-DD")
