@@ -199,6 +199,12 @@ def test_a_column_about_the_users_is_no_item(file_of, title, cell, settings):
     assert nar.read_ratings(path, skip_columns=[title]).items.tolist() == ["Alien", "Heat", "Up"]
 
 
+@pytest.mark.parametrize(("low", "high"), [(1, 5), (1, 2), (2, 10)])
+def test_items_that_all_like_are_no_columns_about_the_users(file_of, low, high):
+    rows = "".join(f"p{n},{low},{low},{high},{high},{high if n else ''}\n" for n in range(6))
+    assert nar.read_ratings(file_of("user,a,b,c,d,e\n" + rows)).n_items == 5
+
+
 def test_a_column_named_like_a_trait_is_pointed_out(file_of):
     path = file_of("user,sex,a,b,c\nana,1,5,4,\nbob,2,,3,1\n")
     with pytest.warns(nar.DataWarning, match=r"skip_columns=\['sex'\]"):

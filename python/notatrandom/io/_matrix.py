@@ -13,6 +13,7 @@ from ._numbers import is_word
 from ._roles import ROLE_SETTINGS, names_trait, names_users
 
 _FAR_MARKS = (99, -99, 999, -999, 9999, -9999, -9)
+_USUAL_TOP = 10  # of a scale: up to here, a high column may be an item that everybody likes
 
 
 def user_column(grid: Grid, columns: dict[int, CellColumn], words: set[str]) -> int | None:
@@ -107,7 +108,8 @@ def _columns_apart(values: np.ndarray, scale: list | None) -> np.ndarray:
     # In order of their middles, the columns before the first leap are the items.
     table = pd.DataFrame({"middle": sizes.median(), "highest": sizes.max(), "n": sizes.count()})
     table = table.dropna().sort_values("middle")
-    leaps = (table["middle"] > 1.5 * table["highest"].cummax().shift()) & (table["n"] > 2)
+    reach = (1.5 * table["highest"].cummax().shift()).clip(lower=_USUAL_TOP)
+    leaps = (table["middle"] > reach) & (table["n"] > 2)
     leaps &= (table["n"].cumsum().shift() > 5) & (3 * np.arange(len(table)) >= len(table))
     return frame.columns.isin(table.index[leaps.cummax()])
 
