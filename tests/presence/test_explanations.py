@@ -4,7 +4,7 @@ from matplotlib import pyplot
 from sklearn.metrics import roc_auc_score
 
 from notatrandom import Maxent, plots
-from notatrandom.presence._explain import _auc
+from notatrandom.presence._judging import auc
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def test_importance_singles_out_the_idle_layer(sites):
 
 def test_auc_counts_ties_as_half():
     scores, labels = np.random.default_rng(0).integers(0, [[5], [2]], (2, 200))
-    assert _auc(scores, labels == 1) == pytest.approx(roc_auc_score(labels, scores))
+    assert auc(scores, labels == 1) == pytest.approx(roc_auc_score(labels, scores))
 
 
 def test_plots_show_the_models_numbers(sites):

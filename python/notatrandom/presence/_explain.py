@@ -9,6 +9,7 @@ import pandas as pd
 from .._base.loop import progress_bar
 from .._frames import Columns
 from ._features import HINGE, KINDS, LEVEL, PRODUCT, FeatureSet
+from ._judging import auc
 
 
 def describe(features: FeatureSet, columns: Columns) -> pd.DataFrame:
@@ -74,7 +75,7 @@ def importance(
     if present.all():
         raise ValueError("Permutation importance needs background rows, with y = 0, to compare to.")
     rng = np.random.default_rng(seed)
-    baseline = _auc(log_p(values), present)
+    baseline = auc(log_p(values), present)
     falls = np.zeros((len(labels), n_repeats))
     with progress_bar(falls.size, "Maxent: importance", verbose) as bar:
         for layer, column in enumerate(values.T):
@@ -82,7 +83,7 @@ def importance(
             original = column[known]
             for repeat in range(n_repeats):
                 column[known] = rng.permutation(original)
-                falls[layer, repeat] = baseline - _auc(log_p(values), present)
+                falls[layer, repeat] = baseline - auc(log_p(values), present)
                 bar.update()
             column[known] = original
     means = falls.mean(axis=1)
@@ -95,11 +96,3 @@ def importance(
         },
         index=pd.Index(labels, name="layer", tupleize_cols=False),
     ).sort_values("importance", ascending=False, kind="stable")
-
-
-def _auc(scores: np.ndarray, present: np.ndarray) -> float:
-    """One plain sort, where `roc_auc_score` would take longer than the prediction itself."""
-    background = np.sort(scores[~present])
-    below = np.searchsorted(background, scores[present], side="left")
-    not_above = np.searchsorted(background, scores[present], side="right")
-    return float((below + not_above).mean() / (2 * len(background)))

@@ -110,6 +110,14 @@ def threshold_frame(table: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(table, pd.Index(RULES, name="rule"), ["threshold", "sensitivity", "area"])
 
 
+def auc(scores: np.ndarray, present: np.ndarray) -> float:
+    """One plain sort, where `roc_auc_score` would take longer than the prediction itself."""
+    background = np.sort(scores[~present])
+    below = np.searchsorted(background, scores[present], side="left")
+    not_above = np.searchsorted(background, scores[present], side="right")
+    return float((below + not_above).mean() / (2 * len(background)))
+
+
 def _apart(y: Any, suitability: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted suitabilities of the presences, and of the background."""
     values = np.asarray(suitability, dtype=float)

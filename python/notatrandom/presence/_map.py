@@ -83,6 +83,7 @@ def write_maps(
 def file_names(species: Iterable[Hashable]) -> list[str]:
     """A GeoTIFF's name for each species, safe and distinct on any system."""
     taken = {"effort", "mess", "con", "prn", "aux", "nul"}
+    taken |= {f"{port}{n}" for port in ("com", "lpt") for n in range(10)}  # Windows's devices
     names = []
     for name in species:
         stem = base = re.sub(r"[^\w-]+", "_", str(name)).strip("_-")[:60] or "species"

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
 from .._frames import Columns
 from .._saving import savable
@@ -12,7 +11,7 @@ from ._curves import Curves
 from ._effort import Gaussian
 from ._judging import threshold_frame, threshold_table
 from ._maxent import Maxent
-from ._prediction import as_output
+from ._prediction import as_output, normalise
 from ._trust import Replicates
 
 _N_DRAWS = 64
@@ -74,8 +73,7 @@ class GroupMember:
                 for terms in zip(slopes, offsets, strict=True)
             ]
         )
-        log_z = logsumexp(scores, axis=1)
-        entropies = log_z - (np.exp(scores - log_z[:, None]) * scores).sum(axis=1)
+        log_z, entropies = np.array(list(map(normalise, scores))).T
         return Replicates(
             curves.features,
             slopes[1:],

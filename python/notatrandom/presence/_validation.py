@@ -11,9 +11,8 @@ from .._base.loop import progress_bar
 from .._base.warnings import holding_warnings
 from .._frames import as_frame
 from ._blocks import SpatialBlocks
-from ._explain import _auc
 from ._group import MultiSpeciesMaxent
-from ._judging import boyce_index
+from ._judging import auc, boyce_index
 from ._samples import species_codes
 
 
@@ -89,5 +88,5 @@ def _scores(folds: list[tuple[np.ndarray, np.ndarray]]) -> tuple[int, float, flo
     if not folds:
         return 0, np.nan, np.nan
     counts = [int(own.sum()) for own, _ in folds]
-    auc = np.average([_auc(suitability, own) for own, suitability in folds], weights=counts)
-    return sum(counts), float(auc), boyce_index(*map(np.concatenate, zip(*folds, strict=True)))
+    mean = np.average([auc(suitability, own) for own, suitability in folds], weights=counts)
+    return sum(counts), float(mean), boyce_index(*map(np.concatenate, zip(*folds, strict=True)))
