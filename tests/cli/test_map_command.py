@@ -67,6 +67,13 @@ def test_one_species_with_and_without_a_known_effort(command, records):
     assert plain[-5:].mean() / plain[:5].mean() < 0.6 < known[-5:].mean() / known[:5].mean()
 
 
+def test_species_that_look_like_numbers_keep_their_spelling(command, records):
+    names = ["1.1", "1.10", "2"]
+    records.assign(species=np.resize(names, len(records))).to_csv("records.csv", index=False)
+    assert command(f"{MAP} --folds 900").status == 0
+    assert nar.load("maps/model.nar").species_.tolist() == names
+
+
 def test_any_names_stay_in_the_folder_and_apart(command, records):
     names = ["../up", "Effort", "a b", "A b", "=1+1"]
     records.assign(species=np.resize(names, len(records))).to_csv("records.csv", index=False)

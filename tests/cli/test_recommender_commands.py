@@ -94,6 +94,28 @@ def test_side_features_are_matched_by_their_first_column(command):
     assert not command("predict m.nar pairs.csv").err  # it has features, so is no stranger
 
 
+def test_side_features_have_the_ids_and_the_encoding_of_the_ratings(command):
+    rows = "".join(f"{n},{'жя'[n % 2]},{1 + n % 5}\n" for n in range(10))
+    Path("ratings.csv").write_text(f"user,item,rating\n{rows}", "cp1251")
+    Path("films.csv").write_text("id,year\nж,1990\nя,1995\nNA,2000\n", "cp1251")
+    assert command(f"{FIT} --item-features films.csv --encoding cp1251").status == 0
+    Path("pairs.csv").write_text("user,item\n1,NA\n")
+    assert not command("predict m.nar pairs.csv").err
+
+
+@pytest.mark.parametrize("user", ["@ana", "'@ana"])
+def test_ids_like_formulas_are_known_in_the_ratings_and_in_what_was_written(command, user):
+    rows = "".join(f"{(user, 'bob')[n % 2]},=a{n},{1 + n % 5}\n" for n in range(10))
+    Path("ratings.csv").write_text(f"user,item,rating\n{rows}")
+    command(FIT)
+    assert not command("predict m.nar ratings.csv -o first.csv").err
+    assert Path("first.csv").read_text().splitlines()[1].startswith(f"'{user},'=a0,")
+    again = command("predict m.nar first.csv")
+    assert (again.out, again.err) == (Path("first.csv").read_text(), "")
+    command("recommend m.nar -n 5 -o lists.csv")
+    assert printed(command("recommend m.nar --exclude lists.csv")).empty
+
+
 def test_mistakes_name_their_cure_and_lose_nothing(command):
     command(FIT)
     nar.Imputer().fit(pd.DataFrame({"a": [1, 2, 3, 4], "b": [2, 1, 4, 3]})).save("imputer.nar")

@@ -7,7 +7,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from notatrandom.io import read_table
-from notatrandom.io._clicks import read_clicks
 from notatrandom.io._table import read_table_file
 from notatrandom.io._writing import write_tables
 
@@ -102,9 +101,3 @@ def test_a_workbooks_cells_are_written_as_text_with_one_spelling(tmp_path):
     source = read_table_file(tmp_path / "in.xlsx", text_columns=["note"])
     write_tables({tmp_path / "out.csv": source.frame}, like=source)
     assert (tmp_path / "out.csv").read_text() == "note,x\n'=1+1,1.234\n-5,2.5\n"
-
-
-def test_written_pairs_are_read_back_with_their_ids(tmp_path):
-    pairs = pd.DataFrame({"user": ["@ana", "-7"], "item": ["=1+1", "b"]})
-    write_tables({tmp_path / "pairs.csv": pairs})
-    assert read_clicks(tmp_path / "pairs.csv").to_dict("list") == pairs.to_dict("list")

@@ -2,12 +2,13 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from .._base.errors import InputError
-from ..io import read_table
 from ..io._bytes import local_path
+from ..io._table import read_table_file
 from ..ratings import OrdinalFactors, Ratings, ResponseModel
 from ..ratings._data._clicks import CLICKS
 from ..ratings._errors import NoRatingsError
@@ -134,14 +135,17 @@ def _fit_ratings(
     model.fit(
         chosen,
         random_ratings=random,
-        user_features=_features(arguments.user_features, chosen._users.are_text),
-        item_features=_features(arguments.item_features, chosen._items.are_text),
+        user_features=_features(arguments.user_features, chosen._users.are_text, arguments),
+        item_features=_features(arguments.item_features, chosen._items.are_text, arguments),
     )
     return model.compact() if arguments.compact else model, f"{len(chosen):,} ratings"
 
 
-def _features(name: str | None, ids_are_text: bool) -> pd.DataFrame | None:
+def _features(name: str | None, ids_are_text: bool, arguments: Namespace) -> pd.DataFrame | None:
     if name is None:
         return None
-    table = read_table(name, text_columns=[0] if ids_are_text else [])
-    return table.set_index(table.columns[0])
+    # The other flags describe the layout of the ratings, which this file need not share.
+    spelling: dict[str, Any] = {key: vars(arguments).get(key) for key in ("encoding", "decimal")}
+    source = read_table_file(name, text_columns=[0] if ids_are_text else [], **spelling)
+    ids = source.as_labels(0).astype(object) if ids_are_text else source.frame.iloc[:, 0]
+    return source.frame.iloc[:, 1:].set_axis(pd.Index(ids))

@@ -20,6 +20,10 @@ def add_fitting(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--random-state", type=integer(0), default=0, metavar="N", help="the seed (default 0)"
     )
+    add_threads(parser)
+
+
+def add_threads(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--n-jobs", type=int, metavar="N", help="the number of threads (by default, all cores)"
     )

@@ -1,6 +1,5 @@
 """`notatrandom impute`."""
 
-import io
 from argparse import ArgumentParser, Namespace
 from collections.abc import Hashable
 from pathlib import Path
@@ -8,11 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from .._base.warnings import DataWarning, warn
-from ..io._table import TableFile
-from ..io._text_writer import write_text
 from ..io._writing import PACKED, check_fits, format_of, write_tables
 from ..tables import Imputer
-from ._console import STREAM, announce, say, show, standard_output
+from ._console import STREAM, announce, say, show, show_table
 from ._flags import WRITTEN_FORMATS, add_escaping, add_fitting, add_table, integer
 from ._inputs import check_apart, settings_for, table_of
 from ._table_rules import add_rules, rules_of
@@ -59,7 +56,7 @@ def run(arguments: Namespace) -> None:
     n_gaps = _count_gaps(source.frame)
     summary = f"filled {n_gaps - _count_gaps(tables[0]):,} of {n_gaps:,} gaps"
     if not paths:
-        _print_table(tables[0], source, arguments.escape_formulas)
+        show_table(tables[0], source, arguments.escape_formulas)
         say(summary)
         return
     names = f"{paths[0]} to {paths[-1]}" if len(paths) > 1 else paths[0]
@@ -137,10 +134,3 @@ def _say_methods(imputer: Imputer, table: pd.DataFrame) -> None:
 
 def _count_gaps(table: pd.DataFrame) -> int:
     return int(table.isna().to_numpy().sum())
-
-
-def _print_table(table: pd.DataFrame, source: TableFile, escape_formulas: bool) -> None:
-    with standard_output() as stream:
-        if isinstance(stream, io.TextIOWrapper):  # this is data, whatever the terminal can show
-            stream.reconfigure(encoding="utf-8", newline="")
-        write_text(table, stream, "", source, escape_formulas)

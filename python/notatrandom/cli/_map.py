@@ -14,6 +14,7 @@ from .._base.warnings import DataWarning, holding_warnings, warn
 from .._frames import listed
 from ..io import read_table
 from ..io._columns import position_of
+from ..io._table import read_table_file
 from ..io._writing import write_tables
 from ..presence import MultiSpeciesMaxent, RasterStack, SpatialBlocks, cross_validate_species
 from ..presence._judging import RULES
@@ -177,7 +178,8 @@ def _records(arguments: Namespace) -> pd.DataFrame:
     """The columns species, x and y, in the rows that have all three."""
     name = input_path(arguments.records)
     announce(f"reading {name}", arguments)
-    table = read_table(name, **settings_for(read_table, arguments))
+    source = read_table_file(name, **settings_for(read_table, arguments))
+    table = source.frame
     places = _roles(list(table.columns), arguments, name)
     records = pd.DataFrame({role: table.iloc[:, place] for role, place in places.items()})
     for role in ("x", "y"):
@@ -193,9 +195,10 @@ def _records(arguments: Namespace) -> pd.DataFrame:
                 ),
             )
         records[role] = numbers
-    if "species" not in records:
+    if "species" in records:
+        records["species"] = source.as_labels(places["species"]).where(records["species"].notna())
+    else:
         records["species"] = Path(name).name.partition(".")[0]
-    records["species"] = records["species"].convert_dtypes().astype("string")
     records = _without(records, records.isna().any(axis=1), "lack a species or a coordinate")
     spellings = records["species"].map(species_key)
     return records.assign(species=records["species"].groupby(spellings).transform("first"))

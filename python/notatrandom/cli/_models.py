@@ -1,6 +1,5 @@
 """What the commands that fit and use a recommender share: its file, pairs of ids, and results."""
 
-import io
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -12,15 +11,15 @@ from .._base.errors import InputError
 from .._saving import load
 from ..io import read_ratings
 from ..io._clicks import read_clicks
+from ..io._formulas import revived
 from ..io._numbers import PLAIN_INTEGER
-from ..io._text_writer import write_text
 from ..io._writing import format_of, write_tables
 from ..ratings import Ratings, ResponseModel
 from ..ratings._data._ids import Ids
 from ..ratings._data._training import as_clicks
 from ..ratings._model import RatingModel
-from ._console import STREAM, announce, show, standard_output
-from ._flags import WRITTEN_FORMATS, add_escaping, add_rating_reading
+from ._console import STREAM, announce, show, show_table
+from ._flags import WRITTEN_FORMATS, add_escaping, add_rating_reading, add_threads
 from ._inputs import check_apart, input_path, settings_for
 
 Recommender = RatingModel | ResponseModel
@@ -47,9 +46,7 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--history-complete", action="store_true", help="the history is all that they chose"
     )
-    parser.add_argument(
-        "--n-jobs", type=int, metavar="N", help="the number of threads (by default, all cores)"
-    )
+    add_threads(parser)
     add_escaping(parser)
     add_rating_reading(parser)
 
@@ -71,14 +68,37 @@ def load_model(arguments: Namespace, *inputs: str | None) -> Recommender:
     return model
 
 
-def pairs_in(name: str, arguments: Namespace, model: Recommender | None = None) -> pd.DataFrame:
+def pairs_in(
+    name: str,
+    arguments: Namespace,
+    model: Recommender | None = None,
+    history: Ratings | None = None,
+) -> pd.DataFrame:
     """The columns user and item of a file, with ids of the model's types if there is one."""
     announce(f"reading {input_path(name)}", arguments)
     settings = settings_for(read_clicks, arguments)
-    settings["time"] = False
     known = {} if model is None else {"user": model._users, "item": model._items}
     text_axes = {axis for axis, ids in known.items() if ids.are_text}
-    return read_clicks(input_path(name), text_axes=text_axes, **settings)
+    pairs = read_clicks(input_path(name), text_axes=text_axes, **settings)
+    for axis, ids in known.items():
+        others = [history._users] if history is not None and axis == "user" else []
+        pairs[axis] = _revived(pairs[axis], ids, *others)
+    return pairs
+
+
+def _revived(ids: pd.Series, *known: Ids) -> pd.Series:
+    """In pairs that we wrote, '@ana is the known @ana, unless '@ana is known too."""
+    if not isinstance(ids.dtype, pd.CategoricalDtype):
+        return ids
+    written = ids.cat.categories.to_numpy(object)
+    plain = np.array([revived([x])[0] if isinstance(x, str) else x for x in written], object)
+    if (plain == written).all():
+        return ids
+    as_written, as_plain = (
+        np.any([some.find(x) >= 0 for some in known], axis=0) for x in (written, plain)
+    )
+    meant = np.where(as_plain & ~as_written, plain, written)
+    return pd.Series(meant[ids.cat.codes], ids.index, object)
 
 
 def as_ids(values: Iterable[str], *known: Ids) -> np.ndarray:
@@ -110,10 +130,7 @@ def write_result(table: pd.DataFrame, summary: str, arguments: Namespace) -> Non
         if table[name].dtype == object:  # a column of Parquet has one type
             table[name] = table[name].astype(str)
     if arguments.output == STREAM:
-        with standard_output() as stream:
-            if isinstance(stream, io.TextIOWrapper):  # this is data, whatever the terminal can show
-                stream.reconfigure(encoding="utf-8", newline="")
-            write_text(table, stream, "", None, arguments.escape_formulas)
+        show_table(table, None, arguments.escape_formulas)
         return
     announce(f"writing {arguments.output}", arguments)
     write_tables({arguments.output: table}, escape_formulas=arguments.escape_formulas)

@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
     model = load_model(arguments, arguments.pairs)
     arguments.history = history = history_for(model, arguments)
     in_history = {} if history is None else {"user": [history._users]}
-    pairs = pairs_in(arguments.pairs, arguments, model).reset_index(drop=True)
+    pairs = pairs_in(arguments.pairs, arguments, model, history).reset_index(drop=True)
     for axis, known in (("user", model._users), ("item", model._items)):
         if pairs[axis].dtype.kind == "O":  # one word must not hide the numbers
             numbers, texts = pd.factorize(pairs[axis])

@@ -78,7 +78,7 @@ def _matching_pairs(
     name: str, model: Recommender, history: Ratings | None, arguments: Namespace
 ) -> pd.DataFrame:
     """One word in a column makes all its ids text, which would match none of the model's."""
-    pairs = pairs_in(name, arguments, model)
+    pairs = pairs_in(name, arguments, model, history)
     users = model._users if history is None else history._users
     if users.are_text:
         pairs["user"] = pairs["user"].astype(str)

@@ -10,7 +10,7 @@ from ._bytes import naming_memory_errors
 from ._formats import open_grid
 from ._options import Options
 from ._rating_cells import RatingCells
-from ._roles import click_columns, judge_click_header, time_column
+from ._roles import click_columns, judge_click_header
 
 
 def read_clicks(
@@ -18,17 +18,15 @@ def read_clicks(
     *,
     user: Hashable | None = None,
     item: Hashable | None = None,
-    time: Hashable | None = None,
     separator: str | None = None,
     header: bool | str = "auto",
     decimal: str | None = None,
     encoding: str | None = None,
     skip_lines: Iterable[int] = (),
     sheet: str | int | None = None,
-    day_first: bool | None = None,
     text_axes: Collection[str] = (),
 ) -> pd.DataFrame:
-    """The columns user and item, and time if there is one, as `read_ratings` would find them.
+    """The columns user and item, as `read_ratings` would find them.
 
     The rows are labelled by their lines. Any other column is passed over. The ids of the
     `text_axes` are strings even if all are written as integers.
@@ -40,17 +38,12 @@ def read_clicks(
         encoding=encoding,
         skip_lines=skip_lines,
         sheet=sheet,
-        day_first=day_first,
         judge_header=judge_click_header,
     )
     with naming_memory_errors(path):
         grid = open_grid(path, options)
         roles = click_columns(grid, {"user": user, "item": item})
-        columns, fault = RatingCells(
-            grid, options, revives_ids=True, text_axes=set(text_axes)
-        ).long_table(roles | time_column(grid, time, roles))
-    if fault and time is not None:
-        raise fault
+        columns, _ = RatingCells(grid, options, text_axes=set(text_axes)).long_table(roles)
     for axis in ("user", "item"):
         if (gaps := columns[axis].isna()).any():
             raise InputError(

@@ -21,7 +21,7 @@ def inert(text: str) -> str:
 
 
 def revived(texts: list[str]) -> list[str]:
-    """The reverse of `inert`."""
-    if "'" not in "".join(texts):
+    """The reverse of `inert`. Beside a live formula, an apostrophe is the text's own."""
+    if "'" not in "".join(texts) or any(text[:1] != "'" and is_formula(text) for text in texts):
         return texts
-    return [text[1:].strip() if text[:1] == "'" and is_formula(text) else text for text in texts]
+    return [text[1:].strip() if is_formula(text) else text for text in texts]

@@ -58,9 +58,13 @@ class CellColumn:
         return cls(codes, written, values)
 
     @cached_property
+    def labels(self) -> np.ndarray:
+        """Without spaces around them, and otherwise exact, as ids must be."""
+        return np.array(list(map(str.strip, self.written)), dtype=object)
+
+    @cached_property
     def texts(self) -> np.ndarray:
-        texts = list(map(str.strip, self.written))
-        return np.array(revived(texts) if self.escaped else texts, dtype=object)
+        return np.array(revived(self.labels.tolist()), object) if self.escaped else self.labels
 
     def typed_as(self, kind: Any) -> np.ndarray:
         """Which distinct cells the file itself gives as a `kind`."""

@@ -1,7 +1,7 @@
 """From a file's cells to the columns user, item, rating and time."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,6 @@ class RatingCells:
     unrated: frozenset[str] | None = None
     scale: list[Any] | None = None
     text_axes: set[str] = field(default_factory=set)
-    revives_ids: bool = False  # whether '@ana is the inert form of @ana, as in pairs that we wrote
 
     @property
     def words(self) -> set[str]:
@@ -131,8 +130,7 @@ class RatingCells:
 
     def _ids(self, column: CellColumn, axis: str, position: int = -1) -> np.ndarray:
         """The id of each distinct cell: integers where that loses nothing, and None if empty."""
-        as_written = column.escaped and not self.revives_ids
-        texts = replace(column, escaped=False).texts if as_written else column.texts
+        texts = column.labels
         given = texts != ""
         ids = texts[given]
         if axis not in self.text_axes and self.grid.declared.get(position) != "text":

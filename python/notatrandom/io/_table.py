@@ -31,6 +31,14 @@ class TableFile:
     decimals: dict[Hashable, str] = field(default_factory=dict)
     date_spellings: dict[Hashable, str | None] = field(default_factory=dict)
 
+    def as_labels(self, position: int) -> pd.Series:
+        """A column as the file spells it, so that 1.10 is not 1.1 and NA is no gap."""
+        values = self.frame.iloc[:, position]
+        if (cells := self.cells.get(values.name)) is None:
+            return values.convert_dtypes().astype("string")
+        texts = pd.Series(cells.labels[cells.codes], values.index, "string", values.name)
+        return texts.mask(texts == "")
+
 
 def read_table(
     path: PathLike,
@@ -89,8 +97,8 @@ def read_table(
         Whether levels that differ only in letter case or Unicode form, such as `YES` and `yes`,
         become the commonest of them. By default they stay apart, with a warning.
     dates : bool or list, default False
-        Read text as dates: in every column that holds them, or in these columns. CellColumn that a
-        file stores as dates are always dates.
+        Read text as dates: in every column that holds them, or in these columns. Cells that a file
+        stores as dates are always dates.
     day_first : bool, optional
         Whether 01/02/2024 is in February. Needed only if no date in its column tells.
     value_labels : bool, default True

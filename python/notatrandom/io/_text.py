@@ -105,7 +105,7 @@ def _encoding_of(source: Source) -> str:
     encoding = verdict["encoding"] or "utf-8"
     # Any code page passes for Windows-1252, and only a reader can tell whether the words are right.
     if codecs.lookup(encoding).name == "cp1252" and not sample.isascii():
-        words = re.findall(r"[^\s,;|\"]+", sample.decode(encoding, "replace"))
+        words = re.findall(r"(?a)[^\s,;|\"]+", sample.decode(encoding, "replace"))
         example = next((word for word in words if not word.isascii()), "")
         warn(
             f"{source.path} is not Unicode, and was read as Windows-1252, as in {example[:30]!r}.",
