@@ -15,6 +15,8 @@ def usual_spellings(texts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     if len(texts) > max(20, 0.9 * counts.sum()):  # names or ids, not levels
         return texts
     keys = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
+    if len(set(keys)) == len(keys):
+        return texts
     usual: dict[str, str] = {}
     for position in np.argsort(-counts, kind="stable"):
         usual.setdefault(keys[position], texts[position])
