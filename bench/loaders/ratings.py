@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 JESTER_USERS = 15_000
 
@@ -81,3 +82,31 @@ def synthetic(n_users: int, n_items: int, per_user: int, seed: int = 0) -> pd.Da
     liking = tastes[groups[users], items] + rng.normal(0, 0.8, len(users))
     ratings = liking.round().clip(1, 5).astype(np.int8)
     return pd.DataFrame({"user": users, "item": items, "rating": ratings})
+
+
+SELECTIONS = ("fans", "extremes", "complainers", "activity", "taste", "generous", "uneven extremes")
+SELECTED_USERS = 2000
+
+
+def selections(folder: Path) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+    """The last 60 jokes of users who rated all 100, as kept and hidden by each of seven rules."""
+    table = jester_full(folder).pivot(index="user", columns="item", values="rating")
+    earlier, ratings = np.hsplit(table.dropna().to_numpy(int)[:SELECTED_USERS], [40])
+    rng = np.random.default_rng(1)
+    effects = rng.normal(0, 0.8, (SELECTED_USERS, 1)) + rng.normal(0, 0.8, ratings.shape[1])
+    design = np.column_stack([np.ones(SELECTED_USERS), earlier])
+    expected = design @ np.linalg.lstsq(design, ratings, rcond=None)[0]
+    rules = (
+        effects + 0.7 * (ratings - 3) - 1.8,
+        logit([0.35, 0.08, 0.05, 0.15, 0.6])[ratings - 1],
+        effects - 0.6 * (ratings - 3) - 1.8,
+        effects - 1.6,
+        effects + expected - 4.8,
+        effects + earlier.mean(axis=1)[:, None] - 4.8,
+        effects + np.array([-1, -2.6, -3, -2, -0.2])[ratings - 1],
+    )
+    kept = rng.random((len(rules), *ratings.shape)) < expit(rules)
+    return {
+        name: (long_form(ratings, mask), long_form(ratings, ~mask))
+        for name, mask in zip(SELECTIONS, kept, strict=True)
+    }

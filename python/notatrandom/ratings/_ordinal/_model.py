@@ -67,9 +67,9 @@ class OrdinalFactors(RatingModel):
         what, and tilts its predictions for unrated pairs.
         "ignore" does neither, and uses random ratings as ordinary ones.
     tilt : {"auto", "cautious", "full", "off"}
-        How far to correct for a rating's own effect on whether it is given. "auto" is midway between
-        the "cautious" and the "full" estimate, which need no random ratings. Any that are given
-        start from that estimate, or from none if this is "off", and overrule it once many.
+        How far to correct for a rating's own effect on whether it is given. "auto" is midway
+        between the "cautious" and the "full" estimate, which need no random ratings. Random ratings
+        take that estimate as their prior, or none if this is "off", and many of them overrule it.
     n_sweeps : int, optional
         The sweeps of each chain, with the burn-in. By default they go on until the predictions have
         settled, which `n_sweeps_` reports: some hundreds on small data, and fewer on large.
