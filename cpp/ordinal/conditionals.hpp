@@ -20,7 +20,8 @@ class Conditionals {
     Conditionals(SumsLayout layout, Index n_features)
         : layout_(layout),
           size_(layout.n_factors + 1),
-          system_((size_ + 1) * (size_ + 2) / 2),
+          places_(places_in(layout)),
+          system_(places_.size()),
           features_(n_features),
           vectors_(size_),
           means_(size_),
@@ -34,9 +35,9 @@ class Conditionals {
                 for (Batch& lanes : *part) lanes.setZero();
             }
         }
+        load_sums(sums);
         for (Index lane = 0; lane < rows.size(); ++lane) {
             const Index row = rows.begin + lane;
-            load_sums(lane, sums + lane * layout_.size());
             for (Index k = 0; k < size_; ++k) vectors_[k][lane] = side.vectors(row, k);
             for (Index p = 0; p < length(features_); ++p)
                 features_[p][lane] = side.features(row, p);
@@ -137,15 +138,32 @@ class Conditionals {
     // the noise's sum of squares as one more row.
     Batch* row(Index i) { return &system_[i * (i + 1) / 2]; }
 
-    void load_sums(Index lane, const float* sums) {
-        row(0)[0][lane] = sums[layout_.unit_unit()];
-        row(size_)[0][lane] = sums[layout_.unit_target()];
-        row(size_)[size_][lane] = sums[layout_.noise_noise()];
-        for (Index i = 0; i < layout_.n_factors; ++i) {
-            Batch* const entries = row(i + 1);
-            entries[0][lane] = sums[layout_.unit_factor(i)];
-            for (Index j = 0; j <= i; ++j) entries[j + 1][lane] = sums[layout_.factors(j, i)];
-            row(size_)[i + 1][lane] = sums[layout_.target_factor(i)];
+    // Where each entry of the system is among a row's sums.
+    static std::vector<std::int32_t> places_in(SumsLayout layout) {
+        std::vector<std::int32_t> places;
+        const auto add = [&](Index place) { places.push_back(static_cast<std::int32_t>(place)); };
+        add(layout.unit_unit());
+        for (Index i = 0; i < layout.n_factors; ++i) {
+            add(layout.unit_factor(i));
+            for (Index j = 0; j <= i; ++j) add(SumsLayout::factors(j, i));
+        }
+        add(layout.unit_target());
+        for (Index i = 0; i < layout.n_factors; ++i) add(layout.target_factor(i));
+        add(layout.noise_noise());
+        return places;
+    }
+
+    void load_sums(const float* sums) {
+        const Index stride = layout_.size();
+        for (Index entry = 0; entry < length(system_); ++entry) {
+            const float* const first = sums + places_[entry];
+            float* const lanes = system_[entry].data();
+            if (rows_.size() == batch_size) {
+                for (int lane = 0; lane < batch_size; ++lane) lanes[lane] = first[lane * stride];
+            } else {
+                for (Index lane = 0; lane < rows_.size(); ++lane)
+                    lanes[lane] = first[lane * stride];
+            }
         }
     }
 
@@ -173,6 +191,7 @@ class Conditionals {
     Index size_;
     Block rows_{};
     Batch root_tau_ = Batch::Ones();
+    std::vector<std::int32_t> places_;
     std::vector<Batch> system_;
     std::vector<Batch> features_;
     std::vector<Batch> vectors_;

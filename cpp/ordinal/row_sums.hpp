@@ -10,11 +10,9 @@
 #include "core/eigen.hpp"
 #include "core/sparse_rows.hpp"
 #include "ordinal/normal.hpp"
-#include "ordinal/sampler.hpp"
+#include "ordinal/product_sums.hpp"
 
 namespace nar::ordinal {
-
-using Strip = Eigen::Array<float, SumsLayout::strip, 1>;
 
 // Vectors in single precision. A user's factors are multiplied by the root of their tau, so that
 // every rating has noise of variance 1.
@@ -72,7 +70,7 @@ struct ItemRows {
     const SparseRows& cells;
     Block block;
     const Table& users;
-    const std::uint32_t* places;  // of each cell among `latent`
+    Span<const std::uint32_t> places;  // of each cell among `latent`
     const float* latent;
 };
 
@@ -80,19 +78,19 @@ struct ItemRows {
 // Sums are added to `sums`, and latent values written to `latent`, from the first row's on.
 class RowPass {
   public:
-    explicit RowPass(SumsLayout layout) : layout_(layout) {}
+    explicit RowPass(SumsLayout layout) : sums_(layout), layout_(layout) {}
 
     // Draws the latent values, less the shift, and returns the log-likelihood.
     double sum_users(const UserRows& rows, float* sums, float* latent, Stream& stream) {
         double log_likelihood = 0;
-        units_.fill(1);
+        sums_.units.fill(1);
         for_each_piece(rows.cells, rows.block, [&](const Piece& part) {
             set_intervals(rows, part);
-            log_likelihood +=
-                draw_truncated(lower_.data(), upper_.data(), part.count, stream, noise_.data());
+            log_likelihood += draw_truncated(lower_.data(), upper_.data(), part.count, stream,
+                                             sums_.noise.data());
             for (Index i = 0; i < part.count; ++i) {
-                targets_[i] += noise_[i];
-                latent[i] = item_biases_[i] + targets_[i] / roots_[i];
+                sums_.targets[i] += sums_.noise[i];
+                latent[i] = item_biases_[i] + sums_.targets[i] / roots_[i];
             }
             latent += part.count;
             const Index ahead = part.first + 2 * piece <= rows.cells.n_cells() ? piece : 0;
@@ -100,9 +98,7 @@ class RowPass {
                                 factors = rows.items.factors(), width = layout_.width](Index i) {
                 prefetch(factors + items[i] * width);
             };
-            part.for_each_run([&](Index row, Index from, Index to) {
-                add_run(from, to, sums + row * layout_.size(), fetch);
-            });
+            add_sums(part, sums, fetch);
         });
         return log_likelihood;
     }
@@ -113,13 +109,15 @@ class RowPass {
         const Index width = layout_.width;
         for_each_piece(rows.cells, rows.block, [&](const Piece& part) {
             const std::int32_t* const raters = &rows.cells.columns[part.first];
-            const std::uint32_t* const places = rows.places + part.first;
+            const std::uint32_t* const places = &rows.places[part.first];
+            read_ahead(rows.cells.columns, part.first);
+            read_ahead(rows.places, part.first);
             for (Index i = 0; i < part.count; ++i) {
                 const Table::Head head = heads[raters[i]];
                 const float* const partner = factors + raters[i] * width;
-                partners_[i] = partner;
-                units_[i] = head.root_tau;
-                targets_[i] = head.root_tau * (rows.latent[places[i]] - head.bias);
+                sums_.partners[i] = partner;
+                sums_.units[i] = head.root_tau;
+                sums_.targets[i] = head.root_tau * (rows.latent[places[i]] - head.bias);
             }
             // The next piece's reads go to memory while this one's products are taken.
             const Index ahead = part.first + 2 * piece <= rows.cells.n_cells() ? piece : 0;
@@ -127,34 +125,23 @@ class RowPass {
                 prefetch(latent + places[i + ahead]);
                 prefetch(factors + raters[i + ahead] * width);
             };
-            part.for_each_run([&](Index row, Index from, Index to) {
-                add_run(from, to, sums + row * layout_.size(), fetch);
-            });
+            add_sums(part, sums, fetch);
         });
     }
 
     void add_log_likelihoods(const UserRows& rows, Span<double> by_level) {
         for_each_piece(rows.cells, rows.block, [&](const Piece& part) {
             set_intervals(rows, part);
-            log_interval_masses(lower_.data(), upper_.data(), part.count, targets_.data());
+            log_interval_masses(lower_.data(), upper_.data(), part.count, sums_.targets.data());
             const cell::Code* const codes = &rows.cells.codes[part.first];
-            for (Index i = 0; i < part.count; ++i) by_level[cell::level(codes[i])] += targets_[i];
+            for (Index i = 0; i < part.count; ++i)
+                by_level[cell::level(codes[i])] += sums_.targets[i];
         });
     }
 
   private:
-    static constexpr Index piece = 128;
+    static constexpr Index piece = ProductSums::piece;
     static constexpr int strip = SumsLayout::strip;
-    // A tile of sums fills most of the vector registers.
-#if defined(EIGEN_VECTORIZE_AVX512)
-    static constexpr int tile_rows = 16;
-#elif defined(EIGEN_VECTORIZE_AVX) || defined(EIGEN_VECTORIZE_NEON)
-    static constexpr int tile_rows = 8;
-#else
-    static constexpr int tile_rows = 4;
-#endif
-    static constexpr int tile_cols = std::max(tile_rows, 8);
-    using TileRow = Eigen::Array<float, tile_cols, 1>;
 
     struct Piece {
         const Index* offsets;  // from the block's first row on
@@ -183,10 +170,29 @@ class RowPass {
         }
     }
 
+    template <class Fetch>
+    void add_sums(const Piece& part, float* sums, const Fetch& fetch) {
+        sums_.prepare(part.count);
+        part.for_each_run([&](Index row, Index from, Index to) {
+            const float* const own = sums + row * layout_.size();
+            for (Index k = 0; k < layout_.size(); k += strip) prefetch(own + k);
+            sums_.add(from, to, sums + row * layout_.size(), fetch);
+        });
+    }
+
+    // The CPU's own prefetching loses track of a stream that is read in short bursts.
+    template <class T>
+    static void read_ahead(Span<const T> stream, Index first) {
+        const Index end = std::min(first + 4 * piece, length(stream));
+        for (Index i = first + 3 * piece; i < end; i += 64 / sizeof(T)) prefetch(&stream[i]);
+    }
+
     // The interval in which each rating's noise lies. The target is the user's part of the score.
     void set_intervals(const UserRows& rows, const Piece& part) {
         const std::int32_t* const columns = &rows.cells.columns[part.first];
         const cell::Code* const codes = &rows.cells.codes[part.first];
+        read_ahead(rows.cells.columns, part.first);
+        read_ahead(rows.cells.codes, part.first);
         const float* const edges = rows.edges.data();
         const float* const factors = rows.items.factors();
         const Table::Head* const heads = rows.items.heads();
@@ -195,7 +201,7 @@ class RowPass {
             const Index item = columns[i];
             const Index code = codes[i];
             const float* const partner = factors + item * width;
-            partners_[i] = partner;
+            sums_.partners[i] = partner;
             item_biases_[i] = heads[item].bias;
             lower_[i] = edges[code];
             upper_[i] = edges[code + 1];
@@ -206,8 +212,8 @@ class RowPass {
         add_up_products(part.count);
         for (Index i = 0; i < part.count; ++i) {
             const float root = roots_[i];
-            lower_[i] = root * (lower_[i] - item_biases_[i]) - targets_[i];
-            upper_[i] = root * (upper_[i] - item_biases_[i]) - targets_[i];
+            lower_[i] = root * (lower_[i] - item_biases_[i]) - sums_.targets[i];
+            upper_[i] = root * (upper_[i] - item_biases_[i]) - sums_.targets[i];
         }
     }
 
@@ -217,13 +223,14 @@ class RowPass {
         Strip bias = Strip::Zero();
         bias[0] = head.root_tau * head.bias;
         for (Index i = from; i < to; ++i) {
-            as_fixed<strip>(&products_[i * strip]) = bias + leading * as_fixed<strip>(partners_[i]);
+            as_fixed<strip>(&products_[i * strip]) =
+                bias + leading * as_fixed<strip>(sums_.partners[i]);
             roots_[i] = head.root_tau;
         }
         for (Index k = strip; k < layout_.width; k += strip) {
             for (Index i = from; i < to; ++i) {
                 as_fixed<strip>(&products_[i * strip]) +=
-                    as_fixed<strip>(own + k) * as_fixed<strip>(partners_[i] + k);
+                    as_fixed<strip>(own + k) * as_fixed<strip>(sums_.partners[i] + k);
             }
         }
     }
@@ -232,59 +239,15 @@ class RowPass {
     void add_up_products(Index count) {
         const Index rounded = (count + strip - 1) / strip * strip;
         for (Index i = 0; i < 4 * rounded; ++i) quarters_[i] = sum_of_four(&products_[4 * i]);
-        for (Index i = 0; i < rounded; ++i) targets_[i] = sum_of_four(&quarters_[4 * i]);
+        for (Index i = 0; i < rounded; ++i) sums_.targets[i] = sum_of_four(&quarters_[4 * i]);
     }
 
     static float sum_of_four(const float* x) { return (x[0] + x[1]) + (x[2] + x[3]); }
 
-    template <class Fetch>
-    void add_run(Index from, Index to, float* sums, const Fetch& fetch) const {
-        for (Index col = 0; col < layout_.n_factors; col += tile_cols) {
-            add_tile<true>(0, col, from, to, sums, fetch);
-            const Index end = std::min(col + tile_cols, layout_.n_factors);
-            for (Index top = tile_rows; top < end; top += tile_rows) {
-                add_tile<false>(top, col, from, to, sums, fetch);
-            }
-        }
-        const auto run = [&](const auto& all) { return as_array(&all[from], to - from); };
-        sums[layout_.unit_unit()] += run(units_).square().sum();
-        sums[layout_.unit_target()] += (run(units_) * run(targets_)).sum();
-        sums[layout_.noise_noise()] += run(noise_).square().sum();
-    }
-
-    // The top tile of a strip also takes the products with the unit and the target.
-    template <bool Top, class Fetch>
-    void add_tile(Index top, Index col, Index from, Index to, float* sums,
-                  const Fetch& fetch) const {
-        std::array<TileRow, tile_rows> tile;
-        for (int j = 0; j < tile_rows; ++j) tile[j].setZero();
-        TileRow with_unit = TileRow::Zero();
-        TileRow with_target = TileRow::Zero();
-        for (Index i = from; i < to; ++i) {
-            const float* const partner = partners_[i];
-            const TileRow x = as_fixed<tile_cols>(partner + col);
-            for (int j = 0; j < tile_rows; ++j) tile[j] += partner[top + j] * x;
-            if constexpr (Top) {
-                fetch(i);
-                with_unit += units_[i] * x;
-                with_target += targets_[i] * x;
-            }
-        }
-        const SumsLayout layout = layout_;
-        for (int j = 0; j < tile_rows; ++j) {
-            as_fixed<tile_cols>(sums + layout.factors(top + j, col)) += tile[j];
-        }
-        if constexpr (Top) {
-            as_fixed<tile_cols>(sums + layout.unit_factor(col)) += with_unit;
-            as_fixed<tile_cols>(sums + layout.target_factor(col)) += with_target;
-        }
-    }
-
     alignas(64) std::array<float, piece * strip> products_{};
     std::array<float, piece * 4> quarters_{};
-    std::array<float, piece> lower_{}, upper_{}, noise_{}, roots_{}, item_biases_{};
-    std::array<float, piece> units_{}, targets_{};
-    std::array<const float*, piece> partners_{};
+    std::array<float, piece> lower_{}, upper_{}, roots_{}, item_biases_{};
+    ProductSums sums_;
     SumsLayout layout_;
 };
 

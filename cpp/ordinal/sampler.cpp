@@ -112,7 +112,7 @@ class Sampler::Workspace {
           users_(0, layout_.width),
           scratch_(n_threads, Scratch(layout_)) {
         // A band must have enough cells to pay for reading and writing every item's sums.
-        const Index least = n_items * layout_.size() / 8;
+        const Index least = n_items * layout_.size() / 5;
         keeps_sums_ = cells.n_cells() >= least;
         const Index n_users = cells.n_rows();
         bands_.resize(
@@ -241,8 +241,7 @@ class Sampler::Workspace {
     // The first band starts the sums, and the others add to them.
     void sum_items(const Band& band, Block batch, Scratch& scratch, float* sums) const {
         if (band.users.index == 0) std::fill_n(sums, batch.size() * layout_.size(), 0.0F);
-        scratch.pass.sum_items({band.by_item(), batch, users_, band.places.data(), latent_.data()},
-                               sums);
+        scratch.pass.sum_items({band.by_item(), batch, users_, band.places, latent_.data()}, sums);
     }
 
     Cells cells_;

@@ -9,20 +9,37 @@
 
 namespace nar::ordinal {
 
-// Where a row's sums of products lie: those of its partners' factors (the upper triangle), of the
-// unit that multiplies its bias, of its targets, and of a user's noise. It is the same in every
-// build.
+// Where a row's sums of products lie: those of its partners' factors, of the unit that multiplies
+// its bias, of its targets, and of a user's noise. It is the same in every build.
+//
+// The factors come in strips. The products of two strips x and y are kept by wrapped diagonals,
+// x[j] y[(j + k) % strip], because a strip with itself then needs only k up to strip / 2.
 struct SumsLayout {
     static constexpr int strip = 16;
+    static constexpr int own_diagonals = strip / 2 + 1;
 
     Index n_factors;
+    Index n_strips;
     Index width;
 
     explicit SumsLayout(Index count)
-        : n_factors(count), width((count + strip - 1) / strip * strip) {}
+        : n_factors(count), n_strips((count + strip - 1) / strip), width(n_strips * strip) {}
 
-    Index factors(Index i, Index j) const { return i * width + j; }
-    Index unit_factor(Index j) const { return width * width + j; }
+    // Where the diagonals of the strips x <= y start.
+    static Index block(Index x, Index y) {
+        return (y * (y - 1) / 2 * strip + y * own_diagonals + x * strip) * strip;
+    }
+
+    // For i <= j.
+    static Index factors(Index i, Index j) {
+        const Index first = block(i / strip, j / strip);
+        if (i / strip == j / strip && j - i >= own_diagonals) {
+            return first + (strip + i - j) * strip + j % strip;
+        }
+        return first + (j - i) % strip * strip + i % strip;
+    }
+
+    Index unit_factor(Index j) const { return block(0, n_strips) + j; }
     Index target_factor(Index j) const { return unit_factor(j) + width; }
     Index unit_unit() const { return target_factor(width); }
     Index unit_target() const { return unit_unit() + 1; }

@@ -29,8 +29,7 @@ _SHAPE, _LEVEL, _ACTIVITY, _GENEROSITY = slice(2), 2, (3, 4), slice(5, 7)
 _PINNED = 1e-4  # the spread of a parameter that is held in place
 # The rise and the bend may each be nothing or slight: shares of their spreads, with their chances.
 _SIZES = {1e-3: 0.6, 0.25: 0.25, 1.0: 0.15}
-# So many typical ratings shrink a user's mean rise and bend, and a mean of exp(-sigma).
-_IMAGINED_FOR_MEAN, _IMAGINED_FOR_WEIGHT = 3, 10
+_IMAGINED_RATINGS = 3  # typical ones, which shrink each mean over a user's or an item's ratings
 # Counts measure activity with noise: in simulations the full estimate is up to a tenth too small.
 _MISFIT = 0.1
 _FEWEST_CELLS = 100  # rated, and unrated, for the conditions to be about normal
@@ -63,6 +62,16 @@ class _Conditions(NamedTuple):
     by_cell: np.ndarray
     by_user: np.ndarray
 
+    def weighted_slopes(self, size: int) -> np.ndarray:
+        """Those of the first `size` conditions, over their covariance."""
+        covariance = self.by_cell[:size, :size]
+        ridge = (
+            1e-4 * np.diag(covariance) + 1e-9
+        )  # for instruments that repeat each other, or are 0
+        weighted = np.zeros_like(self.slopes)
+        weighted[:size] = np.linalg.solve(covariance + np.diag(ridge), self.slopes[:size])
+        return weighted
+
 
 def rise_and_bend(evidence: TiltEvidence, n_threads: int) -> tuple[TiltEstimate, TiltEstimate]:
     """The cautious estimate and the full one.
@@ -94,21 +103,20 @@ class _Equations:
         slots = evidence.user_slots[rated], evidence.item_slots[rated]
         self._centres = [odds[own].mean() for odds, own in zip(self._plain, slots, strict=True)]
         by_level = evidence.user_counts[:, 1:]
-        self._means = by_level @ self._basis / (by_level.sum(axis=1) + _IMAGINED_FOR_MEAN)[:, None]
+        self._means = by_level @ self._basis / (by_level.sum(axis=1) + _IMAGINED_RATINGS)[:, None]
 
     def solve(self, point: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Gauss-Newton steps on the generalised method of moments. The point and its covariance."""
         for step_number in range(_MOST_STEPS):
             conditions = self._conditions(point)
-            # The ridge is for instruments that repeat each other, or are 0.
-            ridge = 1e-4 * np.diag(conditions.by_cell) + 1e-9
-            weighted = np.linalg.solve(conditions.by_cell + np.diag(ridge), conditions.slopes)
             prior, centres = np.diag(spreads**-2.0), _CENTRES.copy()
-            for _ in range(2):  # once more if e has left its bounds
+            # If e leaves its bounds it is held there, and its own condition is dropped.
+            for size in (len(point), len(point) - 1):
+                weighted = conditions.weighted_slopes(size)
                 information = weighted.T @ conditions.slopes + prior
                 slope = weighted.T @ conditions.sums + prior @ (point - centres)
                 step = -np.linalg.solve(information, slope)
-                if 0 <= point[-1] + step[-1] <= 1:
+                if size < len(point) or 0 <= point[-1] + step[-1] <= 1:
                     break
                 centres[-1], prior[-1, -1] = np.clip(point[-1] + step[-1], 0, 1), _PINNED**-2
             # The instruments move with the point, so a long search is damped lest it circle.
@@ -159,10 +167,10 @@ class _Equations:
         weights /= self._shares @ weights
         centred = self._basis - self._shares * weights @ self._basis
         n_rated = counts[:, 1:].sum(axis=1)
-        total = counts[:, 1:] @ weights + _IMAGINED_FOR_WEIGHT
+        total = counts[:, 1:] @ weights + _IMAGINED_RATINGS
         slopes = -counts[:, 1:] @ (weights[:, None] * centred) / total[:, None]
         return np.log(
-            total / (n_rated + _IMAGINED_FOR_WEIGHT) * (n_rated + 1) / (counts[:, 0] + 1)
+            total / (n_rated + _IMAGINED_RATINGS) * (n_rated + 1) / (counts[:, 0] + 1)
         ), slopes
 
 
