@@ -16,7 +16,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filt
 
 # From a fresh clone it compiles only the build of the core that this CPU runs.
 demo: $(or $(wildcard $(VENV)/.built),$(VENV)/.native)
-	$(BIN)/notatrandom compare
+	$(BIN)/python bench/demo.py
 
 # Two workers with one thread each. Tests of threading ask for more through n_jobs.
 test: $(VENV)/.built $(VENV)/.test

@@ -14,6 +14,11 @@ import notatrandom as nar
 SCENARIOS = {
     "500 users, 500 random ratings": ({"n_users": 500, "n_items": 40}, 500),
     "500 users, 100 random ratings": ({"n_users": 500, "n_items": 40}, 100),
+    "500 users, no random ratings": ({"n_users": 500, "n_items": 40}, 0),
+    "1,000 users, uneven popularity, no random ratings": (
+        {"n_users": 1000, "n_items": 40, "popularity_spread": 0.8},
+        0,
+    ),
     "1,000 users, uneven popularity": (
         {"n_users": 1000, "n_items": 40, "popularity_spread": 0.8},
         2000,
@@ -27,7 +32,7 @@ def trial(settings: dict, n_random: int, seed: int) -> dict[str, float]:
         **settings, random_per_user=settings["n_items"], random_state=seed
     )
     truth = pd.concat([chosen.to_frame(), others.to_frame()]).groupby("item")["rating"].mean()
-    asked = others.to_frame().sample(n_random, random_state=seed)
+    asked = others.to_frame().sample(n_random, random_state=seed) if n_random else None
     table = nar.item_averages(chosen, asked, level=0.9)
     return {
         "coverage": truth.between(table["lower"], table["upper"]).mean(),

@@ -55,8 +55,9 @@ def beside_smurff(name: str, frame: pd.DataFrame, repeats: int) -> None:
         repeats,
     )
     print(
-        f"{name}: a sweep takes {1e3 * times['sweep']:.0f} ms, {times['SMURFF'] / times['sweep']:.1f}"
-        f" times as fast as SMURFF's. A fit of {whole.n_sweeps_} sweeps takes {times['fit']:.1f} s,"
+        f"{name}: a sweep takes {1e3 * times['sweep']:.0f} ms,"
+        f" {times['SMURFF'] / times['sweep']:.1f} times as fast as SMURFF's."
+        f" A fit of {whole.n_sweeps_} sweeps takes {times['fit']:.1f} s,"
         f" or {times['fit'] / times['SMURFF']:.1f} of SMURFF's sweeps, and"
         f" {times['fit'] / times['untilted']:.2f} times as long as with no tilt.",
         flush=True,
