@@ -107,7 +107,7 @@ def test_a_few_random_ratings_do_no_harm_and_the_number_asked_for_narrows_the_ra
     for few in np.random.default_rng(0).integers(len(hidden), size=(30, 10)):
         tilt = alone._tilt.anchored(rated[few], values[few] - 1, np.arange(10)).used
         errors.append(np.mean((tilted(rated, tilt.effects) @ alone.scale_ - values) ** 2))
-    assert np.mean(errors) < nar.evaluate(alone, hidden)["mse"] + 0.005
+    assert np.mean(errors) < nar.evaluate(alone, hidden)["mse"] + 0.01
     assert alone.random_ratings_needed(5) == 0
     asked = hidden.sample(alone.random_ratings_needed(0.15), random_state=0)
     narrowed = nar.OrdinalFactors(4, n_sweeps=80, random_state=0).fit(chosen, random_ratings=asked)

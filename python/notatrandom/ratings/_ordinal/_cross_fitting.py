@@ -25,7 +25,7 @@ _N_FACTORS = 8
 _FIRST_SWEEPS, _FORGETTING_SWEEPS, _PREDICTING_SWEEPS = 36, 4, 14
 _FEWEST_FOLDS = 10
 _MOST_LEVELS = 12  # a finer scale is binned
-_UNRATED_FOR_EACH_RATED = 3
+_UNRATED_FOR_EACH_RATED, _FEWEST_UNRATED = 3, 80_000
 _N_TYPICAL = 4000
 # Small data are used whole. Of large data the chain sees some users, and fewer of their ratings are
 # predicted: so many, and this share of all, up to a limit.
@@ -142,7 +142,7 @@ def _joined(parts: list[Cells]) -> Cells:
 
 def _sample_of_pairs(cells: Cells, folds: _Folds, n_used: int, rng: np.random.Generator) -> _Pairs:
     """The known ratings in the first folds, and other cells of theirs, which may be rated too."""
-    n_wanted = _UNRATED_FOR_EACH_RATED * len(cells.codes)
+    n_wanted = max(_UNRATED_FOR_EACH_RATED * len(cells.codes), _FEWEST_UNRATED)
     if cells.n_users * cells.n_items <= n_wanted + len(cells.codes):
         rows, items = np.divmod(np.arange(cells.n_users * cells.n_items), cells.n_items)
         weights = np.ones(len(rows))

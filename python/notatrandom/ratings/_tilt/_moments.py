@@ -28,7 +28,7 @@ _LONGEST_STEP = np.array([1, 3, 1, 1, 1, 1, 3, 1.0])
 _SHAPE, _LEVEL, _ACTIVITY, _GENEROSITY = slice(2), 2, (3, 4), slice(5, 7)
 _PINNED = 1e-4  # the spread of a parameter that is held in place
 # The rise and the bend may each be nothing or slight: shares of their spreads, with their chances.
-_SIZES = {1e-3: 0.6, 0.25: 0.25, 1.0: 0.15}
+_SIZES = {1e-3: 0.4, 0.25: 0.35, 1.0: 0.25}
 _IMAGINED_RATINGS = 3  # typical ones, which shrink each mean over a user's or an item's ratings
 # Counts measure activity with noise: in simulations the full estimate is up to a tenth too small.
 _MISFIT = 0.1
@@ -87,8 +87,12 @@ def rise_and_bend(evidence: TiltEvidence, n_threads: int) -> tuple[TiltEstimate,
     start = _CENTRES.copy()
     start[_LEVEL] = np.log(evidence.weights[rated].sum() / evidence.weights[~rated].sum())
     start, _ = cautious.solve(start, np.r_[_PINNED, _PINNED, _SPREADS[_LEVEL:]])
-    first = cautious.solve(start, _SPREADS)
-    second = full.solve(first[0], _SPREADS)
+    start, _ = cautious.solve(start, _SPREADS)
+    # Generosity can pass for selection only so far as a user's count says anything.
+    spreads = _SPREADS.copy()
+    spreads[_GENEROSITY] *= np.clip(start[_ACTIVITY[0]] ** 2, 0.05, 1)
+    first = cautious.solve(start, spreads)
+    second = full.solve(first[0], spreads)
     return _shrunk(*first), _shrunk(*second)
 
 
