@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import notatrandom as nar
 from notatrandom.tables._imputer import _donors
+from tests.every_model.fixtures import FOLDER
+from tests.every_model.specimens import MIXED, draw_table
 from tests.tables.drawing import completions, drawn, fitted, hidden
 
 
@@ -136,3 +138,13 @@ def test_columns_that_fix_each_other_keep_their_share_when_both_are_missing(rng)
     assert ((rows["cost"] == 0) == (rows["visits"] == 0)).all()
     assert (rows["cost"] > 0).mean() == pytest.approx(is_ill[250:].mean(), abs=0.06)
     assert rows["x"].corr(rows["cost"] > 0) == pytest.approx(0.56, abs=0.1)
+
+
+def test_an_imputer_of_format_1_draws_from_its_model_as_it_did():
+    loaded = nar.load(FOLDER / "format-1" / "imputer.nar")
+    assert (loaded.draws, set(loaded.draws_)) == ("model", {"model"})
+    table = draw_table(0)[MIXED]
+    saved, fresh = (
+        m.sample_imputations(table, 1)[0] for m in (loaded, fitted(table, draws="model"))
+    )
+    pd.testing.assert_frame_equal(saved, fresh, rtol=1e-3, atol=1e-3)

@@ -52,9 +52,10 @@ def test_new_clusters_learn_from_their_own_rows(rng):
     imputer = fitted(hidden(schools(rng), 0.2, ["y"]), clusters="school")
     new = pd.DataFrame({"school": np.repeat([101, 102], 20), "size": np.nan, "sector": "public"})
     new = new.assign(x=0.0, y=np.tile([2, np.nan], 20) * np.repeat([1, -1], 20))
-    (filled,) = imputer.sample_imputations(new, 1)
-    means = filled[new["y"].isna()].groupby("school")["y"].mean()
-    assert means[101] - means[102] == pytest.approx(4, abs=1.5)
+    tables = imputer.sample_imputations(new, 6)
+    means = pd.concat(table[new["y"].isna()] for table in tables).groupby("school")["y"].mean()
+    assert means[101] - means[102] == pytest.approx(3.8, abs=0.7)
+    filled = tables[0]
     assert filled["school"].equals(new["school"])
     assert filled["size"].nunique() <= 2
 
