@@ -229,3 +229,13 @@ def test_expressions(text, expected):
 def test_an_expression_runs_no_code(text):
     with pytest.raises(ValueError, match="The rule"):
         evaluate(text)
+
+
+def test_an_open_lower_bound_keeps_an_amount_from_being_negative(rng):
+    amount = rng.normal(2, 2, 200)
+    table = pd.DataFrame(
+        {"x": rng.normal(size=200), "amount": np.where(amount < 1, np.nan, amount)}
+    )
+    imputer = fitted(table, bounds={"amount": (None, 1)})
+    (shifted,) = imputer.sample_imputations(table, 1, shift={"amount": -0.5})
+    assert shifted["amount"].min() == 0

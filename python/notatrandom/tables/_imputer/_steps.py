@@ -18,11 +18,13 @@ Step = DonorStep | MixtureStep | ColumnRegression
 def steps_for(plan: Plan, gaps: np.ndarray, n_training: int) -> list[tuple[int, Step]]:
     """Each step with a number for its random stream, which does not depend on the other steps."""
     steps: list[Step] = []
-    is_open, in_blocks = gaps.any(axis=0), {d for block in plan.blocks for d in block.members}
+    is_open, in_blocks = gaps.sum(axis=0) > 0, {d for block in plan.blocks for d in block.members}
     for block in plan.blocks:
-        if (own := gaps[:, block.members]).any():
+        if (n_gaps := gaps[:, block.members].sum(axis=1)).any():
             pool_of = partial(IndicatorPool, block)
-            steps.append(_step(plan, block.members, [], ~own.all(axis=1), own.any(axis=1), pool_of))
+            steps.append(
+                _step(plan, block.members, [], n_gaps < len(block.members), n_gaps > 0, pool_of)
+            )
     for d in plan.from_donors:
         if is_open[d] and d not in in_blocks:
             steps.append(_column_step(plan, d, [], gaps, gaps[:, d]))
@@ -40,7 +42,7 @@ def steps_for(plan: Plan, gaps: np.ndarray, n_training: int) -> list[tuple[int, 
 def _joint_steps(plan: Plan, gaps: np.ndarray) -> Iterator[DonorStep]:
     """In rows that lack a whole coupled group, each member is drawn without the later ones."""
     for group in plan.couplings:
-        if (lacks := gaps[:, group].all(axis=1)).any():
+        if (lacks := gaps[:, group].sum(axis=1) == len(group)).any():
             yield from (_column_step(plan, d, group[k:], gaps, lacks) for k, d in enumerate(group))
 
 
@@ -49,7 +51,7 @@ def _column_step(
 ) -> DonorStep:
     part, anchor = plan.layout.parts[plan.design.part_of[d]], plan.anchors.get(d)
     anchor = anchor if anchor and set(unseen).isdisjoint(anchor.terms) else None
-    lends = ~gaps[:, anchor.members if anchor else [d]].any(axis=1)
+    lends = gaps[:, anchor.members if anchor else [d]].sum(axis=1) == 0
     if isinstance(part, CategoryColumn):
         return _step(
             plan, [d], unseen, lends, lacks, partial(LevelPool, d, part, d in plan.design.ordered)

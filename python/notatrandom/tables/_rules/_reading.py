@@ -276,7 +276,13 @@ def _with_facts(rules: Rules, values: np.ndarray) -> Rules:
         is_exact = formula.is_condition or columns.kinds[d] == CATEGORY
         is_exact |= _last_place(results[~np.isnan(results)]) >= place  # so nothing was rounded
         slack[d] = 0.0 if is_exact else place / 2
-    return replace(rules, slack=slack, options=options, units=units, cluster_values=cluster_values)
+    bounds = dict(rules.bounds)
+    for d, (low, high) in rules.bounds.items():
+        allows_zero = not isinstance(high, Expression) and high > 0
+        if low == -math.inf and allows_zero and np.nanmin(values[:, d]) >= 0:
+            bounds[d] = 0.0, high  # a column that is never negative stays so
+    rules = replace(rules, bounds=bounds, slack=slack)
+    return replace(rules, options=options, units=units, cluster_values=cluster_values)
 
 
 def _last_place(cells: np.ndarray) -> float:
