@@ -21,12 +21,12 @@ def model(**settings: object) -> nar.OrdinalFactors:
 
 
 def sweep_seconds(ratings: nar.Ratings) -> float:
-    """The mean over ten sweeps, with their move of the cut points."""
+    """The mean over twenty sweeps, with their move of the cut points."""
     times: list[float] = []
     timed = model(tilt="off", n_sweeps=40, burn_in=39)
-    timed.set_params(callback=lambda n, _: times.append(time.perf_counter()) or n == 23)
+    timed.set_params(callback=lambda n, _: times.append(time.perf_counter()) or n == 33)
     timed.fit(ratings)
-    return (times[-1] - times[-11]) / 10
+    return (times[-1] - times[-21]) / 20
 
 
 def smurff_seconds(frame: pd.DataFrame) -> float:

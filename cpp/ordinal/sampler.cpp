@@ -11,7 +11,7 @@ namespace {
 
 enum Purpose { for_users, for_items };
 
-constexpr Index users_per_band = 4096;
+constexpr Index users_per_band = 16384;
 
 // Runs of rows with about equal work, which start at multiples of `step`.
 class Tasks {
@@ -111,9 +111,10 @@ class Sampler::Workspace {
           items_(n_items, layout_.width),
           users_(0, layout_.width),
           scratch_(n_threads, Scratch(layout_)) {
+        const Index n_sums = n_items * layout_.size();
+        keeps_sums_ = 5 * cells.n_cells() >= n_sums;
         // A band must have enough cells to pay for reading and writing every item's sums.
-        const Index least = n_items * layout_.size() / 5;
-        keeps_sums_ = cells.n_cells() >= least;
+        const Index least = 3 * n_sums / 2;
         const Index n_users = cells.n_rows();
         bands_.resize(
             std::max<Index>(1, std::min(cells.n_cells() / least, n_users / users_per_band)));

@@ -76,7 +76,7 @@ def test_sweeps_leave_the_joint_distribution_alone(core, n_factors):
     assert stats.ttest_1samp(changes, 0).pvalue.min() > 2e-4
 
 
-def many_ratings(n_factors, n_users=9000, n_items=20):
+def many_ratings(n_factors, n_users=34_000, n_items=8):
     """Enough users for two bands, and a state that made their ratings."""
     rng = np.random.default_rng(1)
     users, items = (random_features(n, rng) for n in (n_users, n_items))
@@ -99,12 +99,12 @@ def test_log_likelihoods_match_the_twin(core, n_factors):
     assert totals.log_likelihood == pytest.approx(expected.sum(), rel=1e-5)
     assert totals.log_tau == pytest.approx(np.log(chain.tau).sum())
     scaled = chain.users.vectors * np.sqrt(chain.tau[:, None]) ** (np.arange(n_factors + 1) > 0)
-    assert_allclose(totals.moments[:-1], users.values.T @ scaled, atol=0.01)
+    assert_allclose(totals.moments[:-1], users.values.T @ scaled, atol=0.05)
 
 
 def test_items_drawn_from_the_sums_of_bands_and_parts_stay_at_the_truth(core):
     chain, users, items, cells, _ = many_ratings(3)
-    truth, halves = chain.items.vectors.copy(), np.split(np.arange(cells.n_users), [8500])
+    truth, halves = chain.items.vectors.copy(), np.split(np.arange(cells.n_users), [33_000])
     sums = 0
     for index, rows in enumerate(halves):
         own = chain.with_users(chain.users.vectors[rows], chain.tau[rows])

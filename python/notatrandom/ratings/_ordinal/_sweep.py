@@ -15,7 +15,7 @@ from ._thresholds import Thresholds
 CLIMBING_SWEEPS = 12
 _OVERSHOOT = 0.75  # see cpp/ordinal/conditionals.hpp
 _RATINGS_PER_PAUSE = 50_000
-_LONGEST_PAUSE = 10
+_LONGEST_PAUSE = 20
 
 
 class UsersLostError(RuntimeError):
