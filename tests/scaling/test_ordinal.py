@@ -48,6 +48,13 @@ def test_random_ratings_and_features_reach_the_shards(shards, tmp_path):
     assert high > low + 0.5
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_shards_may_hold_no_user(shards):
+    few = FRAME[FRAME["user"] < 2]
+    fitted = model().fit(dd.from_pandas(few, 3))
+    assert np.isfinite(fitted.predict(few["user"], few["item"], history=few)).all()
+
+
 def test_a_fit_survives_a_killed_worker(client, tmp_path):
     callback, victims = killer(client, iteration=24)
     fitted = model(callback=callback, tilt="off").fit(through_parquet(FRAME, tmp_path))

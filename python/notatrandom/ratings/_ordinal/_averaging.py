@@ -67,7 +67,8 @@ class RowSums:
         self._means[:, 0] += share * (window[:, 0] - self._means[:, 0])
         gram = np.zeros((self._means.shape[1] + 2 * window.shape[1],) * 2)
         # A user's scores spread with their noise, so the noisiest would otherwise lead.
-        excess = np.exp(self._log_noise / self._n_sweeps - self._log_noise.mean() / self._n_sweeps)
+        log_noise = self._log_noise / self._n_sweeps
+        excess = np.exp(log_noise - log_noise.sum() / max(len(log_noise), 1))  # a part may be empty
         roots = np.sqrt((self._counts + 1) / (1 + excess), dtype=np.float32)[:, None]
         with serial_blas():
             for block in self._blocks():
