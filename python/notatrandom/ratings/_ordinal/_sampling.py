@@ -53,6 +53,8 @@ class Sampling:
         self._n_ratings = int(gibbs.census.code_counts.sum())
         self._predicted: Any = 0
         self._n_losses = 0
+        # However short the burn-in: without its shift, the biases would take in a random rating.
+        self._climbs_left = _SHIFT_CLIMBS if gibbs.has_random else 0
         gibbs.with_random = not gibbs.has_random
         self._start_average()
 
@@ -64,7 +66,7 @@ class Sampling:
         wanted = min(usable, max(1, (schedule.max_samples or 2**62) // schedule.n_chains))
         counted = {(i + 1) * usable // wanted for i in range(wanted)}
         for done in range(1, usable + 1):
-            objective = self._sweep()
+            objective = self._sweep(climbing=self._climbs_left > 0)
             if done in counted:
                 self._surviving(self._count)
             if done % WINDOW == 0:
@@ -110,6 +112,7 @@ class Sampling:
 
     def _sweep(self, climbing: bool = False) -> float:
         number, gibbs = len(self.trace), self._gibbs
+        self._climbs_left -= climbing and gibbs.with_random
         self.trace.append(
             self._surviving(
                 lambda: [gibbs.sweep(chain, number, self._rng, climbing) for chain in self._chains]
