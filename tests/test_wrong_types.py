@@ -52,6 +52,9 @@ CALLS = {
     "clicks.recommend": lambda: partial(model("response").recommend, PAIRS[0]),
     "evaluate": lambda: partial(nar.evaluate, model("ordinal"), RANDOM),
     "evaluate_lists": lambda: partial(nar.evaluate_lists, CHOSEN[["user", "item"]], RANDOM),
+    "estimate_error": lambda: partial(
+        nar.estimate_error, model("ordinal").predict, CHOSEN, model=model("ordinal")
+    ),
     "compare": lambda: partial(nar.compare, CHOSEN, RANDOM, models=QUICK),
     "cross_validate_users": lambda: partial(
         nar.cross_validate_users, QUICK["mixture"], CHOSEN, RANDOM, n_folds=2

@@ -14,7 +14,7 @@ from ..._base.warnings import SelectionWarning, warn
 from .._data import Ratings
 from .._ordinal import OrdinalFactors
 from .._tilt import tilted
-from ._error_estimates import sample_of_pairs
+from ._error_estimates import sample_of_pairs, warn_of_few_users
 from ._folds import separate
 from ._unrated import UnratedCells, anchored_moments, counts_and_totals
 
@@ -72,6 +72,7 @@ def selection_effect(
         own = np.sum(pulls**2, axis=0)
         ends = [(first - means, np.sqrt(own + variances)) for means, variances in extremes]
     else:
+        warn_of_few_users(random._cells.users(), "random_ratings")
         second, others = _clustered_means(random._of_users(active), summaries)
         ends = [(first - second, np.sqrt(np.sum((pulls - others) ** 2, axis=0)))]
     rate = len(chosen._cells.codes) / chosen.n_users / chosen.n_items

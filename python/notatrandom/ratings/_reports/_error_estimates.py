@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..._base.checks import Seed, check_choice, draw_seed
 from ..._base.errors import InputError, InputTypeError, Setting
+from ..._base.warnings import DataWarning, warn
 from .._data import Ratings
 from .._data._training import Training, as_ratings, known_only, no_ratings
 from .._model import RatingModel, check_model
@@ -28,6 +29,7 @@ _ROWS = ("naive", "snips", "direct", "doubly robust")
 _MOST_PAIRS, _MOST_CHANCES = 200_000, 4_000_000
 _N_FOLDS, _FOLD_SWEEPS = 5, 100
 _ENOUGH_RATINGS = 200_000  # no more folds are fitted once so many have been predicted
+_FEWEST_USERS = 5
 _MOST_DOUBTS = 4  # the directions of the tilt whose doubt counts
 
 
@@ -52,7 +54,8 @@ def estimate_error(
     random_ratings : Ratings or frame, optional
         They settle how a rating's value bears on whether it is given.
     loss : {"squared", "absolute"} or callable
-        Your own is called as `loss(predicted, true)`, on arrays that broadcast.
+        Your own is called as `loss(predicted, true)`, on two arrays of one shape, and returns a
+        loss for each of their elements.
     model : a fitted rating model, optional
         It supplies the chance of each rating being given, and predicts the others. Its users and
         items make up the pairs. Fit it to the training ratings, which are many and do not hold
@@ -96,7 +99,22 @@ def estimate_error(
     else:
         check_model(model, "estimate_error")
         referee = Referee.of(model, ratings, random_ratings, seed)
+    warn_of_few_users(referee.chosen.users, "ratings")
     return referee.errors(predict, loss_of)
+
+
+def warn_of_few_users(users: np.ndarray, argument: str) -> None:
+    """`users` has the user of each rating."""
+    if (count := len(pd.unique(users))) < _FEWEST_USERS:
+        warn(
+            (
+                Setting(argument),
+                f" holds the ratings of only {count} user(s). Standard errors are measured by how "
+                "users differ, so these may be far too small.",
+            ),
+            DataWarning,
+            "Gather ratings from more users.",
+        )
 
 
 def sample_of_pairs(model: RatingModel, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -152,10 +170,7 @@ class Referee:
         test = known_only(as_ratings(ratings, model._scale))
         if not len(test):
             raise no_ratings()
-        n_levels, tilt = len(model.scale_), getattr(model, "_tilt", None)
-        change = TiltEstimate.none(n_levels)
-        if tilt is not None:
-            change = replace(change, covariance=tilt.used.covariance)
+        change = _doubt_about_tilt(model)
         if random_ratings is not None and not model.anchored_:
             random, unrated = model._predict_ratings(random_ratings, given="unrated")
             guess = change if change.covariance.any() else None
@@ -173,11 +188,17 @@ class Referee:
     @classmethod
     def cross_fitted(cls, training: Training, seed: int, n_jobs: int | None) -> "Referee":
         """The tilt and the chances of a response come from all the ratings."""
+        cells = training.cells
+        known = np.flatnonzero(cells.codes < len(training.scale))
+        if len(known) < 2:
+            raise InputError(
+                "One rating is too few both to fit a model and to check it.",
+                ("Pass more, or pass a fitted ", Setting("model"), "."),
+            )
         model = OrdinalFactors(random_state=seed, n_jobs=n_jobs)._copy_fitted_to(training)
-        cells, n_levels = training.cells, len(training.scale)
-        folds = np.random.default_rng(seed).permutation(len(cells.codes)) % _N_FOLDS
-        n_used = min(_N_FOLDS, _ENOUGH_RATINGS * _N_FOLDS // len(folds) + 1)
-        tested = (cells.codes < n_levels) & (folds < n_used)
+        folds = np.full(len(cells.codes), _N_FOLDS)
+        folds[known] = np.random.default_rng(seed).permutation(len(known)) % _N_FOLDS
+        tested = folds < min(_N_FOLDS, _ENOUGH_RATINGS * _N_FOLDS // len(known) + 1)
         test = Ratings._of(training.users, training.items, training.scale, cells.where(tested))
         referee = cls.of(model, test, None, seed)
         chosen, rated = referee.chosen, referee.chosen.rated.copy()
@@ -212,14 +233,24 @@ class Referee:
 
     def _losses(self, predict: Predictor, loss: Loss, pairs: _Forecast) -> np.ndarray:
         """Of each pair's prediction, were the truth each level."""
-        guesses = np.asarray(predict(pairs.users, pairs.items), float)
+        guesses = _numbers("predict", predict(pairs.users.copy(), pairs.items.copy()))
         if guesses.size not in (1, len(pairs.users)) or not np.isfinite(guesses).all():
             raise InputError(
                 f"predict returned {np.isfinite(guesses).sum():,} finite numbers for "
                 f"{len(pairs.users):,} pairs.",
                 "It must return one for each, also for users and items that it does not know.",
             )
-        return np.broadcast_to(loss(guesses.reshape(-1, 1), self.scale), pairs.rated.shape)
+        shape = pairs.rated.shape
+        both = (np.broadcast_to(x, shape).copy() for x in (guesses.reshape(-1, 1), self.scale))
+        losses = _numbers("loss", loss(*both))
+        if losses.shape != shape or not np.isfinite(losses).all():
+            raise InputError(
+                f"loss returned {np.isfinite(losses).sum():,} finite numbers, in the shape "
+                f"{losses.shape}, for two arrays of the shape {shape}.",
+                "It must return the loss of each prediction, and not their mean: "
+                "lambda predicted, true: abs(predicted - true).",
+            )
+        return losses
 
     def _estimates(
         self, of_chosen: np.ndarray, of_any: np.ndarray, change: np.ndarray
@@ -239,6 +270,25 @@ class Referee:
         direct, robust = np.add(drawn, (0, correction[1])), np.add(drawn, correction)
         estimates, variances = np.transpose([naive, snips, direct, robust])
         return estimates, variances
+
+
+def _doubt_about_tilt(model: RatingModel) -> TiltEstimate:
+    """No change in the tilt, with the covariance of the model's estimate, or of a member's."""
+    none = TiltEstimate.none(len(model.scale_))
+    for member in getattr(model, "models_", {"": model}).values():
+        if isinstance(member, OrdinalFactors) and member._tilt and len(member._tilt.typical):
+            return replace(none, covariance=member._tilt.used.covariance)
+    return none
+
+
+def _numbers(function: str, returned: Any) -> np.ndarray:
+    try:
+        return np.asarray(returned, float)
+    except (TypeError, ValueError) as error:
+        raise InputTypeError(
+            f"{function} returned something other than numbers ({error}).",
+            "On a scale of words, the levels count as 1, 2, 3 and so on.",
+        ) from None
 
 
 def _weighted_mean(
