@@ -64,7 +64,7 @@ CASES = [
     Case("rbm", rbm("ignore")),
     Case("rbm-e-v", rbm("auto"), anchored=True, **SELECTS),
     Case("ordinal", ordinal("ignore")),
-    Case("ordinal-pattern", ordinal("auto"), models_response=True),
+    Case("ordinal-pattern", ordinal("auto"), **SELECTS),
     Case("ordinal-tilted", ordinal("auto"), anchored=True, **SELECTS),
     Case("ensemble", ensemble, anchored=True, **SELECTS),
 ]

@@ -70,6 +70,33 @@ def test_with_no_evidence_of_a_tilt_predictions_stay_where_they_were(settings):
     assert abs(fitted(0.0, **settings).tilt_.loc["used", "shift"]) < 0.08
 
 
+@pytest.mark.parametrize("seed", [2, 5, 7])
+def test_a_search_that_drifts_on_a_few_hundred_ratings_leaves_no_tilt(seed):
+    used = fitted(0.0, shape=(60, 20), seed=seed).tilt_.loc["used"]
+    assert abs(used["shift"]) < min(0.2, used["shift_se"])
+
+
+def test_the_range_is_open_for_a_lone_user_and_closed_when_every_pair_is_rated():
+    frame = pd.DataFrame({"user": 0, "item": range(5), "rating": range(1, 6)})
+    lone = nar.OrdinalFactors(n_sweeps=5).fit(nar.Ratings(frame, items=range(20)))
+    assert lone.tilt_.loc["used", "shift_se"] > 1
+    assert lone.random_ratings_needed(1e-200) == 15
+    assert nar.OrdinalFactors(n_sweeps=5).fit(frame).random_ratings_needed(0.1) == 0
+
+
+def test_with_no_burn_in_random_ratings_leave_the_predictions_of_chosen_ones_alone():
+    chosen, random = nar.simulate_ratings(300, 30, random_state=0)
+    frame = chosen.to_frame()
+    means = [
+        nar.OrdinalFactors(2, tilt="off", n_sweeps=40, burn_in=burn_in, random_state=0)
+        .fit(chosen, random_ratings=random)
+        .predict(frame["user"], frame["item"], given="rated")
+        .mean()
+        for burn_in in (0, 20)
+    ]
+    assert means[0] == pytest.approx(means[1], abs=0.08)
+
+
 @pytest.mark.parametrize("rise", [3.0, -3.0])
 def test_the_default_corrects_the_hidden_ratings_and_leaves_the_chosen_ones_alone(rise):
     hidden, models = world(rise)[1], [fitted(rise, tilt) for tilt in ("off", "cautious", "auto")]
@@ -79,6 +106,7 @@ def test_the_default_corrects_the_hidden_ratings_and_leaves_the_chosen_ones_alon
     shifts = models[2].tilt_["shift"] * -np.sign(rise)
     assert 0 < shifts["cautious"] < shifts["used"] < shifts["full"]
     assert not models[0].tilt_.to_numpy().any()
+    assert_array_equal(*(models[0].predict(0, range(40), given=x) for x in ("rated", "unrated")))
 
 
 @pytest.mark.parametrize("n_levels", [2, 41])
@@ -152,12 +180,35 @@ def test_errors_over_all_pairs_are_estimated_from_chosen_ratings(loss, power):
         (4.0, {}, "function of users and items"),
         (lambda users, items: [1, 2], {}, "2 finite numbers for"),
         (lambda users, items: np.full(len(users), np.nan), {}, "0 finite numbers"),
+        (lambda users, items: ["good"] * len(users), {}, "predict returned something other"),
         (always_four, {"loss": "hinge"}, "loss"),
+        (always_four, {"loss": lambda a, b: np.mean(abs(a - b))}, "not their mean"),
+        (always_four, {"loss": lambda a, b: np.where(a > b, np.inf, 0)}, "finite numbers"),
     ],
 )
 def test_a_bad_predictor_or_loss_is_named(predict, settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         nar.estimate_error(predict, world(3.0)[0], model=fitted(3.0), **settings)
+
+
+def test_too_few_ratings_for_an_error_or_for_a_standard_error_are_named():
+    frame = pd.DataFrame({"user": 0, "item": range(2), "rating": [2, 5]})
+    with pytest.raises(ValueError, match="too few"):
+        nar.estimate_error(always_four, nar.Ratings(frame[:1], scale=range(1, 6)))
+    with pytest.warns(nar.DataWarning, match="only 1 user"):
+        nar.estimate_error(always_four, frame, model=fitted(3.0))
+    with pytest.warns(nar.DataWarning, match="only 1 user"):
+        nar.selection_effect(world(3.0)[0], world(3.0)[1][:2])
+
+
+def test_an_ensemble_as_referee_has_the_doubt_of_its_tilt():
+    chosen, factors = world(3.0)[0], nar.OrdinalFactors(2, n_sweeps=10, random_state=0)
+    blend = nar.RatingEnsemble({"factors": factors}, n_folds=2).fit(chosen)
+    tables = (
+        nar.estimate_error(always_four, chosen, model=model)
+        for model in (blend, blend.models_["factors"])
+    )
+    assert_allclose(*tables)
 
 
 def test_reports_with_no_random_ratings_cover_the_truth():

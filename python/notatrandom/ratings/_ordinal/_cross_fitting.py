@@ -122,6 +122,9 @@ def gather_evidence(
         item_counts=np.vstack(item_counts)[used_items],
         basis=basis,
     )
+    if not len(of_typical):  # no unrated pair has a user and an item with other ratings
+        counts = cells.code_counts[None, : cells.n_levels] + 1
+        of_typical = counts / counts.sum()
     return evidence, of_typical
 
 

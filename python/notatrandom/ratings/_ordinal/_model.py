@@ -195,13 +195,14 @@ class OrdinalFactors(RatingModel):
         Returns
         -------
         int
-            0 if the range is already as narrow. Ask for them from as many users as you can.
+            0 if the range is already as narrow, and at most the unrated pairs of `users_`. Ask for
+            them from as many users as you can.
         """
         self._require_fit()
         width = check_number("width", width, strict=True)
         if self._tilt is None or not len(self._tilt.typical):
             raise InputError(
-                "This model has no estimate of the range, or has no unrated pairs.",
+                "This model has no estimate of the range.",
                 (
                     "Fit it with ",
                     Setting("tilt", "auto"),
@@ -210,7 +211,9 @@ class OrdinalFactors(RatingModel):
                     ".",
                 ),
             )
-        return self._tilt.random_ratings_needed(self._scale.values.astype(float), width)
+        needed = self._tilt.random_ratings_needed(self._scale.values.astype(float), width)
+        n_unrated = len(self._users) * len(self._items) - len(self._cells.codes)
+        return min(needed, n_unrated) if len(self._users) else needed
 
     def _learn(self, training: Training) -> RowMoments | None:
         user_side, item_side = training.side_features()

@@ -33,6 +33,9 @@ _IMAGINED_RATINGS = 3  # typical ones, which shrink each mean over a user's or a
 # Counts measure activity with noise: in simulations the full estimate is up to a tenth too small.
 _MISFIT = 0.1
 _FEWEST_CELLS = 100  # rated, and unrated, for the conditions to be about normal
+# Weak instruments let the search drift to where the conditions say nothing. So an estimate counts
+# in whole, and not at all, if it leaves these shares of the prior variance of sigma.
+_DOUBT_LEFT = 0.15, 0.4
 _MOST_STEPS, _SETTLED = 40, 0.02  # the squared length of a step, in standard errors
 
 
@@ -93,7 +96,7 @@ def rise_and_bend(evidence: TiltEvidence, n_threads: int) -> tuple[TiltEstimate,
     spreads[_GENEROSITY] *= np.clip(start[_ACTIVITY[0]] ** 2, 0.05, 1)
     first = cautious.solve(start, spreads)
     second = full.solve(first[0], spreads)
-    return _shrunk(*first), _shrunk(*second)
+    return _shrunk(*first, full.metric), _shrunk(*second, full.metric)
 
 
 class _Equations:
@@ -102,6 +105,7 @@ class _Equations:
         rated = evidence.levels >= 0
         shares = np.bincount(evidence.levels[rated], minlength=len(evidence.basis)) / rated.sum()
         self._shares, self._basis = shares, evidence.basis - shares @ evidence.basis
+        self.metric = self._basis.T * shares @ self._basis  # gives sigma's variance over ratings
         self._counts = evidence.user_counts, evidence.item_counts
         self._plain = [self._activity(counts, np.zeros(2))[0] for counts in self._counts]
         slots = evidence.user_slots[rated], evidence.item_slots[rated]
@@ -178,7 +182,7 @@ class _Equations:
         ), slopes
 
 
-def _shrunk(point: np.ndarray, covariance: np.ndarray) -> TiltEstimate:
+def _shrunk(point: np.ndarray, covariance: np.ndarray, metric: np.ndarray) -> TiltEstimate:
     """The rise and the bend under a prior that may be narrower. Weak evidence leaves nothing."""
     precision = np.linalg.inv(covariance[_SHAPE, _SHAPE])
     pull = precision @ point[_SHAPE]
@@ -191,6 +195,10 @@ def _shrunk(point: np.ndarray, covariance: np.ndarray) -> TiltEstimate:
         chance = np.prod([_SIZES[size] for size in sizes])
         evidence.append(np.log(chance) + volume + pull @ narrowed @ pull / 2)
     shrunk = TiltEstimate.mixed(estimates, np.array(evidence)).effects
+    doubt = np.sum(metric * covariance[_SHAPE, _SHAPE]) + 1e-9
+    shrunk *= np.interp(
+        doubt / (np.diag(metric) @ _SPREADS[_SHAPE] ** 2 + 1e-9), _DOUBT_LEFT, (1, 0)
+    )
     # Shrinking is a choice of what to predict with, and is no reason to be surer.
     misfit = _MISFIT * shrunk
     return TiltEstimate(shrunk, covariance[_SHAPE, _SHAPE] + np.outer(misfit, misfit))

@@ -12,7 +12,7 @@ from ._effects import TiltEstimate, tilt_basis, tilted
 from ._moments import TiltEvidence, rise_and_bend
 
 SETTINGS = ("auto", "cautious", "full", "off")
-_N_TYPICAL = 500
+_N_TYPICAL = 512
 _Z = 1.96
 
 
@@ -76,7 +76,7 @@ class TiltRange:
             return 0
         unrated, centred = tilted(self.typical, self.used.effects), scale - scale.mean()
         variance = np.mean(unrated @ centred**2 - (unrated @ centred) ** 2)
-        total = variance * (2 * _Z / width) ** 2
+        total = variance * (2 * _Z / max(width, 1e-9 * np.ptp(scale))) ** 2
         return max(math.ceil(total) - self.n_random, 1)
 
     def _shift(self, estimate: TiltEstimate, scale: np.ndarray) -> tuple[float, float]:
