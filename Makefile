@@ -96,7 +96,7 @@ $(VENV)/.test: $(VENV)/.tools | $(VENV)/.built
 $(PEERS)/.built: $(BUILD_INPUTS) $(shell find python -name '*.py')
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python -m pip install --quiet "pip>=25.1"
-	$(PEERS)/bin/python -m pip install --quiet --group peers ".[files,geo,dask]"
+	$(PEERS)/bin/python -m pip install --quiet --group peers ".[plot,files,geo,dask]"
 	touch $@
 
 $(VENV)/.lint $(VENV)/.dist $(VENV)/.docs: $(VENV)/.%: $(VENV)/.tools

@@ -48,7 +48,7 @@ RATING_MODELS = ["ordinal-factors", "*posterior", "response", "mixture", "dirich
 # The sidebar. A page takes the first place that matches it, so a new one needs no entry.
 CONTENTS = {
     "Start": ["installing", "choosing", "upgrading"],
-    "Ratings": ["ratings", "recommending", "clicks", "scaling"],
+    "Ratings": ["ratings", "selection", "recommending", "clicks", "scaling"],
     "Tables": ["mechanisms", "tables", "multiple-imputation", "not-at-random", "classification"],
     "Presence-only data": ["presence", "species", "maps"],
     "Look-up": ["reference", "files", "command-line", "file-format", "limits"],
