@@ -20,7 +20,9 @@ def printed(outcome, **options):
 
 
 def test_the_commands_answer_as_the_saved_model_does(command):
-    assert "OrdinalFactors of 24 ratings, 6 users and 9 items" in command(FIT).out
+    summary = command(FIT).out
+    assert "OrdinalFactors of 24 ratings, 6 users and 9 items" in summary
+    assert summary.rstrip().endswith(" kB")
     model = nar.load("m.nar")
     assert (model.n_factors, model.n_sweeps) == (2, 12)
     assert_allclose(printed(command("recommend m.nar -n 2")), model.recommend(n=2, by="liked"))

@@ -96,9 +96,10 @@ def run(arguments: Namespace) -> None:
     announce(f"writing {arguments.output}", arguments)
     model.save(arguments.output, keep_users=arguments.keep_users)
     megabytes = local_path(arguments.output).stat().st_size / 1e6
+    on_disk = f"{megabytes:,.1f} MB" if megabytes >= 1 else f"{1000 * megabytes:.0f} kB"
     show(
         f"{arguments.output}: {type(model).__name__} of {size}, {len(model.users_):,} users and "
-        f"{len(model.items_):,} items, in {megabytes:,.1f} MB"
+        f"{len(model.items_):,} items, in {on_disk}"
     )
 
 

@@ -56,6 +56,15 @@ def cross_validate_users(
     DataFrame
         A row for each protocol and kind of test rating. The columns are the metrics of `evaluate`,
         as means over the folds, and their standard errors, such as mae_se.
+
+    Examples
+    --------
+    >>> import notatrandom as nar
+    >>> chosen, random = nar.simulate_ratings(200, 20, random_state=0)
+    >>> model = nar.MultinomialMixture(3, selection="cpt-v")
+    >>> table = nar.cross_validate_users(model, chosen, random, n_folds=2)
+    >>> table.loc["strong"].index.tolist()
+    ['chosen', 'random']
     """
     check_model(model, "cross_validate_users")
     seed = draw_seed(random_state)
