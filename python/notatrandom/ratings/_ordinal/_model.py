@@ -104,7 +104,7 @@ class OrdinalFactors(RatingModel):
         The rows "cautious" and "full", if they were estimated, and "used". The columns are the
         tilt's rise from the bottom of the scale to the top, its bend (positive if both ends are
         favoured), and the shift that it gives to the mean unrated prediction, each with its
-        standard error.
+        standard error. A file of format 1 holds neither the errors nor the shift, which are NaN.
     cut_points_ : ndarray (levels - 1,)
         Their posterior mean.
     n_sweeps_, burn_in_, n_samples_ : int
