@@ -108,7 +108,7 @@ class FittedDensity(Model):
         ----------
         X : table of shape (sites, layers)
         output : {"cloglog", "logistic", "raw"}, default "cloglog"
-            "raw" is p. With r = p * exp(entropy_), "cloglog" is 1 - exp(-r) and "logistic" is
+            "raw" is p. With r = p * exp(`entropy_`), "cloglog" is 1 - exp(-r) and "logistic" is
             r / (1 + r).
         threshold : float or {"minimum", "p10", "equal", "max_sss"}, optional
             A value of `output`, or a rule of `thresholds_`. The result is then whether each site
