@@ -190,7 +190,9 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
 
     Examples
     --------
-    >>> diagnose(pd.DataFrame({"age": [31, None, 45, 52]})).share
+    >>> import pandas as pd
+    >>> import notatrandom as nar
+    >>> nar.diagnose(pd.DataFrame({"age": [31, None, 45, 52]})).share
     0.25
     """
     require_room_for(as_table(table).shape, 36)
