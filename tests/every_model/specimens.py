@@ -168,6 +168,17 @@ class RulesSpecimen(Specimen):
         return table.assign(site=table.index % 6, double=2 * table["height"])
 
 
+class IndicatorsSpecimen(Specimen):
+    """The colours as a block of indicators, whose gaps differ."""
+
+    @staticmethod
+    def draw(seed, n_rows=60, missing=0.2):
+        table = draw_table(seed, 60 + n_rows, 0.0)
+        block = pd.get_dummies(table["colour"], dtype=float)
+        gaps = np.random.default_rng(seed).random(block.shape) < 0.15
+        return table.join(block.mask(gaps))
+
+
 class SelectionSpecimen(Specimen):
     """The outcome is `weight`, and the label stands in for an instrument."""
 
@@ -220,6 +231,7 @@ SPECIMENS = [
     Specimen("latent-class-cpt-v", partial(latent_class, selection="cpt-v"), ["colour", "shade"]),
     Specimen("imputer", nar.Imputer, MIXED),
     RulesSpecimen("imputer-rules", ruled_imputer, [*MIXED, "site", "double"]),
+    IndicatorsSpecimen("imputer-indicators", nar.Imputer, ["height", "red", "green", "Zoë"]),
     SelectionSpecimen(
         "heckman", partial(nar.HeckmanRegression, ["label"]), ["height", "colour", "label"]
     ),

@@ -144,6 +144,13 @@ def test_a_few_random_ratings_do_no_harm_and_the_number_asked_for_narrows_the_ra
         fitted(3.0, "off").random_ratings_needed(0.1)
 
 
+def test_one_random_rating_does_not_swing_a_tilt_that_nothing_else_shows():
+    unknown = TiltEstimate(np.zeros(2), np.diag([9.0, 64])).mapped(tilt_basis(5))
+    rated = np.full((1, 5), 0.2)
+    tilt = anchored_tilt(rated, np.array([0]), np.array([0]), unknown)
+    assert 0 < (rated - tilted(rated, tilt.effects))[0] @ np.arange(5) < 0.25
+
+
 def test_scores_point_to_given_rated_when_the_test_looks_chosen():
     train, test = world(3.0)[0].split(0.2, random_state=0)
     model = nar.OrdinalFactors(4, n_sweeps=40, random_state=0).fit(train)

@@ -10,6 +10,8 @@ _RISE, _CURVATURE = 3.0, 4.0
 # An estimate from chosen ratings rests on assumptions. As a prior, its rise and bend are this much
 # less sure, it has this share of the vague prior's variance, and it is wrong outright this often.
 _DOUBTS, _ROUGHNESS, _CHANCE_WRONG = np.array([0.25, 1.0]), 0.005, 0.02
+# However little the chosen ratings say, a handful of random ones should not swing the tilt.
+_WIDEST = np.array([0.8, 2.5])
 
 
 def anchored_tilt(
@@ -20,8 +22,10 @@ def anchored_tilt(
     vague = _vague_precision(n_levels)
     priors = [(np.zeros(n_levels), vague, _CHANCE_WRONG)]
     if guess is not None:
-        doubts = tilt_basis(n_levels) * _DOUBTS
-        covariance = guess.covariance + doubts @ doubts.T + _ROUGHNESS * np.linalg.inv(vague)
+        basis = tilt_basis(n_levels)
+        variances = np.diag(guess.mapped(np.linalg.pinv(basis)).covariance)
+        own, doubts = guess.covariance / max(1, *variances / _WIDEST**2), basis * _DOUBTS
+        covariance = own + doubts @ doubts.T + _ROUGHNESS * np.linalg.inv(vague)
         priors.append((guess.effects, np.linalg.inv(covariance), 1 - _CHANCE_WRONG))
     estimates, evidence = [], []
     for centre, precision, chance in priors:
