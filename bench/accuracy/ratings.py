@@ -100,9 +100,7 @@ def jester(folder: Path, strength: float = 0.2) -> Task:
     return score
 
 
-def movielens(folder: Path) -> Task:
-    train, test = data.movielens(folder)
-
+def held_out(train: pd.DataFrame, test: pd.DataFrame) -> Task:
     def score(entry: Entry) -> dict[str, float] | None:
         if entry.anchored or entry.model.selection not in ("ignore", "auto"):
             return None
@@ -115,7 +113,8 @@ TASKS: dict[str, Callable[[Path], Task]] = {
     "coat": coat,
     "jester": jester,
     "jester-mcar": lambda folder: jester(folder, 0.0),
-    "movielens": movielens,
+    "movielens": lambda folder: held_out(*data.movielens(folder)),
+    "jester-full": lambda folder: held_out(*data.divide(data.jester_full(folder), 0.01)[::-1]),
 }
 
 

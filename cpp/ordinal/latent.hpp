@@ -47,10 +47,6 @@ struct Intervals {
     void draw(Index count, Stream& stream) {
         draw_truncated(lower.data(), upper.data(), count, stream, values.data());
     }
-
-    void take_log_masses(Index count) {
-        log_interval_masses(lower.data(), upper.data(), count, values.data());
-    }
 };
 
 // A user's noise precision, given their noise terms as `standard` draws under the old one.

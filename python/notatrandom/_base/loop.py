@@ -80,6 +80,7 @@ def run_steps(
                 )
             if (callback is not None and callback(len(trace), trace[-1])) or converged:
                 break
+        bar.total = len(trace)  # `max_iter` was only a bound
     cut_short = tol > 0 and not converged and len(trace) == max_iter
     return Run(state, np.array(trace), converged, cut_short)
 

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..._base.cells import RANDOM, WITHHELD, Cells
+from ..._base.loop import progress_bar
 from .._response import ResponseFactors
 from .._response._spectrum import EachPart
 from .._tilt import TiltEvidence, tilt_basis
@@ -67,7 +68,7 @@ class _Folds:
 
 
 def gather_evidence(
-    each: EachPart, responses: ResponseFactors, seed: int, n_threads: int
+    each: EachPart, responses: ResponseFactors, seed: int, n_threads: int, verbose: bool = False
 ) -> tuple[TiltEvidence, np.ndarray]:
     """The evidence, and P(level | rated) for a sample of the pairs that are not rated."""
     n_rated = responses.spectrum.item_counts[:-1].sum()
@@ -98,15 +99,19 @@ def gather_evidence(
     of_typical = np.empty((typical.sum(), cells.n_levels))
     user_counts, item_counts = [], []
     bin_edges = np.flatnonzero(np.diff(bins))
-    for fold, seen, cuts, means, spreads in _predictions(
-        known, folds, n_used, pairs, rng, n_threads
-    ):
-        own = fold_of == fold
-        predicted[own] = _level_chances(cuts[bin_edges], means, spreads)
-        of_typical[own[typical]] = _level_chances(cuts, means[typical[own]], spreads[typical[own]])
-        of_users, of_items = folds.cells_left(fold)
-        user_counts.append(_counts(seen.users(), bins[seen.codes], of_users, len(basis)))
-        item_counts.append(_counts(seen.items, bins[seen.codes], of_items, len(basis)))
+    with progress_bar(n_used, "tilt", verbose) as bar:
+        for fold, seen, cuts, means, spreads in _predictions(
+            known, folds, n_used, pairs, rng, n_threads
+        ):
+            own = fold_of == fold
+            predicted[own] = _level_chances(cuts[bin_edges], means, spreads)
+            of_typical[own[typical]] = _level_chances(
+                cuts, means[typical[own]], spreads[typical[own]]
+            )
+            of_users, of_items = folds.cells_left(fold)
+            user_counts.append(_counts(seen.users(), bins[seen.codes], of_users, len(basis)))
+            item_counts.append(_counts(seen.items, bins[seen.codes], of_items, len(basis)))
+            bar.update()
     used_users, user_slots = np.unique(fold_of * cells.n_users + pairs.rows, return_inverse=True)
     used_items, item_slots = np.unique(fold_of * cells.n_items + pairs.items, return_inverse=True)
     rated = pairs.codes >= 0

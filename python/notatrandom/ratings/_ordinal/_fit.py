@@ -159,7 +159,9 @@ def _unanchored_tilt(
     if responses is None or settings.tilt == "off":
         return TiltRange.given(TiltEstimate.none(population.n_levels))
     with serial_blas():
-        evidence = gather_evidence(population.each, responses, settings.seed, settings.n_threads)
+        evidence = gather_evidence(
+            population.each, responses, settings.seed, settings.n_threads, settings.verbose
+        )
         return TiltRange.of(*evidence, settings.tilt, settings.n_threads)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from ..._base.checks import Seed, check_choice, draw_seed
 from ..._base.errors import InputError, InputTypeError, Setting
@@ -41,6 +42,7 @@ def estimate_error(
     loss: str | Loss = "squared",
     model: RatingModel | None = None,
     random_state: Seed = 0,
+    verbose: bool = False,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Estimate a predictor's mean loss over all pairs, rated or not.
@@ -60,7 +62,7 @@ def estimate_error(
         It supplies the chance of each rating being given, and predicts the others. Its users and
         items make up the pairs. Fit it to the training ratings, which are many and do not hold
         these. By default `OrdinalFactors` is fitted to `ratings`, in folds.
-    random_state, n_jobs
+    random_state, verbose, n_jobs
         As for `OrdinalFactors`.
 
     Returns
@@ -95,7 +97,8 @@ def estimate_error(
     loss_of = loss if callable(loss) else _LOSSES[check_choice("loss", loss, _LOSSES)]
     seed = draw_seed(random_state)
     if model is None:
-        referee = Referee.cross_fitted(Training.gather(ratings, random_ratings), seed, n_jobs)
+        factors = OrdinalFactors(random_state=seed, verbose=verbose, n_jobs=n_jobs)
+        referee = Referee.cross_fitted(Training.gather(ratings, random_ratings), factors, seed)
     else:
         check_model(model, "estimate_error")
         referee = Referee.of(model, ratings, random_ratings, seed)
@@ -186,7 +189,7 @@ class Referee:
         )
 
     @classmethod
-    def cross_fitted(cls, training: Training, seed: int, n_jobs: int | None) -> "Referee":
+    def cross_fitted(cls, training: Training, factors: OrdinalFactors, seed: int) -> "Referee":
         """The tilt and the chances of a response come from all the ratings."""
         cells = training.cells
         known = np.flatnonzero(cells.codes < len(training.scale))
@@ -195,7 +198,7 @@ class Referee:
                 "One rating is too few both to fit a model and to check it.",
                 ("Pass more, or pass a fitted ", Setting("model"), "."),
             )
-        model = OrdinalFactors(random_state=seed, n_jobs=n_jobs)._copy_fitted_to(training)
+        model = factors._copy_fitted_to(training)
         folds = np.full(len(cells.codes), _N_FOLDS)
         folds[known] = np.random.default_rng(seed).permutation(len(known)) % _N_FOLDS
         tested = folds < min(_N_FOLDS, _ENOUGH_RATINGS * _N_FOLDS // len(known) + 1)
@@ -203,7 +206,7 @@ class Referee:
         referee = cls.of(model, test, None, seed)
         chosen, rated = referee.chosen, referee.chosen.rated.copy()
         n_sweeps = min(_FOLD_SWEEPS, model.n_sweeps_)
-        blind = OrdinalFactors(tilt="off", n_sweeps=n_sweeps, random_state=seed, n_jobs=n_jobs)
+        blind = clone(factors).set_params(tilt="off", n_sweeps=n_sweeps)
         for fold in np.unique(folds[tested]):
             rest = replace(training, cells=cells.hiding(tested & (folds == fold)))
             own = folds[tested] == fold
