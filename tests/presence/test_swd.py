@@ -66,6 +66,7 @@ def test_untidy_samples_give_the_same_layers(read):
         assert read(SAMPLES + "fern,,,,\n")[1].sum() == 2
 
 
+@pytest.mark.filterwarnings("ignore:.*was read as text")  # the reader says so too
 def test_a_word_among_numbers_is_named(read):
     with pytest.raises(ValueError, match=r"coordinate 'dd lat'.*'4 S'"):
         read(SAMPLES.replace(",4,", ",4 S,"))

@@ -28,12 +28,15 @@ def warn_of_words(
     grid: Grid,
     gaps: GapMarks,
     in_use: Collection[str] | None,
+    own_codes: Collection[str],
 ) -> None:
     """Point out words that turn a column of numbers into text, however many rows have them.
 
-    `in_use` are the marks for a gap that the file has, if all are known.
+    `in_use` are the marks for a gap that the file has, if all are known. `own_codes` are gaps too.
     """
     texts, counts = reading.texts[:_MOST_JUDGED], reading.counts[:_MOST_JUDGED]
+    judged = ~among(texts, own_codes)
+    texts, counts = texts[judged], counts[judged]
     amounts = np.array([_is_amount(text) for text in texts], bool)
     n_words = sum(not _LIMIT.fullmatch(t) and not _STATA_GAP.fullmatch(t) for t in texts[~amounts])
     n_amounts = amounts.sum()

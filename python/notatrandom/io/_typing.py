@@ -99,7 +99,10 @@ class Typing:
             return _plain_if_complete(reading.spread(pd.array(truths, "boolean")))
         if self.options.decimal or not reading.marks:
             gaps = self.wishes.gaps(position, self.grid.missing)
-            warn_of_words(reading, name, self.options.decimal, self.grid, gaps, self.marks_in_use)
+            codes = {f"{code:g}" for code in self.wishes.own_codes}
+            warn_of_words(
+                reading, name, self.options.decimal, self.grid, gaps, self.marks_in_use, codes
+            )
         return self._levels(reading, name)
 
     def _numbers(self, reading: Reading, position: int, decimal: str) -> Any:

@@ -21,6 +21,7 @@ from .._frames import (
     Columns,
     as_column,
     centres_and_spreads,
+    content_order,
     listed,
     one_hot,
 )
@@ -123,6 +124,8 @@ class HeckmanRegression(Model):
             names = self.terms_ + self._names(self._instrument_columns)
             terms = self._terms(X)
             outcome, self.classes_ = _read_outcome(y, len(terms))
+            order = content_order(terms, outcome)  # a flat likelihood magnifies rounding
+            terms, outcome = terms[order], outcome[order]
             self._centres, spreads = centres_and_spreads(terms)
             Z = np.column_stack([np.ones(len(terms)), (terms - self._centres) / spreads])
             _check_terms(Z, ~np.isnan(outcome), names, len(self.terms_))
