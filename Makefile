@@ -88,8 +88,10 @@ $(VENV)/.built $(VENV)/.native: $(VENV)/.tools $(VENV)/.modules $(BUILD_INPUTS)
 		--config-settings=cmake.define.NAR_BUILDS=$(BUILDS) --editable .
 	touch $@
 
+# The group goes in apart, with build isolation, because odfpy has no wheel.
 $(VENV)/.test: $(VENV)/.tools | $(VENV)/.built
-	$(PIP) --no-build-isolation --config-settings=build-dir=build/python --group test \
+	$(PIP) --group test
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/python \
 		--editable ".[plot,files,geo,dask]"
 	touch $@
 
