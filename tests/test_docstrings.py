@@ -10,7 +10,7 @@ import pytest
 from matplotlib import pyplot
 
 import notatrandom as nar
-from notatrandom._base.model import Model
+from notatrandom._base.estimator import Model
 
 REFERENCE = Path(__file__).parent.parent / "docs" / "reference.md"
 NAMES = [*sorted(set(nar.__all__) - {"plots"}), *(f"plots.{name}" for name in nar.plots.__all__)]

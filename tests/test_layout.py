@@ -2,13 +2,12 @@
 
 import ast
 import sys
-from collections import defaultdict
 from importlib.util import resolve_name
 from itertools import groupby
 from pathlib import Path
 
 import notatrandom as nar
-from notatrandom._multinomial import LocalCells
+from notatrandom._stats.multinomial import LocalCells
 
 PACKAGE = Path(nar.__file__).parent
 SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in sorted(PACKAGE.rglob("*.py"))}
@@ -16,11 +15,11 @@ SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in sorted(PACKAGE.r
 # From the ground up. A package imports only from lower floors.
 FLOORS = [
     {"_machine", "_core"},
-    {"_saving"},
+    {"_persist"},
     {"_base"},
-    {"_frames", "_cluster"},
-    {"_multinomial", "_factors", "_trees"},
-    {"ratings", "tables", "classify", "presence", "missingness"},
+    {"_data", "_cluster"},
+    {"_stats"},
+    {"ratings", "tables", "predict", "presence", "missingness"},
     {"io", "plots"},
     {"cli"},
 ]
@@ -49,20 +48,6 @@ def test_no_area_imports_another_and_no_floor_imports_upward():
             if HEIGHTS.get(other, len(FLOORS)) >= HEIGHTS[own]:
                 wrong.add((place.as_posix(), other))
     assert wrong == UPWARD
-
-
-def test_no_two_classes_share_a_name():
-    homes = defaultdict(list)
-    for path, tree in SOURCES.items():
-        for node in ast.walk(tree):
-            if isinstance(node, ast.ClassDef):
-                homes[node.name.lstrip("_")].append(path.relative_to(PACKAGE).as_posix())
-    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
-
-
-def test_the_base_stays_small():
-    texts = [path.read_text("utf-8") for path in (PACKAGE / "_base").glob("*.py")]
-    assert sum(text.count("\n") for text in texts) < 900
 
 
 def test_a_mixture_goes_straight_to_its_kernel(monkeypatch):

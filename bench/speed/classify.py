@@ -15,7 +15,7 @@ import notatrandom as nar
 from bench.accuracy.classification import TASKS, make_model
 from bench.speed.timing import interleaved_medians, peak_bytes, seconds, share_of_ideal_speedup
 from notatrandom._base.native import core
-from notatrandom.classify._discriminant_training import Discriminant
+from notatrandom.predict._discriminant_training import Discriminant
 
 
 def default_fit(folder: Path, task: str) -> None:

@@ -15,7 +15,7 @@ from bench.loaders.ratings import jester_full
 from bench.speed.scipy_em import SciPyEM
 from bench.speed.timing import interleaved_medians, peak_bytes, seconds, share_of_ideal_speedup
 from notatrandom._base.native import core
-from notatrandom._multinomial.margins import Margins
+from notatrandom._stats.multinomial.margins import Margins
 
 SETTLING_SWEEPS = 30
 

@@ -11,13 +11,7 @@ from ._base.warnings import (
     SelectionWarning,
     UnknownIdWarning,
 )
-from ._saving import ModelFileError, load
-from .classify import (
-    FactorDiscriminant,
-    KernelLogisticRegression,
-    MissingDataClassifier,
-    missing_kernel,
-)
+from ._persist import ModelFileError, load
 from .io import read_ratings, read_table
 from .missingness import (
     Diagnosis,
@@ -28,6 +22,12 @@ from .missingness import (
     littles_test,
     pattern_mixture_factorization,
     selection_factorization,
+)
+from .predict import (
+    FactorDiscriminant,
+    KernelLogisticRegression,
+    MissingDataClassifier,
+    missing_kernel,
 )
 from .presence import (
     Maxent,

@@ -9,9 +9,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import notatrandom as nar
-from notatrandom._frames.columns import Columns
-from notatrandom._frames.filling import fill_table
-from notatrandom._saving.codec import decode, encode
+from notatrandom._data.columns import Columns
+from notatrandom._data.filling import fill_table
+from notatrandom._persist.codec import decode, encode
+from notatrandom._persist.state import Part, build
 
 nan = np.nan
 
@@ -51,7 +52,7 @@ def test_every_kind_of_missing_value(table):
 
 def test_kinds_levels_and_codes_survive_saving():
     arrays = []
-    columns = decode(encode(Columns.of(mixed()), arrays), arrays)
+    columns = build(Part(decode(encode(vars(Columns.of(mixed())), arrays), arrays)), Columns)
     assert columns.levels[2:5] == [[False, True], ["None", "a"], ["low", "high"]]
     assert_array_equal(columns.encode(mixed())[2], [3, 1, 0, 1, 1, 3 * 86400, 3])
     assert np.isnan(columns.encode(mixed())[1]).all()

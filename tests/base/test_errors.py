@@ -3,31 +3,26 @@ import pickle
 import pytest
 
 import notatrandom as nar
-from notatrandom._base.errors import InputError, Setting, advice
+from notatrandom._base.errors import InputError
 from notatrandom._base.warnings import warn
 
 
-def as_flag(setting):
-    if setting.name in ("bins", "n_jobs"):
-        return f"--{setting.name}" + (f" {setting.value}" if setting.has_value else "")
-    return None
+def as_flag(argument):
+    return "--" + argument.replace("=", " ") if argument.startswith(("bins", "n_jobs")) else None
 
 
 ERROR = InputError(
-    (Setting("scale", ...), " lacks 'bins=3'."),
-    ("Pass ", Setting("bins", 5), "."),
-    advice("Raise", "max_iter", "tol"),
-    "Or round them.",
+    "`scale=` lacks 'bins=3'.", "Pass `bins=5`.", "Raise `max_iter` or `tol`.", "Or round them."
 )
 
 
-def test_the_message_is_the_cause_and_the_cures():
+def test_the_message_is_the_cause_and_the_hints():
     message = "scale= lacks 'bins=3'. Pass bins=5. Raise max_iter or tol. Or round them."
     assert (str(ERROR), ERROR.args) == (message, (message,))
 
 
 @pytest.mark.parametrize("error", [ERROR, pickle.loads(pickle.dumps(ERROR))])
-def test_settings_are_reworded_and_cures_that_cannot_be_followed_are_dropped(error):
+def test_settings_are_reworded_and_hints_that_cannot_be_followed_are_dropped(error):
     worded = error.prefixed("a.csv: ").worded(as_flag)
     assert worded == "a.csv: scale= lacks 'bins=3'. Pass --bins 5. Or round them."
 
@@ -38,7 +33,7 @@ def test_a_bad_setting_is_named_as_data():
     assert caught.value.worded(as_flag).startswith("--n_jobs must be")
 
 
-def test_a_warning_carries_its_cures():
+def test_a_warning_carries_its_hints():
     with pytest.warns(nar.DataWarning, match=r"Odd\. Lower bins\.") as caught:
-        warn("Odd.", nar.DataWarning, advice("Lower", "bins"))
+        warn("Odd.", nar.DataWarning, "Lower `bins`.")
     assert caught[0].message.worded(as_flag) == "Odd. Lower --bins."

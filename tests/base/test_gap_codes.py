@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from notatrandom._frames.gap_codes import gap_codes
+from notatrandom._data.gap_codes import gap_codes
 
 RNG = np.random.default_rng(0)
 STARS, AGES = RNG.integers(1, 6, 300), RNG.integers(18, 66, 300)

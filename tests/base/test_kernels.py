@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from notatrandom._factors import FactorParameters, FactorPrior
+from notatrandom._stats.factors import FactorParameters, FactorPrior
 from tests.reference import factors, squarem
 
 

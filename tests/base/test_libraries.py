@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import notatrandom as nar
-from notatrandom._frames import as_column, as_frame, as_labels, centres_and_spreads
+from notatrandom._data import as_column, as_frame, as_labels, centres_and_spreads
 
 BIG = 2**62 + 1
 WORDS = ["b", None, "a", "b"]

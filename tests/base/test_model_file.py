@@ -15,8 +15,8 @@ import sklearn
 from numpy.lib import format as npy
 
 import notatrandom as nar
-from notatrandom._saving import model_file
-from notatrandom._saving.model_file import save_model
+from notatrandom._persist import archive as model_file
+from notatrandom._persist.archive import save_model
 from tests.ratings.cases import CASES, fitted
 
 

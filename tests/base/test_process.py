@@ -80,7 +80,7 @@ def test_bound_threads_keep_their_number_and_threadpool_limits_lowers_it():
     program = """
         import os, sklearn.ensemble, threadpoolctl  # its OpenMP pins this thread first
         import notatrandom as nar
-        from notatrandom.classify._workers import LearnerPool
+        from notatrandom.predict._workers import LearnerPool
 
         print(len(os.sched_getaffinity(0)), nar.build_info()["threads"])
         with threadpoolctl.threadpool_limits(1):

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from notatrandom._frames.row_order import content_order
+from notatrandom._data.row_order import content_order
 
 cells = st.sampled_from([np.nan, -1.0, 0.0, 0.5, 3.0])
 

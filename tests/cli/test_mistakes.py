@@ -1,4 +1,4 @@
-"""Each mistake gets one line that names the cure by its flag, and exit status 2."""
+"""Each mistake gets one line that names the hint by its flag, and exit status 2."""
 
 import re
 from pathlib import Path

@@ -122,7 +122,7 @@ def test_mistakes_name_their_cure_and_lose_nothing(command):
     command(FIT)
     nar.Imputer().fit(pd.DataFrame({"a": [1, 2, 3, 4], "b": [2, 1, 4, 3]})).save("imputer.nar")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    for line, cure in {
+    for line, hint in {
         "fit ratings.csv -o ratings.csv": "also the input",
         "fit ratings.csv -o table.csv": "writes a model",
         "fit ratings.csv -o m.nar --clicks --n-factors 2": "no use for --n-factors",
@@ -133,5 +133,5 @@ def test_mistakes_name_their_cure_and_lose_nothing(command):
         "recommend m.nar --history-adds": "need a --history",
         "recommend imputer.nar": "no recommender",
     }.items():
-        assert cure in command(line).refusal()
+        assert hint in command(line).refusal()
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

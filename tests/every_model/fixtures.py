@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from notatrandom._saving.upgrades import FORMAT_VERSION
+from notatrandom._persist.codec import FORMAT_VERSION
 from tests.every_model.specimens import SPECIMENS
 
 FOLDER = Path(__file__).parent.parent / "fixtures"

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from notatrandom._saving.codec import decode, encode
+from notatrandom._persist.codec import decode, encode
 from tests.every_model.specimens import each, fitted
 
 FORGERIES_PER_MODEL = 80

@@ -7,7 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import notatrandom as nar
-from notatrandom._base.model import Model
+from notatrandom._base.estimator import Model
 from tests.every_model.specimens import SPECIMENS, assert_same, each, fitted, quietly
 
 pytestmark = quietly

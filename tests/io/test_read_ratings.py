@@ -78,7 +78,7 @@ def test_words_need_their_scale(file_of):
 
 
 @pytest.mark.parametrize(
-    ("text", "message", "cure", "count"),
+    ("text", "message", "hint", "count"),
     [
         ("ana,hat,2\n\nana,hat,5\n", "line 1 and 5 in line 3", {"duplicates": "last"}, 1),
         ("a,b,c,d\n1,x,y,2\n1,z,y,3\n", "user=", {"user": "a", "item": 1, "rating": "D"}, 2),
@@ -98,11 +98,11 @@ def test_words_need_their_scale(file_of):
         ("1,1,0.013\n1,2,7.9\n1,3,3.14159\n", "bins=5", {"bins": 5}, 3),
     ],
 )
-def test_an_unclear_file_is_refused_and_the_cure_works(file_of, text, message, cure, count):
+def test_an_unclear_file_is_refused_and_the_cure_works(file_of, text, message, hint, count):
     path = file_of(text)
     with pytest.raises(ValueError, match=message):
         nar.read_ratings(path)
-    assert len(nar.read_ratings(path, **cure)) == count
+    assert len(nar.read_ratings(path, **hint)) == count
 
 
 def test_a_missing_rating_is_counted(file_of):

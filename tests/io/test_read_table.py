@@ -146,12 +146,12 @@ AMBIGUOUS = [
 ]
 
 
-@pytest.mark.parametrize(("content", "message", "cure", "first_cell"), AMBIGUOUS)
-def test_an_unclear_file_is_refused_and_the_cure_works(file_of, content, message, cure, first_cell):
+@pytest.mark.parametrize(("content", "message", "hint", "first_cell"), AMBIGUOUS)
+def test_an_unclear_file_is_refused_and_the_cure_works(file_of, content, message, hint, first_cell):
     path = file_of(content)
     with pytest.raises(ValueError, match=message):
         nar.read_table(path)
-    assert nar.read_table(path, **cure).iloc[0, 0] == first_cell
+    assert nar.read_table(path, **hint).iloc[0, 0] == first_cell
 
 
 @pytest.mark.parametrize(("word", "encoding"), [("Zoë", "cp1252"), ("Москва", "cp1251")])

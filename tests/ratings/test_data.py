@@ -274,7 +274,7 @@ def test_values_that_differ_only_by_rounding_are_one_level():
 
 
 @pytest.mark.parametrize(
-    ("call", "cure"),
+    ("call", "hint"),
     [
         (lambda table: nar.Ratings(pl.from_pandas(table).lazy()), r"\.collect\(\)"),
         (lambda table: nar.Ratings.from_matrix(pl.from_pandas(table).lazy()), r"\.collect\(\)"),
@@ -284,6 +284,6 @@ def test_values_that_differ_only_by_rounding_are_one_level():
         (lambda table: nar.Ratings({**table, "user": "me"}), "pandas.DataFrame"),
     ],
 )
-def test_common_mistakes_get_their_cure(call, cure):
-    with pytest.raises((TypeError, ValueError), match=cure):
+def test_common_mistakes_get_their_cure(call, hint):
+    with pytest.raises((TypeError, ValueError), match=hint):
         call(with_values([1, 2]))

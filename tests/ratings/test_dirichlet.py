@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import notatrandom as nar
 from notatrandom._base.cells import RANDOM, WITHHELD
-from notatrandom._multinomial.margins import Margins
+from notatrandom._stats.multinomial.margins import Margins
 from notatrandom.ratings._dirichlet import _memory, _samples
 from tests.ratings.cases import standard_data
 from tests.reference import dirichlet as exact

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from notatrandom._base import cells as coding
-from notatrandom._multinomial import DirichletPrior, LocalCells, MixtureParameters
-from notatrandom._multinomial.margins import Margins, even_levels
+from notatrandom._stats.multinomial import DirichletPrior, LocalCells, MixtureParameters
+from notatrandom._stats.multinomial.margins import Margins, even_levels
 from tests.reference import mixture as twin
 
 N_ITEMS, N_LEVELS = 7, 4

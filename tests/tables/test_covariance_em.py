@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from notatrandom._base.loop import run_steps
-from notatrandom._factors import Chunk, FactorEM, FactorPrior, start_from
+from notatrandom._stats.factors import Chunk, FactorEM, FactorPrior, start_from
 from notatrandom.tables._imputer._covariance_em import fit_by_covariance
 
 

@@ -9,10 +9,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
-from notatrandom._factors import parameters
-from notatrandom._factors.em import Chunk, pattern_order
-from notatrandom._factors.start import start_from
-from notatrandom._frames.moments import ColumnMoments
+from notatrandom._data.moments import ColumnMoments
+from notatrandom._stats.factors import parameters
+from notatrandom._stats.factors.em import Chunk, pattern_order
+from notatrandom._stats.factors.start import start_from
 from tests.reference import factors as twin
 
 EXACT = {"prior_count": 0, "noise_floor": 0, "tol": 1e-13, "random_state": 0}

@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal
 from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
-from notatrandom._factors.parameters import FactorParameters
+from notatrandom._stats.factors.parameters import FactorParameters
 from notatrandom.tables._imputer._levels import contrasts
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import notatrandom as nar
-from notatrandom._frames import Columns
+from notatrandom._data import Columns
 from notatrandom.tables._rules import Expression
 from tests.tables.drawing import completions, drawn, fitted, hidden
 

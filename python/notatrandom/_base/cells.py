@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._saving import lasting_state, savable
+from .._persist import lasting_state
 from .native import core
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ WITHHELD = 127
 RANDOM = 128
 
 
-@savable("Cells")
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Compressed sparse rows, one for each user, with the items of a row in ascending order."""

@@ -1,4 +1,4 @@
-"""Checks of settings, memory and optional packages, with errors that name the cure."""
+"""Checks of settings, memory and optional packages, with errors that name the hint."""
 
 import math
 from collections.abc import Collection
@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._machine import memory_limit
-from .errors import InputError, Sentence, Setting, TooLargeError
+from .errors import InputError, TooLargeError
 
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 
 def bad_setting(name: str, wanted: str, value: Any) -> InputError:
-    return InputError((Setting(name), f" must be {wanted}, not {value!r}."))
+    return InputError(f"`{name}` must be {wanted}, not {value!r}.")
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
@@ -52,13 +52,13 @@ def draw_seed(random_state: Seed) -> int:
     return int(np.random.default_rng(random_state).integers(2**63 - 1))
 
 
-def require_memory(n_bytes: float, task: str, *cures: Sentence) -> None:
-    """Refuse a `task` that cannot fit. Each cure is a sentence that says what to do instead."""
+def check_memory(n_bytes: float, task: str, *hints: str) -> None:
+    """Refuse a `task` that cannot fit. Each hint is a sentence that says what to do instead."""
     if n_bytes > 2**26 and n_bytes > (limit := memory_limit()):
         raise TooLargeError(
             f"{task} would need about {n_bytes / 1e9:,.1f} GB, and this process may use "
             f"{limit / 1e9:,.1f} GB.",
-            *cures,
+            *hints,
         )
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from .checks import check_integer, check_number
-from .errors import advice
 from .warnings import ConvergenceWarning, warn
 
 State = TypeVar("State")
@@ -42,7 +41,7 @@ class Run(Generic[State]):
             warn(
                 f"{type(model).__name__} was still improving after {len(self.trace)} iterations.",
                 ConvergenceWarning,
-                advice("Raise", "max_iter", *(["tol"] if hasattr(model, "tol") else [])),
+                "Raise `max_iter` or `tol`." if hasattr(model, "tol") else "Raise `max_iter`.",
             )
 
 

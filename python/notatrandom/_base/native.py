@@ -11,7 +11,6 @@ import joblib
 
 from .._machine import cpu_limit, unpinned
 from .checks import bad_setting
-from .errors import Setting
 from .warnings import NotAtRandomWarning, warn
 
 if TYPE_CHECKING:
@@ -95,7 +94,7 @@ def _say_that_openmp_is_missing() -> None:
         "notatrandom was built without OpenMP, so it runs on one thread. For more, install OpenMP "
         "(on macOS: brew install libomp) and build it again.",
         NotAtRandomWarning,
-        (Setting("n_jobs", 1), " silences this."),
+        ("`n_jobs=1` silences this."),
     )
 
 

@@ -9,7 +9,7 @@ from types import FrameType
 
 from sklearn import exceptions
 
-from .errors import Explained, Sentence
+from .errors import Explained
 
 
 class NotAtRandomWarning(Explained, UserWarning):
@@ -97,9 +97,9 @@ def holding_warnings() -> Iterator[list[NotAtRandomWarning]]:
         _held.reset(token)
 
 
-def warn(cause: Sentence, category: type[NotAtRandomWarning], *cures: Sentence) -> None:
+def warn(cause: str, category: type[NotAtRandomWarning], *hints: str) -> None:
     """Warn at the first caller outside this package."""
-    warning = category(cause, *cures)
+    warning = category(cause, *hints)
     if (held := _held.get()) is not None:
         held.append(warning)
         return

@@ -16,7 +16,7 @@ import numpy as np
 
 from .._base.checks import import_extra
 from .._base.native import thread_count
-from .._saving import lasting_state
+from .._persist import lasting_state
 
 Result = TypeVar("Result")
 Handle = Any  # a result that may be on a worker

@@ -10,7 +10,7 @@ def sum_leaves(
     rows: ndarray,
     n_threads: int,
 ) -> ndarray:
-    """Twin: tests/classify/test_learners.py::test_exported_forest_predicts_as_scikit_learn_does"""
+    """Twin: tests/predict/test_learners.py::test_exported_forest_predicts_as_scikit_learn_does"""
 
 def grow(
     bins: ndarray,
@@ -27,5 +27,5 @@ def grow(
 ) -> tuple[ndarray, ndarray, ndarray]:
     """Links, thresholds and values.
 
-    Twin: tests/classify/test_learners.py::test_a_stump_is_the_best_of_all_splits
+    Twin: tests/predict/test_learners.py::test_a_stump_is_the_best_of_all_splits
     """

@@ -38,7 +38,7 @@ def declare(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--clicks",
-        dest=CLICKS.name,
+        dest=CLICKS,
         action="store_true",
         help="use only who chose what (the default for a file with no rating column)",
     )
@@ -91,7 +91,7 @@ def run(arguments: Namespace) -> None:
             f"{arguments.output} is the name of a table, and this command writes a model.",
             "Name it like model.nar, and get tables from 'notatrandom predict' or 'recommend'.",
         )
-    ratings = None if CLICKS.name in arguments else _ratings_if_any(arguments)
+    ratings = None if CLICKS in arguments else _ratings_if_any(arguments)
     model, size = _fit_clicks(arguments) if ratings is None else _fit_ratings(*ratings, arguments)
     announce(f"writing {arguments.output}", arguments)
     model.save(arguments.output, keep_users=arguments.keep_users)

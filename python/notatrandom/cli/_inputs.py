@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.errors import InputError, Setting
-from .._saving import PathLike
+from .._base.errors import InputError
+from .._persist import PathLike
 from ..io import read_ratings, read_table
 from ..io._bytes import local_path
 from ..io._columns import position_of
@@ -56,10 +56,10 @@ def table_of(
         if (infinite := np.isinf(values.to_numpy(float, na_value=np.nan))).any():
             row = int(infinite.argmax())
             place = source.grid.place(row) if source.grid else f"{name}, row {row}"
-            marks = Setting("missing_in", {column: [str(values.iloc[row])]})
+            marks = f"`missing_in={ {column: [str(values.iloc[row])]}!r}`"
             raise InputError(
                 f"{place}: column {column!r} holds an infinity.",
-                ("Mend it, or if it marks a gap, pass ", marks, "."),
+                (f"Mend it, or if it marks a gap, pass {marks}."),
             )
     return source, [names[position_of(code, names, name)] for code in arguments.categorical]
 
@@ -75,13 +75,7 @@ def ratings_of(arguments: Namespace) -> tuple[Ratings, Ratings | None]:
     if arguments.random_ratings is None:
         return read(arguments.ratings, None), None
     if isinstance(settings.get("bins"), int):
-        raise InputError(
-            (
-                "Both files need the same bins, so give their edges: ",
-                Setting("bins", [-10, 0, 10]),
-                ".",
-            )
-        )
+        raise InputError("Both files need the same bins, so give their edges: `bins=[-10, 0, 10]`.")
     chosen = read(arguments.ratings, None)
     return chosen, read(arguments.random_ratings, chosen)
 

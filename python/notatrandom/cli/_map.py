@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, holding_warnings, warn
-from .._frames import listed
+from .._data import listed
 from ..io import read_table
 from ..io._columns import position_of
 from ..io._table import read_table_file
@@ -188,11 +188,7 @@ def _records(arguments: Namespace) -> pd.DataFrame:
             raise InputError(
                 f"The coordinate {table.columns[places[role]]!r} in {name} holds "
                 f"{str(records[role][odd].iloc[0])!r}.",
-                (
-                    "Write it as a plain number, or name another column with ",
-                    Setting(role, ...),
-                    ".",
-                ),
+                (f"Write it as a plain number, or name another column with `{role}=`."),
             )
         records[role] = numbers
     if "species" in records:
@@ -230,7 +226,7 @@ def _roles(names: list[Any], arguments: Namespace, source: str) -> dict[str, int
         if role not in places and (role != "species" or len(names) > 2):
             raise InputError(
                 f"Cannot tell which column of {source} holds {role}: they are {listed(names)}.",
-                ("Name it with ", Setting(role, ...), "."),
+                (f"Name it with `{role}=`."),
             )
     return places
 
@@ -274,7 +270,7 @@ def _scores(
     try:
         scores = cross_validate_species(model, X, species, cv=blocks)
     except InputError as error:
-        warn(("The maps are not scored. ", *error.cause), DataWarning, *error.cures)
+        warn((f"The maps are not scored. {error.cause}"), DataWarning, *error.hints)
         scores = model.n_records_.to_frame().assign(tested=0, auc=np.nan, boyce=np.nan)
     cuts = [model[name]._threshold(arguments.threshold or "max_sss") for name in model.species_]
     return scores.join(pd.DataFrame(cuts, model.species_))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.errors import InputError
-from .._saving import load
+from .._persist import load
 from ..io import read_ratings
 from ..io._clicks import read_clicks
 from ..io._formulas import revived

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from ..io._columns import position_of
 from ._flags import COLUMN_LIST, names
 
@@ -67,7 +67,7 @@ def rules_of(arguments: Namespace, frame: Any) -> dict[str, Any]:
             else:
                 key = label(name)
             if not isinstance(target, dict) or key in target:
-                raise InputError((Setting(setting), f" is given twice for {name!r}."))
+                raise InputError(f"`{setting}` is given twice for {name!r}.")
             target[key] = rule
     return rules
 

@@ -1,16 +1,17 @@
 """The library's messages, in the words of the command line.
 
-A message carries the settings that it names as data. Each flag is stored under the name of the
+A message marks the arguments that it names. Each flag is stored under the name of the
 argument that it sets, so one rule spells them all, and the library need not know of any flag.
 """
 
 import argparse
+import ast
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from .._base.errors import SPELLING, Explained, Setting
+from .._base.errors import SPELLING, Explained
 
 
 class Wording:
@@ -23,7 +24,7 @@ class Wording:
                 self._flags.setdefault(flag.dest, flag)
 
     def reword(self, message: BaseException | str) -> str:
-        """Name flags in place of arguments, and leave out a cure that only Python can follow."""
+        """Name flags in place of arguments, and leave out a hint that only Python can follow."""
         return message.worded(self._as_flag) if isinstance(message, Explained) else str(message)
 
     @contextmanager
@@ -35,15 +36,20 @@ class Wording:
         finally:
             SPELLING.reset(token)
 
-    def _as_flag(self, setting: Setting) -> str | None:
-        if (flag := self._flags.get(setting.name)) is None:
+    def _as_flag(self, argument: str) -> str | None:
+        setting, _, written = argument.partition("=")
+        if (flag := self._flags.get(setting)) is None:
             return None
         name = next(option for option in flag.option_strings if option.startswith("--"))
-        if not setting.has_value or setting.value is True:
+        if written in ("", "True"):
             return name
-        if setting.value is False:
+        if written == "False":
             return f"--no-{name[2:]}"
-        return " ".join(f"{name} {_for_shell(text)}" for text in _as_typed(setting.value, flag))
+        try:
+            value = ast.literal_eval(written)
+        except (ValueError, SyntaxError):  # such as a date, which has no literal
+            value = written
+        return " ".join(f"{name} {_for_shell(text)}" for text in _as_typed(value, flag))
 
 
 def _as_typed(value: Any, flag: argparse.Action) -> list[str]:

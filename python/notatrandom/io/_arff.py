@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from .._base.errors import InputError
-from ._bytes import require_room
+from ._bytes import check_fit_memory
 from ._grid import SAMPLE_ROWS, CellColumn, Grid, Loaded, PlainColumns, Row, check_width, no_rows
 from ._text import Text
 
@@ -63,7 +63,7 @@ def read_arff(text: Text) -> Grid:
 
     check_width(len(names), path)
     n_lines = sum(block.count("\n") for block in text.blocks()) - len(names)
-    require_room(_BYTES_PER_CELL * len(names) * n_lines, path)
+    check_fit_memory(_BYTES_PER_CELL * len(names) * n_lines, path)
     # A sparse row leaves out zeros, and a category's zero is its first level.
     zeros = [kind[0] if kind and isinstance(kind, list) else "0" for kind in declared.values()]
     rows = _rows(statements, zeros, text)
@@ -101,7 +101,7 @@ def _rows(statements: Iterator[tuple[int, str]], zeros: Row, text: Text) -> dict
             raise InputError(
                 f"{text.path}, line {number}, does not have one field for each of the "
                 f"{len(zeros)} attributes.",
-                ("Mend it, or leave it out with ", text.options.skipping(number), "."),
+                (f"Mend it, or leave it out with {text.options.skipping(number)}."),
             )
     return rows
 

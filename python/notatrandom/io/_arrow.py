@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from .._base.checks import import_extra
-from ._bytes import Source, refusing_damage, require_room
+from ._bytes import Source, check_fit_memory, refusing_damage
 from ._grid import no_rows
 from ._numbers import PLAIN_INTEGER, all_match
 from ._typed_table import TypedTable
@@ -19,7 +19,7 @@ def read_parquet(source: Source) -> TypedTable:
     parquet = import_extra("pyarrow.parquet", "files")
     with refusing_damage(source.path, "is not readable Parquet"), source.open() as file:
         opened = parquet.ParquetFile(file)
-        require_room(_working_size(opened.metadata), source.path)
+        check_fit_memory(_working_size(opened.metadata), source.path)
         return TypedTable(source.path, _as_frame(opened.read(), source.path))
 
 
@@ -29,7 +29,7 @@ def read_feather(source: Source) -> TypedTable:
         if source.start().startswith(b"ARROW1"):  # the first version is never compressed
             part = import_extra("pyarrow.dataset", "files").IpcFileFormat().make_fragment(file)
             n_cells = part.count_rows() * len(part.physical_schema)
-            require_room(_BYTES_PER_CELL * n_cells, source.path)
+            check_fit_memory(_BYTES_PER_CELL * n_cells, source.path)
         return TypedTable(source.path, _as_frame(feather.read_table(file), source.path))
 
 
@@ -42,7 +42,7 @@ def read_parquet_folder(path: Path) -> TypedTable:
     with refusing_damage(path, "is not readable Parquet"):
         found = datasets.dataset(folder, partitioning="hive")
         parts = list(found.get_fragments())
-        require_room(sum(_working_size(part.metadata) for part in parts), path)
+        check_fit_memory(sum(_working_size(part.metadata) for part in parts), path)
         stored = arrow.unify_schemas(
             [part.physical_schema for part in parts], promote_options="permissive"
         )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import bad_setting, check_integer
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from ..ratings._data._scale import MAX_LEVELS
 
 
@@ -29,7 +29,7 @@ def binned(ratings: pd.Series, bins: Any) -> tuple[pd.Series, list[int]]:
         raise InputError(
             f"The rating {outside.iloc[0]} in {outside.index.name} {outside.index[0]} is in no bin "
             f"from {edges[0]:g} to {edges[-1]:g}.",
-            ("Widen the bins, or name it in ", Setting("unrated", ...), "."),
+            ("Widen the bins, or name it in `unrated=`."),
         )
     levels = np.where(inside, np.digitize(values, edges[1:-1]) + 1, np.nan)
     return pd.Series(levels, index=ratings.index), list(range(1, len(edges)))

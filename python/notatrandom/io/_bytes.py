@@ -12,9 +12,9 @@ from typing import IO, Any
 
 from xopen import xopen
 
-from .._base.checks import require_memory
+from .._base.checks import check_memory
 from .._base.errors import InputError, InputTypeError, TooLargeError
-from .._saving import PathLike
+from .._persist import PathLike
 
 ZIP = b"PK\x03\x04"
 # A table takes several times the size of its text while it is built.
@@ -50,7 +50,7 @@ def local_path(path: PathLike) -> Path:
 
 
 def unpacked(path: Path) -> Source:
-    require_room(_WORKING_COPIES * path.stat().st_size, path)
+    check_fit_memory(_WORKING_COPIES * path.stat().st_size, path)
     # Opened by its number, a file has no name for xopen to trust, and names are often wrong.
     with (
         path.open("rb") as named,
@@ -74,7 +74,7 @@ def _only_member(source: Source) -> Source:
             return source
         if len(names) != 1:
             raise InputError(f"{path} is an archive of {len(names)} files. Unpack it and name one.")
-        require_room(_WORKING_COPIES * archive.getinfo(names[0]).file_size, path)
+        check_fit_memory(_WORKING_COPIES * archive.getinfo(names[0]).file_size, path)
         return Source(path, _read_all(archive.open(names[0]), path))
 
 
@@ -82,7 +82,7 @@ def _read_all(stream: IO[bytes], path: Path) -> bytes:
     """A stream has no size to ask for, so it is read only until it is plainly too large."""
     content = io.BytesIO()
     while content.write(stream.read(2**24)):
-        require_room(_WORKING_COPIES * content.tell(), path)
+        check_fit_memory(_WORKING_COPIES * content.tell(), path)
     return content.getvalue()
 
 
@@ -97,8 +97,8 @@ def refusing_damage(path: Path, fault: str) -> Iterator[None]:
         raise InputError(f"{path} {fault} ({error}).", "Get a fresh copy.") from error
 
 
-def require_room(n_bytes: float, what: Path | str) -> None:
-    require_memory(n_bytes, f"Reading {what}", _SMALLER)
+def check_fit_memory(n_bytes: float, what: Path | str) -> None:
+    check_memory(n_bytes, f"Reading {what}", _SMALLER)
 
 
 @contextmanager

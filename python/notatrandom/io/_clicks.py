@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable
 import pandas as pd
 
 from .._base.errors import InputError
-from .._saving import PathLike
+from .._persist import PathLike
 from ._bytes import naming_memory_errors
 from ._formats import open_grid
 from ._options import Options
@@ -48,6 +48,6 @@ def read_clicks(
         if (gaps := columns[axis].isna()).any():
             raise InputError(
                 f"{grid.path}, {grid.unit} {gaps.idxmax()}, has no {axis} id.",
-                ("Fill it in, or leave it out with ", options.skipping(gaps.idxmax()), "."),
+                (f"Fill it in, or leave it out with {options.skipping(gaps.idxmax())}."),
             )
     return pd.DataFrame(columns)

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from difflib import get_close_matches
 
 from .._base.errors import InputError
-from .._saving import PathLike
+from .._persist import PathLike
 from ._grid import Grid
 
 

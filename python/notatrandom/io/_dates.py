@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
 from ._grid import Grid
 from ._numbers import all_match
@@ -76,12 +76,12 @@ def read_dates(
         best = max(options, key=lambda dates: dates.values.count())
         raise DateError(
             f"{first(best.values.isna())} is not a date spelled like the others.",
-            ("Mend it, or if it marks a gap, name it in ", Setting("missing_in", ...), "."),
+            ("Mend it, or if it marks a gap, name it in `missing_in=`."),
         )
     if (swapped := whole[0].values != whole[-1].values).any():
         raise DateError(
             f"{first(swapped)} could have its day or its month first.",
-            ("Pass ", Setting("day_first", True), " or ", Setting("day_first", False), "."),
+            ("Pass `day_first=True` or `day_first=False`."),
         )
     dates = whole[0]
     ahead = dates.values.dt.year > datetime.date.today().year + 1

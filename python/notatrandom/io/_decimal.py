@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Mapping
 
-from .._base.errors import InputError, Sentence, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
 from . import _numbers
 from ._grid import Grid, PlainColumns
@@ -11,7 +11,7 @@ from ._options import Options
 from ._reading import Reading
 
 _PLAIN = r"-?(?:0|[1-9][0-9]*)(?:{}[0-9]+)?(?:[eE][-+]?[0-9]+)?"
-_SETTLE: Sentence = ("Pass ", Setting("decimal", ","), " or ", Setting("decimal", "."), ".")
+_SETTLE: str = "Pass `decimal=','` or `decimal='.'`."
 
 
 def plain_columns(grid: Grid, gaps: dict[int, frozenset[str]], options: Options) -> PlainColumns:
@@ -104,6 +104,6 @@ def _warn_of_both(commas: list[Hashable], example: Reading | None, grid: Grid) -
     warn(
         f"{place} seems to have a decimal comma, and another column a decimal point. {outcome}.",
         DataWarning,
-        ("Name the true one, as in ", Setting("decimal", ","), "."),
-        ("Name a column that holds no amounts in ", Setting("text_columns", ...), "."),
+        ("Name the true one, as in `decimal=','`."),
+        ("Name a column that holds no amounts in `text_columns=`."),
     )

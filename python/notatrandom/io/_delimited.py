@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from .._base.errors import InputError, Sentence, Setting
+from .._base.errors import InputError
 from ._blocks import BLOCK_SIZE, BlockParser, Part
-from ._bytes import require_room
+from ._bytes import check_fit_memory
 from ._dialect import Dialect, FieldError, find_separator
 from ._grid import SAMPLE_ROWS, Grid, Loaded, PlainColumns, Row, check_width, no_rows
 from ._header import find_start
@@ -97,7 +97,7 @@ class _Body:
             for top in tops
         )
         cells = _BYTES_PER_CELL * len(positions) + _BYTES_PER_DISTINCT_CELL * n_measured
-        require_room(self.expected_lines * (_BYTES_PER_LINE + cells), self.text.path)
+        check_fit_memory(self.expected_lines * (_BYTES_PER_LINE + cells), self.text.path)
 
     def checked_rows(self, blocks: Iterable[str], first_line: int) -> Iterator[tuple[int, Row]]:
         rows = self.dialect.rows(blocks, first_line, strict=True)
@@ -114,19 +114,17 @@ class _Body:
                 wrong.append(last)
         options = self.text.options
         others = f" ({len(wrong):,} lines differ in all)" if len(wrong) > 1 else ""
-        cure: Sentence = ("Mend it, or leave it out with ", options.skipping(*wrong[:5]), ".")
+        hint: str = f"Mend it, or leave it out with {options.skipping(*wrong[:5])}."
         if 2 * len(wrong) > last - self.first_line + 1:
-            cure = (
-                f"Give line {self.model_line} a name for every column, or leave it out with ",
-                options.skipping(self.model_line),
-                ". If the separator is another, name it, as in ",
-                Setting("separator", ";"),
-                ".",
+            hint = (
+                f"Give line {self.model_line} a name for every column, or leave it out "
+                f"with {options.skipping(self.model_line)}. If the separator is another, "
+                "name it, as in `separator=';'`."
             )
         return InputError(
             f"{self.text.path}, line {line}, has {size} field{'s' * (size != 1)} separated by "
             f"{self.dialect.separator!r} where line {self.model_line} has {self.width}{others}.",
-            cure,
+            hint,
         )
 
 
@@ -135,7 +133,7 @@ def _naming_field_errors(text: Text) -> Iterator[None]:
     try:
         yield
     except FieldError as error:
-        fault, cure = (
+        fault, hint = (
             (f"a field is longer than {csv.field_size_limit():,} characters, or its quote is not "
              "closed.", "Mend it")
             if error.too_long
@@ -144,7 +142,7 @@ def _naming_field_errors(text: Text) -> Iterator[None]:
         )  # fmt: skip
         raise InputError(
             f"{text.path}, line {error.line}: {fault}",
-            (f"{cure}, or leave the line out with ", text.options.skipping(error.line), "."),
+            (f"{hint}, or leave the line out with {text.options.skipping(error.line)}."),
         ) from None
 
 

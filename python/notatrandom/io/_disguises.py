@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.errors import Sentence, Setting
 from .._base.warnings import DataWarning, warn
-from .._frames.gap_codes import gap_codes
+from .._data.gap_codes import gap_codes
 from ._grid import Grid
 from ._numbers import among, is_number
 from ._reading import Reading
@@ -49,13 +48,13 @@ def warn_of_words(
     mark = decimal or ("." if all(map(is_number, cells[odd])) else None)
     if not (odd := odd & [not is_number(text, mark) for text in cells]).any():
         return
-    as_text = ("If the column is text, pass ", Setting("text_columns", [name]), ".")
+    as_text = f"If the column is text, pass `text_columns={[name]!r}`."
     words = odd & [not _is_amount(text) for text in cells]
     row, word = reading.first_of(words if words.any() else odd)
     cause = f"{grid.place(row)}: {word!r} is not a number, so column {name!r} was read as text."
     if not words.any():
-        cure = "Save the amounts with one decimal mark, and without signs such as % or $."
-        warn(cause, DataWarning, cure, as_text)
+        hint = "Save the amounts with one decimal mark, and without signs such as % or $."
+        warn(cause, DataWarning, hint, as_text)
         return
     marks = cells[words].tolist()
     marks = list(dict.fromkeys(marks)) if len(marks) <= _MOST_LISTED else [word]
@@ -66,10 +65,8 @@ def warn_of_words(
     warn(
         cause + (f" Its other words are {others}." if others else ""),
         DataWarning,
-        ("Mend it, or if it marks a gap, pass ", *_naming({name: marks}, in_use), "."),
-        ("A value beyond a limit is a gap that is imputed within ", Setting("bounds", ...), ".")
-        if is_limit
-        else "",
+        (f"Mend it, or if it marks a gap, pass {_naming({name: marks}, in_use)}."),
+        ("A value beyond a limit is a gap that is imputed within `bounds=`.") if is_limit else "",
         as_text,
     )
 
@@ -108,15 +105,15 @@ def warn_of_codes(
         f"{path}: some numbers stand apart from the others, like codes for a gap, and were read as "
         f"values: {', '.join(shown[:5])}{more}.",
         DataWarning,
-        ("If they mark gaps, pass ", *_naming(found, None if real_elsewhere else in_use), "."),
-        ("If they are values, say so as in ", Setting("missing_in", {next(iter(found)): []}), "."),
+        (f"If they mark gaps, pass {_naming(found, None if real_elsewhere else in_use)}."),
+        (f"If they are values, say so as in `missing_in={ {next(iter(found)): []}!r}`."),
     )
 
 
-def _naming(marks: dict[Hashable, list[Any]], in_use: Collection[str] | None) -> Sentence:
-    """`missing` replaces the usual marks, so the cure keeps those that the file uses."""
+def _naming(marks: dict[Hashable, list[Any]], in_use: Collection[str] | None) -> str:
+    """`missing` replaces the usual marks, so the hint keeps those that the file uses."""
     if in_use is None:
-        by_column = Setting("missing_in", dict(list(marks.items())[:_MOST_LISTED]))
-        return (by_column, ", or for every column list all the marks in ", Setting("missing", ...))
+        by_column = f"`missing_in={dict(list(marks.items())[:_MOST_LISTED])!r}`"
+        return f"{by_column}, or for every column list all the marks in `missing=`"
     every = dict.fromkeys(mark for listed in marks.values() for mark in listed)
-    return (Setting("missing", [*sorted(set(in_use) - {""}), *every]),)
+    return f"`missing={[*sorted(set(in_use) - {''}), *every]!r}`"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from .._base.errors import InputError
-from .._saving import PathLike
+from .._persist import PathLike
 from ._arff import is_arff, read_arff
 from ._arrow import read_feather, read_parquet, read_parquet_folder
 from ._bytes import ZIP, local_path, unpacked

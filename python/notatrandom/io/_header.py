@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from .._base.errors import InputError, Setting
-from .._frames.gap_marks import GAP_MARKS
+from .._base.errors import InputError
+from .._data.gap_marks import GAP_MARKS
 from ._grid import Row
 from ._numbers import is_number, is_word, parse
 from ._options import Options
@@ -30,14 +30,14 @@ def find_start(
     if header is None:
         raise InputError(
             f"{path}, line {lines[start]}, could be column names or data.",
-            ("Pass ", Setting("header", True), " or ", Setting("header", False), "."),
+            ("Pass `header=True` or `header=False`."),
         )
     if header and len(body) > 2 and _is_second_header(body[0], body[1:]):
         upper, lower = lines[start], lines[start + 1]
         raise InputError(
             f"{path}: lines {upper} and {lower} both look like headings, such as names and units.",
-            ("Leave one out with ", options.skipping(upper), " or ", options.skipping(lower), "."),
-            (f"Or keep line {lower} as data with ", Setting("header", True), "."),
+            (f"Leave one out with {options.skipping(upper)} or {options.skipping(lower)}."),
+            (f"Or keep line {lower} as data with `header=True`."),
         )
     return start, header
 

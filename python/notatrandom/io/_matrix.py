@@ -5,9 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
-from .._frames.gap_codes import gap_codes
+from .._data.gap_codes import gap_codes
 from ._grid import CellColumn, Grid
 from ._numbers import is_word
 from ._roles import ROLE_SETTINGS, names_trait, names_users
@@ -45,11 +45,7 @@ def check_labels(ids: np.ndarray, rated: np.ndarray, grid: Grid) -> np.ndarray:
         raise InputError(
             f"{grid.place(int(wrong.argmax()))}: the user id is missing or repeated, so this is no "
             "users x items matrix.",
-            (
-                "Mend it, or if each line holds one rating, name the columns with ",
-                *ROLE_SETTINGS,
-                ".",
-            ),
+            (f"Mend it, or if each line holds one rating, name the columns with {ROLE_SETTINGS}."),
         )
     return labelled
 
@@ -74,16 +70,14 @@ def check_columns(
     suspects = [name for name, odd in zip(names, apart, strict=True) if odd or names_trait(name)]
     if not suspects:
         return
-    cures = (
-        ("If they describe the users, pass ", Setting("skip_columns", [*skipped, *suspects]), "."),
-        ("If they are items, list every item in ", Setting("items", ...), "."),
+    hints = (
+        (f"If they describe the users, pass `skip_columns={[*skipped, *suspects]!r}`."),
+        ("If they are items, list every item in `items=`."),
     )
     if apart.any():
         cause = f"{grid.path}: the columns {suspects} do not hold ratings like the others."
-        raise InputError(
-            cause, *cures, ("Or list their levels too in ", Setting("scale", ...), ".")
-        )
-    warn(f"{grid.path}: the columns {suspects} were read as items.", DataWarning, *cures)
+        raise InputError(cause, *hints, ("Or list their levels too in `scale=`."))
+    warn(f"{grid.path}: the columns {suspects} were read as items.", DataWarning, *hints)
 
 
 def _columns_apart(values: np.ndarray, scale: list | None) -> np.ndarray:
@@ -128,15 +122,15 @@ def unrated_marks(values: np.ndarray, scale: list | None, grid: Grid) -> list[fl
     lowest = counts.index.min()
     if counts.sum() < values.size or lowest not in (0, -1):
         return []
-    named, none = Setting("unrated", int(lowest)), Setting("unrated", "NA")
-    cure = ("Pass ", named, ", or ", none, " if it is a rating.")
+    named, none = (f"`unrated={int(lowest)!r}`"), ("`unrated='NA'`")
+    hint = f"Pass {named}, or {none} if it is a rating."
     if counts.idxmax() != lowest or len(counts) < 3:
         raise InputError(
             f"{grid.path} looks like a users x items matrix, in which {lowest:g} could mean "
             "unrated.",
-            cure,
-            ("For one rating on each line, pass ", Setting("layout", "long"), "."),
+            hint,
+            ("For one rating on each line, pass `layout='long'`."),
         )
     if 2 * counts.max() < values.size:
-        warn(f"In {grid.path}, {lowest:g} was taken to mean unrated.", DataWarning, cure)
+        warn(f"In {grid.path}, {lowest:g} was taken to mean unrated.", DataWarning, hint)
     return [lowest]

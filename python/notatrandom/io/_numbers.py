@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from .._frames.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
+from .._data.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
 
 PLAIN_INTEGER = "0|-?[1-9][0-9]*"
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import bad_setting, check_choice, check_integer
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 
 WHITESPACE = " "
 _SEPARATOR_NAMES = {
@@ -68,7 +68,7 @@ class Options:
         if not isinstance(self.header, bool) and self.header != "auto":
             raise InputError(
                 bad_setting("header", "True, False or 'auto'", self.header).cause,
-                ("Use ", Setting("skip_lines", ...), " for lines above the column names."),
+                ("Use `skip_lines=` for lines above the column names."),
             )
         if self.decimal is not None:
             check_choice("decimal", self.decimal, (".", ","))
@@ -83,6 +83,6 @@ class Options:
         self.skip_lines = sorted({check_integer("A line to skip", n) for n in self.skip_lines})
         check_switch("day_first", self.day_first)
 
-    def skipping(self, *lines: int) -> Setting:
+    def skipping(self, *lines: int) -> str:
         """The argument that leaves out these lines too."""
-        return Setting("skip_lines", sorted({*self.skip_lines, *map(int, lines)}))
+        return f"`skip_lines={sorted({*self.skip_lines, *map(int, lines)})!r}`"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._saving import PathLike, replacing
+from .._persist import PathLike, replacing
 from ._bytes import local_path
 
 

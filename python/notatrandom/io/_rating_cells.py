@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.errors import InputError
-from .._frames.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
+from .._data.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
 from . import _matrix, _numbers
 from ._columns import column_names, position_of
 from ._dates import DateError, read_dates

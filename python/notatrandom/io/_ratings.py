@@ -6,9 +6,9 @@ from numbers import Integral
 from typing import Any
 
 from .._base.checks import bad_setting, check_choice
-from .._base.errors import InputError, InputTypeError, Sentence, Setting
+from .._base.errors import InputError, InputTypeError
 from .._base.warnings import DataWarning, warn
-from .._saving import PathLike
+from .._persist import PathLike
 from ..ratings._data import Ratings
 from ..ratings._data._clicks import FOR_CLICKS
 from ..ratings._errors import ConflictError, MissingIdError, NotANumberError, TooManyLevelsError
@@ -21,24 +21,16 @@ from ._roles import ROLES, judge_header, long_columns, names_users, time_column
 from ._unrated import checked_scale
 
 # In place of those that `Ratings` gives for a frame.
-_CURES: dict[type, list[Sentence]] = {
+_HINTS: dict[type, list[str]] = {
     TooManyLevelsError: [
-        ("If they are ratings, bin them with ", Setting("bins", 5), "."),
-        ("Or list an uneven scale in ", Setting("scale", ...), "."),
+        ("If they are ratings, bin them with `bins=5`."),
+        ("Or list an uneven scale in `scale=`."),
     ],
     NotANumberError: [
-        ("Mend it, or list every level from lowest to highest in ", Setting("scale", ...), "."),
-        ("If it means not rated, name it in ", Setting("unrated", ...), "."),
+        ("Mend it, or list every level from lowest to highest in `scale=`."),
+        ("If it means not rated, name it in `unrated=`."),
     ],
-    ConflictError: [
-        (
-            "Pass ",
-            Setting("duplicates", "first"),
-            " or ",
-            Setting("duplicates", "last"),
-            " to keep one.",
-        )
-    ],
+    ConflictError: [("Pass `duplicates='first'` or `duplicates='last'` to keep one.")],
 }
 
 
@@ -166,7 +158,7 @@ def read_ratings(
                 raise fault
             if fault and duplicates != "error":
                 outcome = " Repeated ratings go by the order of the lines."
-                warn((*fault.cause, outcome), DataWarning, *fault.cures[-1:])
+                warn((f"{fault.cause}{outcome}"), DataWarning, *fault.hints[-1:])
         else:
             columns, labels = cells.matrix(user, skipped, vouched_for=items is not None)
             population = {
@@ -200,9 +192,9 @@ def _levels(scale: Any, bins: Any, like: Ratings | None) -> list[Any] | None:
         raise bad_setting("scale", "a list of the levels from lowest to highest", scale)
     if like is not None and isinstance(bins, Integral):
         warn(
-            (Setting("bins", bins), " cuts this file's own range, so its levels may differ."),
+            (f"`bins={bins!r}` cuts this file's own range, so its levels may differ."),
             DataWarning,
-            ("Give both files the same edges, as in ", Setting("bins", [-10, 0, 10]), "."),
+            ("Give both files the same edges, as in `bins=[-10, 0, 10]`."),
         )
     if scale is None and like is not None:
         scale = like._scale.labels.tolist()
@@ -220,13 +212,13 @@ def _starts_with_text(ids: Any) -> bool:
 
 
 def _for_a_file(error: ValueError, guessed_layout: bool) -> InputError:
-    """A complaint about the ratings, with the cures that a reader has."""
+    """A complaint about the ratings, with the hints that a reader has."""
     if not isinstance(error, InputError):
         return InputError(str(error))
-    cures: list[Sentence] = [*_CURES.get(type(error), error.cures)]
-    if type(error) in _CURES and FOR_CLICKS in error.cures:
-        cures.append(FOR_CLICKS)
+    hints: list[str] = [*_HINTS.get(type(error), error.hints)]
+    if type(error) in _HINTS and FOR_CLICKS in error.hints:
+        hints.append(FOR_CLICKS)
     if guessed_layout and isinstance(error, ConflictError | MissingIdError):
-        matrix = Setting("layout", "matrix")
-        cures.append(("If each row is a user and each column an item, pass ", matrix, "."))
-    return type(error)(error.cause, *cures)
+        matrix = "`layout='matrix'`"
+        hints.append(f"If each row is a user and each column an item, pass {matrix}.")
+    return type(error)(error.cause, *hints)

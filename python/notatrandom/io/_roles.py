@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from ..ratings._data._clicks import FOR_CLICKS
 from ..ratings._errors import NoRatingsError
 from ._columns import column_names, listing, position_of
@@ -32,7 +32,7 @@ _TRAITS = {
     "zipcode",
     "postcode",
 }
-ROLE_SETTINGS = (Setting("user", ...), ", ", Setting("item", ...), " and ", Setting("rating", ...))
+ROLE_SETTINGS = "`user=`, `item=` and `rating=`"
 
 
 def _rank(name: object, role: str) -> int | None:
@@ -84,7 +84,7 @@ def click_columns(grid: Grid, chosen: dict[str, Hashable | None]) -> dict[str, i
         return {axis: found[axis] if axis in found else rest.pop(0) for axis in chosen}
     raise InputError(
         f"Cannot tell the user and the item among the columns of {grid.path}: {listing(names)}.",
-        ("Name them with ", Setting("user", ...), " and ", Setting("item", ...), "."),
+        ("Name them with `user=` and `item=`."),
     )
 
 
@@ -95,7 +95,7 @@ def time_column(grid: Grid, chosen: Hashable | None, roles: dict[str, int]) -> d
     if chosen is not None:
         position = position_of(chosen, column_names(grid, grid.width), grid.path)
         if position in roles.values():
-            raise InputError(("Give ", Setting("time", ...), " a column of its own."))
+            raise InputError("Give `time=` a column of its own.")
         return {"time": position}
     free = [j for j in range(grid.width) if j not in roles.values()]
     if not grid.header:
@@ -115,7 +115,7 @@ def _chosen_positions(
 ) -> dict[str, int]:
     found = {role: position_of(c, names, grid.path) for role, c in chosen.items() if c is not None}
     if len(set(found.values())) < len(found):
-        raise InputError(("Give three different columns to ", *ROLE_SETTINGS, "."))
+        raise InputError(f"Give three different columns to {ROLE_SETTINGS}.")
     return found
 
 
@@ -149,14 +149,14 @@ def long_columns(
         return {role: found[role] if role in found else rest.pop(0) for role in ROLES}
     cause = f"Cannot tell the user, item and rating among the columns of {grid.path}: "
     cause += f"{listing(names)}."
-    name_them = ("Name them with ", *ROLE_SETTINGS, ".")
+    name_them = f"Name them with {ROLE_SETTINGS}."
     if len(candidates) == 2 or found.keys() == {"user", "item"}:
         raise (NoRatingsError if len(candidates) == 2 else InputError)(cause, name_them, FOR_CLICKS)
     raise InputError(
         cause,
         name_them,
-        ("If each row is a user and each column an item, pass ", Setting("layout", "matrix"), "."),
-        ("Name any column of other data in ", Setting("skip_columns", ...), "."),
+        ("If each row is a user and each column an item, pass `layout='matrix'`."),
+        ("Name any column of other data in `skip_columns=`."),
     )
 
 

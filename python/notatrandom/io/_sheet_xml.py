@@ -8,7 +8,7 @@ import html
 import re
 import zipfile
 
-from ._bytes import Source, require_room
+from ._bytes import Source, check_fit_memory
 
 BYTES_PER_CELL = 64
 _BYTES_PER_XML_BYTE = 5
@@ -23,7 +23,7 @@ def surveyed(source: Source) -> dict[int, list[Formula]]:
     formulas = {}
     with source.open() as file, zipfile.ZipFile(file) as archive:
         size = sum(p.file_size for p in archive.filelist if p.filename.endswith((".xml", ".bin")))
-        require_room(_BYTES_PER_XML_BYTE * size, source.path)
+        check_fit_memory(_BYTES_PER_XML_BYTE * size, source.path)
         for name in archive.namelist():
             if sheet := re.fullmatch(r"xl/worksheets/sheet(\d+)\.xml", name):
                 xml = archive.read(name)
@@ -37,7 +37,7 @@ def surveyed(source: Source) -> dict[int, list[Formula]]:
 
 def _require_room_for(height: int, width: int, source: Source) -> None:
     reach = f"{source.path}, whose cells reach row {height:,} and column {width:,},"
-    require_room(BYTES_PER_CELL * height * width, reach)
+    check_fit_memory(BYTES_PER_CELL * height * width, reach)
 
 
 def _excel_reach(xml: bytes) -> tuple[int, int]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from .._base.errors import Setting
 from .._base.warnings import DataWarning, warn
 
 
@@ -31,6 +30,6 @@ def warn_of_spellings(path: Path, respelled: dict[Hashable, tuple[str, str]]) ->
         f"{path}: the columns {list(respelled)} spell a level in more than one way, such as "
         f"{' and '.join(map(ascii if look_alike else repr, pair))}. They were kept apart.",
         DataWarning,
-        ("Pass ", Setting("merge_spellings", True), " to make them one."),
-        ("If they differ, pass ", Setting("merge_spellings", False), "."),
+        ("Pass `merge_spellings=True` to make them one."),
+        ("If they differ, pass `merge_spellings=False`."),
     )

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from .._base.checks import import_extra
-from ._bytes import Source, refusing_damage, require_room
+from ._bytes import Source, check_fit_memory, refusing_damage
 from ._grid import no_rows
 from ._options import Options
 from ._typed_table import TypedTable, code_text
@@ -41,7 +41,7 @@ def read_statistical(source: Source, kind: str, options: Options) -> TypedTable:
 
     with refusing_damage(path, f"is not a readable {_FORMATS[kind][0]} file"):
         sizes = read(metadataonly=True)[1]
-        require_room(_BYTES_PER_CELL * (sizes.number_rows or 0) * sizes.number_columns, path)
+        check_fit_memory(_BYTES_PER_CELL * (sizes.number_rows or 0) * sizes.number_columns, path)
         frame, notes = read()
         labels = notes.variable_value_labels
         if kind == "sas7bdat" and (catalog := _catalog_beside(path)):

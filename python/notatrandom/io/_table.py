@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._saving import PathLike
+from .._persist import PathLike
 from ._bytes import naming_memory_errors
 from ._columns import column_names
 from ._decimal import plain_columns

@@ -11,18 +11,14 @@ from pathlib import Path
 
 import chardet
 
-from .._base.errors import InputError, Sentence, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
 from ._bytes import Source
 from ._options import Options
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _LONGEST_LINE = 20_000_000
-_NAME_IT: Sentence = (
-    "Save the file as UTF-8, or name its encoding, as in ",
-    Setting("encoding", "cp1251"),
-    ".",
-)
+_NAME_IT: str = "Save the file as UTF-8, or name its encoding, as in `encoding='cp1251'`."
 
 
 @dataclass
@@ -110,6 +106,6 @@ def _encoding_of(source: Source) -> str:
         warn(
             f"{source.path} is not Unicode, and was read as Windows-1252, as in {example[:30]!r}.",
             DataWarning,
-            ("If that is right, pass ", Setting("encoding", "cp1252"), "; if not, name another."),
+            ("If that is right, pass `encoding='cp1252'`; if not, name another."),
         )
     return encoding

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.errors import InputError, Sentence
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
 from ._grid import CellColumn, Grid
 from ._options import Options
@@ -35,5 +35,5 @@ def _ends_in_totals(columns: list[CellColumn]) -> bool:
     )
 
 
-def _leave_out(grid: Grid, options: Options) -> Sentence:
-    return ("Leave it out with ", options.skipping(grid.lines[-1]), ".")
+def _leave_out(grid: Grid, options: Options) -> str:
+    return f"Leave it out with {options.skipping(grid.lines[-1])}."

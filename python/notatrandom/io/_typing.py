@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.errors import Setting
 from .._base.warnings import DataWarning, warn
 from . import _numbers
 from ._dates import DateError, looks_like_dates, read_dates
@@ -134,7 +133,7 @@ class Typing:
             f"{self.grid.place(padded[0])}: {padded[1]!r} starts with a zero, as a code does. "
             f"Column {name!r} was read as {'text' if are_codes else 'numbers'}.",
             DataWarning,
-            ("If it holds codes, pass ", Setting("text_columns", [name]), "."),
+            (f"If it holds codes, pass `text_columns={[name]!r}`."),
             "If it holds amounts, save them without the zeros." if are_codes else "",
         )
         return are_codes
@@ -161,7 +160,7 @@ class Typing:
         except DateError as error:
             if named:
                 raise
-            warn((*error.cause, " The column was read as text."), DataWarning, *error.cures)
+            warn((f"{error.cause} The column was read as text."), DataWarning, *error.hints)
             return _as_text(reading)
         self.date_spellings[name] = dates.spelling if cells.values is None else None
         return days.spread(dates.values.array)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
-from .._frames.gap_codes import gap_codes
+from .._data.gap_codes import gap_codes
 from ..ratings._data._column import Column
 from ..ratings._data._scale import Scale
 
@@ -34,13 +34,13 @@ def checked_scale(
             "like a code for not rated."
         )
         marks = [*sorted(unrated or ()), *codes]
-        cures = [
-            ("If it is one, pass ", Setting("unrated", marks if marks[1:] else marks[0]), "."),
-            ("If it is a rating, list it in ", Setting("scale", ...), ".")
+        hints = [
+            (f"If it is one, pass `unrated={marks if marks[1:] else marks[0]!r}`."),
+            ("If it is a rating, list it in `scale=`.")
             if scale
-            else ("If it is a rating, pass ", Setting("unrated", "NA"), "."),
+            else ("If it is a rating, pass `unrated='NA'`."),
         ]
         if scale or codes != [-1] or real[0] >= 1:
-            raise InputError(cause, *cures)
-        warn(f"{cause} It was kept.", DataWarning, *cures)
+            raise InputError(cause, *hints)
+        warn(f"{cause} It was kept.", DataWarning, *hints)
     return scale if scale or binned else Scale.inferred(Column.of(ratings))

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from .._base.checks import bad_setting
-from .._base.errors import InputError, Setting
-from .._frames.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
+from .._base.errors import InputError
+from .._data.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
 from ._columns import position_of
 from ._options import as_columns, as_marks, check_switch
 
@@ -53,7 +53,7 @@ class Wishes:
         if not isinstance(missing_in, Mapping | None):
             raise bad_setting("missing_in", "marks by column, such as {'age': [99]}", missing_in)
         if isinstance(missing, Mapping):
-            raise InputError(("Give marks by column in ", Setting("missing_in", ...), "."))
+            raise InputError("Give marks by column in `missing_in=`.")
         check_switch("merge_spellings", merge_spellings)
         return cls(
             None if missing is None else as_marks("missing", missing),

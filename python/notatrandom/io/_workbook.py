@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import import_extra
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
-from ._bytes import ZIP, Source, refusing_damage, require_room
+from ._bytes import ZIP, Source, check_fit_memory, refusing_damage
 from ._grid import SAMPLE_ROWS, Grid, grid_of_values, no_rows, text_rows
 from ._header import find_start
 from ._options import Options
@@ -33,9 +33,9 @@ def read_workbook(source: Source, options: Options) -> Grid:
         hidden = {s.name for s in sheets if s.visible != calamine.SheetVisibleEnum.Visible}
         names = [sheet.name for sheet in sheets]
         name = _asked_for(names, options.sheet, path) or _first_table(book, names, hidden, path)
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.end:
-            require_room(BYTES_PER_CELL * (sheet.end[0] + 1) * (sheet.end[1] + 1), path)
+            check_fit_memory(BYTES_PER_CELL * (sheet.end[0] + 1) * (sheet.end[1] + 1), path)
         rows = dict(enumerate(sheet.to_python(skip_empty_area=False), 1))
     # A formula that no spreadsheet has worked out yet is no gap, so it stays text.
     for line, column, formula in formulas.get(names.index(name) + 1, ()):
@@ -58,7 +58,10 @@ def _first_table(book: Any, names: list[str], hidden: set[str], path: Path) -> s
     """The first sheet in sight whose top rows look like a table."""
     if len(names) == 1:
         return names[0]
-    tops = {name: book.get_sheet_by_name(name).to_python(nrows=SAMPLE_ROWS) for name in names}
+    tops = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=SAMPLE_ROWS)
+        for name in names
+    }
     used = [name for name in names if tops[name]]
     if not (used := [name for name in used if name not in hidden] or used):
         raise no_rows(path)
@@ -68,7 +71,7 @@ def _first_table(book: Any, names: list[str], hidden: set[str], path: Path) -> s
         warn(
             f"{path} has the sheets {used}, and {name!r} was read.",
             DataWarning,
-            ("Choose one as in ", Setting("sheet", name), "."),
+            (f"Choose one as in `sheet={name!r}`."),
         )
     return name
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 import pandas as pd
 
 from .._base.checks import import_extra
-from .._saving import PathLike
+from .._persist import PathLike
 from ._output import writing
 from ._sheet_writer import check_sheet, write_sheet
 from ._table import TableFile

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special, stats
 
 from .._base.checks import Seed, check_choice, check_number, draw_seed
-from .._frames import as_frame, column_mask, has_names, is_polars, listed, require_room_for
+from .._data import as_frame, column_mask, has_names, is_polars, listed, require_room_for
 
 
 def ampute(

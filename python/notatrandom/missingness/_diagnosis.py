@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._frames import EMPTY, NUMBER, TEXT, Columns, as_frame, as_table, listed, require_room_for
-from .._frames.gap_codes import gap_codes
+from .._data import EMPTY, NUMBER, TEXT, Columns, as_frame, as_table, listed, require_room_for
+from .._data.gap_codes import gap_codes
 from ._little import LittlesTest, PatternComparison
 from ._patterns import pattern_table
 from ._predictors import SIGNIFICANCE, VALUE, find_predictors

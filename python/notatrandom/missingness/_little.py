@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._base.checks import require_memory
+from .._base.checks import check_memory
 from .._base.em import em_steps
-from .._base.errors import Setting
 from .._base.loop import run_steps
 from .._base.warnings import ConvergenceWarning, DataWarning, warn
-from .._frames import (
+from .._data import (
     CATEGORY,
     EMPTY,
     TEXT,
@@ -116,7 +115,7 @@ def littles_test(
             f"Little's test may take many minutes on {len(comparison.patterns.counts):,} patterns "
             f"of {comparison.values.shape[1]:,} columns. Test fewer.",
             DataWarning,
-            ("Or follow its progress with ", Setting("verbose", True), "."),
+            ("Or follow its progress with `verbose=True`."),
         )
     result = comparison.run(max_iter=max_iter, verbose=verbose)
     for remark, category in comparison.remarks:
@@ -136,7 +135,7 @@ class PatternComparison:
                 f"Little's test needs more rows than columns to estimate their covariance, and has "
                 f"{len(values):,} rows for {len(labels):,} columns and levels. Test fewer columns."
             )
-        require_memory(
+        check_memory(
             64 * len(labels) ** 2 + 6 * values.nbytes, "Little's test", "Test fewer columns."
         )
         redundant = _redundant(values)

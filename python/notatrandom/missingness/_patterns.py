@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._frames import as_frame
+from .._data import as_frame
 
 
 class Patterns(NamedTuple):

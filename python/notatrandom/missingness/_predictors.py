@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 from .._base.loop import progress_bar
-from .._frames import CATEGORY, EMPTY, TEXT, Columns
+from .._data import CATEGORY, EMPTY, TEXT, Columns
 
 _MOST_LEVELS = 10
 SIGNIFICANCE = 0.05

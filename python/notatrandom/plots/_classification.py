@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import import_extra
-from .._frames import NUMBER, Columns
-from ..classify import missing_kernel
+from .._data import NUMBER, Columns
+from ..predict import missing_kernel
 from ._axes import given_or_new, subplots
 
 _STEPS, _GUTTER, _STRIP = 120, 3, 10

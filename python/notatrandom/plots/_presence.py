@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import import_extra
-from .._saving import PathLike
+from .._persist import PathLike
 from ..presence._rasters import preview
 from ._axes import given_or_new, subplots
 

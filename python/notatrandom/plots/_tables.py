@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._frames import as_frame, has_names
+from .._data import as_frame, has_names
 from ._axes import given_or_new, subplots
 
 _COLOURS = {"observed": "#4878a8", "imputed": "#c8452d"}

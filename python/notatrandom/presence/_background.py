@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from ._grid import Window
 
 # From a window to its layers x rows x columns, and to the weight of each of its cells.
@@ -43,7 +43,7 @@ def draw_by_weight(
         cells, weights = read(window)
         if (weights < 0).any():
             raise InputError(
-                (Setting("bias"), f" holds {weights.min():g}, and an effort cannot be negative."),
+                (f"`bias` holds {weights.min():g}, and an effort cannot be negative."),
                 "Give the effort itself, and not its logarithm.",
             )
         if not (weight := weights.sum()):

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import Setting
 from .._base.warnings import DataWarning, warn
 from ._grid import Window
 from ._samples import NO_DATA
@@ -91,7 +90,7 @@ class BandReader:
                     f"({self._low:g} to {self._high:g}), and {self._band.path.name} does not "
                     "declare that as NoData.",
                     DataWarning,
-                    ("If it marks a gap, pass ", Setting("nodata", int(code)), "."),
+                    (f"If it marks a gap, pass `nodata={int(code)!r}`."),
                 )
 
     def _note_range(self, values: np.ndarray) -> None:

@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from .._base.checks import Seed, check_integer, check_number, draw_seed
-from .._base.errors import InputError, Setting, advice
-from .._frames import as_frame
+from .._base.errors import InputError
+from .._data import as_frame
 
 _BLOCKS_PER_FOLD = 4
 
@@ -94,8 +94,8 @@ class SpatialBlocks(BaseCrossValidator):
         if (n_held := np.count_nonzero(counts)) < n_splits:
             raise InputError(
                 f"The presences lie in {n_held} block(s), too few for {n_splits} folds.",
-                advice("Lower", "n_splits"),
-                advice("Lower", "block_size"),
+                ("Lower `n_splits`."),
+                ("Lower `block_size`."),
             )
         rng = np.random.default_rng(draw_seed(self.random_state))
         folds = _deal(counts, n_splits, rng)[blocks]
@@ -116,7 +116,7 @@ class SpatialBlocks(BaseCrossValidator):
             raise InputError(
                 "Spatial blocks need two coordinates for every row.",
                 "Index X by x and y, or pass an array of (x, y) rows as groups.",
-                ("If they are columns of X, name them in ", Setting("coordinates", ...), "."),
+                ("If they are columns of X, name them in `coordinates=`."),
             )
         return places
 

@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._base.checks import require_memory
-from .._saving import savable
+from .._base.checks import check_memory
 from ._dual import summary
 from ._features import HINGE, LEVEL, LINEAR, FeatureSet
 
@@ -20,7 +19,6 @@ _LINE, _RANK_LINE, _HUMP, _LEVEL = 0.6, 0.8, 0.7, 0.7
 _N_SEGMENTS = 10
 
 
-@savable("MaxentCurves")
 @dataclass(frozen=True, eq=False)
 class Curves:
     """Weighted sums of features. Each curve has one layer, and a layer's first is its line."""
@@ -36,7 +34,7 @@ class Curves:
         """The curves of the layers that vary over `values` and are known at some of `records`."""
         plain = FeatureSet.of(values, n_levels, ["linear"], 1, n_threads)
         plain = plain.take(~np.isnan(records).all(axis=0)[plain.codes[:, 1]])
-        require_memory(
+        check_memory(
             (3.0 * len(plain.knots)) ** 2 * 8 * 4,
             f"A group's fit to {len(plain.knots):,} layers and levels",
             "Merge rare levels, or use fewer layers.",

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from .._base.checks import require_memory
-from .._base.errors import Setting
+from .._base.checks import check_memory
 from .._base.native import core
 from ._features import LEVEL, LINEAR, FeatureSet
 
@@ -162,10 +161,10 @@ class Dual:
         urgency[:-1][follows & (rise > 0)] = 0
         entering = np.argsort(-urgency, kind="stable")[: max(_ENTERING, len(active) // 2)]
         chosen = np.concatenate([active, entering[urgency[entering] > 0]])
-        require_memory(
+        check_memory(
             40 * len(chosen) ** 2,
             f"A fit that uses {len(chosen):,} features",
-            ("Raise ", Setting("regularization"), ", or use fewer features."),
+            ("Raise `regularization`, or use fewer features."),
         )
         return chosen
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._base.loop import progress_bar
-from .._frames import Columns
+from .._data import Columns
 from ._features import HINGE, KINDS, LEVEL, PRODUCT, FeatureSet
 from ._judging import auc
 

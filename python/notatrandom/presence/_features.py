@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import bad_setting, check_integer, require_memory
-from .._base.errors import Setting
+from .._base.checks import bad_setting, check_integer, check_memory
 from .._base.native import core
-from .._saving import savable
 
 # In the order of the core's `Kind`, which is part of the model file.
 KINDS = ("linear", "quadratic", "product", "hinge", "reverse hinge", "threshold", "categorical")
@@ -47,7 +45,6 @@ def knot_count(n_knots: Any, n_presences: int) -> int:
     return int(n_knots)
 
 
-@savable("MaxentFeatures")
 @dataclass(frozen=True, eq=False)
 class FeatureSet:
     """Functions of one or two layers, after each is scaled to `(value - centre) * gain`."""
@@ -129,10 +126,10 @@ def _require_room(n_knots: list[int], n_levels: np.ndarray, classes: list[str]) 
     )
     if "product" in classes:
         n_features += len(knots) ** 2 // 2
-    require_memory(
+    check_memory(
         _BYTES_PER_FEATURE * n_features,
         f"A fit with {n_features:,} features",
-        ("Lower ", Setting("n_knots"), ", or leave 'product' out of ", Setting("features"), "."),
+        ("Lower `n_knots`, or leave 'product' out of `features`."),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import import_extra
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 
 Window = tuple[tuple[int, int], tuple[int, int]]  # the ranges of rows and of columns
 Read = Callable[[Window], np.ndarray]
@@ -67,15 +67,13 @@ class RasterGrid:
         if crs is None:
             return np.array([x, y])
         if not self.crs:
-            raise InputError(
-                "The layers state no coordinate system.", ("Leave ", Setting("crs", ...), " out.")
-            )
+            raise InputError("The layers state no coordinate system.", ("Leave `crs=` out."))
         try:
             return np.array(import_extra("rasterio.warp", "geo").transform(crs, self.crs, x, y))
         except Exception as error:  # GDAL's errors have no public base
             raise InputError(
                 f"The points cannot be taken from {crs} to {self.crs} ({error}).",
-                ("Check ", Setting("crs", ...), ", and that x is the easting or longitude."),
+                ("Check `crs=`, and that x is the easting or longitude."),
             ) from None
 
     @property

@@ -9,14 +9,13 @@ import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.checks import Seed, check_choice, check_number, draw_seed, require_memory
-from .._base.errors import Setting, advice
+from .._base.checks import Seed, check_choice, check_memory, check_number, draw_seed
+from .._base.estimator import Model
 from .._base.loop import Callback, run_steps
-from .._base.model import Model
 from .._base.process import serial_blas
 from .._base.warnings import ConvergenceWarning, SelectionWarning, warn
-from .._frames import content_order, listed
-from .._saving import PathLike, savable
+from .._data import Columns, content_order, listed
+from .._persist import PathLike
 from . import _effort
 from ._curves import Curves
 from ._effort import Gaussian, Records, Sites
@@ -29,7 +28,6 @@ from ._samples import encode, layers_of, species_codes, warn_of_idle_data
 from ._trust import quantiles_of
 
 
-@savable("MultiSpeciesMaxent")
 class MultiSpeciesMaxent(Model):
     """Maps of a group of species, corrected for where people looked.
 
@@ -113,6 +111,11 @@ class MultiSpeciesMaxent(Model):
     (1, 0)
     """
 
+    _columns: Columns
+    _curves: Curves
+    _members: list[GroupMember]
+    _effort: GroupMember
+
     def __init__(
         self,
         *,
@@ -168,7 +171,7 @@ class MultiSpeciesMaxent(Model):
             tables = np.split(found[order], np.cumsum(self.n_records_.to_numpy())[:-1])
 
             self._curves = Curves.of(values, found, self._columns.n_levels, self._threads)
-            require_memory(
+            check_memory(
                 48.0 * len(tables) * len(self._curves) ** 2,
                 f"A fit of {len(tables):,} species with {len(self._curves):,} weights each",
                 "Merge rare levels, or use fewer layers or species.",
@@ -323,7 +326,7 @@ class MultiSpeciesMaxent(Model):
             warn(
                 f"The species were still moving after {self.n_iter_} sweeps.",
                 ConvergenceWarning,
-                advice("Raise", "max_iter", "tol"),
+                ("Raise `max_iter` or `tol`."),
             )
         if self.effort == "ignore":
             return _effort.keep_common_part(run.state, land, records, spread)
@@ -334,7 +337,7 @@ class MultiSpeciesMaxent(Model):
             "corrected for where people looked.",
             SelectionWarning,
             "Add the records of species that the same people look for.",
-            ("Or draw the background as they looked, and pass ", Setting("effort", "ignore"), "."),
+            ("Or draw the background as they looked, and pass `effort='ignore'`."),
         )
         return _effort.keep_common_part(run.state, land, records, spread)
 

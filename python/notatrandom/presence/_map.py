@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import import_extra
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.loop import progress_bar
-from .._frames import Columns
-from .._saving import PathLike, replacing
+from .._data import Columns
+from .._persist import PathLike, replacing
 from ._features import FeatureSet
 from ._grid import TILE, RasterGrid, Window, same_system
 from ._opening import SUFFIXES, files_behind, gdal_settings, open_raster
@@ -113,11 +113,7 @@ def _layer_names(stack: RasterStack, columns: Columns) -> list[Hashable]:
         if any(isinstance(level, str) for level in levels):
             raise InputError(
                 f"The levels of {name!r} are words, but a raster holds numbers.",
-                (
-                    "Fit the model on the raster's codes, and name the layer in ",
-                    Setting("categorical", ...),
-                    ".",
-                ),
+                ("Fit the model on the raster's codes, and name the layer in `categorical=`."),
             )
     return names
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import import_extra
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from ._grid import RasterGrid, Read, Window
 from ._points import as_points, warn_of_strays
 
@@ -15,11 +15,8 @@ def cells_of_array(grid: RasterGrid, array: Any, setting: str) -> Read:
     cells = np.asanyarray(array)
     if cells.shape != grid.shape or cells.dtype.kind not in "biuf" or np.isinf(cells).any():
         raise InputError(
-            (
-                Setting(setting),
-                f" must be a raster file, or an array of finite numbers of the shape {grid.shape}, "
-                f"not a {type(array).__name__} of the shape {cells.shape}.",
-            )
+            f"`{setting}` must be a raster file, or an array of finite numbers of the "
+            f"shape {grid.shape}, not a {type(array).__name__} of the shape {cells.shape}."
         )
     return lambda w: np.nan_to_num(np.ma.filled(cells[slice(*w[0]), slice(*w[1])], 0).astype(float))
 
@@ -32,7 +29,7 @@ def cells_of_shapes(grid: RasterGrid, shapes: Any) -> Read:
     whole = getattr(shapes, "__geo_interface__", shapes)
     geometries = [part.get("geometry", part) for part in whole.get("features", [whole])]
     if not geometries or not all(map(features.is_valid_geom, geometries)):
-        raise InputError((Setting("mask"), " is not a GeoJSON geometry, feature or collection."))
+        raise InputError("`mask` is not a GeoJSON geometry, feature or collection.")
 
     def read(window: Window) -> np.ndarray:
         (top, bottom), (left, right) = window
@@ -49,9 +46,7 @@ def cells_of_shapes(grid: RasterGrid, shapes: Any) -> Read:
 def cells_of_group(grid: RasterGrid, records: Any, crs: Any) -> Read:
     """The cells that hold any of the records."""
     if not isinstance(records, tuple | list) or len(records) != 2:
-        raise InputError(
-            (Setting("target_group"), " must be a pair (x, y) of the records' coordinates.")
-        )
+        raise InputError("`target_group` must be a pair (x, y) of the records' coordinates.")
     cells = grid.cells_at(*as_points(*records), crs)
     warn_of_strays(cells)
     rows, columns = np.divmod(np.unique(cells[cells >= 0]), grid.shape[1])

@@ -7,11 +7,10 @@ import numpy as np
 from sklearn.utils import ClassifierTags, Tags
 
 from .._base.checks import Seed, bad_setting, check_integer, check_number, draw_seed
-from .._base.errors import InputError, Setting, advice
+from .._base.errors import InputError
 from .._base.loop import Callback, Run, progress_bar, run_steps
 from .._base.warnings import ConvergenceWarning, warn
-from .._frames import content_order
-from .._saving import Upgrade, savable
+from .._data import content_order
 from . import _explain
 from ._dual import Domain, Dual, Iterate
 from ._features import FeatureSet, feature_classes, knot_count
@@ -21,13 +20,7 @@ from ._prediction import FittedDensity, as_output, normalise
 from ._samples import encode, layers_of, presence_mask, prior_of, warn_of_idle_data
 from ._trust import Replicates, quantiles_of
 
-_SINCE_FORMAT_2 = {
-    "n_bootstraps": 0,
-    **dict.fromkeys(["cv", "thresholds_", "_quantiles", "_replicates"]),
-}
 
-
-@savable("Maxent", Upgrade(to=2, added=_SINCE_FORMAT_2))
 class Maxent(FittedDensity):
     """Maximum entropy density of presence-only data, from layers with missing values.
 
@@ -235,7 +228,7 @@ class Maxent(FittedDensity):
         if n_folds < 2:
             raise InputError(
                 "Cross-validation needs two presences.",
-                ("Give one ", Setting("regularization"), "."),
+                ("Give one `regularization`."),
             )
         if self.cv is None:
             folds = folds_of_presences(domain, presences, n_folds, draw_seed(self.random_state))
@@ -272,7 +265,7 @@ class Maxent(FittedDensity):
                 f"Maxent stopped after {len(run.trace)} steps with an optimality gap of "
                 f"{run.state.gap:.1e}, at a regularization of {regularization:g}.",
                 ConvergenceWarning,
-                advice("Raise", "max_iter", "tol", "regularization"),
+                ("Raise `max_iter` or `tol` or `regularization`."),
             )
         return run
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._frames import Columns
-from .._saving import savable
+from .._data import Columns
 from . import _explain
 from ._curves import Curves
 from ._effort import Gaussian
@@ -17,7 +16,6 @@ from ._trust import Replicates
 _N_DRAWS = 64
 
 
-@savable("MaxentGroupMember")
 @dataclass(frozen=True, eq=False)
 class GroupMember:
     """log p = sum over the known curves of weights * (curve - centres), less log Z."""

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 
 from .._base.checks import bad_setting, check_number
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.loop import progress_bar
 from ._dual import Domain, Dual, Iterate
 
@@ -35,7 +35,7 @@ def candidates_of(regularization: Any) -> list[float]:
     }
     if not values:
         raise InputError(
-            (Setting("regularization"), " is an empty list."),
+            ("`regularization` is an empty list."),
             "Give at least one number, or 'auto'.",
         )
     return sorted(values, reverse=True)
@@ -68,7 +68,7 @@ def folds_of_sites(domain: Domain, cv: Any, X: Any, present: np.ndarray) -> list
     ]
     if sum(len(fold.held_out) for fold in folds) < 2:
         raise InputError(
-            (Setting("cv"), " holds out fewer than two presences while it trains on others."),
+            ("`cv` holds out fewer than two presences while it trains on others."),
             "Use folds that divide the presences, as SpatialBlocks does.",
         )
     return folds

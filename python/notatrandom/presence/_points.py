@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
 
 
@@ -21,14 +21,13 @@ def warn_of_strays(cells: np.ndarray) -> None:
     if not (n_off := int((cells < 0).sum())):
         return
     cause = f"{n_off} of {len(cells)} points are off the grid."
-    cure = (
-        "Check that x is the easting or longitude, and give ",
-        Setting("crs", ...),
-        " if the points are not in the layers' system.",
+    hint = (
+        "Check that x is the easting or longitude, and give `crs=` if the points are "
+        "not in the layers' system."
     )
     if n_off == len(cells):
-        raise InputError(cause, cure)
-    warn(cause, DataWarning, cure)
+        raise InputError(cause, hint)
+    warn(cause, DataWarning, hint)
 
 
 def first_in_cell(cells: np.ndarray, species: Any) -> np.ndarray:
@@ -47,9 +46,7 @@ def warn_of_piles(cells: np.ndarray, species: Any, x: np.ndarray, y: np.ndarray)
             f"({x[fullest]:.9g}, {y[fullest]:.9g}) holds {sizes.max()}. A fit counts them all.",
             DataWarning,
             "RasterStack.thin keeps one in each cell.",
-            ("If they are of several species, give ", Setting("species", ...), ".")
-            if species is None
-            else "",
+            ("If they are of several species, give `species=`.") if species is None else "",
         )
 
 

@@ -9,10 +9,10 @@ from scipy.special import expit, logsumexp
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
-from .._base.errors import InputError, Setting
-from .._base.model import Model
-from .._frames import Columns
-from .._saving import PathLike
+from .._base.errors import InputError
+from .._base.estimator import Model
+from .._data import Columns
+from .._persist import PathLike
 from . import _explain
 from ._features import FeatureSet
 from ._judging import RULES
@@ -338,7 +338,7 @@ class FittedDensity(Model):
         if self._replicates is None:
             raise InputError(
                 "The model holds one fit, which has no spread.",
-                ("Fit it with ", Setting("n_bootstraps", 30), "."),
+                ("Fit it with `n_bootstraps=30`."),
             )
         return self._replicates
 

@@ -13,14 +13,14 @@ import pandas as pd
 from .._base.checks import (
     Seed,
     check_integer,
+    check_memory,
     check_number,
     draw_seed,
     import_extra,
-    require_memory,
 )
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.loop import progress_bar
-from .._saving import PathLike
+from .._persist import PathLike
 from ._background import draw_by_weight, draw_evenly
 from ._bands import Band, BandReader, layer_bands
 from ._grid import RasterGrid, Read, Window
@@ -228,19 +228,14 @@ class RasterStack:
         n = check_integer("n", n)
         if bias is not None and target_group is not None:
             raise InputError(
-                (
-                    Setting("bias"),
-                    " and ",
-                    Setting("target_group"),
-                    " would each correct for the effort.",
-                ),
+                ("`bias` and `target_group` would each correct for the effort."),
                 "Give one.",
             )
         n_kept = n if bias is not None else min(n, self.shape[0] * self.shape[1])
-        require_memory(
+        check_memory(
             8.0 * 4 * n_kept * (3 + len(self._bands)),
             f"A background of {n_kept:,} cells and {len(self._bands):,} layers",
-            ("Lower ", Setting("n"), ": tens of thousands of cells are usually enough."),
+            ("Lower `n`: tens of thousands of cells are usually enough."),
         )
         rng = np.random.default_rng(draw_seed(random_state))
         windows = self._grid.windows()
@@ -280,9 +275,7 @@ class RasterStack:
 
     def _require(self, names: list[Hashable], setting: str) -> None:
         if absent := [name for name in names if name not in self._bands]:
-            raise InputError(
-                (Setting(setting), f" names {absent}, but the layers are {self.names}.")
-            )
+            raise InputError(f"`{setting}` names {absent}, but the layers are {self.names}.")
 
     def _frame(self, values: np.ndarray, x: np.ndarray, y: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(values, pd.MultiIndex.from_arrays([x, y], names=["x", "y"]), self.names)
@@ -345,7 +338,7 @@ class RasterStack:
             self._grid.check(other._grid, Path(source))
             if len(other.names) > 1:
                 raise InputError(
-                    (Setting(setting), f" must have one band, but {source} has {len(other.names)}.")
+                    f"`{setting}` must have one band, but {source} has {len(other.names)}."
                 )
             with other._reading(other.names) as read:
                 yield lambda window: np.nan_to_num(read(window)[0])

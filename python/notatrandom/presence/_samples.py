@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from .._base.checks import require_memory
-from .._base.errors import InputError, Setting
+from .._base.checks import check_memory
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
-from .._frames import (
+from .._data import (
     CATEGORY,
     EMPTY,
     TEXT,
@@ -32,7 +32,7 @@ NO_DATA = -9999
 def layers_of(table: Any, categorical: Any) -> Columns:
     """The columns of a training table, unless it is too large."""
     n_sites, n_layers = as_table(table).shape
-    require_memory(
+    check_memory(
         n_sites * (20.0 * n_layers + 64),  # the table, its encoding and bins; a few distributions
         f"A fit to {n_sites:,} sites and {n_layers:,} layers",
         "Use a sample of the background: tens of thousands of sites are usually enough.",
@@ -138,7 +138,7 @@ def _warn_of_sea(columns: Columns, holes: np.ndarray, present: np.ndarray) -> No
             f"layers {listed(names)}, which almost no presence does. If that is sea, or other "
             "ground where nobody looked, it distorts the fit and its map.",
             DataWarning,
-            ("Leave it out by drawing the background with ", Setting("mask", names[0]), "."),
+            (f"Leave it out by drawing the background with `mask={names[0]!r}`."),
         )
 
 
@@ -146,25 +146,22 @@ def prior_of(background_weight: Any, present: np.ndarray) -> np.ndarray:
     """The share of the sampling effort that went to each row."""
     if background_weight is None:
         return np.full(len(present), 1 / len(present))
-    setting, given = Setting("background_weight"), np.asarray(background_weight, dtype=float)
+    given = np.asarray(background_weight, dtype=float)
     n_background = int((~present).sum())
     if given.shape not in ((len(present),), (n_background,)):
         raise InputError(
-            (
-                setting,
-                f" needs one number for each of {len(present)} rows, or for each of "
-                f"{n_background} background rows, not the shape {given.shape}.",
-            )
+            f"`background_weight` needs one number for each of {len(present)} rows, or for each of "
+            f"{n_background} background rows, not the shape {given.shape}."
         )
     if not (np.isfinite(given).all() and (given >= 0).all() and given.any()):
-        raise InputError((setting, " must be finite, never negative, and not all 0."))
+        raise InputError("`background_weight` must be finite, never negative, and not all 0.")
     weights = given / given.max()
     if len(weights) < len(present):
         weights = np.full(len(present), weights.mean())
         weights[~present] = given / given.max()
     if not weights[present].all():
         raise InputError(
-            (setting, " is 0 at a presence, which says that nobody looked there."),
+            ("`background_weight` is 0 at a presence, which says that nobody looked there."),
             "Give that row a positive weight, or drop it.",
         )
     return weights / weights.sum()

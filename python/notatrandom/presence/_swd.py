@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
-from .._saving import PathLike
+from .._persist import PathLike
 from ..io._table import read_table_file
 from ._samples import NO_DATA
 
@@ -68,9 +68,7 @@ def read_swd(
     elif species is not None or len(listed) > 1:
         shown = ", ".join(map(repr, listed[:20])) + ", ..." * (len(listed) > 20)
         problem = "holds several species" if species is None else f"has no species {species!r}"
-        raise InputError(
-            f"{samples} {problem}.", ("Give ", Setting("species", ...), f" one of {shown}.")
-        )
+        raise InputError(f"{samples} {problem}.", (f"Give `species=` one of {shown}."))
     return pd.concat([found, around]), np.repeat([1, 0], [len(found), len(around)])
 
 
@@ -127,11 +125,7 @@ def _matched(
                 raise InputError(
                     f"The layer {name!r} holds {word!r} in {path}, but only numbers in the other "
                     "file.",
-                    (
-                        "Correct it, or pass ",
-                        Setting("text_columns", [name]),
-                        " if it is a category.",
-                    ),
+                    (f"Correct it, or pass `text_columns={[name]!r}` if it is a category."),
                 )
     return found.drop(columns=extra)
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.warnings import DataWarning, warn
-from .._frames import Columns
-from .._saving import savable
+from .._data import Columns
 from ._features import FeatureSet
 
 _MOST_QUANTILES = 1000
@@ -90,7 +89,6 @@ class RangeCheck:
         )
 
 
-@savable("MaxentReplicates")
 @dataclass(frozen=True, eq=False)
 class Replicates:
     """Other fits that the data would allow, a row for each."""

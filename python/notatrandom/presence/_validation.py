@@ -9,7 +9,7 @@ from sklearn.base import clone
 from .._base.checks import bad_setting
 from .._base.loop import progress_bar
 from .._base.warnings import holding_warnings
-from .._frames import as_frame
+from .._data import as_frame
 from ._blocks import SpatialBlocks
 from ._group import MultiSpeciesMaxent
 from ._judging import auc, boyce_index

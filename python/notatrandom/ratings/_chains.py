@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from .._base.checks import check_integer
-from .._base.errors import InputError, Setting
+from .._base.errors import InputError
 from .._base.loop import Run
 from .._base.warnings import ConvergenceWarning, warn
 
@@ -31,13 +31,8 @@ def check_sweeps(n_sweeps: Any, burn_in: Any, burn_in_share: float = 0.5) -> tup
     )
     if discarded >= total:
         raise InputError(
-            (
-                Setting("burn_in", discarded),
-                " leaves none of ",
-                Setting("n_sweeps", total),
-                " to keep.",
-            ),
-            ("Raise ", Setting("n_sweeps"), ", which counts the burn-in too."),
+            (f"`burn_in={discarded!r}` leaves none of `n_sweeps={total!r}` to keep."),
+            ("Raise `n_sweeps`, which counts the burn-in too."),
         )
     return total, discarded
 
@@ -91,13 +86,7 @@ def warn_if_chains_disagree(summary: pd.DataFrame, model: str) -> None:
             f"{model}'s chains disagree or still drift: R-hat is {doubtful.max():.2f} for "
             f"{doubtful.idxmax()}, and should be near 1.",
             ConvergenceWarning,
-            (
-                "Raise ",
-                Setting("n_sweeps"),
-                ", or raise ",
-                Setting("n_chains"),
-                " to average over more of them.",
-            ),
+            ("Raise `n_sweeps`, or raise `n_chains` to average over more of them."),
         )
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.cells import RANDOM
-from .._base.errors import Setting
 from .._base.warnings import SelectionWarning, holding_warnings, warn
 
 if TYPE_CHECKING:
@@ -45,8 +44,8 @@ def warn_if_chosen(
             "These test ratings look like ones that users chose to give, but they were scored "
             "against predictions for unrated pairs, which are corrected for selection.",
             SelectionWarning,
-            ("Pass ", Setting("given", "rated"), "."),
-            ("If they were asked for at random, pass ", Setting("given", "unrated"), "."),
+            ("Pass `given='rated'`."),
+            ("If they were asked for at random, pass `given='unrated'`."),
         )
 
 

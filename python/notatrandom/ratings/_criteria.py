@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.checks import check_choice, require_memory
-from .._base.errors import InputError, Setting, advice
+from .._base.checks import check_choice, check_memory
+from .._base.errors import InputError
 from ._data._scale import Scale
 from ._prediction import require_response_model
 from ._ranking import Lists, Query, best_by_pairs, best_in_tables, best_under_bounds
@@ -34,8 +34,8 @@ class Criterion:
             require_response_model(model)
         if like_threshold is not None and by != "liked":
             raise InputError(
-                (Setting("like_threshold"), " has no effect with ", Setting("by", by), "."),
-                ("Leave it out, or pass ", Setting("by", "liked"), "."),
+                (f"`like_threshold` has no effect with `by={by!r}`."),
+                ("Leave it out, or pass `by='liked'`."),
             )
         return cls(by, _lowest_liked(model._scale, like_threshold))
 
@@ -72,7 +72,7 @@ def sampled_tastes(model: "RatingModel") -> np.ndarray:
             "Ask the model that it was saved from, or fit OrdinalFactors.",
         )
     rows = np.linspace(0, n_users - 1, min(n_users, _SAMPLED_USERS)).astype(np.int32)
-    require_memory(32 * len(rows) * n_items, f"The tastes for {n_items:,} items", "Use fewer.")
+    check_memory(32 * len(rows) * n_items, f"The tastes for {n_items:,} items", "Use fewer.")
     pairs = rows.repeat(n_items), np.tile(np.arange(n_items, dtype=np.int32), len(rows))
     means = pair_scores(model, Criterion("rating", 0))(model._trained, *pairs).reshape(-1, n_items)
     means -= means.mean(axis=0)
@@ -99,7 +99,7 @@ def _lowest_liked(scale: Scale, threshold: Any) -> int:
         threshold = values[-1] - _LIKED_SHARE * (values[-1] - values[0])
     if (level := scale.lowest_from(threshold)) == len(scale):
         raise InputError(
-            (Setting("like_threshold", threshold), f" is above every rating on the scale {scale}."),
-            advice("Lower", "like_threshold"),
+            (f"`like_threshold={threshold!r}` is above every rating on the scale {scale}."),
+            ("Lower `like_threshold`."),
         )
     return level

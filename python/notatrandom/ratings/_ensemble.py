@@ -12,16 +12,15 @@ from sklearn.base import clone
 
 from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.checks import Seed, check_integer, draw_seed
-from .._base.errors import Setting
 from .._base.loop import progress_bar
 from .._base.warnings import SelectionWarning, holding_warnings, warn
-from .._saving import Upgrade, savable
 from ._criteria import Criterion
 from ._data._training import Training
 from ._explanation import Omissions
 from ._mixture import MultinomialMixture
 from ._model import RatingModel, check_models, no_vectors
 from ._ordinal import OrdinalFactors
+from ._ordinal._posterior import RowMoments
 from ._ranking import Lists, Query
 from ._rbm import ConditionalRBM
 from ._request import UserBatch, in_blocks
@@ -33,10 +32,6 @@ from ._tilt import tilted
 _LEAST_WEIGHT = 0.05
 
 
-@savable(
-    "RatingEnsemble",
-    Upgrade(to=2, added={"_lent_tilt": None, "_user_features": None, "_item_features": None}),
-)
 class RatingEnsemble(RatingModel):
     """A blend of several rating models, with weights that it learns.
 
@@ -95,6 +90,8 @@ class RatingEnsemble(RatingModel):
     >>> blend.weights_.idxmax()
     'cpt-v'
     """
+
+    _user_states: dict[str, RowMoments | Any]
 
     _takes_features = True
 
@@ -183,10 +180,9 @@ class RatingEnsemble(RatingModel):
                 return fitted.value_effects_
         warn(
             (
-                "With no ",
-                Setting("random_ratings"),
-                " the models are weighted by how well they predict held-out chosen ratings, which "
-                "cannot judge selection: predictions for unrated items may be too favourable.",
+                "With no `random_ratings` the models are weighted by how well they predict "
+                "held-out chosen ratings, which cannot judge selection: predictions for "
+                "unrated items may be too favourable."
             ),
             SelectionWarning,
             "Add OrdinalFactors to the models: its tilt corrects the others too.",

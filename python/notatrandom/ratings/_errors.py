@@ -1,4 +1,4 @@
-"""Faults in ratings for which a caller, such as the file reader, has a cure of its own."""
+"""Faults in ratings for which a caller, such as the file reader, has a hint of its own."""
 
 from .._base.errors import InputError
 

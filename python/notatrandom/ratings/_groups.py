@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.errors import advice
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
-from .._multinomial import Margins, doubt_about_selection
+from .._stats.multinomial import Margins, doubt_about_selection
 from ._criteria import Criterion, best_items, pair_scores
 from ._model import RatingModel
 from ._ranking import Lists, Query, rescored
@@ -64,5 +63,5 @@ def warn_if_unsupported(
             doubt,
             SelectionWarning,
             "Use OrdinalFactors, which allows for how much users rate and needs no anchor.",
-            advice("Or pass", "random_ratings"),
+            ("Or pass `random_ratings`."),
         )

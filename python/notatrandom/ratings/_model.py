@@ -12,11 +12,10 @@ from sklearn.exceptions import NotFittedError
 
 from .._base.cells import Cells
 from .._base.checks import check_choice
-from .._base.errors import Setting, advice
-from .._base.model import Model
+from .._base.estimator import Model
 from .._base.warnings import SelectionWarning, warn
-from .._frames import is_dask, refuse_dask
-from .._saving import PathLike, lasting_state
+from .._data import is_dask, refuse_dask
+from .._persist import PathLike, lasting_state
 from . import _prediction, _recommending
 from ._criteria import Criterion, best_items, sampled_tastes
 from ._data._column import read_only
@@ -316,15 +315,14 @@ class RatingModel(Model, ABC):
             return next(iter(models))
         warn(
             (
-                "With no ",
-                Setting("random_ratings"),
-                " to anchor a model of selection, it was ignored: predictions for unrated items "
-                "will be as favourable as the ratings that users chose to give.",
+                "With no `random_ratings` to anchor a model of selection, it was ignored: "
+                "predictions for unrated items will be as favourable as the ratings that "
+                "users chose to give."
             ),
             SelectionWarning,
             "Use OrdinalFactors, which corrects for selection without them.",
-            advice("Or pass", "random_ratings"),
-            ("Or pass ", Setting("selection", "ignore"), " to accept this."),
+            ("Or pass `random_ratings`."),
+            ("Or pass `selection='ignore'` to accept this."),
         )
         return "ignore"
 

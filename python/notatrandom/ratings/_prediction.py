@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.checks import check_choice
-from .._base.errors import InputError, InputTypeError, Setting
+from .._base.errors import InputError, InputTypeError
 from ._chosen_tests import warn_if_chosen
 from ._data import Ratings
 from ._data._column import Column
@@ -239,7 +239,7 @@ def require_response_model(model: "RatingModel") -> None:
             f"This {type(model).__name__} ignores selection, so it does not model which pairs "
             "get rated.",
             "Fit OrdinalFactors with its default settings, which does.",
-            ("For a list of items, pass ", Setting("by", "rating"), "."),
+            ("For a list of items, pass `by='rating'`."),
         )
 
 

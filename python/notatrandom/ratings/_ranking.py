@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .._base.cells import RANDOM, Cells
-from .._base.checks import check_integer, require_memory
-from .._base.errors import InputError, Setting
+from .._base.checks import check_integer, check_memory
+from .._base.errors import InputError
 from .._base.loop import progress_bar
 from .._base.native import core
 from ._data import Ratings
@@ -146,7 +146,7 @@ def recommend(
     candidates = np.flatnonzero(allowed).astype(np.int32)
     width = len(candidates) if own is None else np.diff(own._cells.offsets).max(initial=0)
     n = int(min(n, width))
-    require_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} users", "Ask for fewer.")
+    check_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} users", "Ask for fewer.")
     top, scores = np.full((len(ids), n), -1, np.int32), np.empty((len(ids), n))
     size = max(1, _SCORES_PER_BLOCK // max(width * (1 if own is None else 128), 512 * n, 1))
     for batch, block, rows in _blocks(request, ids, size, verbose):
@@ -182,7 +182,7 @@ def similar_items(
     ids, positions = ids[positions >= 0], positions[positions >= 0]
     candidates = np.flatnonzero(_allowed_items(request, popular, None, None)).astype(np.int32)
     n = max(1, min(n, len(candidates)))
-    require_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} items", "Ask for fewer.")
+    check_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} items", "Ask for fewer.")
     offsets = np.arange(len(ids) + 1, dtype=np.int64)
     themselves = Cells(offsets, positions, np.zeros(len(ids), np.uint8), len(request.items), 1)
     lists = Query(request.trained, positions, candidates, themselves, n).in_parts(
@@ -210,8 +210,8 @@ def rated_enough(counts: Callable[[], np.ndarray | None], min_ratings: int) -> n
     if (known := counts()) is None:
         raise InputError(
             "This model holds no user's ratings, so it cannot count those of an item.",
-            ("Leave out ", Setting("min_ratings"), "."),
-            ("Or list the items to choose from in ", Setting("items", ...), "."),
+            ("Leave out `min_ratings`."),
+            ("Or list the items to choose from in `items=`."),
         )
     return known >= min_ratings
 

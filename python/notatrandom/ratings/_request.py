@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._base.cells import Cells
-from .._base.checks import bad_setting, require_memory
-from .._base.errors import InputError, Setting
+from .._base.checks import bad_setting, check_memory
+from .._base.errors import InputError
 from .._base.warnings import UnknownIdWarning, warn
 from ._data import Ratings
 from ._data._column import Column
@@ -121,7 +121,7 @@ class Request:
         user_column, item_column = paired(users, items)
         n_pairs = len(user_column.numbers)
         n_bytes = n_pairs * (16 * math.prod(shape) + 32)
-        require_memory(n_bytes, f"{n_pairs:,} pairs", "Predict in batches.")
+        check_memory(n_bytes, f"{n_pairs:,} pairs", "Predict in batches.")
         columns, item_features = self._describe_items(item_column)
         results = np.empty((n_pairs, *shape))
         for batch, positions, rows in self.batches(user_column):
@@ -170,7 +170,7 @@ class Request:
         if not len(self.users):
             raise InputError(
                 "This model holds no users, so there is nobody to make lists for.",
-                ("Give their ratings in ", Setting("history", ...), "."),
+                ("Give their ratings in `history=`."),
             )
         return self.users.values
 

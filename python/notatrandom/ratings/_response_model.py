@@ -10,10 +10,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.cells import Cells
-from .._base.checks import Seed, draw_seed, require_memory
+from .._base.checks import Seed, check_memory, draw_seed
 from .._base.errors import InputError, InputTypeError
-from .._base.model import Model
-from .._saving import PathLike, savable
+from .._base.estimator import Model
+from .._persist import PathLike
 from . import _ranking
 from ._criteria import chances
 from ._data._column import read_only
@@ -28,7 +28,6 @@ _FEW_CLICKS = 10  # two items with so many have half of their cosine for a simil
 _BYTES_PER_ITEM = 2500  # during a fit
 
 
-@savable("ResponseModel")
 class ResponseModel(Model):
     """A recommender for clicks, purchases or plays: the chance that each user chooses each item.
 
@@ -108,7 +107,7 @@ class ResponseModel(Model):
         if not len(pairs):
             raise InputError("There are no clicks to fit.", "Check the frame.")
         task = f"A model of {pairs.n_items:,} items"
-        require_memory(_BYTES_PER_ITEM * pairs.n_items, task, "Leave out the rarest.")
+        check_memory(_BYTES_PER_ITEM * pairs.n_items, task, "Leave out the rarest.")
         with self._fitting():
             self._factors = fit_responses(pairs._cells, draw_seed(self.random_state), self._threads)
             self._users, self._items, self._cells = pairs._users, pairs._items, pairs._cells

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.cells import RANDOM, Cells
-from .._saving import savable
 
 
-@savable("ResponseRate")
 @dataclass(frozen=True, eq=False)
 class ResponseRate:
     """The odds of a pair are its item's, times its user's over those of all pairs.

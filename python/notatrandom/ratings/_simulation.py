@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from .._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
+from .._base.checks import Seed, check_integer, check_memory, check_number, draw_seed
 from ._data import Ratings
 
 _CELLS_PER_BLOCK = 2**20
@@ -73,7 +73,7 @@ def simulate_ratings(
             f"{_MOST_CELLS:,}, not {n_users * n_items:,}. Lower one of them."
         )
     n_ratings = n_users * (n_items * mu.mean() + n_asked)
-    require_memory(
+    check_memory(
         96 * (n_ratings + n_users + n_items) + 16 * n_groups * (n_items + 1),
         f"{n_ratings:,.0f} ratings of {n_items:,} items by {n_groups:,} groups",
         "Lower n_users, n_items or n_components.",

@@ -8,8 +8,8 @@ import pandas as pd
 
 from .._base.cells import WITHHELD, Cells
 from .._base.warnings import DataWarning, warn
-from .._frames import CATEGORY, Columns, listed
-from .._multinomial import LocalCells, Margins, MixtureParameters
+from .._data import CATEGORY, Columns, listed
+from .._stats.multinomial import LocalCells, Margins, MixtureParameters
 
 _ITEM_LEVELS = WITHHELD - 1  # the most that a cell's one byte can tell apart
 

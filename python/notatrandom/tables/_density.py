@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.checks import Seed, draw_seed, require_memory
+from .._base.checks import Seed, check_memory, draw_seed
+from .._base.estimator import Model
 from .._base.loop import Callback, Run, better_run, restart_streams, run_steps
-from .._base.model import Model
-from .._frames import Columns
+from .._data import Columns
 
 State = TypeVar("State")
 
@@ -155,7 +155,7 @@ class TableDensity(DensityMixin, Model, ABC):
     def _encode(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         rows, n_components = self._columns.encode(X, self), len(self.weights_)
-        require_memory(
+        check_memory(
             8 * len(rows) * n_components,
             f"The chances of {n_components:,} components in {len(rows):,} rows",
             "Pass the rows in parts.",

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.checks import check_integer, require_memory
-from .._factors import row_keys
+from .._base.checks import check_integer, check_memory
+from .._stats.factors import row_keys
 
 _COLUMN_BYTES = 1000  # pandas' own cost, which outweighs the cells of a short table
 
@@ -15,7 +15,7 @@ def check_table_count(n: Any, n_rows: int, n_columns: int, *, copies: int = 1) -
     """`n`, if that many tables fit in memory when each is held `copies` times."""
     n = check_integer("n", n)
     size = n_columns * (8 * n_rows * copies + _COLUMN_BYTES)
-    require_memory(n * size, f"{n:,} tables of {n_rows:,} x {n_columns:,} cells", "Lower n.")
+    check_memory(n * size, f"{n:,} tables of {n_rows:,} x {n_columns:,} cells", "Lower n.")
     return n
 
 

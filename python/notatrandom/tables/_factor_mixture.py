@@ -17,18 +17,7 @@ from .._base.checks import (
     draw_seed,
 )
 from .._base.loop import Callback
-from .._factors import (
-    LOWEST_NOISE,
-    FactorEM,
-    FactorParameters,
-    FactorPrior,
-    StandardisedRows,
-    require_room,
-    row_keys,
-    sample_size,
-    start_from,
-)
-from .._frames import (
+from .._data import (
     CATEGORY,
     EMPTY,
     TEXT,
@@ -42,13 +31,22 @@ from .._frames import (
     listed,
     require_room_for,
 )
-from .._saving import savable
+from .._stats.factors import (
+    LOWEST_NOISE,
+    FactorEM,
+    FactorParameters,
+    FactorPrior,
+    StandardisedRows,
+    check_fit_memory,
+    row_keys,
+    sample_size,
+    start_from,
+)
 from ._density import TableDensity
 from ._draws import check_table_count
 from ._partitions import RemoteTable
 
 
-@savable("FactorMixture")
 class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDensity):
     """A mixture of factor analysers for a numeric table with missing cells.
 
@@ -206,7 +204,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         centres, scales = moments.standardisation(common=self._isotropic)
         n_components = min(check_integer("n_components", self.n_components), moments.n_rows)
         n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), len(scales))
-        require_room(n_components, len(scales), n_factors)
+        check_fit_memory(n_components, len(scales), n_factors)
         floor = max(check_number("noise_floor", self.noise_floor), LOWEST_NOISE)
         count = check_number("prior_count", self.prior_count)
         prior = FactorPrior(count, np.full(len(scales), floor), self._isotropic)
@@ -358,10 +356,10 @@ def _numeric_columns(X: Any) -> Columns:
         for d in columns.where(CATEGORY, TEXT)
         if {type(level) for level in columns.levels[d]} != {bool}
     ]:
-        cure = doubts[0] if doubts else "Drop them, or use Imputer or LatentClass."
+        hint = doubts[0] if doubts else "Drop them, or use Imputer or LatentClass."
         raise ValueError(
             f"FactorMixture needs numbers, but the columns {listed(others)} hold categories or "
-            f"text. {cure}"
+            f"text. {hint}"
         )
     return replace(columns, levels=[[False, True] if levels else [] for levels in columns.levels])
 

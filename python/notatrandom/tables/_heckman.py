@@ -10,11 +10,11 @@ from scipy.special import ndtr, ndtri
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.checks import check_choice, check_number, require_memory
+from .._base.checks import check_choice, check_memory, check_number
 from .._base.errors import InputError
-from .._base.model import Model
+from .._base.estimator import Model
 from .._base.process import serial_blas
-from .._frames import (
+from .._data import (
     CATEGORY,
     EMPTY,
     TEXT,
@@ -25,7 +25,6 @@ from .._frames import (
     listed,
     one_hot,
 )
-from .._saving import savable
 from ._likelihoods import Maximum
 from ._rules import positions
 from ._selection import SelectionParameters, SelectionProblem
@@ -33,7 +32,6 @@ from ._selection import SelectionParameters, SelectionProblem
 _SIDES = {"any": 0, "known": 1, "missing": -1}
 
 
-@savable("HeckmanRegression")
 class HeckmanRegression(Model):
     """Heckman's selection model, for an outcome that is missing not at random.
 
@@ -95,6 +93,9 @@ class HeckmanRegression(Model):
     >>> model.coef_.round(1), round(model.rho_, 1)
     (array([2.]), 0.8)
     """
+
+    _columns: Columns
+    _parameters: SelectionParameters
 
     def __init__(self, instruments: Any = None, *, categorical: Any = None) -> None:
         self.instruments = instruments
@@ -266,7 +267,7 @@ class HeckmanRegression(Model):
         columns = self._columns
         values, width = columns.encode(X, self), len(columns) + columns.n_levels.sum()
         task = f"A regression on {width:,} terms"
-        require_memory(64 * width * max(len(values), 4 * width), task, "Merge rare levels.")
+        check_memory(64 * width * max(len(values), 4 * width), task, "Merge rare levels.")
         blocks = [
             one_hot(values[:, d], np.arange(1, len(columns.levels[d])))
             if columns.kinds[d] == CATEGORY

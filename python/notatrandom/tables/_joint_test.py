@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from .._base.errors import InputError
-from .._frames import listed
+from .._data import listed
 from ._pooling import read_results
 
 

@@ -13,17 +13,15 @@ from .._base.em import em_steps
 from .._base.loop import Callback, Run
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
-from .._frames import CATEGORY, as_table, fill_table, require_room_for
-from .._multinomial import (
+from .._data import CATEGORY, as_table, fill_table, require_room_for
+from .._stats.multinomial import (
     ByValue,
     DirichletPrior,
     MixtureEM,
     MixtureParameters,
     Selection,
     doubt_about_selection,
-    name_parameters,
 )
-from .._saving import Upgrade, savable
 from ._answers import Answers, Slots, category_columns, reordered
 from ._density import TableDensity
 from ._draws import check_table_count, distinct_keys
@@ -31,7 +29,6 @@ from ._draws import check_table_count, distinct_keys
 _CHANCES_AT_ONCE = 2**22
 
 
-@savable("LatentClass", Upgrade(to=2, convert=name_parameters))
 class LatentClass(TableDensity):
     """Classes of rows within which the columns are independent, fitted by EM despite gaps.
 
@@ -110,6 +107,8 @@ class LatentClass(TableDensity):
     ['yes', 'no']
     """
 
+    _parameters: MixtureParameters
+
     def __init__(
         self,
         n_components: int = 3,
@@ -170,7 +169,7 @@ class LatentClass(TableDensity):
             named_order = np.argsort(answers.order)
             largest_first = np.argsort(-run.state.weights, kind="stable")
             found = reordered(run.state, named_order)
-            self._parameters: MixtureParameters = replace(
+            self._parameters = replace(
                 found,
                 weights=found.weights[largest_first],
                 profiles=found.profiles.take(largest_first, axis=1),

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._cluster import Held, current_workers, partitions_of
-from .._factors import FactorParameters, FactorStatistics, StandardisedRows, lowest_lots
-from .._frames import EMPTY, ColumnMoments, Columns, count_empty_rows
+from .._data import EMPTY, ColumnMoments, Columns, count_empty_rows
+from .._stats.factors import FactorParameters, FactorStatistics, StandardisedRows, lowest_lots
 
 _SHARD_CELLS = 2**27  # building a shard takes about 24 bytes for each
 

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from .._base.errors import Setting
 from .._base.warnings import ConvergenceWarning, SelectionWarning, warn
-from .._saving import savable
 from ._likelihoods import (
     IndexModel,
     Maximum,
@@ -28,7 +26,6 @@ _WEAK_INSTRUMENTS = 10.0
 _EDGE = 0.99
 
 
-@savable("SelectionParameters")
 @dataclass(frozen=True, eq=False)
 class SelectionParameters:
     """`sigma` is None for a binary outcome."""
@@ -116,17 +113,13 @@ class SelectionProblem:
     def warn_of_doubts(self, maximum: Maximum, subject: str, setting: str) -> float:
         """Warn if the data cannot bear the model, and return the instruments' strength."""
         strength, pvalue = self.instrument_strength()
-        cure = (
-            "Name in ",
-            Setting(setting, ...),
-            " a column that affects only whether it is known.",
-        )
+        hint = f"Name in `{setting}=` a column that affects only whether it is known."
         if math.isnan(strength):
             warn(
                 f"The selection model of {subject} has no instrument, so its correction rests on "
                 "normal errors alone.",
                 SelectionWarning,
-                cure,
+                hint,
             )
         elif strength < _WEAK_INSTRUMENTS:
             warn(
@@ -134,7 +127,7 @@ class SelectionProblem:
                 f"(p = {pvalue:.2g}), and {_WEAK_INSTRUMENTS:g} is wanted. The correction rests "
                 "mostly on normal errors.",
                 SelectionWarning,
-                cure,
+                hint,
             )
         if not self._is_inner(maximum):
             warn(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._base.checks import Seed, check_integer, check_number
 from .._base.errors import InputError, InputTypeError
-from .._frames import listed
+from .._data import listed
 from ._estimates import is_fit
 from ._imputer import Imputer, Scenarios
 from ._pooling import pool

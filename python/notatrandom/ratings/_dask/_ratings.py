@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._base.checks import check_choice, check_integer
 from ..._cluster import current_workers, partitions_of
-from ..._frames import is_dask
+from ..._data import is_dask
 from .._data._column import Column, read_only
 from .._data._frame import check_columns
 from .._data._ids import Ids

@@ -3,7 +3,7 @@
 from functools import cached_property, partial
 
 from ..._cluster import Held
-from ..._multinomial import (
+from ..._stats.multinomial import (
     DirichletPrior,
     LocalCells,
     Margins,

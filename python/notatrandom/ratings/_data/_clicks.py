@@ -3,11 +3,10 @@
 import numpy as np
 
 from ..._base.cells import WITHHELD, Cells
-from ..._base.errors import Setting
 from ..._base.warnings import DataWarning, warn
 
-CLICKS = Setting("ResponseModel")  # the command spells it as the flag that fits one
-FOR_CLICKS = ("For clicks, purchases or plays, which have no rating, use ", CLICKS, ".")
+CLICKS = "ResponseModel"  # the command spells it as the flag that fits one
+FOR_CLICKS = f"For clicks, purchases or plays, which have no rating, use `{CLICKS}`."
 OUTCOME_NAMES = ("rating", "click", "clicked", "bought", "purchased", "label", "response")
 _ENOUGH_RATINGS = 50
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._base.checks import require_memory
+from ..._base.checks import check_memory
 from ..._base.native import core, thread_count
-from ..._frames import as_column
+from ..._data import as_column
 
 MAX_IDS = 2**31 - 2  # positions are 32-bit, and an unknown id takes one more
 _BYTES_PER_ID = 80  # while a population is being coded
@@ -76,7 +76,7 @@ def check_id_count(count: int, what: str) -> None:
     """For ids that take no memory yet, as in a range or the shape of a sparse matrix."""
     if count > MAX_IDS:
         raise ValueError(f"{count:,} {what} are more than the limit of {MAX_IDS:,}. List fewer.")
-    require_memory(_BYTES_PER_ID * count, f"{count:,} {what}", "List fewer.")
+    check_memory(_BYTES_PER_ID * count, f"{count:,} {what}", "List fewer.")
 
 
 def one_dimensional(values: Any) -> Any:

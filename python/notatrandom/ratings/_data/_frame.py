@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..._base.errors import InputError, InputTypeError
-from ..._frames import as_column, column_names, refuse_lazy
+from ..._data import as_column, column_names, refuse_lazy
 from ._clicks import FOR_CLICKS
 
 ROLES = ("user", "item", "rating")

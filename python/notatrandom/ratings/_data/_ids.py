@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._saving import savable
 from .._errors import MissingIdError
 from ._column import Column, plain
 
 
-@savable("Ids")
 @dataclass(frozen=True, eq=False)
 class Ids:
     """The sorted ids of one axis: int64, or objects for strings and for larger integers."""

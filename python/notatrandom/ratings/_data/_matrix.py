@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._base.checks import require_memory
+from ..._base.checks import check_memory
 from ..._base.warnings import DataWarning, warn
-from ..._frames import as_frame, column_names, is_frame, refuse_lazy
+from ..._data import as_frame, column_names, is_frame, refuse_lazy
 from ._column import Column, check_id_count
 from ._frame import ROLES
 from ._ids import checked_ids
@@ -78,11 +78,11 @@ def _axis_ids(default: Any, given: Any, axis: str) -> np.ndarray:
 
 
 def _dense_cells(matrix: np.ndarray, scale: Scale | None) -> tuple[np.ndarray, ...]:
-    task, cure = f"A dense matrix of {matrix.size:,} cells", "Pass a sparse one, or a part of it."
-    require_memory(3 * matrix.size, task, cure)
+    task, hint = f"A dense matrix of {matrix.size:,} cells", "Pass a sparse one, or a part of it."
+    check_memory(3 * matrix.size, task, hint)
     values = np.ma.getdata(matrix, subok=False)
     known = ~(np.ma.getmaskarray(matrix) | pd.isna(values))
-    require_memory(_BYTES_PER_RATING * int(np.count_nonzero(known)), task, cure)
+    check_memory(_BYTES_PER_RATING * int(np.count_nonzero(known)), task, hint)
     if scale is None and known.all() and _zeros_look_unrated(values):
         warn(
             "Most cells of this matrix are 0 and none is NaN, so every 0 was taken as a rating. If "
@@ -103,7 +103,7 @@ def _zeros_look_unrated(values: np.ndarray) -> bool:
 
 
 def _sparse_cells(matrix: Any, scale: Scale | None) -> tuple[np.ndarray, ...]:
-    require_memory(_BYTES_PER_RATING * int(matrix.nnz), f"{matrix.nnz:,} ratings", "Pass fewer.")
+    check_memory(_BYTES_PER_RATING * int(matrix.nnz), f"{matrix.nnz:,} ratings", "Pass fewer.")
     if matrix.format == "dia":  # its own `tocoo` drops the zeros
         columns = np.broadcast_to(np.arange(matrix.data.shape[1]), matrix.data.shape)
         rows = columns - matrix.offsets[:, None]

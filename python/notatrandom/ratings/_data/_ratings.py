@@ -9,11 +9,11 @@ import pandas as pd
 
 from ..._base.cells import WITHHELD, Cells
 from ..._base.checks import Seed, bad_setting, check_choice, check_integer, check_number, draw_seed
-from ..._base.errors import InputError, Setting
+from ..._base.errors import InputError
 from ..._base.native import core, thread_count
 from ..._base.warnings import DataWarning, warn
-from ..._frames import column_names
-from ..._frames.gap_codes import gap_codes
+from ..._data import column_names
+from ..._data.gap_codes import gap_codes
 from .._errors import ConflictError
 from ._column import Column, plain, read_only
 from ._frame import frame_columns, ordered_levels
@@ -314,7 +314,7 @@ class Ratings:
         if self._times is None:
             raise InputError(
                 "These ratings have no times.",
-                ("Name their column with ", Setting("time", ...), " when making or reading them."),
+                ("Name their column with `time=` when making or reading them."),
             )
         return self._times
 
@@ -365,7 +365,7 @@ def _warn_of_gap_codes(column: Column) -> None:
             "stretch the scale.",
             DataWarning,
             "If they are, replace them with NaN.",
-            ("If not, list the levels in ", Setting("scale", ...), "."),
+            ("If not, list the levels in `scale=`."),
         )
 
 
@@ -375,7 +375,7 @@ def _warn_of_unused_time(frame: Any) -> None:
         warn(
             f"Of repeated ratings, one was kept by the order of the rows, and not by {names[0]!r}.",
             DataWarning,
-            ("To go by that column, pass ", Setting("time", names[0]), "."),
+            (f"To go by that column, pass `time={names[0]!r}`."),
         )
 
 

@@ -8,18 +8,15 @@ import numpy as np
 import pandas as pd
 
 from ..._base.checks import bad_setting, check_number
-from ..._base.errors import InputError, Sentence, Setting
-from ..._saving import savable
+from ..._base.errors import InputError
 from .._errors import NotANumberError, TooManyLevelsError
 from ._clicks import FOR_CLICKS
 from ._column import Column, plain
 
 MAX_LEVELS = 101
-_SCALE = Setting("scale")
 _SLACK = 1e-4  # of a step, for ratings that were stored in single precision
 
 
-@savable("Scale")
 @dataclass(frozen=True, eq=False)
 class Scale:
     """Ascending numbers. A scale of words keeps them in `words`, and counts them as 1..V."""
@@ -33,29 +30,27 @@ class Scale:
             return levels
         if isinstance(levels, str | set | frozenset) or not np.iterable(levels):
             raise InputError(
-                (_SCALE, f" must list the levels from lowest to highest, not {levels!r}.")
+                f"`scale` must list the levels from lowest to highest, not {levels!r}."
             )
         labels = np.array([_as_label(level) for level in levels], dtype=object)
         if not 1 <= len(labels) <= MAX_LEVELS or labels.ndim != 1:
-            raise InputError(
-                (_SCALE, f" must list from 1 to {MAX_LEVELS} levels, not {len(labels)}.")
-            )
+            raise InputError(f"`scale` must list from 1 to {MAX_LEVELS} levels, not {len(labels)}.")
         if len(set(labels)) < len(labels):
-            raise InputError((_SCALE, f" lists a level twice: {labels.tolist()}."))
+            raise InputError(f"`scale` lists a level twice: {labels.tolist()}.")
         if all(isinstance(label, str) for label in labels):
             return cls(np.arange(1, len(labels) + 1), labels)
         values = _as_numbers(labels)
         if not np.isfinite(values).all() or (np.diff(values) <= 0).any():
             raise InputError(
-                (_SCALE, f" must be all words, or finite numbers that rise, not {labels.tolist()}.")
+                f"`scale` must be all words, or finite numbers that rise, not {labels.tolist()}."
             )
         return cls(_tidy(values))
 
     @classmethod
     def inferred(cls, column: Column) -> "Scale":
         """The coarsest even grid that holds every rating."""
-        cure = "List the words from lowest to highest in ", Setting("scale", ...), "."
-        numbers = _finite_numbers(column, cure, "An ordered categorical serves too.")
+        hint = "List the words from lowest to highest in `scale=`."
+        numbers = _finite_numbers(column, hint, "An ordered categorical serves too.")
         values = np.unique(numbers[~np.isnan(numbers)])
         if len(values) < 2 or len(np.unique(_tidy(values[[0, -1]]))) < 2:  # 0.3 and 0.1 + 0.2
             return cls(_tidy(values[:1]))
@@ -70,7 +65,7 @@ class Scale:
             f"The ratings take {len(values):,} distinct values from {values[0]:g} to "
             f"{values[-1]:g}, which fit no even scale of up to {MAX_LEVELS} levels.",
             "Bin them, for example with pandas.cut(ratings, 5, labels=False).",
-            ("Or list an uneven scale in ", Setting("scale", ...), "."),
+            ("Or list an uneven scale in `scale=`."),
             FOR_CLICKS if values[0] == 1 and (values % 1 == 0).all() else "",
         )
 
@@ -118,11 +113,7 @@ class Scale:
             raise InputError(
                 f"The rating {value!r} in {row} is not on the scale {self}.",
                 "Correct it if it is wrong.",
-                (
-                    "Or list every level, not only the ends, in ",
-                    Setting("scale", ...),
-                    " for the training data.",
-                ),
+                ("Or list every level, not only the ends, in `scale=` for the training data."),
             )
         return levels.astype(np.int32)
 
@@ -148,14 +139,14 @@ def _as_number(value: Any) -> float:
         return np.nan
 
 
-def _finite_numbers(column: Column, *cures: Sentence) -> np.ndarray:
+def _finite_numbers(column: Column, *hints: str) -> np.ndarray:
     numbers = _as_numbers(column.distinct)
     if (infinite := np.isinf(numbers)).any():
         row, _ = column.first_marked(infinite)
         raise ValueError(f"The rating in {row} is infinite. Correct it, or use NaN for not rated.")
     if (words := np.isnan(numbers) & ~pd.isna(column.distinct)).any():
         row, value = column.first_marked(words)
-        raise NotANumberError(f"The rating {value!r} in {row} is not a number.", *cures)
+        raise NotANumberError(f"The rating {value!r} in {row} is not a number.", *hints)
     return numbers
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._base.checks import require_memory
-from ..._base.errors import InputError, Setting
+from ..._base.checks import check_memory
+from ..._base.errors import InputError
 from ..._base.warnings import DataWarning, warn
-from ..._frames import (
+from ..._data import (
     CATEGORY,
     TEXT,
     Columns,
@@ -23,7 +23,6 @@ from ..._frames import (
     one_hot,
     refuse_lazy,
 )
-from ..._saving import savable
 from ._column import Column
 from ._ids import Ids, checked_ids, is_text
 from ._ratings import Ratings
@@ -44,7 +43,6 @@ def standardised(columns: np.ndarray, centre: np.ndarray, spread: np.ndarray) ->
     return np.nan_to_num((columns - centre) / spread).clip(-_CLIP, _CLIP)
 
 
-@savable("SideFeatures")
 @dataclass(frozen=True, eq=False)
 class SideFeatures:
     """The features of one axis, and how to code more of them. What is unknown is 0."""
@@ -130,10 +128,10 @@ def extended(fitted: SideFeatures | None, table: Any, axis: str) -> SideFeatures
 
 def _required(fitted: SideFeatures | None, axis: str) -> SideFeatures:
     if fitted is None:
-        setting = Setting(f"{axis}_features", ...)
+        setting = f"`{axis}_features=`"
         raise InputError(
             f"This model has not learned what the features of a new {axis} mean.",
-            ("Fit it again with ", setting, ", or leave them out."),
+            (f"Fit it again with {setting}, or leave them out."),
         )
     return fitted
 
@@ -156,7 +154,7 @@ def _sorted_by_id(ids: np.ndarray, values: np.ndarray, axis: str) -> tuple[Ids, 
 
 def _with_indicators(columns: Columns, coded: np.ndarray, axis: str) -> np.ndarray:
     width = int(np.maximum(columns.n_levels, 1).sum())
-    require_memory(32 * (len(coded) + width) * width, f"{width:,} {axis} features", "Use fewer.")
+    check_memory(32 * (len(coded) + width) * width, f"{width:,} {axis} features", "Use fewer.")
     parts = []
     for values, kind, n_levels in zip(coded.T, columns.kinds, columns.n_levels, strict=True):
         parts.append(one_hot(values, np.arange(n_levels)) if kind == CATEGORY else values[:, None])

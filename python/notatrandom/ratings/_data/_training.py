@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from ..._base.cells import RANDOM, WITHHELD, Cells
-from ..._base.errors import InputError, InputTypeError, Setting
+from ..._base.errors import InputError, InputTypeError
 from ..._base.warnings import DataWarning, warn
-from ..._frames import column_names
+from ..._data import column_names
 from ._clicks import FOR_CLICKS, OUTCOME_NAMES, warn_of_clicks, warn_of_misses
 from ._column import Column
 from ._frame import frame_columns
@@ -111,9 +111,8 @@ def no_ratings() -> ValueError:
 def warn_of_unused_random() -> None:
     warn(
         (
-            Setting("random_ratings"),
-            " holds no pair that its user did not also choose to rate, so it "
-            "says nothing about selection and was not used.",
+            "`random_ratings` holds no pair that its user did not also choose to rate, so it "
+            "says nothing about selection and was not used."
         ),
         DataWarning,
     )
@@ -124,7 +123,7 @@ def check_scale(scale: Scale) -> None:
         raise InputError(
             f"The scale {scale} has one level, so there is nothing to predict.",
             FOR_CLICKS,
-            ("For ratings, list every level in ", Setting("scale", ...), "."),
+            ("For ratings, list every level in `scale=`."),
         )
 
 

@@ -1,23 +1,22 @@
 """The memory that the chains of a Dirichlet process mixture take."""
 
 from ..._base.cells import Cells
-from ..._base.checks import require_memory
-from ..._base.errors import advice
+from ..._base.checks import check_memory
 from ..._machine import memory_limit
 
 _BYTES_PER_SLOT = 24  # of one cluster in one chain, while its table is being widened
 _BYTES_PER_CLUSTER = 400  # beside its slots
 
 
-def require_room(cells: Cells, n_chains: int, n_clusters: int, n_leans: int) -> None:
+def check_fit_memory(cells: Cells, n_chains: int, n_clusters: int, n_leans: int) -> None:
     n_columns = n_clusters + n_leans + 8
-    require_memory(
+    check_memory(
         _cluster_bytes(cells, n_chains) * n_columns
         + n_chains * (_BYTES_PER_CLUSTER * n_columns + 32 * cells.n_users)
         + 8 * len(cells.codes),
         f"{n_chains:,} chains of {n_clusters:,} clusters and {n_leans:,} leans on "
         f"{cells.n_items:,} items",
-        advice("Lower", "n_initial_clusters", "n_leans", "n_chains"),
+        ("Lower `n_initial_clusters` or `n_leans` or `n_chains`."),
     )
 
 

@@ -13,12 +13,10 @@ from ..._base.checks import (
     check_number,
     draw_seed,
 )
-from ..._base.errors import Setting
 from ..._base.loop import Callback, run_steps
 from ..._base.native import core
 from ..._base.warnings import ConvergenceWarning, warn
-from ..._multinomial import Margins, level_leans
-from ..._saving import savable
+from ..._stats.multinomial import Margins, level_leans
 from .._chains import check_sweeps, summarise_chains, sweeps_run, warn_if_chains_disagree
 from .._criteria import Criterion
 from .._data._training import Training
@@ -26,7 +24,7 @@ from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
 from .._model import RatingModel
 from .._ranking import Lists, Query
 from .._request import UserBatch
-from ._memory import most_clusters, require_room
+from ._memory import check_fit_memory, most_clusters
 from ._samples import Atoms, Thinning
 from ._sampling import TRACED, Chains
 
@@ -39,7 +37,6 @@ _ENOUGH_STATES = 32  # to average out the draws of a user's own cluster
 _FEWEST_STATES = 8
 
 
-@savable("DirichletProcessMixture")
 class DirichletProcessMixture(RatingModel):
     """A mixture of multinomials over ratings with no set number of groups (Marlin 2008).
 
@@ -188,7 +185,7 @@ class DirichletProcessMixture(RatingModel):
             1e6 * check_number("max_megabytes", self.max_megabytes, strict=True),
             check_integer("n_leans", self.n_leans),
         )
-        require_room(
+        check_fit_memory(
             training.cells, n_chains, self._first_clusters(training.cells), int(self.n_leans)
         )
         margins = Margins.of(training.cells)
@@ -377,15 +374,14 @@ class DirichletProcessMixture(RatingModel):
 def _warn_of_few_states(n_states: int, thinning: Thinning, n_chains: int) -> None:
     # The spacing doubles, so room for twice the sweeps makes sure of enough.
     n_sweeps = min(2 * math.ceil(_FEWEST_STATES / n_chains), thinning.n_wanted)
-    room = Setting("max_megabytes", math.ceil(thinning.bytes_for(n_sweeps) / 1e6))
+    room = f"`max_megabytes={math.ceil(thinning.bytes_for(n_sweeps) / 1000000.0)!r}`"
     warn(
         (
-            f"Only {n_states} of the sampler's states fit in ",
-            Setting("max_megabytes"),
-            ", so predictions average over few groupings of the users.",
+            f"Only {n_states} of the sampler's states fit in `max_megabytes`, so predictions "
+            "average over few groupings of the users."
         ),
         ConvergenceWarning,
-        ("Pass ", room, " to keep more."),
+        (f"Pass {room} to keep more."),
         "For many items, OrdinalFactors and MultinomialMixture take less memory.",
     )
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._base.native import core
-from ..._saving import Upgrade, savable
 from .._groups import UnratedMoments
 
 if TYPE_CHECKING:
@@ -77,7 +76,6 @@ class Thinning:
         return sum(sample.n_bytes(self._n_leans) for sample in samples)
 
 
-@savable("DirichletAtoms", Upgrade(to=2, added={"members_mix": False}))
 @dataclass(frozen=True, eq=False)
 class Atoms:
     """The kept samples' clusters, side by side.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._base.errors import TooLargeError, advice
+from ..._base.errors import TooLargeError
 from ..._base.native import core
 from ._samples import ChainState, Thinning
 
@@ -55,7 +55,7 @@ class Chains:
         except MemoryError as error:
             raise TooLargeError(
                 "The sampler opened more clusters than fit in memory.",
-                advice("Set a lower", "concentration", "n_chains"),
+                ("Set a lower `concentration` or `n_chains`."),
             ) from error
 
     def _keep(self, sweeps_left: int) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed
 from ..._base.em import em_steps
-from ..._base.errors import InputError, Setting
+from ..._base.errors import InputError
 from ..._base.loop import Callback, Run, better_run, restart_streams, run_steps
-from ..._multinomial import (
+from ..._stats.multinomial import (
     ByValue,
     ByValueAndItem,
     CellSource,
@@ -23,9 +23,7 @@ from ..._multinomial import (
     MixtureParameters,
     Selection,
     even_levels,
-    name_parameters,
 )
-from ..._saving import Upgrade, savable
 from .._criteria import Criterion
 from .._dask._merged import MergedRatings
 from .._dask._source import RemoteCells
@@ -44,7 +42,6 @@ if TYPE_CHECKING:
 _MAX_ANCHORINGS = 10
 
 
-@savable("MultinomialMixture", Upgrade(to=2, convert=name_parameters))
 class MultinomialMixture(RatingModel):
     """A finite mixture of multinomials over ratings, fitted by MAP EM (Marlin 2008).
 
@@ -208,14 +205,10 @@ class MultinomialMixture(RatingModel):
         ):
             raise InputError(
                 (
-                    Setting("warm_start"),
-                    " needs the items, scale, n_components and selection of the last fit.",
+                    "`warm_start` needs the items, scale, n_components and selection of the "
+                    "last fit."
                 ),
-                (
-                    "Declare the same items= and scale= in Ratings, or set ",
-                    Setting("warm_start", False),
-                    ".",
-                ),
+                ("Declare the same items= and scale= in Ratings, or set `warm_start=False`."),
             )
 
     def _selection(self) -> Selection:

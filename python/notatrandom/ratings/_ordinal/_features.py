@@ -9,7 +9,6 @@ from scipy.linalg import eigh
 from ..._base.cells import Cells
 from ..._base.native import core
 from ..._base.process import serial_blas
-from ..._saving import savable
 from .._data._side_features import standardised
 from .._response._spectrum import EachPart, ResponseSpectrum, gram_product, in_strips
 
@@ -46,7 +45,6 @@ class PriorFeatures:
             return self.values.T @ self.values
 
 
-@savable("ResponsePattern")
 @dataclass(frozen=True, eq=False)
 class ResponsePattern:
     """Positions of the items, in which those that the same users chose lie close together.

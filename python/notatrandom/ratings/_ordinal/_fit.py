@@ -8,8 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..._base.cells import RANDOM, Cells
-from ..._base.checks import check_choice, check_integer, check_number, draw_seed, require_memory
-from ..._base.errors import advice
+from ..._base.checks import check_choice, check_integer, check_memory, check_number, draw_seed
 from ..._base.loop import Callback, run_steps
 from ..._base.process import serial_blas
 from .._chains import check_sweeps
@@ -173,14 +172,14 @@ def _shape(population: Population, settings: Settings) -> Shape:
     # Each chain's state and window, the running means, the features, and the threads' systems.
     n_local_users, n_cells = population.local_size
     n_rows = n_local_users + n_items
-    require_memory(
+    check_memory(
         n_chains * (12 * (n_factors + 2) * n_rows + _BYTES_PER_CHAIN)
         + n_rows * (8 * rank + (0 if settings.ignore else 32 * N_DIRECTIONS))
         + (400 + 100 * settings.n_threads) * n_factors**2
         + 16 * n_cells,
         f"{n_chains:,} chain(s) of {n_factors:,} factors for {n_users:,} users and "
         f"{n_items:,} items",
-        advice("Lower", "n_factors", "n_chains"),
+        ("Lower `n_factors` or `n_chains`."),
     )
     return Shape(n_items + 1, n_factors, rank)
 

@@ -7,7 +7,6 @@ import numpy as np
 from ..._base.cells import WITHHELD, Cells
 from ..._base.errors import InputError
 from ..._base.native import core
-from ..._saving import savable
 from .._request import UserBatch
 from ._averaging import RowSums, RunningAverage, small_rank
 from ._chain import Chain, Side
@@ -17,7 +16,6 @@ from ._posterior import Posterior, RowMoments
 _FOLDED_BYTES = 2**25  # of new users' samples at one time
 
 
-@savable("OrdinalSamples")
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Everything but the users. The samples run along each array's last axis."""

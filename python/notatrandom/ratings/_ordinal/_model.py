@@ -1,18 +1,17 @@
 """`OrdinalFactors`: ordered-probit factors, with priors from what each user chose to rate."""
 
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from ..._base.cells import Cells
 from ..._base.checks import Seed, check_number
-from ..._base.errors import InputError, Setting
+from ..._base.errors import InputError
 from ..._base.loop import Callback
 from ..._base.native import core
 from ..._base.process import serial_blas
-from ..._saving import Upgrade, savable
 from .._chains import summarise_chains
 from .._criteria import Criterion, chances
 from .._dask._merged import MergedRatings
@@ -26,7 +25,7 @@ from .._response import ResponseFactors, fit_responses
 from .._revision import Changes, Revision
 from .._scores import mixed
 from .._tilt import TiltEstimate, TiltRange, tilted
-from ._features import user_features
+from ._features import ResponsePattern, user_features
 from ._fit import LocalPopulation, Population, Settings, fit_factors
 from ._format1 import Samples, averaged, sampled_probabilities
 from ._new_items import typical_choices
@@ -37,20 +36,6 @@ from ._updating import Update, revised, with_new_items
 _FEW_RATINGS = 50  # beyond which it is slow to fold a user in anew without each of them
 
 
-@savable(
-    "OrdinalFactors",
-    Upgrade(
-        to=2,
-        renamed={"_response_rate": "_response_model"},
-        added={
-            "tilt": "off",
-            "_tilt": None,
-            "_posterior": None,
-            "_user_features": None,
-            "_item_features": None,
-        },
-    ),
-)
 class OrdinalFactors(RatingModel):
     """Bayesian ordered-probit factors, fitted by Gibbs sampling, with nothing to tune.
 
@@ -142,6 +127,9 @@ class OrdinalFactors(RatingModel):
     True
     """
 
+    _pattern: ResponsePattern | None
+    _user_states: RowMoments | Any
+
     _takes_features = True
     _tilt: TiltRange | None  # None in a model from a file of format 1
     _posterior: Posterior
@@ -203,13 +191,7 @@ class OrdinalFactors(RatingModel):
         if self._tilt is None or not len(self._tilt.typical):
             raise InputError(
                 "This model has no estimate of the range.",
-                (
-                    "Fit it with ",
-                    Setting("tilt", "auto"),
-                    " and ",
-                    Setting("selection", "auto"),
-                    ".",
-                ),
+                ("Fit it with `tilt='auto'` and `selection='auto'`."),
             )
         needed = self._tilt.random_ratings_needed(self._scale.values.astype(float), width)
         n_unrated = len(self._users) * len(self._items) - len(self._cells.codes)
@@ -381,7 +363,7 @@ class OrdinalFactors(RatingModel):
         """The small posterior and its users, whichever the model predicts from."""
         if self._samples is None:
             return self._posterior, self._user_states
-        return averaged(self._samples, self._user_states, self._cells)
+        return averaged(self._samples, cast(Any, self._user_states), self._cells)
 
     def _user_vectors(self) -> np.ndarray:
         means = self._small[1].means

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.native import core
-from ..._saving import savable
 
 if TYPE_CHECKING:
     from ..._core import low_rank
@@ -21,7 +20,6 @@ _GRID_MARGIN = 5.0  # standard deviations of a typical pair, beyond the outer cu
 _GRID_RATIO = 50.0  # of the largest variance to that pair's, and of that to the smallest
 
 
-@savable("OrdinalRows")
 @dataclass(frozen=True, eq=False)
 class RowMoments:
     """Users or items, in single precision."""
@@ -57,7 +55,6 @@ class RowMoments:
         return self.means, self.variances, self.noise
 
 
-@savable("OrdinalRowPrior")
 @dataclass(frozen=True, eq=False)
 class RowPrior:
     """Of a row with no ratings. A user's factors are these times the root of their noise."""
@@ -76,7 +73,6 @@ class RowPrior:
         return RowMoments.of(means, reach @ (self.covariance * self.moments) @ reach, self.noise)
 
 
-@savable("OrdinalPosterior")
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """Everything but the users, whose `RowMoments` are given to each method."""

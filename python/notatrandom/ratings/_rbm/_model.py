@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._base.cells import Cells
-from ..._base.checks import Seed, check_integer, check_number, draw_seed, require_memory
-from ..._base.errors import InputError, Setting, advice
+from ..._base.checks import Seed, check_integer, check_memory, check_number, draw_seed
+from ..._base.errors import InputError
 from ..._base.loop import Callback, Run, progress_bar, run_steps
 from ..._base.native import core
-from ..._multinomial import Margins
-from ..._saving import Upgrade, savable
+from ..._stats.multinomial import Margins
 from .._data._training import Training
 from .._model import RatingModel
 from .._request import UserBatch
 from .._response import fit_responses
 from .._scores import mixed
-from ._training import RBMParameters, ValidationSample, epochs, name_parameters, start
+from ._training import RBMParameters, ValidationSample, epochs, start
 
 if TYPE_CHECKING:
     from ..._core import rbm
@@ -31,11 +30,6 @@ _MOST_STEPS = 10_000  # of a chain, since Ctrl-C cannot break into an epoch
 _LEAST_GAIN = 1e-4  # in the held-out log score, for an epoch to count as better
 
 
-@savable(
-    "ConditionalRBM",
-    Upgrade(to=2, convert=name_parameters),
-    Upgrade(to=2, renamed={"_response_rate": "_response_model"}),
-)
 class ConditionalRBM(RatingModel):
     """A restricted Boltzmann machine over each user's known ratings (Marlin 2008).
 
@@ -165,19 +159,17 @@ class ConditionalRBM(RatingModel):
         if self.anchored_ and not training.has_random:
             raise InputError(
                 (
-                    Setting("selection", "e-v"),
-                    " needs ",
-                    Setting("random_ratings"),
-                    ": nothing else can teach it the biases of cells that users did not choose.",
+                    "`selection='e-v'` needs `random_ratings`: nothing else can teach it the "
+                    "biases of cells that users did not choose."
                 ),
-                ("Pass them, or use ", Setting("selection", "ignore"), "."),
-                ("A MultinomialMixture with ", Setting("selection", "cpt-v"), " needs none."),
+                ("Pass them, or use `selection='ignore'`."),
+                ("A MultinomialMixture with `selection='cpt-v'` needs none."),
             )
         n_hidden = check_integer("n_hidden", self.n_hidden)
-        require_memory(
+        check_memory(
             4 * (n_hidden + 8) * (8 * cells.n_items * cells.n_levels + 2 * cells.n_users),
             f"{n_hidden:,} hidden units for {cells.n_items:,} items and {cells.n_users:,} users",
-            advice("Lower", "n_hidden"),
+            ("Lower `n_hidden`."),
         )
         if not self.anchored_:
             cells = cells.as_chosen()

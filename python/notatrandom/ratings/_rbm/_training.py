@@ -8,8 +8,7 @@ import numpy as np
 
 from ..._base.cells import RANDOM, WITHHELD, Cells
 from ..._base.native import core
-from ..._multinomial import Margins
-from ..._saving import Attributes, savable
+from ..._stats.multinomial import Margins
 
 if TYPE_CHECKING:
     from ..._core import rbm
@@ -18,7 +17,6 @@ _FIRST_SPREAD = 0.05  # of the weights at the ends of the scale
 _MOST_SCORED = 10_000
 
 
-@savable("RBMParameters")
 @dataclass(frozen=True, eq=False)
 class RBMParameters:
     """As cpp/rbm/parameters.hpp describes them, in single precision."""
@@ -31,12 +29,6 @@ class RBMParameters:
         return core().rbm.Predictor(
             weights=self.weights, hidden_bias=self.hidden_bias, tilt=self.tilt, n_threads=n_threads
         )
-
-
-def name_parameters(attributes: Attributes) -> None:
-    """Format 1 kept a fitted model's `_parameters` in a dict."""
-    if "_parameters" in attributes:
-        attributes["_parameters"] = RBMParameters(**attributes["_parameters"])
 
 
 def start(margins: Margins, n_hidden: int, rng: np.random.Generator) -> RBMParameters:

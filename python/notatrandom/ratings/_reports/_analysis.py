@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..._base.cells import WITHHELD
-from ..._base.checks import Seed, check_number, draw_seed, require_memory
-from ..._base.errors import Setting
+from ..._base.checks import Seed, check_memory, check_number, draw_seed
 from ..._base.warnings import SelectionWarning, warn
 from .._data import Ratings
 from .._ordinal import OrdinalFactors
@@ -62,7 +61,7 @@ def selection_effect(
     summaries = np.column_stack([chosen.scale, np.eye(len(chosen.scale))])
     offsets = chosen._cells.offsets + (0 if random is None else random._cells.offsets)
     active = np.flatnonzero(np.diff(offsets))
-    require_memory(
+    check_memory(
         32 * len(active) * summaries.shape[1], f"{len(active):,} users", "Use a sample of them."
     )
     first, pulls = _clustered_means(chosen._of_users(active), summaries)
@@ -257,10 +256,8 @@ def _fitted(
 def _warn_of_no_tilt() -> None:
     warn(
         (
-            "With ",
-            Setting("tilt", "off"),
-            " these averages and intervals assume that a rating's value has no effect on whether "
-            "it is given.",
+            "With `tilt='off'` these averages and intervals assume that a rating's value has "
+            "no effect on whether it is given."
         ),
         SelectionWarning,
     )

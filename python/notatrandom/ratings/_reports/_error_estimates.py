@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ..._base.checks import Seed, check_choice, draw_seed
-from ..._base.errors import InputError, InputTypeError, Setting
+from ..._base.errors import InputError, InputTypeError
 from ..._base.warnings import DataWarning, warn
 from .._data import Ratings
 from .._data._training import Training, as_ratings, known_only, no_ratings
@@ -111,9 +111,8 @@ def warn_of_few_users(users: np.ndarray, argument: str) -> None:
     if (count := len(pd.unique(users))) < _FEWEST_USERS:
         warn(
             (
-                Setting(argument),
-                f" holds the ratings of only {count} user(s). Standard errors are measured by how "
-                "users differ, so these may be far too small.",
+                f"`{argument}` holds the ratings of only {count} user(s). Standard errors are "
+                "measured by how users differ, so these may be far too small."
             ),
             DataWarning,
             "Gather ratings from more users.",
@@ -168,7 +167,7 @@ class Referee:
         if not len(model.users_):
             raise InputError(
                 "This model holds no users, so it has no pairs to average over.",
-                ("Pass one that was saved with its users, or leave out ", Setting("model"), "."),
+                ("Pass one that was saved with its users, or leave out `model`."),
             )
         test = known_only(as_ratings(ratings, model._scale))
         if not len(test):
@@ -196,7 +195,7 @@ class Referee:
         if len(known) < 2:
             raise InputError(
                 "One rating is too few both to fit a model and to check it.",
-                ("Pass more, or pass a fitted ", Setting("model"), "."),
+                ("Pass more, or pass a fitted `model`."),
             )
         model = factors._copy_fitted_to(training)
         folds = np.full(len(cells.codes), _N_FOLDS)

@@ -107,7 +107,7 @@ def run_experiment(
                     doubts[entry.name, type(warning)].append(str(warning))
                 bar.update()
     for (name, category), messages in doubts.items():
-        reason = messages[0].partition(". ")[0].rstrip(".")  # the cures are settings fixed here
+        reason = messages[0].partition(". ")[0].rstrip(".")  # the hints are settings fixed here
         warn(f"{name}, in {len(messages)} fit(s), such as this: {reason}.", category)
     for fold in folds:
         rows += [
@@ -129,9 +129,9 @@ def _check_fold(fold: Fold) -> None:
             for (protocol, kind), part in fold.tests.items()
         ),
     ]
-    for part, what, cure in parts:
+    for part, what, hint in parts:
         if not part:
-            raise ValueError(f"A fold has no {what}. {cure}, or give more ratings.")
+            raise ValueError(f"A fold has no {what}. {hint}, or give more ratings.")
 
 
 def _model_rows(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._base.cells import RANDOM, WITHHELD
 from ..._base.checks import check_integer, check_number
-from ..._base.errors import InputError, advice
+from ..._base.errors import InputError
 from .._data import Ratings
 from .._data._training import Training
 from .._model import RatingModel
@@ -70,7 +70,7 @@ def user_folds(
     """Folds of the output of `separate`. The sizes are shares of the ratings of their kind."""
     if check_integer("n_folds", n_folds, minimum=2) > chosen.n_users:
         raise InputError(
-            f"{chosen.n_users} users cannot make {n_folds} folds.", advice("Lower", "n_folds")
+            f"{chosen.n_users} users cannot make {n_folds} folds.", ("Lower `n_folds`.")
         )
     check_number("test_size", test_size, high=1 - validation_size, strict=True)
     check_number("anchor_size", anchor_size, high=0.99 - validation_size)

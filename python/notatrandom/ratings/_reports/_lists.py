@@ -9,7 +9,7 @@ from ..._base.checks import check_integer
 from ..._base.errors import InputError
 from ..._base.native import core, thread_count
 from ..._base.warnings import DataWarning, warn
-from ..._frames import column_names
+from ..._data import column_names
 from .._data import Ratings
 from .._data._column import Column
 from .._data._frame import frame_columns

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from ..._base.checks import Seed, draw_seed
-from ..._base.errors import InputError, advice
+from ..._base.errors import InputError
 from ..._base.loop import progress_bar
 from .._model import RatingModel, check_model
 from .._scores import METRICS
@@ -83,7 +83,7 @@ def cross_validate_users(
                 rows.append({"protocol": protocol, "tested_on": kind, **scores})
             bar.update()
     if not rows:
-        raise InputError("No rating was held out to test on.", advice("Raise", "test_size"))
+        raise InputError("No rating was held out to test on.", ("Raise `test_size`."))
     return with_standard_errors(pd.DataFrame(rows), ["protocol", "tested_on"])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..._base.cells import WITHHELD
 from ..._base.loop import progress_bar
 from ..._base.process import serial_blas
-from ..._multinomial import Margins
+from ..._stats.multinomial import Margins
 from .._data import Ratings
 from .._ordinal import OrdinalFactors
 from .._ordinal._posterior import TiltedScale

@@ -14,7 +14,6 @@ from scipy.optimize import nnls
 from scipy.special import expit
 
 from ..._base.cells import Cells
-from ..._saving import savable
 from ._spectrum import EachPart, PairEvidence, ResponseSpectrum, count_log_odds
 
 _N_RATED, _N_ANY = 30_000, 50_000  # the pairs that are sampled
@@ -27,7 +26,6 @@ _PRIOR_SPREAD = 2.0  # of a rise
 _MAX_STEPS = 30
 
 
-@savable("RisingCurve")
 @dataclass(frozen=True, eq=False)
 class RisingCurve:
     """Straight between its knots, and level beyond them."""
@@ -39,7 +37,6 @@ class RisingCurve:
         return np.interp(x, self.knots, self.values)
 
 
-@savable("ResponseCalibration")
 @dataclass(frozen=True, eq=False)
 class ResponseCalibration:
     affinity: RisingCurve

@@ -10,7 +10,6 @@ from scipy.special import expit
 from ..._base.cells import Cells
 from ..._base.native import core
 from ..._base.process import serial_blas
-from ..._saving import savable
 from ._calibration import ResponseCalibration
 from ._spectrum import EachPart, ItemSums, ResponseSpectrum
 
@@ -23,7 +22,6 @@ class ResponseUsers(NamedTuple):
     is_stranger: np.ndarray  # nothing is known of them
 
 
-@savable("ResponseFactors")
 @dataclass(frozen=True, eq=False)
 class ResponseFactors:
     """The chance that a pair is rated, given all the other cells.

@@ -19,7 +19,6 @@ import numpy as np
 
 from ..._base.cells import Cells
 from ..._base.native import core
-from ..._saving import savable
 
 # Runs a function of (cells, n_threads) on every part of the users, and lists the results.
 EachPart = Callable[[Callable[[Cells, int], Any]], list[Any]]
@@ -71,7 +70,6 @@ class Completion(NamedTuple):
     lift: np.ndarray  # added to the log odds
 
 
-@savable("ResponseSpectrum")
 @dataclass(frozen=True, eq=False)
 class ResponseSpectrum:
     """Each array by item ends with the mean item, which stands for an unknown one."""

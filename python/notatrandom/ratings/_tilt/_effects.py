@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._saving import savable
-
 
 def tilted(rated: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     weights = rated * np.exp(sigma.min() - sigma)
@@ -18,7 +16,6 @@ def tilt_basis(n_levels: int) -> np.ndarray:
     return np.column_stack([position, position**2 - np.mean(position**2)])
 
 
-@savable("TiltEstimate")
 @dataclass(frozen=True, eq=False)
 class TiltEstimate:
     """A sigma of mean 0, and its covariance."""

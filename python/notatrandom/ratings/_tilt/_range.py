@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..._saving import savable
 from ._anchored import anchored_tilt
 from ._effects import TiltEstimate, tilt_basis, tilted
 from ._moments import TiltEvidence, rise_and_bend
@@ -16,7 +15,6 @@ _N_TYPICAL = 512
 _Z = 1.96
 
 
-@savable("TiltRange")
 @dataclass(frozen=True, eq=False)
 class TiltRange:
     estimates: dict[str, TiltEstimate]  # "used", after "cautious" and "full" if those were made

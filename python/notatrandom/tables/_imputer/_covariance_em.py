@@ -8,7 +8,7 @@ settles in fewer passes.
 import numpy as np
 
 from ..._base.native import core
-from ..._factors import FactorParameters
+from ..._stats.factors import FactorParameters
 
 _MOST_COORDINATES = 500
 

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from ..._saving import savable
 from ._identities import Combination
 from ._layout import CategoryColumn, Layout
 from ._levels import look_up
@@ -16,7 +15,6 @@ _MOST_INDICATORS = 30
 _LEVEL_ROWS = 15  # that earn one of many levels an indicator
 
 
-@savable("ImputerDesign")
 @dataclass(frozen=True, eq=False)
 class Design:
     """Each part of the layout gives a run of features, of about unit variance.

@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from ..._saving import savable
 from ._layout import CategoryColumn, Layout
 from ._member import Forecast, Member, Recipe
 from ._rows import Rows
@@ -18,7 +17,6 @@ _SETTLING_ITERATIONS = 60
 _REFIT_ITERATIONS = 20
 
 
-@savable("ImputerEnsemble")
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """`weights[i, j]` is that of member i in part j. With nothing to model there are no members."""

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._saving import savable
-
 _FEWEST_ROWS = 20
 _FEWEST_EXCEPTIONS = 5  # rows in which a column leaves its commonest value, or that could clash
 _MOST_TERMS = 100
@@ -18,7 +16,6 @@ _EXACT = 1e-5
 _NEAR = 0.12  # of the mean absolute deviation
 
 
-@savable("ImputerIndicators")
 @dataclass(frozen=True, eq=False)
 class Indicators:
     """Columns of 0 and 1 with at most one 1 in a row, or if `exhaustive` exactly one."""
@@ -83,7 +80,6 @@ def find_indicators(known: np.ndarray, binary: list[int]) -> list[Indicators]:
     return found
 
 
-@savable("ImputerCombination")
 @dataclass(frozen=True, eq=False)
 class Combination:
     """Column `result` is, exactly or nearly, `constant` plus the `terms` times their `slopes`."""

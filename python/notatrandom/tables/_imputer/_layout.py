@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._frames import CATEGORY, NUMBER, Columns
-from ..._saving import savable
+from ..._data import CATEGORY, NUMBER, Columns
 from ._levels import MOST_CONTRASTS, contrasts, look_up, summaries
 from ._numbers import NumberColumn
 from ._outliers import trusted_range
@@ -20,7 +19,6 @@ _DAY = 86_400.0
 _CELLS_AT_ONCE = 2**22
 
 
-@savable("ImputerCategory")
 @dataclass(frozen=True, eq=False)
 class CategoryColumn:
     """The share and code of each level. A cell holds `origin` plus its level."""
@@ -44,7 +42,6 @@ class CategoryColumn:
 Part = NumberColumn | CategoryColumn
 
 
-@savable("ImputerLayout")
 @dataclass(frozen=True, eq=False)
 class Layout:
     """`parts[j]` models column `places[j]`. `constants` has the one value of others, or NaN.

@@ -6,8 +6,7 @@ import numpy as np
 
 from ..._base.loop import run_steps
 from ..._base.native import core
-from ..._factors import Chunk, FactorEM, FactorParameters, FactorPrior, start_from
-from ..._saving import savable
+from ..._stats.factors import Chunk, FactorEM, FactorParameters, FactorPrior, start_from
 from ._covariance_em import fit_by_covariance, is_cheaper
 from ._layout import Layout
 from ._levels import indicators
@@ -20,7 +19,6 @@ _MANY_FACTORS = 20
 _PASSES = 16
 
 
-@savable("ImputerRecipe")
 @dataclass(frozen=True)
 class Recipe:
     n_components: int
@@ -87,7 +85,6 @@ def _log_shares(
     return result
 
 
-@savable("ImputerMember")
 @dataclass(frozen=True, eq=False)
 class Member:
     recipe: Recipe

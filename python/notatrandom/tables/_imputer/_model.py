@@ -12,12 +12,11 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base.checks import Seed, check_choice, draw_seed
-from ..._base.errors import InputError, Setting
+from ..._base.errors import InputError
+from ..._base.estimator import Model
 from ..._base.loop import progress_bar
-from ..._base.model import Model
 from ..._base.process import serial_blas
-from ..._factors import pattern_order
-from ..._frames import (
+from ..._data import (
     CATEGORY,
     EMPTY,
     as_frame,
@@ -27,13 +26,13 @@ from ..._frames import (
     listed,
     require_room_for,
 )
-from ..._saving import PathLike, Upgrade, savable
+from ..._persist import PathLike
+from ..._stats.factors import pattern_order
 from .._draws import check_table_count
-from .._rules import Rules, read_rules
-from ._design import Design
+from .._rules import read_rules
 from ._ensemble import Ensemble
 from ._layout import Layout
-from ._plan import DONORS, MODEL, Plan, selection_report
+from ._plan import DONORS, MODEL, Plan
 from ._rows import Rows
 from ._sampler import Imputation, Sampler
 from ._shifts import Shifts, row_labels
@@ -41,28 +40,8 @@ from ._stacking import MaskedRows, mean_square
 from ._suspects import warn_of_ids_and_clusters
 
 _MOST_TRAINING_ROWS = 200_000
-_RULES = ("clusters", "weights", "derived", "applies", "bounds", "carry", "not_at_random")
 
 
-def _plan_of_format_1(attributes: dict[str, Any]) -> None:
-    if (layout := attributes.get("_layout")) is None:
-        return
-    attributes["_plan"] = Plan(Rules(attributes["_columns"]), Design(layout, 0, [], [], [], []))
-    attributes["selection_"] = selection_report({})
-    if attributes["_training"] is not None:
-        cells, own_codes = attributes["_training"]
-        attributes["_training"] = layout.values(cells), own_codes
-
-
-@savable(
-    "Imputer",
-    Upgrade(
-        to=2,
-        added={"draws": MODEL, **dict.fromkeys(_RULES)},
-        convert=_plan_of_format_1,
-        removed=["_layout", "_columns"],
-    ),
-)
 class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     """Fill the gaps in a table of numbers, booleans, categories and dates, once or many times.
 
@@ -145,6 +124,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     [40.0, 40.0, nan, 40.0]
     """
 
+    _ensemble: Ensemble
+    _plan: Plan
+
     def __init__(
         self,
         *,
@@ -198,7 +180,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             if policy == "error" and (empty := columns.labels_of(EMPTY)):
                 raise InputError(
                     f"Nothing is known in the columns {listed(empty)}.",
-                    ("Remove them, or set ", Setting("empty_columns"), ' to "keep" or "drop".'),
+                    ('Remove them, or set `empty_columns` to "keep" or "drop".'),
                 )
             known = known[content_order(known)]
             columns.warn_of_empty(known)

@@ -6,14 +6,12 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtri
 
-from ..._frames import ColumnMoments
-from ..._saving import savable
+from ..._data import ColumnMoments
 
 _KNOTS = 40
 _NODES, _NODE_WEIGHTS = hermegauss(12)
 
 
-@savable("ImputerNumber")
 @dataclass(frozen=True, eq=False)
 class NumberColumn:
     """Maps a column to unit scale: linearly, or if `warped` and it is skewed, to normal scores.

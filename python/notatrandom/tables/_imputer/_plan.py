@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..._base.errors import InputError, Setting
-from ..._saving import savable
+from ..._base.errors import InputError
 from .._rules import Expression, Rules, reconcile
 from ._couplings import find_couplings
 from ._design import Design
@@ -27,7 +26,6 @@ _MOST_SEARCHED_CELLS = 500_000
 _SELECTION_REPORT = ["scale", "rho", "std_error", "instrument_strength"]
 
 
-@savable("ImputerPlan")
 @dataclass(frozen=True, eq=False)
 class Plan:
     """Columns are named by their positions. Those that nothing here names come from the mixture."""
@@ -320,17 +318,17 @@ def _has_own_spikes(cells: np.ndarray, differences: np.ndarray) -> bool:
 
 def _check_selected(rules: Rules, layout: Layout, known: np.ndarray) -> None:
     for d in rules.instruments:
-        start = Setting("not_at_random", ...), f" names {rules.columns.labels[d]!r}, "
+        start = f"`not_at_random=` names {rules.columns.labels[d]!r}, "
         part = layout.parts[layout.places.index(d)] if d in layout.places else None
         if part is None or (isinstance(part, CategoryColumn) and len(part.shares) > 2):
             raise InputError(
-                (*start, "but a selection model needs a column of numbers or of two levels."),
-                ("For a category, use ", Setting("shift", ...), "."),
+                (f"{start}but a selection model needs a column of numbers or of two levels."),
+                ("For a category, use `shift=`."),
             )
         n_known = np.count_nonzero(~np.isnan(known[:, d]))
         n_gaps = np.count_nonzero(np.isnan(known[:, d]) & rules.applicable(d, known))
         if min(n_known, n_gaps) < _FEWEST_FOR_REGRESSION:
             raise InputError(
-                (*start, f"which has {n_known:,} known cells and {n_gaps:,} gaps."),
+                (f"{start}which has {n_known:,} known cells and {n_gaps:,} gaps."),
                 f"A selection model needs at least {_FEWEST_FOR_REGRESSION} of each.",
             )

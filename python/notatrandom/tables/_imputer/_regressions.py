@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..._saving import savable
 from .._likelihoods import IndexModel, Maximum, censored, truncated_quantile
 from .._rules import Rules
 from .._selection import SelectionParameters, SelectionProblem
@@ -35,7 +34,6 @@ class Evidence:
     known: np.ndarray
 
 
-@savable("ImputerRegression")
 @dataclass(frozen=True, eq=False)
 class ColumnRegression:
     """A regression of `column` on the `linear` features and on the products of the `pairs`.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..._base.checks import require_memory
-from ..._frames import TEXT
+from ..._base.checks import check_memory
+from ..._data import TEXT
 from .._draws import distinct_keys
 from ._chain import ChainedRows, keyed_uniforms
 from ._ensemble import Ensemble
@@ -68,7 +68,7 @@ class Sampler:
         )
         self.steps = steps_for(plan, np.isnan(self.joined), n_training)
         size = 8 * len(self.joined) * (len(plan.design.is_main) + _TERMS)
-        require_memory(size, f"Donors for {len(known):,} rows", "Pass fewer rows at a time.")
+        check_memory(size, f"Donors for {len(known):,} rows", "Pass fewer rows at a time.")
 
     def draws(self, seed: int) -> Iterator[Imputation | None]:
         """Endless draws. They are None if there is nothing to draw."""

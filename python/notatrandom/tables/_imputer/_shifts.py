@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._base.errors import InputError, InputTypeError, Setting
-from ..._frames import as_table, listed
+from ..._base.errors import InputError, InputTypeError
+from ..._data import as_table, listed
 from .._rules import Expression
 from ._layout import CategoryColumn
 from ._plan import Plan
@@ -34,9 +34,7 @@ class Shifts:
         for setting, given in {"shift": shift, "factor": factor}.items():
             if given is not None and not isinstance(given, Mapping | pd.Series):
                 example = {"income": -500 if setting == "shift" else 0.8}
-                raise InputTypeError(
-                    (Setting(setting), f" must map columns to amounts, as in {example}.")
-                )
+                raise InputTypeError(f"`{setting}` must map columns to amounts, as in {example}.")
             for label, amount in ({} if given is None else given).items():
                 j = _part(setting, label, plan)
                 part, source = layout.parts[j], f"The {setting} of column {label!r}"
@@ -46,7 +44,7 @@ class Shifts:
                 elif setting == "factor":
                     raise InputError(
                         f"Column {label!r} is a category, so it takes no factor.",
-                        ("Give changes in its log odds in ", Setting("shift", ...), "."),
+                        ("Give changes in its log odds in `shift=`."),
                     )
                 else:
                     levels = columns.levels[layout.places[j]] or [part.origin, part.origin + 1]
@@ -104,11 +102,8 @@ def _part(setting: str, label: Hashable, plan: Plan) -> int:
     }
     if label not in part_of:
         raise InputError(
-            (
-                Setting(setting),
-                f" names {label!r}, which is not among the columns that vary and are drawn: "
-                f"{listed(list(part_of))}.",
-            )
+            f"`{setting}` names {label!r}, which is not among the columns that vary and "
+            f"are drawn: {listed(list(part_of))}."
         )
     return part_of[label]
 

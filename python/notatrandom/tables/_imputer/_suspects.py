@@ -5,9 +5,8 @@ import re
 import numpy as np
 from scipy.special import fdtrc
 
-from ..._base.errors import Setting
 from ..._base.warnings import DataWarning, warn
-from ..._frames import CATEGORY, NUMBER, listed
+from ..._data import CATEGORY, NUMBER, listed
 from .._rules import Rules
 
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])id($|[^a-z]))|[a-z]I[dD]$")
@@ -45,15 +44,15 @@ def warn_of_ids_and_clusters(rules: Rules, known: np.ndarray, declared: np.ndarr
         warn(
             f"The columns {listed(ids)} look like ids, yet count as measurements.",
             DataWarning,
-            ("Pass ", Setting("carry", ids[:10]), " to leave them as they are."),
+            (f"Pass `carry={ids[:10]!r}` to leave them as they are."),
         )
     if clusters:
         warn(
             f"Rows that share a value in the columns {listed(clusters)} are alike, as the pupils "
             "of a school are. Draws that ignore this understate the differences between clusters.",
             DataWarning,
-            ("Pass ", Setting("clusters", clusters[0]), " if it labels clusters."),
-            ("Pass ", Setting("categorical", clusters[:10]), " if it is an ordinary category."),
+            (f"Pass `clusters={clusters[0]!r}` if it labels clusters."),
+            (f"Pass `categorical={clusters[:10]!r}` if it is an ordinary category."),
         )
 
 

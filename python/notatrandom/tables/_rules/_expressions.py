@@ -15,8 +15,8 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from ..._frames import CATEGORY, DURATION, TEXT, TIME, Columns, listed
-from ..._saving import lasting_state, savable
+from ..._data import CATEGORY, DURATION, TEXT, TIME, Columns, listed
+from ..._persist import lasting_state
 
 _Compiled = Callable[[np.ndarray], np.ndarray]
 
@@ -56,7 +56,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _EXTREMES: dict[str, Callable[..., Any]] = {"min": np.minimum, "max": np.maximum}
 
 
-@savable("ImputerExpression")
 @dataclass(frozen=True, eq=False)
 class Expression:
     """`text`, as a function of rows coded by `columns`. `source` names it in errors."""

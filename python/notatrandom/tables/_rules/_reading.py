@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._base.errors import InputError, InputTypeError, Setting
-from ..._frames import (
+from ..._base.errors import InputError, InputTypeError
+from ..._data import (
     CATEGORY,
     DURATION,
     EMPTY,
@@ -86,13 +86,13 @@ def read_rules(X: Any, imputer: Any) -> tuple[Rules, np.ndarray]:
 def _position(setting: str, key: Any, labels: list[Hashable]) -> int:
     """The column that a setting names, by its label or else its position."""
     if not isinstance(key, Hashable) or isinstance(key, bool):
-        raise InputTypeError((Setting(setting, ...), f" must name one column, not {key!r}."))
+        raise InputTypeError(f"`{setting}=` must name one column, not {key!r}.")
     if key in labels:
         return labels.index(key)
     if isinstance(key, Integral) and -len(labels) <= int(key) < len(labels):
         return int(key) % len(labels)
     raise InputError(
-        (Setting(setting, ...), f" names {key!r}, which is no column."),
+        (f"`{setting}=` names {key!r}, which is no column."),
         f"The columns are {listed(labels)}.",
         "Add it to the table, empty if need be." if setting == "derived" else "",
     )
@@ -108,7 +108,7 @@ def positions(setting: str, keys: Any, labels: list[Hashable]) -> list[int]:
 def _by_column(setting: str, rules: Any, labels: list[Hashable]) -> dict[int, Any]:
     if rules is not None and not isinstance(rules, Mapping):
         raise InputTypeError(
-            (Setting(setting), f" must be a dict, as in {_EXAMPLES[setting]}, not {rules!r}.")
+            f"`{setting}` must be a dict, as in {_EXAMPLES[setting]}, not {rules!r}."
         )
     return {_position(setting, key, labels): rule for key, rule in (rules or {}).items()}
 
@@ -147,7 +147,7 @@ def _limits(pair: Any, d: int, columns: Columns) -> tuple[Limit, Limit]:
     label, kind = columns.labels[d], columns.kinds[d]
 
     def refuse(fault: str) -> InputError:
-        return InputError((Setting("bounds", ...), f" for {label!r} {fault}"))
+        return InputError(f"`bounds=` for {label!r} {fault}")
 
     def limit(end: Any, unbounded: float) -> Limit:
         if end is None:
@@ -193,31 +193,17 @@ def _check_roles(rules: Rules) -> None:
         for first, second in ((a, b) for a in firsts for b in seconds):
             if both := [labels[d] for d in seconds[second] if d in firsts[first]]:
                 raise InputError(
-                    (
-                        f"{both[0]!r} is in both ",
-                        Setting(first, ...),
-                        " and ",
-                        Setting(second, ...),
-                        ".",
-                    ),
+                    (f"{both[0]!r} is in both `{first}=` and `{second}=`."),
                     "Keep it in one.",
                 )
     for d in rules.derived:
         if columns.kinds[d] == TEXT or not all(isinstance(v, Real) for v in columns.levels[d]):
-            raise InputError(
-                (
-                    Setting("derived", ...),
-                    f" gives numbers or booleans, but {labels[d]!r} holds text.",
-                )
-            )
+            raise InputError(f"`derived=` gives numbers or booleans, but {labels[d]!r} holds text.")
     for d, instruments in rules.instruments.items():
         for e in instruments:
             if e in (d, rules.clusters, *rules.carry, *rules.dependants(d)):
                 raise InputError(
-                    (
-                        Setting("not_at_random", ...),
-                        f" takes {labels[e]!r} as an instrument for {labels[d]!r}.",
-                    ),
+                    (f"`not_at_random=` takes {labels[e]!r} as an instrument for {labels[d]!r}."),
                     "An instrument is another column, which is neither carried nor ruled by it.",
                 )
 
@@ -228,20 +214,16 @@ def _check_design(rules: Rules, values: np.ndarray) -> None:
         weights = values[:, d]
         if rules.columns.kinds[d] != NUMBER or not (weights >= 0).all() or not weights.any():
             raise InputError(
-                (
-                    Setting("weights", ...),
-                    f" needs a number of at least 0 in each row of {labels[d]!r}, "
-                    "and some above 0.",
-                )
+                f"`weights=` needs a number of at least 0 in each row of {labels[d]!r}, "
+                "and some above 0."
             )
     if (d := rules.clusters) is not None:
         n_clusters = rules.columns.n_levels[d]
         if not 1 < n_clusters < np.count_nonzero(~np.isnan(values[:, d])):
             raise InputError(
                 (
-                    Setting("clusters", ...),
-                    f" names {labels[d]!r}, which has {n_clusters:,} different value(s) in "
-                    f"{len(values):,} rows.",
+                    f"`clusters=` names {labels[d]!r}, which has {n_clusters:,} different "
+                    f"value(s) in {len(values):,} rows."
                 ),
                 "Name a column that puts the rows into several groups.",
             )

@@ -5,7 +5,7 @@ A known body-mass index fixes a missing weight, and known working hours imply a 
 
 import numpy as np
 
-from ..._frames import CATEGORY
+from ..._data import CATEGORY
 from ._rules import Rules
 
 _MOST_COMBINATIONS = 500

@@ -14,15 +14,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._base.errors import InputError, Setting
-from ..._frames import CATEGORY, Columns, as_frame, has_names
-from ..._saving import savable
+from ..._base.errors import InputError
+from ..._data import CATEGORY, Columns, as_frame, has_names
 from ._expressions import Expression
 
 Limit = float | Expression
 
 
-@savable("ImputerRules")
 @dataclass(frozen=True, eq=False)
 class Rules:
     """Columns are named by their positions.
@@ -203,9 +201,7 @@ def _holds(truth: np.ndarray) -> np.ndarray:
     return abs(truth) > 0
 
 
-def _refuse(wrong: np.ndarray, setting: str, fault: str, cure: str) -> None:
+def _refuse(wrong: np.ndarray, setting: str, fault: str, hint: str) -> None:
     if wrong.any():
         where = f"in {wrong.sum():,} row(s), first at position {wrong.argmax()}"
-        raise InputError(
-            (Setting(setting, ...), f" contradicts the table: {where}, {fault}."), cure
-        )
+        raise InputError((f"`{setting}=` contradicts the table: {where}, {fault}."), hint)

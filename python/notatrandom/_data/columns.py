@@ -1,0 +1,330 @@
+"""A user's table as a float matrix: NaN if missing, numbers as they are, categories as codes."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from .._base.checks import check_memory
+from .._base.errors import InputError, InputTypeError
+from .._base.warnings import DataWarning, warn
+from .containers import as_table, has_names, listed
+from .gap_marks import looks_like_a_gap
+
+NUMBER = "number"
+TIME = "time"  # dates, coded as seconds since 1970 in UTC
+DURATION = "duration"  # coded as seconds
+CATEGORY = "category"  # booleans too; coded as positions in the column's levels
+TEXT = "text"  # nearly unique, such as names or ids; always coded as NaN
+EMPTY = "empty"  # nothing was known at fit; always coded as NaN
+
+_INFERRED_KINDS = {
+    **dict.fromkeys(["floating", "integer", "mixed-integer-float", "decimal"], NUMBER),
+    **dict.fromkeys(["datetime64", "datetime", "date"], TIME),
+    **dict.fromkeys(["timedelta64", "timedelta"], DURATION),
+}
+_SECOND = np.timedelta64(1, "s")  # in a finer unit, distant dates would overflow
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The names, kinds and levels of a table's columns, fixed at fit.
+
+    `names` is None for an unlabelled table. `levels[d]` lists the values seen in a category
+    column, in sorted or declared order, and is empty for the other kinds.
+    """
+
+    names: list[Hashable] | None
+    kinds: list[str]
+    levels: list[list[Any]]
+
+    @classmethod
+    def of(cls, table: Any, categorical: Any = None, *, all_categorical: bool = False) -> "Columns":
+        """Read the columns off a training table, and warn of text that is not what it seems.
+
+        Text, booleans and pandas categoricals are categories. So are the columns in `categorical`
+        (names, positions or a mask), and with `all_categorical` every column of numbers.
+        """
+        columns, doubts = cls.with_doubts(table, categorical, all_categorical=all_categorical)
+        for doubt in doubts:
+            warn(doubt, DataWarning)
+        if text := columns.labels_of(TEXT):
+            how = (
+                "Use .astype('category')" if all_categorical else "Name a column in `categorical=`"
+            )
+            warn(
+                f"The text in columns {listed(text)} is nearly unique, so it is left as it is and "
+                "not used.",
+                DataWarning,
+                f"{how} to treat it as a category.",
+            )
+        return columns
+
+    @classmethod
+    def with_doubts(
+        cls, table: Any, categorical: Any = None, *, all_categorical: bool = False
+    ) -> tuple["Columns", list[str]]:
+        """As `of`, but silent. The doubts are sentences about numbers that were read as text."""
+        data = as_table(table)
+        names = list(data.columns) if has_names(table) else None  # type: ignore[union-attr]
+        labels = list(range(data.shape[1])) if names is None else names
+        declared = column_mask("categorical", [] if categorical is None else categorical, labels)
+        kinds = np.where(np.asarray(pd.notna(data)).any(axis=0), NUMBER, EMPTY).tolist()
+        levels: list[list[Any]] = [[] for _ in kinds]
+        misread = {}
+        for d in np.flatnonzero(declared | all_categorical | ~_plain_numbers(data)).tolist():
+            if kinds[d] == EMPTY:
+                continue
+            known = _column(data, d).dropna()
+            kinds[d], levels[d] = _describe(known, labels[d], declared[d] or all_categorical)
+            if declared[d] or isinstance(known.dtype, pd.CategoricalDtype):
+                continue
+            if marks := _marks_among_numbers(levels[d]):
+                misread[labels[d]] = marks[0]
+            if len(levels[d]) > max(9, 0.9 * len(known)) and _inferred_kind(known) == CATEGORY:
+                kinds[d], levels[d] = TEXT, []
+        doubts = [
+            f"The numbers in columns {listed(list(misread))} count as text, because of cells such "
+            f"as {mark!r}. If those are gaps, read the file with notatrandom.read_table, or with "
+            "na_values= in pandas."
+            for mark in list(misread.values())[:1]
+        ]
+        return cls(names, kinds, levels), doubts
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @cached_property
+    def labels(self) -> list[Hashable]:
+        """The names, or the positions if there are none."""
+        return list(range(len(self))) if self.names is None else self.names
+
+    @property
+    def n_levels(self) -> np.ndarray:
+        """The number of levels of each column: 0 unless it is a category."""
+        return np.array([len(levels) for levels in self.levels], dtype=np.int64)
+
+    def where(self, *kinds: str) -> np.ndarray:
+        """The positions of the columns of these kinds."""
+        return np.flatnonzero([kind in kinds for kind in self.kinds])
+
+    def labels_of(self, *kinds: str) -> list[Hashable]:
+        return [self.labels[d] for d in self.where(*kinds)]
+
+    def report_to(self, model: Any) -> None:
+        """Set `n_features_in_`, and `feature_names_in_` if all names are text."""
+        model.n_features_in_ = len(self)
+        vars(model).pop("feature_names_in_", None)
+        if self.names is not None and all(isinstance(name, str) for name in self.names):
+            model.feature_names_in_ = np.array(self.names, dtype=object)
+
+    def positions_in(self, data: Any, named: bool, owner: str = "the model") -> np.ndarray:
+        """Where each fitted column is in `data`: by name if both have names, else by place."""
+        numbered = list(range(len(self)))
+        if named and self.names is not None and list(data.columns) != self.names:
+            given, names = _with_one_nan(data.columns), _with_one_nan(self.names)
+            places = {name: place for place, name in enumerate(given)}
+            absent = [name for name in names if name not in places]
+            fitted = set(names)
+            extra = [name for name in given if name not in fitted]
+            if not absent and not extra:
+                return np.array([places[name] for name in names])
+            # Numbered columns are as good as unnamed, unless the other side has some of them.
+            if numbered not in (given, names) or len(absent) < len(self):
+                raise _other_names(absent, extra, owner)
+        if data.shape[1] != len(self):
+            raise InputError(
+                f"X has {data.shape[1]} features, but {owner} is expecting {len(self)} features "
+                "as input."
+            )
+        return np.array(numbered)
+
+    def order_of(self, table: Any) -> np.ndarray:
+        """The fitted position of each of the table's columns."""
+        return np.argsort(self.positions_in(as_table(table), has_names(table)))
+
+    def gaps(self, table: Any) -> np.ndarray:
+        """Which cells are missing, in fitted order. Unlike in `encode`, an unseen level is not."""
+        data = as_table(table)
+        return np.asarray(pd.isna(data))[:, self.positions_in(data, has_names(table))]
+
+    def encode(self, table: Any, model: Any = None) -> np.ndarray:
+        """A new C-ordered float64 matrix with the columns in fitted order.
+
+        An unseen level becomes NaN. `model` is only named in errors.
+        """
+        data = as_table(table)
+        owner = "the model" if model is None else type(model).__name__
+        places = self.positions_in(data, has_names(table), owner)
+        require_room_for(data.shape, 9)
+        labels = self.labels
+        plain = _plain_numbers(data)[places]
+        if plain.all() and (places == np.arange(len(places))).all():
+            values = np.array(np.asarray(data), np.float64, order="C")
+        elif plain.all():
+            values = np.take(np.asarray(data), places, axis=1).astype(np.float64, "C", copy=False)
+        else:
+            values = np.full(data.shape, np.nan)
+            for d in self.where(NUMBER, TIME, DURATION):
+                values[:, d] = _numbers(_column(data, places[d]), self.kinds[d], labels[d])
+        if np.isinf(values).any():
+            row, d = np.argwhere(np.isinf(values))[0]
+            row = data.index[row] if isinstance(data, pd.DataFrame) else row
+            raise _infinite(f"Row {row} of column {labels[d]!r}")
+        for d in self.where(CATEGORY):
+            values[:, d] = _codes(_column(data, places[d]), self.levels[d], labels[d])
+        values[:, self.where(TEXT, EMPTY)] = np.nan
+        return values
+
+    def warn_of_empty(self, values: np.ndarray) -> None:
+        """Warn of columns, and of rows of the encoded training table, with nothing known."""
+        self.warn_of_empty_count(count_empty_rows(values))
+
+    def warn_of_empty_count(self, n_rows: int) -> None:
+        if empty := self.labels_of(EMPTY):
+            warn(
+                f"Nothing is known in the columns {listed(empty)}, so they are not used.",
+                DataWarning,
+            )
+        if n_rows:
+            warn(f"Nothing is known in {n_rows} row(s), so they get the prior.", DataWarning)
+
+
+def require_room_for(shape: tuple[int, ...], bytes_per_cell: float) -> None:
+    """Refuse a table whose working copies cannot fit."""
+    check_memory(
+        bytes_per_cell * shape[0] * shape[1],
+        f"A table of {shape[0]:,} rows and {shape[1]:,} columns",
+        "Pass fewer rows or columns at a time.",
+    )
+
+
+def count_empty_rows(values: np.ndarray) -> int:
+    return int(np.isnan(values).all(axis=1).sum())
+
+
+def _with_one_nan(names: Iterable[Hashable]) -> list[Hashable]:
+    """A pivot can name a column NaN, which lists and dicts match only as the same object."""
+    return [np.nan if isinstance(name, float) and np.isnan(name) else name for name in names]
+
+
+def _column(data: np.ndarray | pd.DataFrame, place: int) -> pd.Series:
+    return data.iloc[:, place] if isinstance(data, pd.DataFrame) else pd.Series(data[:, place])
+
+
+def _plain_numbers(data: np.ndarray | pd.DataFrame) -> np.ndarray:
+    """Which columns hold NumPy's own integers or floats, and so need no look at their cells."""
+    if isinstance(data, np.ndarray):
+        return np.ones(data.shape[1], dtype=bool)
+    return np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in data.dtypes])
+
+
+def column_mask(setting: str, keys: Any, labels: list[Any]) -> np.ndarray:
+    """The columns that a setting picks, by name, by position or with a mask."""
+    width = len(labels)
+    keys = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != width:
+            raise InputError(f"A `{setting}=` mask needs one entry for each of {width} columns.")
+        return np.array(keys)
+    chosen = np.zeros(width, dtype=bool)
+    places = {label: place for place, label in enumerate(labels)}
+    for key in keys:
+        if isinstance(key, Hashable) and key in places:
+            chosen[places[key]] = True
+        elif isinstance(key, Integral) and -width <= int(key) < width:
+            chosen[int(key)] = True
+        else:
+            raise InputError(
+                f"`{setting}=` holds {key!r}, which is neither the name of a column nor a "
+                f"position below {width}."
+            )
+    return chosen
+
+
+def _inferred_kind(known: pd.Series) -> str:
+    return _INFERRED_KINDS.get(infer_dtype(known), CATEGORY)
+
+
+def _describe(known: pd.Series, label: Hashable, as_category: bool) -> tuple[str, list[Any]]:
+    """The kind and levels of a column, from its known cells."""
+    if isinstance(known.dtype, pd.CategoricalDtype):
+        return CATEGORY, known.cat.remove_unused_categories().cat.categories.tolist()
+    if infer_dtype(known) == "complex":
+        raise InputError(f"Complex data not supported: split column {label!r} into two real ones.")
+    if not as_category and (kind := _inferred_kind(known)) != CATEGORY:
+        return kind, []
+    levels = _distinct(known, label)[1]
+    if any(isinstance(level, float) and np.isinf(level) for level in levels):
+        raise _infinite(f"Column {label!r}")
+    return CATEGORY, sorted(levels, key=_numbers_then_text)
+
+
+def _marks_among_numbers(levels: list[Any]) -> list[str]:
+    """Levels such as "?", if all the others are numbers and too many to be codes."""
+    marks = [v for v in levels if isinstance(v, str) and looks_like_a_gap(v)]
+    if not marks or len(levels) - len(marks) < 10:
+        return []
+    numbers = pd.to_numeric(pd.Series(levels).astype(str), errors="coerce")
+    return marks if numbers.count() == len(levels) - len(marks) else []
+
+
+def _numbers_then_text(level: Any) -> tuple[bool, Any]:
+    return (False, level) if isinstance(level, Number) else (True, str(level))
+
+
+def _distinct(column: pd.Series, label: Hashable) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's place among the distinct values (-1 if missing), and those values."""
+    try:
+        places, distinct = pd.factorize(column)
+    except TypeError as error:
+        raise InputTypeError(
+            f"Column {label!r} holds a value that cannot be a level ({error}): each argument "
+            "must be a string or a number."
+        ) from None
+    plain = np.number | np.bool_ | np.str_
+    return places, [value.item() if isinstance(value, plain) else value for value in distinct]
+
+
+def _codes(column: pd.Series, levels: list[Any], label: Hashable) -> np.ndarray:
+    places, distinct = _distinct(column, label)
+    code_of = {level: code for code, level in enumerate(levels)}
+    return np.array([*(code_of.get(value, np.nan) for value in distinct), np.nan])[places]
+
+
+def _numbers(column: pd.Series, kind: str, label: Hashable) -> np.ndarray:
+    known = column.notna().to_numpy()
+    values = np.full(len(column), np.nan)
+    cells = column[known]
+    try:
+        if len(cells) and kind != NUMBER:
+            if cells.dtype.kind in "biuf":
+                raise TypeError("it now holds plain numbers")
+            if kind == TIME:
+                cells = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+            cells = pd.to_timedelta(cells) / _SECOND
+        elif len(cells) and cells.dtype.kind in "cmM":
+            raise TypeError(f"it now has the type {cells.dtype}")
+        values[known] = cells.to_numpy(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"Column {label!r} must hold a {kind} or a missing value in each cell ({error})."
+        ) from None
+    return values
+
+
+def _other_names(absent: list[Hashable], extra: list[Hashable], owner: str) -> InputError:
+    return InputError(
+        "The feature names should match those that were passed during fit.",
+        f"Add the columns {listed(absent)}, all missing if need be." if absent else "",
+        f"Drop the columns {listed(extra)}, which {owner} has not seen." if extra else "",
+    )
+
+
+def _infinite(place: str) -> InputError:
+    return InputError(f"{place} holds an infinity.", "Replace it with a number, or with NaN.")

@@ -1,0 +1,5 @@
+"""The classifiers."""
+
+from .step import Step
+
+STEPS: dict[str, Step] = {}

@@ -1,0 +1,31 @@
+"""The mathematics of mixtures of factor analysers, for tables and classifiers."""
+
+from .em import (
+    LOWEST_NOISE,
+    Chunk,
+    FactorEM,
+    FactorPrior,
+    FactorStatistics,
+    StandardisedRows,
+    lowest_lots,
+    pattern_order,
+)
+from .memory import check_fit_memory
+from .parameters import FactorParameters, row_keys
+from .start import sample_size, start_from
+
+__all__ = [
+    "LOWEST_NOISE",
+    "Chunk",
+    "FactorEM",
+    "FactorParameters",
+    "FactorPrior",
+    "FactorStatistics",
+    "StandardisedRows",
+    "check_fit_memory",
+    "lowest_lots",
+    "pattern_order",
+    "row_keys",
+    "sample_size",
+    "start_from",
+]
