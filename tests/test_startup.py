@@ -1,0 +1,26 @@
+"""Modules are loaded when they are first used."""
+
+import subprocess
+import sys
+
+import pytest
+
+import notatrandom as nar
+
+
+def loaded_by(code):
+    script = f"import sys\ntry: {code}\nfinally: print(*sys.modules, file=sys.stderr)"
+    error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert "Traceback" not in error
+    return set(error.split())
+
+
+def test_the_import_loads_no_library():
+    assert not {"numpy", "pandas", "scipy", "sklearn"} & loaded_by("import notatrandom")
+
+
+def test_every_public_name_is_found():
+    assert set(nar.__all__) <= set(dir(nar))
+    assert all(getattr(nar, name) for name in [*nar.__all__, "__version__"])
+    with pytest.raises(AttributeError, match="Maxnet"):
+        _ = nar.Maxnet
