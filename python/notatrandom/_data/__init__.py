@@ -14,8 +14,10 @@ from .columns import (
     require_room_for,
 )
 from .containers import as_frame, as_table, has_names, listed
+from .design import Design
 from .filling import fill_table
 from .gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
+from .ids import id_columns
 from .labels import as_labels, warn_of_copies
 from .libraries import (
     as_column,
@@ -40,6 +42,7 @@ __all__ = [
     "TIME",
     "ColumnMoments",
     "Columns",
+    "Design",
     "as_column",
     "as_frame",
     "as_labels",
@@ -52,6 +55,7 @@ __all__ = [
     "count_empty_rows",
     "fill_table",
     "has_names",
+    "id_columns",
     "is_dask",
     "is_frame",
     "is_polars",
