@@ -3,186 +3,127 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
-#include <utility>
+#include <limits>
 
-#include "core/eigen.hpp"
 #include "core/parallel.hpp"
-#include "core/random.hpp"
 
 namespace nar::trees {
 namespace {
 
-// Links can come from an altered file, so each one is checked as it is followed.
-Index find_leaf(const Ensemble& ensemble, Index node, Span<const double> row) {
-    for (Index parent = -1;;) {
-        require(node > parent && node < ensemble.links.rows, "a tree has a broken link");
-        const std::int32_t* links = ensemble.links.row(node);
-        if (links[split_column] < 0) return node;
-        require(links[split_column] < length(row), "a tree splits on a column that is not there");
-        const double cell = row[links[split_column]];
-        const Link side = cell <= ensemble.thresholds[node] ? if_at_most : if_above;
-        parent = node;
-        node = links[std::isnan(cell) ? if_missing : side];
+constexpr Index tile = 256;
+
+// Pairs of a tree and a row go down side by side, a level at a time, so that no step waits for the
+// one before it. Links can come from an altered file, so each is checked as it is followed.
+void descend(const Ensemble& ensemble, Matrix<const float> rows, const std::int32_t* row_of,
+             Span<std::int32_t> nodes) {
+    std::array<std::int32_t, tile> open{};
+    Index n_open = 0;
+    for (Index pair = 0; pair < length(nodes); ++pair) {
+        open[n_open] = static_cast<std::int32_t>(pair);
+        n_open += nodes[pair] >= 0 ? 1 : 0;
+    }
+    while (n_open > 0) {
+        Index n_left = 0;
+        bool forward = true;
+        for (Index i = 0; i < n_open; ++i) {
+            const std::int32_t pair = open[i];
+            const std::int32_t node = nodes[pair];
+            if (node >= ensemble.links.rows) require(false, "a tree has a broken link");
+            const std::int32_t* links = ensemble.links.data + Index{node} * n_links;
+            const Index column = static_cast<std::uint32_t>(links[split_column]);
+            if (column >= rows.cols) require(false, "a tree splits on a column that is not there");
+            const float cell = rows(row_of[pair], column);
+            const std::int32_t next =
+                links[if_at_most + static_cast<int>(cell > ensemble.thresholds[node]) +
+                      2 * static_cast<int>(std::isnan(cell))];
+            forward &= static_cast<std::uint32_t>(next) > static_cast<std::uint32_t>(node);
+            nodes[pair] = next;
+            open[n_left] = pair;
+            n_left += next >= 0 ? 1 : 0;
+        }
+        require(forward, "a tree has a broken link");
+        n_open = n_left;
     }
 }
 
-struct Split {
-    double gain = 0;
-    Index column = -1;
-    int last_low_bin = 0;
-    bool missing_is_low = false;
-};
-
-// Sums over rows are laid out as: the count, the gradients, the curvatures.
-class Grower {
-  public:
-    Grower(Matrix<const std::uint8_t> bins, Matrix<const double> edges,
-           Matrix<const double> gradients, Matrix<const double> curvatures, const Growth& growth)
-        : bins_(bins),
-          edges_(edges),
-          gradients_(gradients),
-          curvatures_(curvatures),
-          growth_(growth),
-          n_outputs_(gradients.cols),
-          width_(1 + 2 * n_outputs_),
-          stream_(growth.seed),
-          columns_(bins.rows),
-          histogram_((missing_bin + 1) * width_),
-          total_(width_),
-          low_(width_),
-          low_or_missing_(width_) {
-        std::iota(columns_.begin(), columns_.end(), 0);
+void sum_block(const Ensemble& ensemble, Matrix<const float> rows, Matrix<double> sums) {
+    const Index trees_per_tile = tile / rows.rows;
+    std::array<std::int32_t, tile> row_of{};
+    std::array<std::int32_t, tile> nodes{};
+    for (Index pair = 0; pair < tile; ++pair) {
+        row_of[pair] = static_cast<std::int32_t>(pair % rows.rows);
     }
-
-    Tree tree;
-
-    std::int32_t add_node(Span<std::int32_t> rows, Index depth) {
-        const auto node = static_cast<std::int32_t>(tree.thresholds.size());
-        std::ranges::fill(total_, 0.0);
-        for (const auto row : rows) add_row(row, total_.data());
-        tree.links.insert(tree.links.end(), n_links, -1);
-        tree.thresholds.push_back(0.0);
-        for (Index k = 1; k <= n_outputs_; ++k) {
-            tree.values.push_back(-total_[k] / (total_[k + n_outputs_] + growth_.ridge));
+    std::fill_n(sums.data, sums.size(), 0.0);
+    for (Index first = 0; first < length(ensemble.roots); first += trees_per_tile) {
+        const Index n_trees = std::min(trees_per_tile, length(ensemble.roots) - first);
+        for (Index t = 0; t < n_trees; ++t) {
+            std::fill_n(&nodes[t * rows.rows], rows.rows, ensemble.roots[first + t]);
         }
-        if (depth == growth_.max_depth || length(rows) < 2 * growth_.min_leaf_rows) return node;
-
-        const Split split = best_split(rows);
-        if (split.column < 0) return node;
-        const auto high = std::ranges::stable_partition(rows, [&](std::int32_t row) {
-            const int bin = bins_(split.column, row);
-            return bin == missing_bin ? split.missing_is_low : bin <= split.last_low_bin;
-        });
-        const auto low_child = add_node(rows.first(rows.size() - high.size()), depth + 1);
-        const auto high_child = add_node(rows.last(high.size()), depth + 1);
-        const std::array links{static_cast<std::int32_t>(split.column), low_child, high_child,
-                               split.missing_is_low ? low_child : high_child};
-        std::ranges::copy(links, tree.links.begin() + Index{node} * n_links);
-        tree.thresholds[node] = edges_(split.column, split.last_low_bin);
-        return node;
-    }
-
-  private:
-    void add_row(Index row, double* sums) const {
-        sums[0] += 1;
-        for (Index k = 0; k < n_outputs_; ++k) {
-            sums[1 + k] += gradients_(row, k);
-            sums[1 + n_outputs_ + k] += curvatures_(row, k);
+        const Index n_pairs = n_trees * rows.rows;
+        descend(ensemble, rows, row_of.data(), Span<std::int32_t>(nodes.data(), n_pairs));
+        for (Index pair = 0; pair < n_pairs; ++pair) {
+            const Index leaf = ~nodes[pair];
+            if (leaf >= ensemble.values.rows) require(false, "a tree has a broken link");
+            const float* values = ensemble.values.row(leaf);
+            double* out = sums.row(row_of[pair]);
+            for (Index k = 0; k < sums.cols; ++k) out[k] += values[k];
         }
     }
-
-    // Twice the fall in the loss's quadratic model, if the rows behind `low` and the other rows
-    // each take a Newton step.
-    double gain(const std::vector<double>& low) const {
-        const double* g = &low[1];
-        const double* all_g = &total_[1];
-        const Index n = n_outputs_;
-        const auto low_g = as_array(g, n);
-        const auto high_g = as_array(all_g, n) - low_g;
-        const auto low_h = as_array(g + n, n) + growth_.ridge;
-        const auto high_h = as_array(all_g + n, n) - as_array(g + n, n) + growth_.ridge;
-        return ((low_g.square() * high_h + high_g.square() * low_h) / (low_h * high_h)).sum();
-    }
-
-    void consider(const std::vector<double>& low, Split split, Split& best) const {
-        const auto fewest = static_cast<double>(growth_.min_leaf_rows);
-        if (low[0] < fewest || total_[0] - low[0] < fewest) return;
-        split.gain = gain(low);
-        if (split.gain > best.gain) best = split;
-    }
-
-    Split best_split(Span<const std::int32_t> rows) {
-        Split best{.gain = gain(total_) + 1e-9};
-        for (Index i = 0; i < growth_.columns_per_split; ++i) {
-            std::swap(columns_[i], columns_[i + stream_.below(length(columns_) - i)]);
-            try_column(columns_[i], rows, best);
-        }
-        return best;
-    }
-
-    // Leaves the histogram empty again.
-    void try_column(Index column, Span<const std::int32_t> rows, Split& best) {
-        const std::uint8_t* bins = bins_.row(column);
-        for (const auto row : rows) add_row(row, &histogram_[bins[row] * width_]);
-        double* missing = &histogram_[missing_bin * width_];
-        std::ranges::fill(low_, 0.0);
-        for (int bin = 0; bin < missing_bin && low_[0] + missing[0] < total_[0]; ++bin) {
-            double* sums = &histogram_[bin * width_];
-            if (sums[0] == 0) continue;
-            for (Index k = 0; k < width_; ++k) {
-                low_[k] += std::exchange(sums[k], 0.0);
-                low_or_missing_[k] = low_[k] + missing[k];
-            }
-            // Where no row has a gap, later gaps follow the majority.
-            consider(low_, {0, column, bin, missing[0] == 0 && 2 * low_[0] > total_[0]}, best);
-            if (missing[0] > 0) consider(low_or_missing_, {0, column, bin, true}, best);
-        }
-        std::fill_n(missing, width_, 0.0);
-    }
-
-    Matrix<const std::uint8_t> bins_;
-    Matrix<const double> edges_;
-    Matrix<const double> gradients_;
-    Matrix<const double> curvatures_;
-    Growth growth_;
-    Index n_outputs_;
-    Index width_;
-    Stream stream_;
-    std::vector<Index> columns_;
-    std::vector<double> histogram_;
-    std::vector<double> total_;
-    std::vector<double> low_;
-    std::vector<double> low_or_missing_;
-};
+}
 
 }  // namespace
 
-void sum_leaves(const Ensemble& ensemble, Matrix<const double> rows, Matrix<double> sums,
+void sum_leaves(const Ensemble& ensemble, Matrix<const float> rows, Matrix<double> sums,
                 int n_threads) {
-    parallel_for(Blocks::of_size(rows.rows, 512), n_threads, [&](Block block, int) {
-        std::fill(sums.row(block.begin), sums.row(block.end), 0.0);
-        for (const auto root : ensemble.roots) {
-            for (Index i = block.begin; i < block.end; ++i) {
-                const Index leaf =
-                    find_leaf(ensemble, root, Span<const double>(rows.row(i), rows.cols));
-                for (Index k = 0; k < sums.cols; ++k) sums(i, k) += ensemble.values(leaf, k);
-            }
-        }
+    parallel_for(Blocks::of_size(rows.rows, tile), n_threads, [&](Block block, int) {
+        sum_block(ensemble, {rows.row(block.begin), block.size(), rows.cols},
+                  {sums.row(block.begin), block.size(), sums.cols});
     });
 }
 
-Tree grow(Matrix<const std::uint8_t> bins, Matrix<const double> edges,
-          Matrix<const double> gradients, Matrix<const double> curvatures,
-          Span<const std::int32_t> rows, const Growth& growth) {
-    require_within(rows, 0, bins.cols, "a row is out of range");
-    require(growth.max_depth >= 0 && growth.max_depth <= 30, "the depth must be from 0 to 30");
-    require(growth.columns_per_split <= bins.rows, "more columns are asked for than there are");
-    require(growth.min_leaf_rows > 0 && growth.ridge > 0, "leaves need rows and a positive ridge");
-    std::vector<std::int32_t> order(rows.begin(), rows.end());
-    Grower grower(bins, edges, gradients, curvatures, growth);
-    grower.add_node(order, 0);
-    return std::move(grower.tree);
+std::int32_t Nodes::add_leaf(Span<const double> outputs, double factor) {
+    const auto leaf = static_cast<std::int32_t>(n_leaves());
+    for (const double output : outputs) values.push_back(static_cast<float>(factor * output));
+    return ~leaf;
+}
+
+std::int32_t Nodes::add_split(Index column, float threshold) {
+    links.insert(links.end(), n_links, static_cast<std::int32_t>(column));
+    thresholds.push_back(threshold);
+    return static_cast<std::int32_t>(thresholds.size() - 1);
+}
+
+void Nodes::set_children(std::int32_t split, std::int32_t low, std::int32_t high,
+                         bool missing_is_low) {
+    std::int32_t* row = &links[Index{split} * n_links];
+    row[if_at_most] = low;
+    row[if_above] = high;
+    row[if_missing] = missing_is_low ? low : high;
+}
+
+void Nodes::append(const Nodes& other) {
+    require(n_leaves() + other.n_leaves() < std::numeric_limits<std::int32_t>::max(),
+            "the trees have too many leaves");
+    const auto splits_before = static_cast<std::int32_t>(thresholds.size());
+    const auto leaves_before = static_cast<std::int32_t>(n_leaves());
+    const auto moved = [&](std::int32_t node) {
+        return node < 0 ? node - leaves_before : node + splits_before;
+    };
+    for (const auto root : other.roots) roots.push_back(moved(root));
+    for (Index i = 0; i < length(other.links); ++i) {
+        links.push_back(i % n_links == split_column ? other.links[i] : moved(other.links[i]));
+    }
+    thresholds.insert(thresholds.end(), other.thresholds.begin(), other.thresholds.end());
+    values.insert(values.end(), other.values.begin(), other.values.end());
+}
+
+void Growth::check(Index n_rows, Index n_columns) const {
+    require(n_rows > 0 && n_rows < std::numeric_limits<std::int32_t>::max(),
+            "trees need from 1 to 2^31 rows");
+    require(n_trees >= 0, "the number of trees cannot be negative");
+    require(max_depth >= 0 && max_depth <= 200, "the depth must be from 0 to 200");
+    require(columns_per_split <= n_columns, "more columns are asked for than there are");
+    require(min_leaf_rows > 0 && prior_weight > 0, "leaves need rows and a positive prior weight");
 }
 
 }  // namespace nar::trees

@@ -19,6 +19,7 @@ from . import low_rank as _low_rank
 from . import maxent as _maxent
 from . import mixture as _mixture
 from . import ordinal as _ordinal
+from . import piecewise as _piecewise
 from . import ranking as _ranking
 from . import ratings as _ratings
 from . import rbm as _rbm
@@ -101,6 +102,9 @@ class _Ordinal:
     fold_in = staticmethod(_ordinal.fold_in)
     truncated_normal = staticmethod(_ordinal.truncated_normal)
 
+class _Piecewise:
+    interpolate = staticmethod(_piecewise.interpolate)
+
 class _Ranking:
     rank_scores = staticmethod(_ranking.rank_scores)
     rank_table = staticmethod(_ranking.rank_table)
@@ -132,7 +136,9 @@ class _Tilt:
 class _Trees:
     missing_bin = _trees.missing_bin
     sum_leaves = staticmethod(_trees.sum_leaves)
-    grow = staticmethod(_trees.grow)
+    Growth = _trees.Growth
+    extra_trees = staticmethod(_trees.extra_trees)
+    boost = staticmethod(_trees.boost)
 
 class Core:
     __name__: str
@@ -149,6 +155,7 @@ class Core:
     maxent: _Maxent
     mixture: _Mixture
     ordinal: _Ordinal
+    piecewise: _Piecewise
     ranking: _Ranking
     ratings: _Ratings
     rbm: _Rbm
