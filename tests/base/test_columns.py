@@ -142,3 +142,14 @@ def test_refusals(table, message):
 def test_a_column_named_nan_is_matched():
     table = pd.get_dummies(pd.Series([1.0, nan, 2.0, 2.0]), dummy_na=True, dtype=float)
     assert_array_equal(Columns.of(table).encode(table.iloc[:, ::-1]), table)
+
+
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_a_level_matches_as_text_or_number_and_in_any_case(repeats):
+    train = pd.DataFrame({"rooms": ["1", "2", "4+"] * 2, "code": [1, 2, 3] * 2})
+    train["smokes"] = ["Yes", "yes ", "no", "No", "no", "Yes"]
+    train["gene"] = ["AA", "Aa", "aa"] * 2
+    columns = Columns.of(train, ["code"])
+    assert columns.levels[2:] == [["Yes", "no"], ["AA", "Aa", "aa"]]
+    later = pd.DataFrame({"rooms": [2.0], "code": ["3"], "smokes": ["YES"], "gene": ["aa"]})
+    assert columns.encode(pd.concat([later] * repeats))[0].tolist() == [1, 2, 0, 2]

@@ -9,7 +9,6 @@ from .columns import (
     TEXT,
     TIME,
     Columns,
-    column_mask,
     count_empty_rows,
     require_room_for,
 )
@@ -28,8 +27,16 @@ from .libraries import (
     refuse_dask,
     refuse_lazy,
 )
+from .lookup import column_mask, column_position
 from .moments import ColumnMoments, centres_and_spreads, column_means
 from .row_order import content_order
+from .sentinels import (
+    check_sentinels,
+    describe_sentinels,
+    find_sentinels,
+    mask_sentinels,
+    suspected_sentinels,
+)
 
 __all__ = [
     "CATEGORY",
@@ -48,21 +55,27 @@ __all__ = [
     "as_labels",
     "as_table",
     "centres_and_spreads",
+    "check_sentinels",
     "column_mask",
     "column_means",
     "column_names",
+    "column_position",
     "content_order",
     "count_empty_rows",
+    "describe_sentinels",
     "fill_table",
+    "find_sentinels",
     "has_names",
     "id_columns",
     "is_dask",
     "is_frame",
     "is_polars",
     "listed",
+    "mask_sentinels",
     "one_hot",
     "refuse_dask",
     "refuse_lazy",
     "require_room_for",
+    "suspected_sentinels",
     "warn_of_copies",
 ]

@@ -1,9 +1,12 @@
 """A user's table as a float matrix: NaN if missing, numbers as they are, categories as codes."""
 
-from collections.abc import Hashable, Iterable
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Number
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from .._base.errors import InputError, InputTypeError
 from .._base.warnings import DataWarning, warn
 from .containers import as_table, has_names, listed
 from .gap_marks import looks_like_a_gap
+from .lookup import column_mask
 
 NUMBER = "number"
 TIME = "time"  # dates, coded as seconds since 1970 in UTC
@@ -28,6 +32,7 @@ _INFERRED_KINDS = {
     **dict.fromkeys(["datetime64", "datetime", "date"], TIME),
     **dict.fromkeys(["timedelta64", "timedelta"], DURATION),
 }
+_FEW_ROWS = 16
 _SECOND = np.timedelta64(1, "s")  # in a finer unit, distant dates would overflow
 
 
@@ -73,7 +78,7 @@ class Columns:
         data = as_table(table)
         names = list(data.columns) if has_names(table) else None  # type: ignore[union-attr]
         labels = list(range(data.shape[1])) if names is None else names
-        declared = column_mask("categorical", [] if categorical is None else categorical, labels)
+        declared = column_mask("categorical", categorical, labels)
         kinds = np.where(np.asarray(pd.notna(data)).any(axis=0), NUMBER, EMPTY).tolist()
         levels: list[list[Any]] = [[] for _ in kinds]
         misread = {}
@@ -162,24 +167,48 @@ class Columns:
         owner = "the model" if model is None else type(model).__name__
         places = self.positions_in(data, has_names(table), owner)
         require_room_for(data.shape, 9)
-        labels = self.labels
-        plain = _plain_numbers(data)[places]
-        if plain.all() and (places == np.arange(len(places))).all():
-            values = np.array(np.asarray(data), np.float64, order="C")
-        elif plain.all():
-            values = np.take(np.asarray(data), places, axis=1).astype(np.float64, "C", copy=False)
+        labels, plain = self.labels, _plain_numbers(data)[places]
+        if plain.all():
+            cells: Any = np.asarray(data)
+            in_order = (places == np.arange(len(places))).all()
+            values = np.array(cells if in_order else cells.take(places, 1), np.float64, order="C")
         else:
+            # pandas takes far longer to hand out a column than NumPy does to convert a few cells.
+            cells = data.to_numpy(object) if len(data) <= _FEW_ROWS else None  # type: ignore[union-attr]
             values = np.full(data.shape, np.nan)
+            block = np.flatnonzero(plain & self._is_number)
+            if cells is not None:
+                values[:, block] = cells[:, places[block]]
             for d in self.where(NUMBER, TIME, DURATION):
-                values[:, d] = _numbers(_column(data, places[d]), self.kinds[d], labels[d])
+                if cells is None or not (plain[d] and self._is_number[d]):
+                    values[:, d] = _numbers(_column(data, places[d]), self.kinds[d], labels[d])
         if np.isinf(values).any():
             row, d = np.argwhere(np.isinf(values))[0]
             row = data.index[row] if isinstance(data, pd.DataFrame) else row
             raise _infinite(f"Row {row} of column {labels[d]!r}")
-        for d in self.where(CATEGORY):
-            values[:, d] = _codes(_column(data, places[d]), self.levels[d], labels[d])
+        for d, code_of in self._level_codes.items():
+            if cells is None or len(data) > _FEW_ROWS:
+                rows, distinct = _distinct(_column(data, places[d]), labels[d])
+                values[:, d] = np.array([*_codes(distinct, code_of, labels[d]), np.nan])[rows]
+            else:
+                values[:, d] = _codes(cells[:, places[d]].tolist(), code_of, labels[d])
         values[:, self.where(TEXT, EMPTY)] = np.nan
         return values
+
+    @cached_property
+    def _is_number(self) -> np.ndarray:
+        return np.array(self.kinds) == NUMBER
+
+    @cached_property
+    def _level_codes(self) -> dict[int, dict[Any, int]]:
+        """The code of each level, and of its `level_key` where no other level shares that."""
+        tables = {}
+        for d in self.where(CATEGORY).tolist():
+            keys = [level_key(level) for level in self.levels[d]]
+            uses = Counter(keys)
+            tables[d] = {key: code for code, key in enumerate(keys) if uses[key] == 1}
+            tables[d] |= {level: code for code, level in enumerate(self.levels[d])}
+        return tables
 
     def warn_of_empty(self, values: np.ndarray) -> None:
         """Warn of columns, and of rows of the encoded training table, with nothing known."""
@@ -224,29 +253,6 @@ def _plain_numbers(data: np.ndarray | pd.DataFrame) -> np.ndarray:
     return np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in data.dtypes])
 
 
-def column_mask(setting: str, keys: Any, labels: list[Any]) -> np.ndarray:
-    """The columns that a setting picks, by name, by position or with a mask."""
-    width = len(labels)
-    keys = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
-    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
-        if len(keys) != width:
-            raise InputError(f"A `{setting}=` mask needs one entry for each of {width} columns.")
-        return np.array(keys)
-    chosen = np.zeros(width, dtype=bool)
-    places = {label: place for place, label in enumerate(labels)}
-    for key in keys:
-        if isinstance(key, Hashable) and key in places:
-            chosen[places[key]] = True
-        elif isinstance(key, Integral) and -width <= int(key) < width:
-            chosen[int(key)] = True
-        else:
-            raise InputError(
-                f"`{setting}=` holds {key!r}, which is neither the name of a column nor a "
-                f"position below {width}."
-            )
-    return chosen
-
-
 def _inferred_kind(known: pd.Series) -> str:
     return _INFERRED_KINDS.get(infer_dtype(known), CATEGORY)
 
@@ -259,7 +265,9 @@ def _describe(known: pd.Series, label: Hashable, as_category: bool) -> tuple[str
         raise InputError(f"Complex data not supported: split column {label!r} into two real ones.")
     if not as_category and (kind := _inferred_kind(known)) != CATEGORY:
         return kind, []
-    levels = _distinct(known, label)[1]
+    rows, levels = _distinct(known, label)
+    if not as_category and infer_dtype(known) == "string":
+        levels = list(set(usual_spellings(levels, np.bincount(rows))))
     if any(isinstance(level, float) and np.isinf(level) for level in levels):
         raise _infinite(f"Column {label!r}")
     return CATEGORY, sorted(levels, key=_numbers_then_text)
@@ -283,18 +291,48 @@ def _distinct(column: pd.Series, label: Hashable) -> tuple[np.ndarray, list[Any]
     try:
         places, distinct = pd.factorize(column)
     except TypeError as error:
-        raise InputTypeError(
-            f"Column {label!r} holds a value that cannot be a level ({error}): each argument "
-            "must be a string or a number."
-        ) from None
+        raise _no_level(label, error) from None
     plain = np.number | np.bool_ | np.str_
     return places, [value.item() if isinstance(value, plain) else value for value in distinct]
 
 
-def _codes(column: pd.Series, levels: list[Any], label: Hashable) -> np.ndarray:
-    places, distinct = _distinct(column, label)
-    code_of = {level: code for code, level in enumerate(levels)}
-    return np.array([*(code_of.get(value, np.nan) for value in distinct), np.nan])[places]
+def level_key(level: Any) -> Any:
+    """A level without its spacing, Unicode form and letter case, and with "1" as 1."""
+    if not isinstance(level, str):
+        return level
+    text = " ".join(unicodedata.normalize("NFC", level).split())
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9]|\.0)?", text):
+        return float(text)
+    # Case is the content of a code such as aB3x, and of a genotype such as Aa or BBcc.
+    is_word = all(part.isupper() or part[1:] == part[1:].lower() for part in re.split(r"\W", text))
+    if not is_word or re.fullmatch(r"(?i)(?:([a-z])\1)+", text):
+        return text
+    return {"true": True, "false": False}.get(text.casefold(), text.casefold())
+
+
+def usual_spellings(texts: Sequence[str], counts: np.ndarray) -> list[str]:
+    """The commonest spelling of each distinct text. Names and ids are left as they are."""
+    if len(texts) > max(20, 0.9 * counts.sum()):
+        return list(texts)
+    keys = [(type(key), key) for key in map(level_key, texts)]
+    usual: dict[Any, str] = {}
+    for position in np.argsort(-counts, kind="stable"):
+        usual.setdefault(keys[position], texts[position])
+    return [usual[key] for key in keys]
+
+
+def _codes(cells: list[Any], code_of: dict[Any, int], label: Hashable) -> list[float]:
+    try:
+        return [code_of[x] if x in code_of else code_of.get(level_key(x), np.nan) for x in cells]
+    except TypeError as error:
+        raise _no_level(label, error) from None
+
+
+def _no_level(label: Hashable, error: TypeError) -> InputTypeError:
+    return InputTypeError(
+        f"Column {label!r} holds a value that cannot be a level ({error}): each argument "
+        "must be a string or a number."
+    )
 
 
 def _numbers(column: pd.Series, kind: str, label: Hashable) -> np.ndarray:
