@@ -6,13 +6,14 @@ PEERS := .venv-peers
 FAMILIES := $(basename $(notdir $(shell grep -l __main__ bench/speed/*.py)))
 BIN := $(VENV)/bin
 # Most modules of the dependencies are never imported, so they need no bytecode.
-PIP := $(BIN)/python -m pip install --quiet --no-compile
+PINS := --constraint constraints.txt
+PIP = $(BIN)/python -m pip install --quiet --no-compile $(PINS)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 CPP_FILES := $(wildcard cpp/*/*.cpp cpp/*/*.hpp bench/*.cpp bench/*.hpp)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt cpp/bindings/CMakeLists.txt $(filter cpp/%,$(CPP_FILES))
 
-.PHONY: demo test docs sanitize arm mingw dist bench lint format executables clean
+.PHONY: demo test docs sanitize arm mingw dist versions constraints bench lint format executables clean
 
 # From a fresh clone it compiles only the build of the core that this CPU runs.
 demo: $(or $(wildcard $(VENV)/.built),$(VENV)/.native)
@@ -44,6 +45,19 @@ dist: $(VENV)/.built $(VENV)/.dist
 	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
 	$(BIN)/twine check --strict dist/*
 
+# The whole suite, in clean environments, with the newest and the oldest versions that are allowed.
+versions: dist
+	.ci/install sdist newest tests native
+	.ci/install sdist oldest tests native
+
+# Pins the newest versions, once the tests pass with them.
+constraints:
+	rm -rf $(VENV)
+	$(MAKE) PINS= test $(VENV)/.lint $(VENV)/.docs $(VENV)/.dist
+	{ head -n 1 constraints.txt; $(BIN)/python -m pip freeze --all --exclude-editable \
+		--exclude setuptools; } >build/constraints.txt
+	mv build/constraints.txt constraints.txt
+
 lint: $(VENV)/.built $(VENV)/.lint executables
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -70,7 +84,7 @@ executables: $(VENV)/.tools
 clean:
 	rm -rf $(VENV) $(PEERS) build dist docs/api
 
-$(VENV)/.tools: pyproject.toml
+$(VENV)/.tools: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) "pip>=25.1"
 	$(PIP) --group build

@@ -47,7 +47,7 @@ html_show_copyright = html_copy_source = False
 RATING_MODELS = ["ordinal-factors", "*posterior", "response", "mixture", "dirichlet-process", "rbm"]
 # The sidebar. A page takes the first place that matches it, so a new one needs no entry.
 CONTENTS = {
-    "Start": ["installing", "choosing", "upgrading"],
+    "Start": ["installing", "choosing", "changelog"],
     "Ratings": ["ratings", "selection", "recommending", "clicks", "scaling"],
     "Tables": ["mechanisms", "tables", "multiple-imputation", "not-at-random", "classification"],
     "Presence-only data": ["presence", "species", "maps"],

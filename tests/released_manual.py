@@ -16,7 +16,7 @@ import traceback
 import warnings
 from pathlib import Path
 
-LAST_RELEASE = "d6ef2f2"
+LAST_RELEASE = "9728e6e"
 ROOT = Path(__file__).resolve().parent.parent
 
 

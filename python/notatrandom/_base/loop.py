@@ -84,6 +84,18 @@ def run_steps(
     return Run(state, np.array(trace), converged, cut_short)
 
 
+def best_of_starts(
+    run_from: Callable[[State], Run[State]],
+    start: Callable[[np.random.Generator], State],
+    n_init: int,
+    seed: int,
+) -> Run[State]:
+    """The run with the highest final objective, and of equals the first."""
+    streams = (np.random.default_rng([seed, i]) for i in range(check_integer("n_init", n_init)))
+    runs = (run_from(start(rng)) for rng in streams)
+    return max(runs, key=lambda run: np.nan_to_num(run.trace[-1], nan=-np.inf))
+
+
 def restart_streams(n_init: int, seed: int) -> Iterator[np.random.Generator]:
     """A random stream for each start."""
     starts = range(check_integer("n_init", n_init))
