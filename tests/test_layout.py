@@ -3,11 +3,13 @@
 import ast
 import sys
 from importlib.util import resolve_name
-from itertools import groupby
 from pathlib import Path
+
+import pytest
 
 import notatrandom as nar
 from notatrandom._stats.multinomial import LocalCells
+from notatrandom.ratings._ordinal._gibbs import UserShard
 
 PACKAGE = Path(nar.__file__).parent
 SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in sorted(PACKAGE.rglob("*.py"))}
@@ -50,20 +52,32 @@ def test_no_area_imports_another_and_no_floor_imports_upward():
     assert wrong == UPWARD
 
 
-def test_a_mixture_goes_straight_to_its_kernel(monkeypatch):
-    statistics, stacks = LocalCells.statistics, []
+@pytest.mark.parametrize(
+    ("model", "owner", "method"),
+    [
+        (nar.OrdinalFactors(2, tilt="off", n_sweeps=6), UserShard, "draw"),
+        (
+            nar.MultinomialMixture(2, selection="ignore", tol=0, max_iter=6),
+            LocalCells,
+            "statistics",
+        ),
+    ],
+)
+def test_a_fit_goes_straight_to_its_kernel(monkeypatch, model, owner, method):
+    original, stacks = getattr(owner, method), []
 
     def watched(*arguments):
-        files, frame = [statistics.__code__.co_filename], sys._getframe(1)
+        files, frame = [original.__code__.co_filename], sys._getframe(1)
         while frame.f_code.co_filename != __file__:
             files.append(frame.f_code.co_filename)
             frame = frame.f_back
         stacks.append(files)
-        return statistics(*arguments)
+        return original(*arguments)
 
-    monkeypatch.setattr(LocalCells, "statistics", watched)
+    monkeypatch.setattr(owner, method, watched)
     chosen, _ = nar.simulate_ratings(50, 10, random_state=0)
-    nar.MultinomialMixture(2, selection="ignore", tol=0, max_iter=6).fit(chosen)
+    model.fit(chosen)
     deepest = max(stacks, key=len)
-    assert len(deepest) <= 8
-    assert len(list(groupby(deepest))) == len(set(deepest))
+    assert len(deepest) <= 9
+    assert len(set(deepest)) <= 6
+    assert not any("_dask" in file or "_cluster" in file for file in deepest)

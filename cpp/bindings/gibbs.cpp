@@ -1,4 +1,5 @@
 #include "bindings/arrays.hpp"
+#include "ordinal/normal.hpp"
 #include "ordinal/priors.hpp"
 #include "ordinal/sampler.hpp"
 
@@ -7,6 +8,7 @@ namespace {
 
 using namespace ordinal;
 using Doubles = Array<double>;
+using Floats = Array<float>;
 
 constexpr Index n_groups = 4;
 
@@ -167,6 +169,17 @@ void draw_prior_of_noise(const py::object& chain, Index n_users, double tau, dou
     parts[1] = noise.scale;
 }
 
+// For tests: the log mass of each interval, and a draw from it.
+py::tuple truncated_normal(const Floats& lower, const Floats& upper, std::uint64_t seed) {
+    const Index count = length(span(upper, lower.size()));
+    auto logs = empty<float>(count);
+    auto draws = empty<float>(count);
+    Stream stream(seed);
+    log_interval_masses(lower.data(), upper.data(), count, logs.mutable_data());
+    draw_truncated(lower.data(), upper.data(), count, stream, draws.mutable_data());
+    return py::make_tuple(logs, draws);
+}
+
 void bind(py::module_& module) {
     py::class_<CheckedSampler>(module, "Sampler", py::module_local())
         .def(py::init<const CheckedCells&, Index, Index, int>(), "cells"_a, "n_items"_a,
@@ -184,6 +197,7 @@ void bind(py::module_& module) {
                "moments"_a, "seed"_a);
     module.def("draw_noise_prior", &draw_prior_of_noise, "chain"_a, "n_users"_a, "tau"_a,
                "log_tau"_a, "seed"_a);
+    module.def("truncated_normal", &truncated_normal, "lower"_a, "upper"_a, "seed"_a);
 }
 
 const Family family{"gibbs", bind};

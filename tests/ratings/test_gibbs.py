@@ -4,10 +4,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from notatrandom._base.cells import RANDOM, Cells
-from notatrandom.ratings._ordinal._features import PriorFeatures
-from notatrandom.ratings._ordinal._part import Draw, Shape, UserPart
-from notatrandom.ratings._ordinal._sweep import Gibbs, OnePart
-from notatrandom.ratings._ordinal._thresholds import Thresholds
+from notatrandom.ratings._ordinal._gibbs import Draw, Gibbs, Shape, UserShard
+from notatrandom.ratings._ordinal._priors import PriorFeatures
 from tests.reference import ordinal as twin
 
 
@@ -20,10 +18,10 @@ def cells_of(rows, columns, codes, shape):
     return Cells(offsets, columns.astype(np.int32), codes.astype(np.uint8), shape[1], 4)
 
 
-def part_of(cells, features, chain):
-    part = UserPart(cells, features, Shape(cells.n_items, len(chain.users.precisions) - 1, 1))
-    part.states[0] = chain.users.vectors, chain.tau
-    return part
+def shard_of(cells, features, chain):
+    shard = UserShard(cells, features, Shape(cells.n_items, len(chain.users.precisions) - 1, 1), 2)
+    shard.states[0] = chain.users.vectors, chain.tau
+    return shard
 
 
 def summary(chain):
@@ -68,7 +66,7 @@ def test_sweeps_leave_the_joint_distribution_alone(core, n_factors):
         levels = twin.draw_levels(chain, rows, columns, asked, rng)
         before = observe(chain, levels)
         cells = cells_of(rows, columns, levels + RANDOM * asked, (4, 3))
-        gibbs = Gibbs(OnePart(part_of(cells, users, chain), 1), users.groups, items, 4)
+        gibbs = Gibbs(shard_of(cells, users, chain), users.groups, items, 4)
         for sweep in range(7):
             gibbs.sweep(chain, sweep, rng)
         changes.append(np.subtract(observe(chain, levels), before))
@@ -93,39 +91,37 @@ def many_ratings(n_factors, n_users=34_000, n_items=8):
 def test_log_likelihoods_match_the_twin(core, n_factors):
     chain, users, items, cells, ratings = many_ratings(n_factors)
     expected = twin.log_likelihoods(chain, *ratings)
-    part = part_of(cells, users, chain)
-    assert_allclose(part.log_likelihoods([chain], True, 2)[0], expected, rtol=1e-5)
-    totals, _ = part.draw(chain, items, Draw(0, 0.5, True), 2)
+    shard = shard_of(cells, users, chain)
+    assert_allclose(shard.log_likelihoods([chain], True)[0], expected, rtol=1e-5)
+    totals, _ = shard.draw(chain, items, Draw(0, 0.5, True))
     assert totals.log_likelihood == pytest.approx(expected.sum(), rel=1e-5)
     assert totals.log_tau == pytest.approx(np.log(chain.tau).sum())
     scaled = chain.users.vectors * np.sqrt(chain.tau[:, None]) ** (np.arange(n_factors + 1) > 0)
     assert_allclose(totals.moments[:-1], users.values.T @ scaled, atol=0.05)
 
 
-def test_items_drawn_from_the_sums_of_bands_and_parts_stay_at_the_truth(core):
+def test_items_drawn_from_the_sums_of_bands_and_shards_stay_at_the_truth(core):
     chain, users, items, cells, _ = many_ratings(3)
     truth, halves = chain.items.vectors.copy(), np.split(np.arange(cells.n_users), [33_000])
     sums = 0
     for index, rows in enumerate(halves):
         own = chain.with_users(chain.users.vectors[rows], chain.tau[rows])
-        part = part_of(cells.take_users(rows), PriorFeatures(users.values[rows], users.groups), own)
-        sums += part.draw_and_sum(chain, Draw(index, 0.0, True), 2).item_sums
+        shard = shard_of(
+            cells.take_users(rows), PriorFeatures(users.values[rows], users.groups), own
+        )
+        sums += shard.draw_and_sum(chain, Draw(index, 0.0, True)).item_sums
     core.gibbs.draw_items_from_sums(chain.items, items.values, sums, 0, 0.0, 2)
     assert 1e-3 < np.abs(chain.items.vectors - truth).mean() < 0.05
 
 
 def test_climbing_takes_far_cut_points_to_their_place_in_a_few_moves(core):
-    chain, users, _, cells, _ = many_ratings(3)
-    part, truth = part_of(cells, users, chain), (chain.cuts.copy(), chain.shift.copy())
+    chain, users, items, cells, _ = many_ratings(3)
+    shard, truth = shard_of(cells, users, chain), (chain.cuts.copy(), chain.shift.copy())
     chain.cuts[:] += 0.3, -0.2, 0.25
     chain.shift[:] = 0
-    thresholds, rng = Thresholds(cells.code_counts, 4), np.random.default_rng(0)
-
-    def log_likelihoods(chains):
-        return part.log_likelihoods(chains, True, 1)
-
+    gibbs, rng = Gibbs(shard, users.groups, items, 4), np.random.default_rng(0)
     for turn in range(12):
-        thresholds.move_cuts(chain, log_likelihoods, turn, rng, climbing=True)
-        thresholds.move_shift(chain, log_likelihoods, rng, climbing=True)
+        gibbs.move_cuts(chain, turn, rng, climbing=True)
+        gibbs.move_shift(chain, rng, climbing=True)
     assert_allclose(chain.cuts, truth[0], atol=0.03)
     assert_allclose(chain.shift, truth[1], atol=0.05)

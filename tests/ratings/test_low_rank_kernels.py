@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from notatrandom._base.cells import RANDOM, WITHHELD, Cells
 from notatrandom.ratings._ordinal._averaging import RowSums, RunningAverage
-from notatrandom.ratings._ordinal._chain import Chain, Side
+from notatrandom.ratings._ordinal._gibbs import Chain, Side
 from notatrandom.ratings._ordinal._posterior import Posterior, RowMoments, RowPrior, TiltedScale
 from tests.reference import low_rank as twin
 from tests.reference.ranking import best_items
@@ -250,7 +250,7 @@ def test_the_running_average_is_that_of_the_scores_however_the_factors_turn(n_pa
         ]
         for part, own in zip(parts, sums, strict=True):
             own.add(number, sides[0].vectors[part], np.full(len(part), 4.0))
-        average.add(chain_of(*sides), number)
+        average.add(number, *state_of(*sides))
         scores.append(twin.scores(sides[0].vectors, sides[1].vectors))
     posterior, cut = average.posterior(has_random=False)
     rows = RowMoments.joined([own.rows(*cut, has_noise=True) for own in sums])
@@ -279,11 +279,12 @@ def test_a_few_very_noisy_users_do_not_lend_their_variance_to_the_others():
     for _ in range(100):
         draw = (users + rng.normal(0, 0.1**0.5, users.shape)) * np.sqrt(noise)[:, None]
         sums.add(0, draw, 1 / noise)
-        average.add(chain_of(Side(draw, *prior), Side(items, *prior)))
+        average.add(0, *state_of(Side(draw, *prior), Side(items, *prior)))
     rows = sums.rows(*average.posterior(has_random=False)[1], has_noise=True)
     for group in (noise == 1, noise > 1):
         assert np.median(rows.variances[group] / noise[group]) == pytest.approx(0.3, rel=0.2)
 
 
-def chain_of(users, items):
-    return Chain(users, items, None, np.array([-1.0, 1.0]), np.array([7.5, 1.0]), np.zeros(1))
+def state_of(users, items):
+    chain = Chain(users, items, None, np.array([-1.0, 1.0]), np.array([7.5, 1.0]), np.zeros(1))
+    return items.vectors, chain.parameters()

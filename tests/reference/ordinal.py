@@ -1,9 +1,9 @@
-"""The ordinal factor model as a recipe for data, and its predictions, in plain NumPy."""
+"""The ordinal factor model as a recipe for data, in plain NumPy."""
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from notatrandom.ratings._ordinal._chain import Chain, Side
+from notatrandom.ratings._ordinal._gibbs import Chain, Side
 
 
 def draw_side(features, size, rng):
@@ -39,12 +39,6 @@ def draw_levels(chain, rows, columns, asked, rng):
     means = scores(chain.users.vectors[rows], chain.items.vectors[columns])
     noise = rng.standard_normal(len(rows)) / np.sqrt(chain.tau[rows])
     return np.searchsorted(chain.cuts, means + asked * chain.shift + noise)
-
-
-def level_probabilities(users, items, cuts):
-    """For each pair, level and sample. A user's last channel is the root of their precision."""
-    below = ndtr((cuts - scores(users[:, :-1], items)[:, None]) * users[:, -1:])
-    return np.diff(below, axis=1, prepend=0, append=1)
 
 
 def log_likelihoods(chain, rows, columns, asked, levels):

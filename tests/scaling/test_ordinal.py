@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,10 +57,24 @@ def test_shards_may_hold_no_user(shards):
     assert np.isfinite(fitted.predict(few["user"], few["item"], history=few)).all()
 
 
-def test_a_fit_survives_a_killed_worker(client, tmp_path):
+def test_a_busy_worker_keeps_its_shard(client):
+    ratings, jobs = nar.DaskRatings(dd.from_pandas(FRAME, 3)), []
+
+    def keep_one_busy(sweep, _):
+        if sweep == 2:
+            worker = min(client.nthreads())
+            jobs.extend(client.map(time.sleep, [0.6] * 3, pure=False, workers=[worker], priority=9))
+
+    settings = {"n_sweeps": 5, "burn_in": 2, "tilt": "off", "selection": "ignore"}
+    quiet, busy = (model(**settings, callback=x).fit(ratings) for x in (None, keep_one_busy))
+    assert error(quiet) == error(busy)
+
+
+def test_after_a_killed_worker_the_average_is_still_whole(client, tmp_path):
     callback, victims = killer(client, iteration=24)
-    fitted = model(callback=callback, tilt="off").fit(through_parquet(FRAME, tmp_path))
+    settings = {"n_sweeps": 28, "burn_in": 16, "tilt": "off"}
+    fitted = model(callback=callback, **settings).fit(through_parquet(FRAME, tmp_path))
     assert victims
-    assert (fitted.n_sweeps_, fitted.n_samples_) == (40, 16)
+    assert (fitted.burn_in_, fitted.n_sweeps_, fitted.n_samples_) == (24, 36, 12)
     assert np.ptp(fitted.traces_["log_likelihood"][0, 20:]) < 0.06 * len(FRAME)
     assert error(fitted) == pytest.approx(error(model(tilt="off").fit(FRAME)), abs=0.05)

@@ -8,7 +8,8 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ Handle = Any  # a result that may be on a worker
 
 _FAN_IN = 4
 _ATTEMPTS = 4
+_PATIENCE = 1.0  # seconds, between looks at whether the workers of a pass are still there
 
 
 class Held:
@@ -39,6 +41,16 @@ def _array_bytes(value: Any) -> int:
     if isinstance(value, np.ndarray):
         return value.nbytes
     return sum(map(_array_bytes, list(getattr(value, "__dict__", {}).values())))
+
+
+@dataclass
+class _Pinned:
+    """An object that must not move, with how to make it again if its worker goes."""
+
+    make: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    home: str | None = None
+    handle: Handle = None
 
 
 class Workers:
@@ -74,12 +86,19 @@ class Workers:
         rows = enumerate(zip(*by_shard, strict=True))
         return [self.submit(work, *arguments, shard=shard) for shard, arguments in rows]
 
+    def pin(self, make: Callable[..., Any], *by_shard: Sequence[Any]) -> list[Handle]:
+        """Like `each`, for objects that `total` changes. They never move between workers."""
+        return self.each(make, *by_shard)
+
     def add(self, handles: list[Handle]) -> Any:
-        """The sum, in an order that depends on the number of terms alone."""
+        return _sum(self.fetch(self._partial_sums(handles)))
+
+    def _partial_sums(self, handles: list[Handle]) -> list[Handle]:
+        """A few, added up in an order that depends on the number of terms alone."""
         while len(handles) > _FAN_IN:
             groups = [handles[i : i + _FAN_IN] for i in range(0, len(handles), _FAN_IN)]
             handles = [self.submit(_sum, group) for group in groups]
-        return _sum(self.fetch(handles))
+        return handles
 
     def total(
         self,
@@ -117,16 +136,22 @@ class _Cluster(Workers):
     def _compute(self, tasks: list[Any]) -> list[Handle]:
         return self._client.compute(tasks)
 
-    def submit(self, work: Callable[..., Any], *arguments: Any, shard: int | None = None) -> Handle:
+    def _require_open(self) -> None:
         if self._client.status in ("closing", "closed"):
             raise RuntimeError(
                 "The Dask client that held this data is closed. Keep it open during the fit, or "
                 "read the data again under the new client."
             )
+
+    def submit(self, work: Callable[..., Any], *arguments: Any, shard: int | None = None) -> Handle:
+        self._require_open()
         place = {}
         if shard is not None and self._addresses:
             place = {"workers": [self._home(shard)], "allow_other_workers": True}
         return self._client.submit(work, *arguments, pure=False, **place)
+
+    def pin(self, make: Callable[..., Any], *by_shard: Sequence[Any]) -> list[Handle]:
+        return [_Pinned(make, arguments) for arguments in zip(*by_shard, strict=True)]
 
     def fetch(self, handles: list[Handle]) -> list[Any]:
         return self._client.gather(handles, direct=self._direct)
@@ -147,23 +172,46 @@ class _Cluster(Workers):
         model: Any,
         n_jobs: int | None,
     ) -> Result:
-        def attempt() -> Result:
-            n_sharing = math.ceil(len(shards) / self._count())
-            (sent,) = self._client.scatter([model], hash=False, direct=self._direct)
-            return self.add(
-                self.each(
-                    partial(_on_worker, work, n_jobs, n_sharing), shards, [sent] * len(shards)
-                )
-            )
-
+        self._require_open()
         # Dask cannot recompute the model if it is lost with a worker, so it is sent again.
         for _ in range(_ATTEMPTS - 1):
             try:
-                return attempt()
+                return self._attempt(work, shards, model, n_jobs)
             except (CancelledError, OSError):
                 if self._client.status != "running":
                     raise
-        return attempt()
+        return self._attempt(work, shards, model, n_jobs)
+
+    def _attempt(
+        self, work: Callable[..., Result], shards: list[Handle], model: Any, n_jobs: int | None
+    ) -> Result:
+        """Each task is tied to its shard's worker, or an idle one would steal it and the shard."""
+        self._look_around()
+        while not self._addresses:
+            self._client.wait_for_workers(1)
+            self._look_around()
+        n_sharing = math.ceil(len(shards) / len(self._addresses))
+        on_worker = partial(_on_worker, work, n_jobs, n_sharing)
+        (sent,) = self._client.scatter([model], hash=False, direct=self._direct)
+        homes = [self._home(index) for index in range(len(shards))]
+        results = []
+        for shard, home in zip(shards, homes, strict=True):
+            submit = partial(self._client.submit, pure=False, workers=[home])
+            if isinstance(shard, _Pinned) and shard.home != home:
+                shard.home, shard.handle = home, submit(shard.make, *shard.arguments)
+            handle = shard.handle if isinstance(shard, _Pinned) else shard
+            results.append(submit(on_worker, handle, sent))
+        terms = self._partial_sums(results)
+        # A task that is tied to a worker would wait for ever if the worker were gone.
+        with ThreadPoolExecutor(1) as pool:
+            fetching = pool.submit(self.fetch, terms)
+            try:
+                while not wait([fetching], _PATIENCE).done and set(homes) <= set(self._addresses):
+                    self._look_around()
+            finally:
+                if not fetching.done():
+                    self._client.cancel([*results, *terms])
+            return _sum(fetching.result())
 
 
 def current_workers() -> Workers:

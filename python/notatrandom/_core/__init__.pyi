@@ -18,7 +18,6 @@ from . import gibbs as _gibbs
 from . import low_rank as _low_rank
 from . import maxent as _maxent
 from . import mixture as _mixture
-from . import ordinal as _ordinal
 from . import piecewise as _piecewise
 from . import ranking as _ranking
 from . import ratings as _ratings
@@ -73,6 +72,7 @@ class _Gibbs:
     scores = staticmethod(_gibbs.scores)
     draw_side_prior = staticmethod(_gibbs.draw_side_prior)
     draw_noise_prior = staticmethod(_gibbs.draw_noise_prior)
+    truncated_normal = staticmethod(_gibbs.truncated_normal)
 
 class _LowRank:
     Rows = _low_rank.Rows
@@ -96,11 +96,6 @@ class _Mixture:
     update_profiles = staticmethod(_mixture.update_profiles)
     repair_profiles = staticmethod(_mixture.repair_profiles)
     update_logit = staticmethod(_mixture.update_logit)
-
-class _Ordinal:
-    predict = staticmethod(_ordinal.predict)
-    fold_in = staticmethod(_ordinal.fold_in)
-    truncated_normal = staticmethod(_ordinal.truncated_normal)
 
 class _Piecewise:
     interpolate = staticmethod(_piecewise.interpolate)
@@ -154,7 +149,6 @@ class Core:
     low_rank: _LowRank
     maxent: _Maxent
     mixture: _Mixture
-    ordinal: _Ordinal
     piecewise: _Piecewise
     ranking: _Ranking
     ratings: _Ratings

@@ -2,7 +2,7 @@ from typing import TypedDict
 
 from numpy import ndarray
 
-from ..ratings._ordinal._chain import Chain, Side
+from ..ratings._ordinal._gibbs import Chain, Side
 from .common import Cells
 
 class _UserTotals(TypedDict):
@@ -53,3 +53,9 @@ def draw_side_prior(
 
 def draw_noise_prior(chain: Chain, n_users: int, tau: float, log_tau: float, seed: int) -> None:
     """Twin: tests/reference/ordinal.py::draw_prior"""
+
+def truncated_normal(lower: ndarray, upper: ndarray, seed: int) -> tuple[ndarray, ndarray]:
+    """The log mass of each interval, and a draw from it.
+
+    Twin: tests/ratings/test_ordinal_kernels.py::test_interval_masses_keep_their_digits_in_the_tails
+    """

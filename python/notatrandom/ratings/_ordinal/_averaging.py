@@ -1,9 +1,9 @@
-"""The small posterior, accumulated as the chains run.
+"""The low-rank approximation of the posterior, accumulated as the chains run.
 
 Factors rotate between sweeps, so it is their products that are averaged. Over a short window they
 rotate little, and its mean factors are summed as they are. Each window's product is then merged
 into a truncated SVD of the running mean (Brand 2006), with rows weighted by their ratings. Only
-the Gram matrices of the two sides meet in that step, so the users can be held in parts.
+the Gram matrices of the two sides meet in that step, so the users can be held in shards.
 """
 
 from dataclasses import dataclass, field
@@ -12,19 +12,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..._base.process import serial_blas
-from ._chain import Chain
-from ._new_items import new_item_prior
 from ._posterior import Posterior, RowMoments, RowPrior
+from ._priors import new_item_prior
 
 WINDOW = 10  # sweeps
-_RowsPER_BLOCK = 4096
-_IMAGINED_DRAWS = (
-    10  # by which a row's variance is drawn to that of rows like it in ratings and noise
-)
+_ROWS_PER_BLOCK = 4096
+_PSEUDO_DRAWS = 10  # which shrink a row's variance to that of rows like it in ratings and noise
 _NEGLIGIBLE = 2e-5  # of the noise: the variance of the last factors, which are dropped
 
 
-def small_rank(n_factors: int, n_users: int, n_items: int) -> int:
+def rank_of_mean(n_factors: int, n_users: int, n_items: int) -> int:
     """The mean of many products has a higher rank than each."""
     return min(3 * n_factors, n_factors + 64, n_users, n_items)
 
@@ -68,7 +65,9 @@ class RowSums:
         gram = np.zeros((self._means.shape[1] + 2 * window.shape[1],) * 2)
         # A user's scores spread with their noise, so the noisiest would otherwise lead.
         log_noise = self._log_noise / self._n_sweeps
-        excess = np.exp(log_noise - log_noise.sum() / max(len(log_noise), 1))  # a part may be empty
+        excess = np.exp(
+            log_noise - log_noise.sum() / max(len(log_noise), 1)
+        )  # a shard may be empty
         roots = np.sqrt((self._counts + 1) / (1 + excess), dtype=np.float32)[:, None]
         with serial_blas():
             for block in self._blocks():
@@ -98,13 +97,13 @@ class RowSums:
         bands = np.floor(2 * np.log2(self._counts + 1)) + 64 * np.floor(2 * log_noise)
         groups = np.unique(bands, return_inverse=True)[1]
         typical = np.bincount(groups, self._variances) / np.bincount(groups)
-        total = self._variances + _IMAGINED_DRAWS * typical[groups] / self._n_windows
-        variances = np.maximum(total / (self._n_windows + _IMAGINED_DRAWS) - from_partners, 0)
+        total = self._variances + _PSEUDO_DRAWS * typical[groups] / self._n_windows
+        variances = np.maximum(total / (self._n_windows + _PSEUDO_DRAWS) - from_partners, 0)
         noise = np.exp(log_noise) if has_noise else 0.0
         return RowMoments.of(self._means[:, : 1 + rank].copy(), variances, noise)
 
     def _blocks(self) -> list[slice]:
-        return [slice(i, i + _RowsPER_BLOCK) for i in range(0, len(self._means), _RowsPER_BLOCK)]
+        return [slice(i, i + _ROWS_PER_BLOCK) for i in range(0, len(self._means), _ROWS_PER_BLOCK)]
 
     def _stacked(self, chain: int, block: slice) -> np.ndarray:
         means = self._means[block]
@@ -189,21 +188,13 @@ class RunningAverage:
         self._windows: dict[int, _Window] = {}
         self._means: dict[str, np.ndarray] = {}
         self._strengths = np.zeros(rank)  # the singular values
-        self._doubts: list[tuple[float, float]] = []  # of each draw: all, and the items' part
+        self._variances: list[tuple[float, float]] = []  # of each draw: all, and the items' part
 
-    def add(self, chain: Chain, number: int = 0) -> None:
-        """Reads all of the state of chain `number` but the users' vectors and their tau."""
-        self._items.add(number, chain.items.vectors)
+    def add(self, number: int, item_vectors: np.ndarray, parameters: dict[str, np.ndarray]) -> None:
+        """A state of chain `number`."""
+        self._items.add(number, item_vectors)
         window = self._windows.setdefault(number, _Window())
-        window.add(
-            cuts=chain.cuts,
-            noise_prior=chain.noise_prior,
-            shift=chain.shift,
-            user_means=chain.users.coefficients,
-            user_spreads=1 / chain.users.precisions,
-            item_means=chain.items.coefficients[:0],
-            item_spreads=1 / chain.items.precisions,
-        )
+        window.add(**parameters)
         if window.n_sweeps == WINDOW:
             self._merge(number)
 
@@ -219,7 +210,7 @@ class RunningAverage:
         noise = 2 * shape * scale / noise_count
         tails = np.cumsum(self._strengths[::-1] ** 2)
         rank = max(1, int(np.sum(tails > _NEGLIGIBLE * noise)))
-        total, of_items = np.mean(self._doubts, axis=0)
+        total, of_items = np.mean(self._variances, axis=0)
         items = self._items.rows(rank, total - of_items, has_noise=False)
         item_prior = self._item_prior.frozen(rank)
         is_new = self._item_counts == 0
@@ -251,7 +242,9 @@ class RunningAverage:
             for (name, prior), rotation, gram, other in zip(
                 priors.items(), rotations, grams[::-1], rotations[::-1], strict=True
             ):
-                coefficients, variances = (window.mean(f"{name}_{x}") for x in ("means", "spreads"))
+                coefficients, variances = (
+                    window.mean(f"{name}_{x}") for x in ("means", "variances")
+                )
                 width = self._rank + len(variances) - 1
                 prior.merge(coefficients, variances, share, rotation[:width])
                 design = np.column_stack([np.eye(len(gram))[-1], other])
@@ -285,11 +278,13 @@ class RunningAverage:
         gap[-2, -1] = gap[-1, -2] = -1
         gap[-1, -1] = self._means["cuts"].mean() - stretch * draw["cuts"].mean()
         by_user, by_item = gap @ grams[1] @ gap.T, gap.T @ grams[0] @ gap
-        # What no change of the users' biases and factors could make is doubt about the items.
+        # What no change of the users' biases and factors could make is uncertainty about the items.
         design = np.column_stack([np.eye(size)[-1], rotations[1]])
         reached = grams[1] @ design
         explained = reached @ np.linalg.pinv(design.T @ reached, hermitian=True) @ reached.T
-        self._doubts.append((np.sum(by_item * grams[1]), np.sum(by_item * (grams[1] - explained))))
+        self._variances.append(
+            (np.sum(by_item * grams[1]), np.sum(by_item * (grams[1] - explained)))
+        )
         return [by_user, by_item]
 
 

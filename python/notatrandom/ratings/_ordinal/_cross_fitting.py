@@ -18,9 +18,8 @@ from ..._base.loop import progress_bar
 from .._response import ResponseFactors
 from .._response._spectrum import EachPart
 from .._tilt import TiltEvidence, tilt_basis
-from ._features import PriorFeatures
-from ._part import Shape, UserPart
-from ._sweep import CLIMBING_SWEEPS, Gibbs, OnePart
+from ._gibbs import CLIMBING_SWEEPS, Gibbs, Shape, UserShard
+from ._priors import PriorFeatures
 
 _N_FACTORS = 8
 _FIRST_SWEEPS, _FORGETTING_SWEEPS, _PREDICTING_SWEEPS = 36, 4, 14
@@ -190,9 +189,9 @@ def _predictions(
     states: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     for fold in range(n_used):
         seen = cells.where(fold_of_cells != fold)
-        part = UserPart(seen, users, shape)
+        part = UserShard(seen, users, shape, n_threads)
         part.states = states
-        gibbs = Gibbs(OnePart(part, n_threads), users.groups, items, cells.n_levels)
+        gibbs = Gibbs(part, users.groups, items, cells.n_levels)
         if fold == 0:
             chain = gibbs.start(shape.n_factors, 0, rng)
             gibbs.join([chain], rng)

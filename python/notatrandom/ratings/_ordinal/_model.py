@@ -1,38 +1,48 @@
 """`OrdinalFactors`: ordered-probit factors, with priors from what each user chose to rate."""
 
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..._base.cells import Cells
-from ..._base.checks import Seed, check_number
+from ..._base.cells import RANDOM, Cells
+from ..._base.checks import (
+    Seed,
+    check_choice,
+    check_integer,
+    check_memory,
+    check_number,
+    draw_seed,
+)
 from ..._base.errors import InputError
 from ..._base.loop import Callback
 from ..._base.native import core
 from ..._base.process import serial_blas
-from .._chains import summarise_chains
+from .._chains import check_sweeps, summarise_chains
 from .._criteria import Criterion, chances
+from .._dask._executor import DaskExecutor
 from .._dask._merged import MergedRatings
 from .._data._side_features import SideFeatures, side_of
 from .._data._training import Training
+from .._executor import Executor, LocalExecutor
 from .._explanation import Omissions
 from .._model import RatingModel
 from .._ranking import Lists, Query, best_in_tables
 from .._request import UserBatch
-from .._response import ResponseFactors, fit_responses
+from .._response import ResponseFactors, fit_responses, fit_responses_in_parts
 from .._revision import Changes, Revision
 from .._scores import mixed
-from .._tilt import TiltEstimate, TiltRange, tilted
-from ._features import ResponsePattern, user_features
-from ._fit import LocalPopulation, Population, Settings, fit_factors
-from ._format1 import Samples, averaged, sampled_probabilities
-from ._new_items import typical_choices
-from ._posterior import MeanGrid, Posterior, RowMoments, TiltedScale
-from ._remote import RemotePopulation
-from ._updating import Update, revised, with_new_items
+from .._tilt import SETTINGS, TiltEstimate, TiltRange, tilted
+from ._averaging import rank_of_mean
+from ._cross_fitting import gather_evidence
+from ._gibbs import Gibbs, Shape, UserShard
+from ._posterior import MeanGrid, Posterior, PosteriorDraw, RowMoments, TiltedScale
+from ._priors import N_DIRECTIONS, PriorFeatures, ResponsePattern, typical_choices, user_features
+from ._sampler import Sampler, Schedule
+from ._update import Update, revised, with_new_items
 
+_BYTES_PER_CHAIN = 4096  # beside its users and items
 _FEW_RATINGS = 50  # beyond which it is slow to fold a user in anew without each of them
 
 
@@ -128,12 +138,12 @@ class OrdinalFactors(RatingModel):
     """
 
     _pattern: ResponsePattern | None
-    _user_states: RowMoments | Any
+    _user_states: RowMoments
 
     _takes_features = True
     _tilt: TiltRange | None  # None in a model from a file of format 1
     _posterior: Posterior
-    _samples: Samples | None  # in its place, in a model from a file of format 1
+    _draws: list[PosteriorDraw]  # if there are any, the training users are predicted from them
 
     def __init__(
         self,
@@ -199,59 +209,117 @@ class OrdinalFactors(RatingModel):
 
     def _learn(self, training: Training) -> RowMoments | None:
         user_side, item_side = training.side_features()
-        population = LocalPopulation(training.cells, user_side, self._threads)
-        return self._learn_from(population, item_side)
+        return self._sample(LocalExecutor(training.cells, user_side, self._threads), item_side)
 
     def _learn_on_dask(
         self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
     ) -> None:
         ratings = MergedRatings(train, random_ratings, withheld)
-        population = RemotePopulation(ratings, features[0], self.n_jobs, self._threads)
+        executor = DaskExecutor(ratings, features[0], self.n_jobs)
         self._users, self._items, self._scale = ratings.some_users, ratings.items, ratings.scale
-        self._user_features, self._item_features = population.side_features, None
+        self._user_features, self._item_features = executor.user_features, None
         if features[1] is not None:
             self._item_features = SideFeatures.of(features[1], ratings.items, "item")
-        self._learn_from(population, side_of(self._item_features, ratings.items.values))
+        self._sample(executor, side_of(self._item_features, ratings.items.values))
         self._forget_users()
 
-    def _learn_from(self, population: Population, item_side: np.ndarray) -> RowMoments | None:
-        settings = Settings.of(self, self._threads)
-        fit = fit_factors(population, item_side, settings)
-        self.selection_ = "ignore" if settings.ignore else "pattern"
-        self.anchored_, self._seed = fit.anchored, settings.seed
-        self._response_model = fit.responses
-        self._pattern, self._posterior, self._samples = fit.pattern, fit.posterior, None
-        self.n_sweeps_, self.burn_in_ = fit.trace.shape[1], fit.burn_in
-        self.n_samples_ = fit.n_samples
-        self._tilt, self.value_effects_ = fit.tilt, fit.tilt.used.effects
-        self.cut_points_ = fit.posterior.cuts.astype(float)
-        self.traces_ = {"log_likelihood": fit.trace}
-        self.diagnostics_ = summarise_chains({"log_likelihood": fit.trace[:, fit.burn_in :]})
-        return fit.users
+    def _sample(self, executor: Executor, item_side: np.ndarray) -> RowMoments | None:
+        """Set the fitted attributes, and return the users if they are in this process."""
+        selection = check_choice("selection", self.selection, ("auto", "pattern", "ignore"))
+        self.selection_ = "ignore" if selection == "ignore" else "pattern"
+        check_choice("tilt", self.tilt, SETTINGS)
+        schedule = self._schedule()
+        shape, self._seed = self._shape(executor, schedule.n_chains), draw_seed(self.random_state)
 
-    def _fold_in(self, cells: Cells, complete: bool) -> RowMoments | None:
+        self._response_model, self._pattern = None, None
+        item_pattern = np.empty((shape.n_items, 0))
+        if self.selection_ != "ignore":
+            self._response_model = fit_responses_in_parts(executor.each, self._seed)
+            spectrum = self._response_model.spectrum
+            self._pattern = ResponsePattern.fit(spectrum, executor.each)
+            item_pattern = self._pattern.of_items(spectrum.item_counts[:-1], executor.each)
+        tilt = self._unanchored_tilt(executor)
+        items = PriorFeatures.of(item_pattern, np.pad(item_side, [(0, 1), (0, 0)]))
+        groups = PriorFeatures.of(item_pattern[:0], np.empty((0, executor.n_side_features))).groups
+        users = executor.keep(partial(_user_shard, self._pattern, shape))
+        gibbs = Gibbs(users, groups, items, executor.n_levels, self._threads)
+
+        sampler = Sampler(gibbs, shape, schedule, self._seed)
+        sampler.run(self.callback, self.verbose)
+        self._posterior, truncation = sampler.average.posterior(has_random=gibbs.has_random)
+        self._draws, self.anchored_ = [], gibbs.has_random
+        self._tilt = _anchored(tilt, sampler, executor) if gibbs.has_random else tilt
+        self.value_effects_ = self._tilt.used.effects
+        self.cut_points_ = self._posterior.cuts.astype(float)
+        trace = np.transpose(sampler.trace)
+        self.n_sweeps_, self.n_samples_ = trace.shape[1], sampler.average.n_sweeps
+        self.burn_in_ = self.n_sweeps_ // 2 if sampler.burn_in is None else sampler.burn_in
+        self.traces_ = {"log_likelihood": trace}
+        self.diagnostics_ = summarise_chains({"log_likelihood": trace[:, self.burn_in_ :]})
+        if not isinstance(users, UserShard):
+            return None
+        return users.running.rows(*truncation, has_noise=True)
+
+    def _schedule(self) -> Schedule:
+        n_sweeps, burn_in, max_samples = self.n_sweeps, self.burn_in, self.max_samples
+        if n_sweeps is not None:
+            n_sweeps, burn_in = check_sweeps(n_sweeps, burn_in, burn_in_share=0.2)
+        elif burn_in is not None:
+            burn_in = check_integer("burn_in", burn_in, minimum=0)
+        if max_samples is not None:
+            max_samples = check_integer("max_samples", max_samples)
+        return Schedule(n_sweeps, burn_in, check_integer("n_chains", self.n_chains), max_samples)
+
+    def _shape(self, executor: Executor, n_chains: int) -> Shape:
+        """The sizes of the fit, which must fit in memory."""
+        n_users, n_items = executor.n_users, executor.n_items
+        n_factors = min(check_integer("n_factors", self.n_factors), n_users, n_items)
+        n_bytes = 1e6 * check_number("max_megabytes", self.max_megabytes, strict=True)
+        affordable = int(n_bytes / (4 * (n_users + n_items))) - 3
+        rank = min(rank_of_mean(n_factors, n_users, n_items), max(n_factors, affordable))
+        n_rows, n_cells = n_items, 0
+        if isinstance(executor, LocalExecutor):
+            n_rows, n_cells = n_users + n_items, len(executor.cells.codes)
+        # Each chain's state and window, the running means, the features, and the threads' systems.
+        check_memory(
+            n_chains * (12 * (n_factors + 2) * n_rows + _BYTES_PER_CHAIN)
+            + n_rows * (8 * rank + (0 if self.selection_ == "ignore" else 32 * N_DIRECTIONS))
+            + (400 + 100 * self._threads) * n_factors**2
+            + 16 * n_cells,
+            f"{n_chains:,} chain(s) of {n_factors:,} factors for {n_users:,} users and "
+            f"{n_items:,} items",
+            "Lower `n_factors` or `n_chains`.",
+        )
+        return Shape(n_items + 1, n_factors, rank)
+
+    def _unanchored_tilt(self, executor: Executor) -> TiltRange:
+        if not isinstance(self._response_model, ResponseFactors) or self.tilt == "off":
+            return TiltRange.given(TiltEstimate.none(executor.n_levels))
+        with serial_blas():
+            evidence = gather_evidence(
+                executor.each, self._response_model, self._seed, self._threads, self.verbose
+            )
+            return TiltRange.of(*evidence, self.tilt, self._threads)
+
+    def _fold_in(self, cells: Cells, complete: bool) -> RowMoments:
         return self._fold_in_described(cells, complete, None)
 
     def _fold_in_described(
         self, cells: Cells, complete: bool, features: np.ndarray | None
-    ) -> RowMoments | None:
-        if self._samples is not None:
-            return None
+    ) -> RowMoments:
         width = len(self._posterior.user_prior.coefficients)
         features = user_features(self._pattern, cells, complete, features, width)
         return self._posterior.fold_in(cells, features, self._threads if cells.n_users > 1 else 1)
 
     def _extend_users(
         self, rows: np.ndarray, cells: Cells, features: np.ndarray | None
-    ) -> RowMoments | None:
-        if self._samples is not None:
-            return None
+    ) -> RowMoments:
         n_threads, users = self._threads_for(rows), self._user_states.take(rows)
         changes = Changes.of(self._cells.take_users(rows), cells, n_threads)
         return revised(self._posterior, users, self._pattern, changes, features, n_threads)
 
-    def _states_without(self, user: Omissions) -> RowMoments | None:
-        if self._samples is not None or len(user.cells.items) <= _FEW_RATINGS:
+    def _states_without(self, user: Omissions) -> RowMoments:
+        if len(user.cells.items) <= _FEW_RATINGS:
             return super()._states_without(user)
         width = len(self._posterior.user_prior.coefficients)
         features = user_features(self._pattern, user.cells, user.complete, user.features, width)
@@ -268,12 +336,12 @@ class OrdinalFactors(RatingModel):
             )
             return mixed(self._responses(batch, rows, items), rated=rated, unrated=unrated)
         n_threads = self._threads_for(rows)
-        if self._samples is None:
+        if self._draws and not batch.is_new:
+            untilted = sum(draw.probabilities(rows, items, n_threads) for draw in self._draws)
+            untilted = np.divide(untilted, len(self._draws))
+        else:
             posterior, pairs = self._pairs(batch, rows, items, given)
             untilted = posterior.probabilities(*pairs, n_threads)
-        else:
-            model = self._samples, self._pattern, self._seed
-            untilted = sampled_probabilities(*model, batch, rows, items, n_threads)
         if given == "rated" or not self.value_effects_.any():
             return untilted
         return tilted(untilted, self.value_effects_)
@@ -281,7 +349,7 @@ class OrdinalFactors(RatingModel):
     def _means(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
-        if self._samples is not None or given == "any":
+        if self._draws or given == "any":
             return super()._means(batch, rows, items, given)
         scale = TiltedScale.of(self._scale.values, self.value_effects_ * (given == "unrated"))
         posterior, pairs = self._pairs(batch, rows, items, given)
@@ -315,7 +383,7 @@ class OrdinalFactors(RatingModel):
 
     def _best_items(self, criterion: Criterion, query: Query) -> Lists:
         responses = self._response_model
-        if self._samples is None and criterion.by == "rating":
+        if not self._draws and criterion.by == "rating":
             return self._best_by_rating(query)
         if (
             criterion.by == "liked"
@@ -358,33 +426,30 @@ class OrdinalFactors(RatingModel):
         scale = TiltedScale.of(self._scale.values, self.value_effects_)
         return scale, self._posterior.mean_grid(scale)
 
-    @cached_property
-    def _small(self) -> tuple[Posterior, RowMoments]:
-        """The small posterior and its users, whichever the model predicts from."""
-        if self._samples is None:
-            return self._posterior, self._user_states
-        return averaged(self._samples, cast(Any, self._user_states), self._cells)
-
     def _user_vectors(self) -> np.ndarray:
-        means = self._small[1].means
+        means = self._user_states.means
         return np.column_stack([means[:, 1:], np.ones_like(means[:, 0]), means[:, 0]])
 
     def _item_vectors(self) -> np.ndarray:
-        means = self._small[0].items.means[:-1]
+        means = self._posterior.items.means[:-1]
         return np.column_stack([means[:, 1:], means[:, 0], np.ones_like(means[:, 0])])
 
     def _item_tastes(self) -> np.ndarray:
-        posterior = self._small[0]
+        posterior = self._posterior
         moments = posterior.item_prior.moments
         variances, axes = np.linalg.eigh(moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]))
         with serial_blas():
             return posterior.items.means[:-1, 1:] @ (axes * np.sqrt(np.maximum(variances, 0)))
 
     def _shrink(self) -> None:
-        (self._posterior, self._user_states), self._samples = self._small, None
+        self._draws = []
+
+    def _forget_users(self) -> None:
+        super()._forget_users()
+        self._draws = []
 
     def _update(self, revision: Revision) -> None:
-        self._shrink()
+        self._draws = []
         cells, responses = revision.training.cells, self._response_model
         if isinstance(responses, ResponseFactors):
             self._response_model = responses.updated(cells, revision.old_items, self._threads)
@@ -396,3 +461,31 @@ class OrdinalFactors(RatingModel):
             self._posterior, self._user_states, self._pattern, revision, self._threads
         ).run()
         self._hold(revision.training)
+
+
+def _user_shard(
+    pattern: ResponsePattern | None,
+    shape: Shape,
+    cells: Cells,
+    side: np.ndarray,
+    n_threads: int,
+    index: int,
+) -> UserShard:
+    if pattern is None:
+        cells, features = cells.as_chosen(), PriorFeatures.of(side[:, :0], side)
+    else:
+        features = PriorFeatures.of(pattern.of_users(cells, True, n_threads), side)
+    return UserShard(cells, features, shape, n_threads, index)
+
+
+def _anchored(tilt: TiltRange, sampler: Sampler, executor: Executor) -> TiltRange:
+    random = executor.each(_random_cells)
+    sizes = np.concatenate([np.diff(shard.offsets) for shard in random])
+    levels = np.concatenate([shard.codes for shard in random]) - RANDOM
+    owners = np.repeat(np.arange(np.count_nonzero(sizes)), sizes[sizes > 0])
+    with serial_blas():
+        return tilt.anchored(sampler.predictions_of_random(), levels, owners)
+
+
+def _random_cells(cells: Cells, n_threads: int) -> Cells:
+    return cells.where(cells.codes >= RANDOM)

@@ -1,6 +1,7 @@
-"""The small posterior: a normal latent value for each pair, with a mean of low rank.
+"""A low-rank approximation of the posterior: a normal latent value for each pair.
 
-Its variance is the user's plus the item's. See cpp/ordinal/low_rank.hpp.
+Its mean has a low rank, and its variance is the user's plus the item's.
+See cpp/ordinal/low_rank.hpp.
 """
 
 from dataclasses import dataclass, replace
@@ -197,6 +198,21 @@ class Posterior:
 
     def _places(self, items: np.ndarray) -> np.ndarray:
         return np.where(items < 0, len(self.items) - 1, items)
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorDraw:
+    """One exact state: rows with no variance. Predictions average over a list of these."""
+
+    users: RowMoments
+    items: RowMoments
+    cuts: np.ndarray
+
+    def probabilities(self, rows: np.ndarray, items: np.ndarray, n_threads: int) -> np.ndarray:
+        places = np.where(items < 0, len(self.items) - 1, items)
+        return core().low_rank.level_probabilities(
+            self.users.native(), self.items.native(), self.cuts, rows, places, n_threads
+        )
 
 
 class TiltedScale(NamedTuple):

@@ -1,4 +1,4 @@
-"""New ratings in a small posterior: the users and items that they touch move, and no others."""
+"""New ratings in the posterior: the users and items that they touch move, and no others."""
 
 from dataclasses import replace
 
@@ -9,9 +9,8 @@ from .._data._ratings import assemble
 from .._data._side_features import side_of
 from .._request import overlaid
 from .._revision import Changes, Revision
-from ._features import ResponsePattern, user_features
-from ._new_items import sums_over, typical_choices
 from ._posterior import Posterior, RowMoments
+from ._priors import ResponsePattern, sums_over, typical_choices, user_features
 
 
 def with_new_items(pattern: ResponsePattern, revision: Revision) -> ResponsePattern:

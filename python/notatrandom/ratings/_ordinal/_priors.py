@@ -1,21 +1,29 @@
-"""What the priors of users and items depend on: the response pattern, and side features."""
+"""What the priors of users and items depend on: the response pattern, and side features.
+
+The sampler's prior of an item also knows who rated it, which takes over much of what its side
+features say. So a cold-start item has a prior of its own: a regression on those features alone.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigh
 
-from ..._base.cells import Cells
+from ..._base.cells import RANDOM, Cells
 from ..._base.native import core
 from ..._base.process import serial_blas
 from .._data._side_features import standardised
 from .._response._spectrum import EachPart, ResponseSpectrum, gram_product, in_strips
+from ._posterior import RowMoments, RowPrior
 
 N_DIRECTIONS = 20
-# So many more, at the centre, shrink the position of a user and of an item.
-_IMAGINED_ITEMS, _IMAGINED_USERS = 5, 10
+# Pseudo-counts at the centre, which shrink the position of a user and of an item.
+_PSEUDO_ITEMS, _PSEUDO_USERS = 5, 10
 _ROUNDING = 1e-5  # a feature that varies less is constant
+_PENALTIES = np.geomspace(0.1, 1e4, 11)  # in items of the mean weight
+_PSEUDO_RATINGS = 3  # of average items, which shrink what a user's choices show
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class ResponsePattern:
         used = np.flatnonzero(basis.any(axis=0))
         basis = basis[:, used]
         with serial_blas():
-            masses = basis.T @ (basis * (counts + _IMAGINED_ITEMS)[:, None])
+            masses = basis.T @ (basis * (counts + _PSEUDO_ITEMS)[:, None])
             axes = eigh(np.diag(spectrum.strengths[used].astype(float)), masses)[1]
             # The first direction only repeats the counts.
             projection = basis @ axes[:, ::-1][:, 1 : 1 + N_DIRECTIONS]
@@ -95,7 +103,7 @@ class ResponsePattern:
         sums = gram_product(each, np.column_stack([np.ones(len(counts)), self.projection]))
         weights, sums = sums[:, :1], sums[:, 1:]
         sums -= weights * sums.sum(axis=0) / weights.sum()
-        positions = sums / (weights + _IMAGINED_USERS * weights.sum() / counts.sum())
+        positions = sums / (weights + _PSEUDO_USERS * weights.sum() / counts.sum())
         features = np.column_stack([np.log1p(counts), positions])
         centre = np.average(features, axis=0, weights=counts)
         spread = np.sqrt(np.average((features - centre) ** 2, axis=0, weights=counts))
@@ -111,7 +119,7 @@ class ResponsePattern:
             raise ValueError("The response pattern is for another set of items.")
         rows = np.arange(cells.n_users, dtype=np.int32)
         sums, counts = core().response.user_sums(cells.native(), rows, self._basis, n_threads)
-        divisors = np.sqrt(np.maximum(counts, 1) * (counts + float(_IMAGINED_ITEMS)))
+        divisors = np.sqrt(np.maximum(counts, 1) * (counts + float(_PSEUDO_ITEMS)))
         positions = sums[:, : self.projection.shape[1]] / divisors[:, None]
         return np.column_stack([np.log1p(counts), positions])
 
@@ -132,3 +140,57 @@ def user_features(
     if side is None:
         side = np.zeros((cells.n_users, width - 1 - own.shape[1]))
     return PriorFeatures.of(own, side).values
+
+
+def new_item_prior(
+    items: RowMoments, counts: np.ndarray, side: np.ndarray, known: RowPrior
+) -> RowPrior:
+    """Weighted by `counts`, so that it describes the item of a typical rating."""
+    rated = np.flatnonzero(counts)
+    weights = counts[rated] / counts[rated].mean()
+    means, side = items.means[rated].astype(float), side[rated]
+    with serial_blas():
+        centre, side_centre = (weights @ x / len(rated) for x in (means, side))
+        roots = np.sqrt(weights)[:, None]
+        slopes, residuals = _ridge(
+            roots * (side - side_centre), roots * (means - centre), known.moments
+        )
+        # The means vary less than the items do, by what is still unknown about those.
+        unknown = weights @ items.variances[rated] / np.sum(known.covariance * known.moments)
+        covariance = (residuals.T @ residuals + (unknown + 1) * known.covariance) / (len(rated) + 1)
+        coefficients = np.vstack([centre - side_centre @ slopes, slopes])
+    return RowPrior(coefficients, covariance, known.moments)
+
+
+def typical_choices(cells: Cells, residuals: np.ndarray) -> np.ndarray:
+    """For each user, how the items that they chose differ from what their features predict.
+
+    `residuals` are the items' means less those that they would have as new items.
+    """
+    cells = cells.where(cells.codes < RANDOM)
+    return sums_over(cells, residuals) / (np.diff(cells.offsets)[:, None] + _PSEUDO_RATINGS)
+
+
+def sums_over(cells: Cells, table: np.ndarray) -> np.ndarray:
+    """For each row of the cells, the sum of the rows of `table` that it names."""
+    ones = np.ones(len(cells.items), np.float32)
+    named = sparse.csr_array((ones, cells.items, cells.offsets), (cells.n_users, len(table)))
+    named.check_format()  # the product does not
+    return named @ table
+
+
+def _ridge(x: np.ndarray, y: np.ndarray, metric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes and the leave-one-out residuals, at the penalty that makes those least."""
+    if not x.shape[1]:
+        return np.empty((0, y.shape[1])), y
+    strengths, axes = np.linalg.eigh(x.T @ x)
+    turned = x @ axes
+    products = turned.T @ y
+
+    def fit(penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        shrunk = 1 / (strengths + penalty)
+        slopes = shrunk[:, None] * products
+        leverages = np.einsum("np,np,p->n", turned, turned, shrunk)
+        return axes @ slopes, (y - turned @ slopes) / (1 - leverages)[:, None]
+
+    return min(map(fit, _PENALTIES), key=lambda found: np.sum(found[1] @ metric * found[1]))
