@@ -27,7 +27,7 @@ def test_the_commands_answer_as_the_saved_model_does(command):
     assert (model.n_factors, model.n_sweeps) == (2, 12)
     assert_allclose(printed(command("recommend m.nar -n 2")), model.recommend(n=2, by="liked"))
     lists = printed(command("recommend m.nar --users 4,0 --by rating --min-ratings 3"))
-    assert_allclose(lists, model.recommend([4, 0], min_ratings=3))
+    assert_allclose(lists, model.recommend([4, 0], by="rating", min_ratings=3))
 
     Path("pairs.csv").write_text("item,user\n8,1\n0,5\n8,1\n")
     assert command("predict m.nar pairs.csv --probabilities --given rated -o p.parquet").status == 0
@@ -43,7 +43,7 @@ def test_candidates_exclusions_and_histories(command):
     lists = printed(command("recommend m.nar --candidates offer.csv --exclude seen.csv"))
     assert lists[["user", "item"]].to_numpy().tolist() == [[0, 5], [1, 8]]
     Path("new.csv").write_text("user,item,rating\n0,8,5\n")
-    assert set(printed(command("recommend m.nar --history new.csv")).item) == set(range(8))
+    assert set(printed(command("recommend m.nar --history new.csv")).item) == {4, 5, 6, 7}
     lists = printed(command("recommend m.nar --history new.csv --history-adds --items 1,4,8"))
     assert lists.item.tolist() == [4]
 
@@ -81,7 +81,7 @@ def test_a_file_with_no_ratings_is_fitted_as_clicks(command):
     assert_allclose(printed(command("recommend c.nar")), model.recommend())
     chances = printed(command("predict c.nar clicks.csv"))["prediction"]
     assert_allclose(chances, model.predict_response(clicks["userId"], clicks["movieId"]))
-    assert "knows nothing of ratings" in command("recommend c.nar --by liked").refusal()
+    assert "knows nothing of ratings" in command("recommend c.nar --by rating").refusal()
     clicks.assign(rating=1).to_csv("ones.csv", index=False)
     assert "use --clicks" in command("fit ones.csv -o c.nar").refusal()
     assert command("fit ones.csv -o c.nar --clicks --no-keep-users").status == 0

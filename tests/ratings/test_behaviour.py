@@ -167,7 +167,7 @@ def test_an_id_of_the_wrong_type_is_pointed_out(model):
 def test_recommendations_are_the_best_unrated_items(model, folded):
     chosen = standard_data()[0].to_frame().query("user < 8")
     history = chosen if folded else None
-    top = model.recommend([7, 2, 5], n=4, history=history)
+    top = model.recommend([7, 2, 5], n=4, by="rating", history=history)
     assert list(top.columns) == ["user", "rank", "item", "score"]
     assert top["user"].tolist() == [7] * 4 + [2] * 4 + [5] * 4
     assert top["rank"].tolist() == [1, 2, 3, 4] * 3

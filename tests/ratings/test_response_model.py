@@ -107,7 +107,7 @@ def test_mistakes_name_their_cure(clicks):
         fit(np.eye(5))
     with pytest.raises(TypeError, match="takes no y"):
         nar.ResponseModel().fit(clicks, clicks.item)
-    with pytest.warns(nar.DataWarning, match="even where 'clicked' is 0"):
+    with pytest.raises(ValueError, match="even where 'clicked' is 0"):
         fit(clicks.assign(clicked=clicks.item % 2))
 
 

@@ -99,7 +99,7 @@ def test_wrong_requests_name_their_cure():
     for options, message in [
         ({"by": "score"}, "by must be one of"),
         ({"by": "liked", "like_threshold": 6}, "above every rating"),
-        ({"like_threshold": 4}, "no effect with by='rating'"),
+        ({"by": "rating", "like_threshold": 4}, "no effect with by='rating'"),
         ({"by": "liked", "like_threshold": "good"}, "a word of the scale"),
         ({"history": ratings_of(0, [0], 5), "history_adds": "no"}, "True or False"),
         ({"min_ratings": -1}, "min_ratings must be an integer"),
@@ -112,8 +112,8 @@ def test_wrong_requests_name_their_cure():
     with pytest.raises(ValueError, match="holds no users"):
         model._without_users().recommend()
     mixture = fitted(case_named("mixture"))
-    with pytest.raises(ValueError, match=r"ignores selection.*by='rating'"):
-        mixture.recommend(0, by="liked")
+    with pytest.raises(ValueError, match="ignores selection"):
+        mixture.predict_response(0, 0)
     with pytest.raises(TypeError, match="takes no side features"):
         mixture.predict(0, 0, item_features=pd.DataFrame({"age": [1]}))
     assert not hasattr(mixture, "item_vectors_")
@@ -258,7 +258,7 @@ def test_a_recommendation_is_explained_by_ratings_that_agree_with_it():
 def test_a_long_history_is_explained_by_the_ratings_that_stand_out():
     items = 10 * np.arange(2, 60)
     history = ratings_of("new", items, np.where(items == 100, 5, 3))
-    reasons = genres_model().explain("new", 0, 1, history=history)
+    reasons = genres_model().explain("new", 0, 1, by="rating", history=history)
     assert reasons[["rated_item", "rating"]].to_numpy().tolist() == [[100, 5]]
     assert reasons["effect"][0] > 0.01
 
@@ -378,10 +378,3 @@ def test_a_file_of_format_1_gets_the_new_methods(name, tmp_path):
     assert len(model.explain("u1", 0, 1, by="liked")) == 1
     model.update(ratings_of("new", [0, 99], 5)).save(tmp_path / "model")
     assert len(nar.load(tmp_path / "model").recommend("new", by="liked")) == 7
-
-
-def test_a_file_of_format_1_with_no_users_says_why_it_has_no_vectors():
-    model = nar.load(FOLDER / "format-1" / "ordinal.nar")
-    assert model.tilt == "off"
-    with pytest.raises(ValueError, match="saved without its users"):
-        model._without_users().similar_items(0)

@@ -18,11 +18,10 @@ from ..ratings import Ratings, ResponseModel
 from ..ratings._data._ids import Ids
 from ..ratings._data._training import as_clicks
 from ..ratings._model import RatingModel
+from ..ratings._recommender import Recommender
 from ._console import STREAM, announce, show, show_table
 from ._flags import WRITTEN_FORMATS, add_escaping, add_rating_reading, add_threads
 from ._inputs import check_apart, input_path, settings_for
-
-Recommender = RatingModel | ResponseModel
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -118,6 +117,7 @@ def history_for(model: Recommender, arguments: Namespace) -> Ratings | None:
         return None
     if isinstance(model, ResponseModel):
         return as_clicks(pairs_in(arguments.history, arguments, model))
+    assert isinstance(model, RatingModel)
     like = Ratings._of(model._users, model._items, model._scale, model._cells)
     announce(f"reading {input_path(arguments.history)}", arguments)
     settings = settings_for(read_ratings, arguments)

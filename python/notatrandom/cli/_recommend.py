@@ -1,17 +1,16 @@
 """`notatrandom recommend`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 import pandas as pd
 
 from .._base.errors import InputError
 from ..io._numbers import PLAIN_INTEGER
-from ..ratings import Ratings, ResponseModel
-from ._console import say
+from ..ratings import Ratings
+from ..ratings._recommender import Recommender
 from ._flags import integer, levels, names
 from ._inputs import settings_for
-from ._models import Recommender, add_model, as_ids, history_for, load_model, pairs_in, write_result
+from ._models import add_model, as_ids, history_for, load_model, pairs_in, write_result
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -56,7 +55,7 @@ def run(arguments: Namespace) -> None:
         if axis in given and not any([*files, arguments.history]):
             raise InputError(f"--{axis} names a column of a file.", f"For ids, use --{axis}s.")
     model = load_model(arguments, *files)
-    settings = settings_for(model.recommend, arguments) | _criterion(model, arguments)
+    settings = settings_for(model.recommend, arguments)
     settings["history"] = history_for(model, arguments)
     if "items" in given:
         settings["items"] = as_ids(arguments.items, model._items)
@@ -92,18 +91,3 @@ def _matching_pairs(
                     "Mend or remove it.",
                 )
     return pairs
-
-
-def _criterion(model: Recommender, arguments: Namespace) -> dict[str, Any]:
-    by = vars(arguments).get("by")
-    if isinstance(model, ResponseModel):
-        if by not in (None, "response") or "like_threshold" in arguments:
-            raise InputError(
-                f"{arguments.model} is a model of clicks, and knows nothing of ratings or liking.",
-                "Leave out --by and --like-threshold, or fit a file of ratings.",
-            )
-        return {}
-    if by is None and not model._models_response:
-        say(f"{arguments.model} does not model who rates what, so the lists go by rating.")
-        return {"by": "rating"}
-    return {"by": by or "liked"}

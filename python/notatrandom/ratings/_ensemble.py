@@ -14,20 +14,19 @@ from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.checks import Seed, check_integer, draw_seed
 from .._base.loop import progress_bar
 from .._base.warnings import SelectionWarning, holding_warnings, warn
-from ._criteria import Criterion
 from ._data._training import Training
 from ._explanation import Omissions
 from ._mixture import MultinomialMixture
 from ._model import RatingModel, check_models, no_vectors
 from ._ordinal import OrdinalFactors
 from ._ordinal._posterior import RowMoments
-from ._ranking import Lists, Query
 from ._rbm import ConditionalRBM
 from ._request import UserBatch, in_blocks
 from ._response import ResponseFactors
 from ._revision import Revision
 from ._scores import mixed
 from ._tilt import tilted
+from ._topn import Lists, Query
 
 _LEAST_WEIGHT = 0.05
 
@@ -256,12 +255,11 @@ class RatingEnsemble(RatingModel):
         weights = [self.weights_[name] for name in self._responders]
         return np.average(responses, axis=0, weights=weights)
 
-    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
-        names = self._responders if criterion.by == "response" else list(self.models_)
-        if len(names) > 1 or self._borrows_tilt(self.models_[names[0]]):
-            return super()._best_items(criterion, query)
-        own = replace(query, batch=_as_seen_by(names[0], query.batch))
-        return self.models_[names[0]]._best_items(criterion, own)
+    def _best_by_rating(self, query: Query) -> Lists:
+        (name, model), *others = self.models_.items()
+        if others or self._borrows_tilt(model):
+            return super()._best_by_rating(query)
+        return model._best_by_rating(replace(query, batch=_as_seen_by(name, query.batch)))
 
     @property
     def _factors(self) -> RatingModel:
@@ -284,6 +282,15 @@ class RatingEnsemble(RatingModel):
                 model._update(revision)
         self._user_states = {name: model._user_states for name, model in self.models_.items()}
         self._hold(revision.training)
+
+    def _keep_users(self, rows: np.ndarray) -> None:
+        self.models_ = {name: copy.copy(model) for name, model in self.models_.items()}
+        for model in self.models_.values():
+            with model._fitting():
+                model._user_features = self._user_features if model._takes_features else None
+                model._keep_users(rows)
+        self._user_states = {name: model._user_states for name, model in self.models_.items()}
+        self._hold(self._training.of_users(rows))
 
     def _shrink(self) -> None:
         self.models_ = {name: model.compact() for name, model in self.models_.items()}

@@ -1,6 +1,7 @@
 """What the two mixtures share: a user is a set of weights on groups."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,9 @@ import numpy as np
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
 from .._stats.multinomial import Margins, doubt_about_selection
-from ._criteria import Criterion, best_items, pair_scores
 from ._model import RatingModel
-from ._ranking import Lists, Query, rescored
 from ._request import UserBatch
+from ._topn import Criterion, Lists, Query, rescored
 
 _WEIGHTS_PER_BLOCK = 2**22  # bounds the memory of a ranking,
 _PRODUCTS_PER_BLOCK = 2**33  # and this the wait for Ctrl-C
@@ -32,14 +32,11 @@ class UnratedMoments(NamedTuple):
 
 def best_by_groups(
     model: RatingModel,
-    criterion: Criterion,
     query: Query,
     weigh: Callable[[UserBatch, np.ndarray], np.ndarray],
     moments: UnratedMoments,
 ) -> Lists:
     """`weigh(batch, rows)` gives users' weights on the groups, or on as many as they can have."""
-    if criterion.by != "rating":
-        return best_items(model, criterion, query)
     n_groups = weigh(query.batch, query.rows[:0]).shape[1]
     mean, moment, mass = (table[:, :n_groups] for table in moments)
     # A complete history's weights already hold the factor P(unrated).
@@ -51,7 +48,7 @@ def best_by_groups(
             weigh(part.batch, part.rows), above, below, *part.native, model._threads
         ),
     )
-    return rescored(query, top, pair_scores(model, criterion))
+    return rescored(query, top, partial(model._scores, Criterion("rating")))
 
 
 def warn_if_unsupported(

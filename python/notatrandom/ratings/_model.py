@@ -1,58 +1,48 @@
 """`RatingModel`: the public methods of every rating model, and what each must supply."""
 
 import copy
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Mapping
-from functools import cached_property
-from typing import Any, ClassVar, Self, cast
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 
-from .._base.cells import Cells
-from .._base.checks import check_choice
-from .._base.estimator import Model
+from .._base.cells import WITHHELD, Cells
+from .._base.checks import check_choice, check_memory
+from .._base.errors import InputError
 from .._base.warnings import SelectionWarning, warn
 from .._data import is_dask, refuse_dask
-from .._persist import PathLike, lasting_state
-from . import _prediction, _recommending
-from ._criteria import Criterion, best_items, sampled_tastes
-from ._data._column import read_only
-from ._data._ids import Ids
+from .._persist import lasting_state
+from ._chosen_tests import warn_if_chosen
+from ._data import Ratings
+from ._data._column import Column, read_only
+from ._data._log import Log
 from ._data._scale import Scale
-from ._data._side_features import SideFeatures, id_labels
-from ._data._training import Training
-from ._explanation import Omissions
-from ._ranking import Lists, Query, chosen_counts, unit_rows
-from ._request import UserBatch, is_one_user
-from ._response import ResponseFactors
-from ._response_rate import ResponseRate
+from ._data._side_features import id_labels
+from ._data._training import Training, as_ratings, known_only, read_with_log
+from ._recommender import Recommender, on_snapshot
+from ._request import UserBatch, in_blocks, paired
 from ._revision import Revision
-from ._scores import summarise
+from ._scores import STATISTICS, log_score, summarise
+from ._topn import Criterion, Lists, Query, best_by_pairs, best_under_bounds, unit_rows
 
+GIVEN = ("unrated", "rated", "any")
+_SAMPLED_USERS = 128  # whose predictions show which items are alike
 _PROBABILITIES_PER_BLOCK = 2**18  # for each thread: bounds the memory, and the wait for Ctrl-C
 
 
-class RatingModel(Model, ABC):
+class RatingModel(Recommender):
     """Takes the user's own ids and frames, and hands a subclass rows and positions.
 
     A subclass supplies `_learn`, `_fold_in` and `_probabilities`. Rows and items reach it as int32
     positions, and an item below 0 is one that it has never seen.
     """
 
-    _takes_features: ClassVar[bool] = False
-
     selection_: str
     anchored_: bool
-    _users: Ids
-    _items: Ids
     _scale: Scale
-    _cells: Cells
-    _user_states: Any
-    _user_features: SideFeatures | None = None
-    _item_features: SideFeatures | None = None
-    _response_model: ResponseFactors | ResponseRate | None = None
 
     def fit(
         self,
@@ -69,9 +59,9 @@ class RatingModel(Model, ABC):
         Parameters
         ----------
         train : Ratings, or a frame with the columns user, item and rating
-            The ratings that users chose to give. `OrdinalFactors` and `MultinomialMixture` also
-            take a Dask frame or `DaskRatings`. They then keep nothing about users, and predict
-            through `history=`.
+            The ratings that users chose to give. A column time or timestamp gives lists their
+            order and recency. `OrdinalFactors` and `MultinomialMixture` also take a Dask frame or
+            `DaskRatings`. They then keep nothing about users, and predict through `history=`.
         y : None
             The ratings are in `train`, so a `y` is refused.
         random_ratings : Ratings or frame, optional
@@ -81,23 +71,26 @@ class RatingModel(Model, ABC):
             Pairs that were rated, whose values are hidden. `Ratings.split` marks its own.
         user_features, item_features : frame or array, optional
             For `OrdinalFactors` and the ensemble: numbers and categories, which may have gaps. A
-            frame is matched by its column of ids, or else by its index, and may cover ids that
-            have no ratings yet. An array has a row for each id, in sorted order.
+            frame is matched by its column of ids, such as item or item_id, or else by its index,
+            and may cover ids that have no ratings yet. Tags in one cell, as a list or as "a|b",
+            count one by one. An array has a row for each id, in sorted order.
 
         Returns
         -------
         self
         """
-        _prediction.refuse_y(y)
-        _prediction.check_features(self, user_features, item_features)
+        _refuse_y(y)
+        self._check_features(user_features, item_features)
         with self._fitting():
             if is_dask(train):
                 self._learn_on_dask(train, random_ratings, withheld, (user_features, item_features))
                 return self
+            train, log = read_with_log(train)
             training = Training.gather(train, random_ratings, withheld)
             training = training.with_features(user_features, item_features, id_labels(train))
             self._user_states = self._learn(training)
             self._hold(training)
+            self._hold_log(train, log)
         return self
 
     def update(self, ratings: Any, *, user_features: Any = None, item_features: Any = None) -> Self:
@@ -105,11 +98,13 @@ class RatingModel(Model, ABC):
 
         `OrdinalFactors` revises only the users and items that they touch, at a small part of a
         fit's cost. The mixtures and the RBM are fitted again, to the old ratings and the new.
+        Other threads see the model as it was until the update is whole, and updates take turns.
 
         Parameters
         ----------
         ratings : Ratings or frame
-            On the training scale. A pair that was rated before takes its new rating.
+            On the training scale. A pair that was rated before takes its new rating, unless
+            that has an older time.
         user_features, item_features : frame, optional
             Those of the new ids, if the fit had features.
 
@@ -125,23 +120,15 @@ class RatingModel(Model, ABC):
         >>> model.update({"user": [100, 100], "item": [3, 20], "rating": [5, 1]}).items_[-2:]
         array([19, 20])
         """
-        self._require_fit()
-        _prediction.check_features(self, user_features, item_features)
-        with self._fitting():
-            self._update(Revision.of(self, ratings, user_features, item_features))
+        with self._revising() as draft:
+            draft._check_features(user_features, item_features)
+            news, log = draft._unless_outdated(*draft._read(ratings))
+            draft._take_in(
+                news,
+                log,
+                lambda: draft._update(Revision.of(draft, news, user_features, item_features)),
+            )
         return self
-
-    @property
-    def users_(self) -> np.ndarray:
-        """The training users' ids, sorted."""
-        self._require_fit()
-        return read_only(self._users.values)
-
-    @property
-    def items_(self) -> np.ndarray:
-        """The training items' ids, sorted."""
-        self._require_fit()
-        return read_only(self._items.values)
 
     @property
     def scale_(self) -> np.ndarray:
@@ -155,27 +142,192 @@ class RatingModel(Model, ABC):
         self._require_fit()
         return read_only(self._scale.labels)
 
-    @property
-    def user_vectors_(self) -> np.ndarray:
-        """A row for each of `users_`. Its product with an item's vector is their score."""
+    @on_snapshot
+    def predict_proba(
+        self,
+        users: Any,
+        items: Any,
+        *,
+        given: str = "unrated",
+        history: Any = None,
+        history_complete: bool = False,
+        history_adds: bool = False,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> np.ndarray:
+        """Predict the distribution of each pair's rating.
+
+        Parameters
+        ----------
+        users, items : sequences of ids
+            The pairs. A single id on either side goes with every id on the other. An unknown id
+            with no features falls back on what is known of the other side, with a warning.
+        given : {"unrated", "rated", "any"}
+            Whether the user chose not to rate the item, chose to, or may have done either.
+        history : Ratings or frame, optional
+            Ratings of users to fold in without refitting. They replace what the model holds.
+        history_complete : bool
+            Whether `history` lists all that its users chose to rate, so that the unlisted items
+            are evidence too.
+        history_adds : bool
+            Add `history` to the ratings that the model holds for a user, and do not replace them.
+        user_features, item_features : frame, optional
+            Side features of ids that the fit never saw, with the columns of those given to `fit`.
+
+        Returns
+        -------
+        ndarray (pairs, levels)
+            The columns are in the order of `scale_`.
+        """
+        compute = partial(self._probabilities, given=check_choice("given", given, GIVEN))
+        request = self._request(
+            history, history_complete, history_adds, user_features, item_features
+        )
+        shape = (len(self._scale),)
+        return request.for_pairs(
+            in_blocks(compute, self._pairs_per_block, shape), users, items, shape
+        )
+
+    @on_snapshot
+    def predict(
+        self,
+        users: Any,
+        items: Any,
+        *,
+        statistic: str = "mean",
+        given: str = "unrated",
+        history: Any = None,
+        history_complete: bool = False,
+        history_adds: bool = False,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> np.ndarray:
+        """Predict each pair's rating.
+
+        Parameters
+        ----------
+        users, items, given, history, history_complete, history_adds, user_features, item_features
+            As in `predict_proba`.
+        statistic : {"mean", "median", "mode"}
+            The mean has the least squared error, and the median the least absolute error.
+
+        Returns
+        -------
+        ndarray (pairs,)
+            On the numbers of `scale_`.
+        """
+        check_choice("statistic", statistic, STATISTICS)
+        check_choice("given", given, GIVEN)
+
+        def compute(batch: UserBatch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            if statistic == "mean":
+                return self._means(batch, rows, columns, given)
+            probabilities = self._probabilities(batch, rows, columns, given)
+            return summarise(probabilities, self._scale.values, statistic)
+
+        request = self._request(
+            history, history_complete, history_adds, user_features, item_features
+        )
+        return request.for_pairs(in_blocks(compute, self._pairs_per_block), users, items)
+
+    @on_snapshot
+    def predict_response(
+        self,
+        users: Any,
+        items: Any,
+        *,
+        ratings: Any = None,
+        history: Any = None,
+        history_complete: bool = False,
+        history_adds: bool = False,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> np.ndarray:
+        """Predict the chance that each pair gets rated. A model that ignores selection cannot.
+
+        Parameters
+        ----------
+        users, items, history, history_complete, history_adds, user_features, item_features
+            As in `predict_proba`.
+        ratings : a rating, or a sequence with one for each pair, optional
+            The chance is then a propensity: that of being rated, given that this is the rating.
+
+        Returns
+        -------
+        ndarray (pairs,)
+        """
+        request = self._request(
+            history, history_complete, history_adds, user_features, item_features
+        )
+        self._require_response_model()
+        if ratings is None:
+            return request.for_pairs(
+                in_blocks(self._responses, self._pairs_per_block), users, items
+            )
+
+        def propensities(
+            batch: UserBatch, rows: np.ndarray, columns: np.ndarray, levels: np.ndarray
+        ) -> np.ndarray:
+            """P(rated | v) = rho p1(v) / (rho p1(v) + (1 - rho) p0(v)), by Bayes' rule."""
+            rho = self._responses(batch, rows, columns)
+            rated, unrated = (
+                self._probabilities(batch, rows, columns, given)[np.arange(len(rows)), levels]
+                for given in ("rated", "unrated")
+            )
+            return rho * rated / (rho * rated + (1 - rho) * unrated)
+
+        levels = _levels(self._scale, ratings, len(paired(users, items)[0].numbers))
+        compute = in_blocks(propensities, self._pairs_per_block)
+        return request.for_pairs(compute, users, items, values=[levels])
+
+    @on_snapshot
+    def score(
+        self,
+        test: Any,
+        y: None = None,
+        *,
+        given: str | None = None,
+        history: Any = None,
+        history_complete: bool = False,
+    ) -> float:
+        """Score the model by the mean log probability of some ratings. Higher is better.
+
+        Parameters
+        ----------
+        test : Ratings, or a frame with the columns user, item and rating
+        y : None
+            The ratings are in `test`, so a `y` is refused.
+        given, history, history_complete
+            As in `predict_proba`. Pass `given="rated"` for held-out ratings that users chose. The
+            default is "unrated", with a warning if the ratings look chosen.
+
+        Returns
+        -------
+        float
+        """
+        _refuse_y(y)
+        ratings, probabilities = self._predict_ratings(
+            test, given=given, history=history, history_complete=history_complete
+        )
+        return log_score(probabilities, ratings._cells.codes)
+
+    def _predict_ratings(
+        self, test: Any, given: str | None, **options: Any
+    ) -> tuple[Ratings, np.ndarray]:
+        """`test` on the model's scale, and the probabilities for its cells."""
         self._require_fit()
-        return self._user_vectors()
+        ratings = known_only(as_ratings(test, self._scale))
+        if not len(ratings):
+            raise ValueError("There are no ratings to score. Check the test frame.")
+        users, items = ratings.users[ratings._cells.users()], ratings.items[ratings._cells.items]
+        probabilities = self.predict_proba(
+            users, items, given="unrated" if given is None else given, **options
+        )
+        if given is None:
+            warn_if_chosen(self, users, items, ratings._cells.codes, options)
+        return ratings, probabilities
 
-    @property
-    def item_vectors_(self) -> np.ndarray:
-        """A row for each of `items_`, for an index that searches by inner product."""
-        self._require_fit()
-        return self._item_vectors()
-
-    predict_proba = _prediction.predict_proba
-    predict = _prediction.predict
-    predict_response = _prediction.predict_response
-    score = _prediction.score
-    _predict_ratings = _prediction.predict_ratings
-    recommend = _recommending.recommend
-    similar_items = _recommending.similar_items
-    explain = _recommending.explain
-
+    @on_snapshot
     def compact(self) -> Self:
         """Copy the model without what serving does not need.
 
@@ -195,23 +347,9 @@ class RatingModel(Model, ABC):
         >>> model.compact().recommend(0).equals(model.recommend(0))
         True
         """
-        self._require_fit()
         small = copy.copy(self)
         small._shrink()
         return small
-
-    def save(self, path: PathLike, *, keep_users: bool = True) -> None:
-        """Write the fitted model to one file, which `notatrandom.load` reads.
-
-        Parameters
-        ----------
-        path : str or path
-        keep_users : bool
-            If false the file holds no user's id, ratings or tastes, and the loaded model predicts
-            through `history=`. A `callback` is never saved.
-        """
-        self._require_fit()
-        Model.save(self if keep_users else self._without_users(), path)
 
     @abstractmethod
     def _learn(self, training: Training) -> Any:
@@ -228,17 +366,7 @@ class RatingModel(Model, ABC):
         """P(level) for each pair, as (pairs, levels)."""
 
     def _fold_in_described(self, cells: Cells, complete: bool, features: np.ndarray | None) -> Any:
-        """`_fold_in` for users who may have side features."""
         return self._fold_in(cells, complete)
-
-    def _extend_users(self, rows: np.ndarray, cells: Cells, features: np.ndarray | None) -> Any:
-        """The states of the training users at `rows`, whose cells have grown to these."""
-        return self._fold_in_described(cells, True, features)
-
-    def _states_without(self, user: Omissions) -> Any:
-        """The states of the user's copies."""
-        features = None if user.features is None else user.features.repeat(len(user.left_out), 0)
-        return self._fold_in_described(user.copies, user.complete, features)
 
     def _means(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
@@ -249,19 +377,56 @@ class RatingModel(Model, ABC):
     def _models_response(self) -> bool:
         return self.selection_ != "ignore"
 
-    def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """P(rated) for each pair. Called only if `_models_response`."""
-        return cast(ResponseFactors | ResponseRate, self._response_model).of_pairs(
-            batch.cells,
-            rows,
-            np.maximum(items, -1),
-            complete=batch.complete,
-            fitted=not batch.is_new,
-            n_threads=self._threads_for(rows),
-        )
+    def _require_response_model(self) -> None:
+        if not self._models_response:
+            raise InputError(
+                f"This {type(self).__name__} ignores selection, so it does not model which pairs "
+                "get rated.",
+                "Fit OrdinalFactors with its default settings, which does.",
+            )
+
+    def _read(self, data: Any) -> tuple[Ratings, Log | None]:
+        return read_with_log(data, self._scale)
+
+    @property
+    def _rating_labels(self) -> np.ndarray:
+        return self._scale.labels
+
+    def _criterion(self, by: str, like_threshold: Any) -> Criterion:
+        return Criterion.of(by, like_threshold, self._scale)
+
+    def _scores(
+        self, criterion: Criterion, batch: UserBatch, rows: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        def score(batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+            if criterion.by == "rating":
+                return self._means(batch, rows, items, "unrated")
+            choosing = self._choice_probabilities(batch, rows, items)
+            if criterion.by == "response":
+                return choosing
+            return choosing * self._liking(criterion.liked, batch, rows, items)
+
+        return in_blocks(score, self._pairs_per_block)(batch, rows, items)
+
+    def _liking(
+        self, level: int, batch: UserBatch, rows: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        return self._probabilities(batch, rows, items, "rated")[:, level:].sum(axis=1)
 
     def _best_items(self, criterion: Criterion, query: Query) -> Lists:
-        return best_items(self, criterion, query)
+        if criterion.by == "rating":
+            return self._best_by_rating(query)
+        if criterion.by == "response":
+            return self._likeliest(query)
+        return self._best_by_liking(query, criterion.liked)
+
+    def _best_by_rating(self, query: Query) -> Lists:
+        score = partial(self._scores, Criterion("rating"))
+        return best_by_pairs(query, score, self._threads_for(query.rows))
+
+    def _best_by_liking(self, query: Query, level: int) -> Lists:
+        liking = in_blocks(partial(self._liking, level), self._pairs_per_block)
+        return best_under_bounds(query, self._likeliest, liking, depth=32 + 4 * query.n)
 
     def _user_vectors(self) -> np.ndarray:
         raise no_vectors(self)
@@ -269,9 +434,21 @@ class RatingModel(Model, ABC):
     def _item_vectors(self) -> np.ndarray:
         raise no_vectors(self)
 
-    def _item_tastes(self) -> np.ndarray:
-        """Vectors whose products are the covariances, over users, of the taste for two items."""
-        return sampled_tastes(self)
+    def _item_embedding(self) -> np.ndarray:
+        """Some users' predicted ratings, less each user's mean and each item's."""
+        n_users, n_items = len(self._users), len(self._items)
+        if not n_users:
+            raise InputError(
+                "This model holds no users, whose tastes would show which items are alike.",
+                "Ask the model that it was saved from, or fit OrdinalFactors.",
+            )
+        rows = np.linspace(0, n_users - 1, min(n_users, _SAMPLED_USERS)).astype(np.int32)
+        check_memory(32 * len(rows) * n_items, f"The tastes for {n_items:,} items", "Use fewer.")
+        pairs = rows.repeat(n_items), np.tile(np.arange(n_items, dtype=np.int32), len(rows))
+        means = self._scores(Criterion("rating"), self._trained, *pairs).reshape(-1, n_items)
+        means -= means.mean(axis=0)
+        tastes = unit_rows((means - means.mean(axis=1, keepdims=True)).T)
+        return self._with_choosers(tastes)
 
     def _learn_on_dask(
         self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
@@ -295,6 +472,36 @@ class RatingModel(Model, ABC):
 
     def _update(self, revision: Revision) -> None:
         self.__dict__ = lasting_state(self._copy_fitted_to(revision.training))
+
+    def _unless_outdated(self, news: Ratings, log: Log | None) -> tuple[Ratings, Log | None]:
+        """The `news` that are not older than the model's rating of their pair, and their log.
+
+        A rating that the model already has is no new choice, and leaves the log as it is.
+        """
+        if self._log is None or self._log.times is None:
+            return news, log
+        cells, rows = news._cells, self._users.find(news.users)
+        log, known = Log.of(cells) if log is None else log, np.flatnonzero(rows >= 0)
+        old = self._log.take_users(rows[known]).with_users_at(known, len(rows))
+        columns = self._items.find(news.items)
+        places = old.find(log.users(), columns[log.items])
+        before = np.append(cast(np.ndarray, old.times), np.nan)[places]
+        times = self._log.times_of(log)
+        is_news = ~(times <= before)
+        if log.times is None:  # then only another value shows that a rating is a new one
+            old_codes = np.append(self._cells.take_users(rows[known]).codes, WITHHELD)
+            old_cells = Log.of(self._cells.take_users(rows[known]).as_chosen())
+            places = old_cells.with_users_at(known, len(rows)).find(log.users(), columns[log.items])
+            is_news = (places < 0) | (old_codes[places] != cells.codes)
+        return news._where(~(times < before)[log.is_newest()]), log.where(is_news)
+
+    def _keep_users(self, rows: np.ndarray) -> None:
+        self.__dict__ = lasting_state(self._copy_fitted_to(self._training.of_users(rows)))
+
+    @property
+    def _training(self) -> Training:
+        features = self._user_features, self._item_features
+        return Training(self._users, self._items, self._scale, self._cells, *features)
 
     def _shrink(self) -> None:
         """Drop from this shallow copy what `compact` leaves out."""
@@ -326,48 +533,9 @@ class RatingModel(Model, ABC):
         )
         return "ignore"
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_cells" in vars(self)
-
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
-    @cached_property
-    def _trained(self) -> UserBatch:
-        return UserBatch(self._cells, self._user_states, complete=True, is_new=False)
-
-    def _threads_for(self, rows: np.ndarray) -> int:
-        """A call for one user starts no threads, so that a server can make many at once."""
-        return 1 if is_one_user(rows) else self._threads
-
     @property
     def _pairs_per_block(self) -> int:
         return _PROBABILITIES_PER_BLOCK * min(self._threads, 32) // len(self._scale)
-
-    @cached_property
-    def _item_counts(self) -> np.ndarray | None:
-        """How many users chose to rate each item, if the model still knows."""
-        if isinstance(self._response_model, ResponseFactors):
-            return self._response_model.spectrum.item_counts[:-1]
-        return chosen_counts(self._cells) if self._cells.n_users else None
-
-    @cached_property
-    def _item_directions(self) -> np.ndarray:
-        return unit_rows(self._item_tastes())
-
-    def _without_users(self) -> Self:
-        anonymous = copy.copy(self)
-        anonymous._forget_users()
-        return anonymous
-
-    def _forget_users(self) -> None:
-        """Drop all data on users from this shallow copy. Extend it if a family keeps more."""
-        self._users = Ids(self._users.values[:0].copy(), "user")
-        self._cells = Cells.none(0, len(self._items), len(self._scale))
-        self._user_states = self._fold_in(self._cells, True)
-        if self._user_features is not None:
-            self._user_features = self._user_features.without_rows()
 
 
 def no_vectors(model: RatingModel) -> AttributeError:
@@ -390,3 +558,27 @@ def check_models(models: Any) -> None:
         or not all(isinstance(model, RatingModel) for model in models.values())
     ):
         raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')
+
+
+def _refuse_y(y: Any) -> None:
+    if y is not None:
+        raise TypeError(
+            "A rating model takes no y: the ratings are in its first argument. "
+            "Pass random ratings by keyword, as random_ratings=."
+        )
+
+
+def _levels(scale: Scale, ratings: Any, n_pairs: int) -> np.ndarray:
+    column = Column.of(ratings)
+    table = scale.levels_of(column)
+    if (table < 0).any():
+        raise ValueError(
+            f"The rating in {column.first_marked(table < 0)[0]} is missing. Drop that pair, or "
+            "leave ratings= out for the chance whatever the rating."
+        )
+    if len(column.numbers) not in (1, n_pairs):
+        raise ValueError(
+            f"There are {n_pairs:,} pairs and {len(column.numbers):,} ratings. Give one rating for "
+            "each pair, or a single one for all."
+        )
+    return np.broadcast_to(table[column.numbers], n_pairs)

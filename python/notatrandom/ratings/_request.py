@@ -1,11 +1,13 @@
-"""From the ids in a call to rows of a model: training users, folded-in users and strangers."""
+"""From the ids in a call to rows of a model: training, folded-in and cold-start users."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._base.cells import Cells
 from .._base.checks import bad_setting, check_memory
@@ -14,6 +16,7 @@ from .._base.warnings import UnknownIdWarning, warn
 from ._data import Ratings
 from ._data._column import Column
 from ._data._ids import Ids, checked_ids
+from ._data._log import Log
 from ._data._ratings import assemble
 from ._data._side_features import FeatureLookup
 from ._data._training import cells_on
@@ -35,6 +38,11 @@ class UserBatch:
     complete: bool
     is_new: bool = True
     item_features: np.ndarray | None = None  # row k describes the unknown item at -2 - k
+    log: Log | None = None  # if there is more to their choices than the cells show
+
+    @cached_property
+    def choices(self) -> Log:
+        return Log.of(self.cells) if self.log is None else self.log
 
     def blocks(self, rows: np.ndarray, size: int) -> Sequence[slice | np.ndarray]:
         """The places in `rows`, in blocks that each cost about as much as `size` pairs."""
@@ -78,6 +86,7 @@ class History:
     """Ratings that come with a call. If they `add`, a training user's own are kept as well."""
 
     ratings: Ratings
+    log: Log | None
     complete: bool = False
     add: bool = False
 
@@ -99,10 +108,10 @@ class Request:
         items: Ids,
         trained: UserBatch,
         fold_in: Callable[[Cells, bool, np.ndarray | None], Any],
-        history: History | None = None,
-        user_features: FeatureLookup | None = None,
-        item_features: FeatureLookup | None = None,
-        extend: Callable[[np.ndarray, Cells, np.ndarray | None], Any] | None = None,
+        history: History | None,
+        user_features: FeatureLookup | None,
+        item_features: FeatureLookup | None,
+        extend: Callable[[np.ndarray, Cells, np.ndarray | None], Any],
     ) -> None:
         self.users, self.items, self.trained = users, items, trained
         self._fold_in, self._extend, self._history = fold_in, extend, history
@@ -152,7 +161,7 @@ class Request:
                     groups.append((batch, members))
                     rows[members] = np.arange(members.sum())
         if (unknown := rows < 0).any():
-            batch, rows[unknown] = self._strangers(distinct[unknown])
+            batch, rows[unknown] = self._cold_start(distinct[unknown])
             groups.append((batch, unknown))
         for batch, members in groups:
             if members.any():
@@ -162,6 +171,14 @@ class Request:
     def fold_in(self, cells: Cells, complete: bool, ids: np.ndarray) -> UserBatch:
         """A batch of the users `ids`, who have these cells and no others."""
         return UserBatch(cells, self._fold_in(cells, complete, self.features_of(ids)), complete)
+
+    def cells_of(self, batch: UserBatch, rows: np.ndarray, ids: np.ndarray) -> Cells:
+        """All that the users `ids`, at `rows`, are known to have: in the batch or in the fit."""
+        cells = batch.cells.take_users(rows)
+        if not batch.is_new or not ((trained := self.users.find(ids)) >= 0).any():
+            return cells
+        old = self.trained.cells.take_users(trained[trained >= 0])
+        return overlaid(cells, replace(old, offsets=old.offsets[np.r_[0, np.cumsum(trained >= 0)]]))
 
     def default_users(self) -> np.ndarray:
         """For a call that names none."""
@@ -211,17 +228,23 @@ class Request:
         if len(cells.items) < (offsets[rows + 1] - offsets[rows]).sum():
             rated = ratings.items[np.unique(ratings._cells.take_users(rows).items)]
             self._note(self.items, rated[self.items.find(rated) < 0], "in history were skipped")
+        log = history.log
+        if log is not None:
+            columns = self.items.find(ratings.items)
+            log = log.take_users(rows).with_items_at(columns, len(self.items))
         if trained_rows is None:
-            return self.fold_in(cells, history.complete, ids)
+            return replace(self.fold_in(cells, history.complete, ids), log=log)
+        if log is not None or self.trained.log is not None:
+            old = self.trained.choices.take_users(trained_rows)
+            log = old.followed_by(Log.of(cells) if log is None else log)
         cells = overlaid(cells, self.trained.cells.take_users(trained_rows))
-        if self._extend is None:
-            return self.fold_in(cells, True, ids)
-        return UserBatch(cells, self._extend(trained_rows, cells, self.features_of(ids)), True)
+        states = self._extend(trained_rows, cells, self.features_of(ids))
+        return UserBatch(cells, states, True, log=log)
 
     def features_of(self, ids: np.ndarray) -> np.ndarray | None:
         return None if self._user_features is None else self._user_features(ids)[0]
 
-    def _strangers(self, ids: np.ndarray) -> tuple[UserBatch, np.ndarray]:
+    def _cold_start(self, ids: np.ndarray) -> tuple[UserBatch, np.ndarray]:
         """A batch of users with no ratings, and their rows. Those with no features share one."""
         described = np.zeros(len(ids), bool)
         if self._user_features is not None:
@@ -250,6 +273,21 @@ def overlaid(upper: Cells, lower: Cells) -> Cells:
     items = np.concatenate([upper.items, lower.items])
     codes = np.concatenate([upper.codes, lower.codes], dtype=np.int32)
     return assemble(users, items, codes, (lower.n_users, lower.n_items, lower.n_levels))[0]
+
+
+def check_matrix(history: Any, users: Any) -> None:
+    """Row u of a sparse matrix is user u's, so one with a row for each of `users` is refused."""
+    if history is None or users is None or not sparse.issparse(history):
+        return
+    ids, n_rows = checked_ids(Column.of(users), "user"), history.shape[0]
+    have_rows = history.ndim == 2 and ids.dtype != object and ((ids >= 0) & (ids < n_rows)).all()
+    if have_rows and (len(ids) < n_rows or (ids == np.arange(n_rows)).all()):
+        return
+    raise InputError(
+        "Row u of a matrix in `history` is that of user u, but this one seems to have a row for "
+        "each user that was asked about.",
+        "Pass the whole matrix, or a frame with the columns user and item.",
+    )
 
 
 def paired(user_ids: Any, item_ids: Any) -> tuple[Column, Column]:

@@ -1,34 +1,27 @@
 """`ResponseModel`: who clicks, buys or plays what."""
 
-import copy
 from dataclasses import replace
-from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from .._base.cells import Cells
-from .._base.checks import Seed, check_memory, draw_seed
+from .._base.checks import Seed, check_choice, check_memory, draw_seed
 from .._base.errors import InputError, InputTypeError
-from .._base.estimator import Model
-from .._persist import PathLike
-from . import _ranking
-from ._criteria import chances
-from ._data._column import read_only
+from ._data import Ratings
 from ._data._ids import Ids
-from ._data._training import Training, as_clicks
-from ._explanation import weightiest_ratings
-from ._request import History, PairFunction, Request, UserBatch, in_blocks, is_one_user
+from ._data._log import Log
+from ._data._training import Training, clicks_with_log
+from ._recommender import Recommender, on_snapshot
+from ._request import UserBatch, check_matrix, in_blocks
 from ._response import ResponseFactors, fit_responses
+from ._topn import Criterion, Lists, Query, unit_rows
 
 _PAIRS_PER_BLOCK = 2**20
 _FEW_CLICKS = 10  # two items with so many have half of their cosine for a similarity
 _BYTES_PER_ITEM = 2500  # during a fit
 
 
-class ResponseModel(Model):
+class ResponseModel(Recommender):
     """A recommender for clicks, purchases or plays: the chance that each user chooses each item.
 
     A low-rank linear model scores a pair from the user's other choices, and rising curves of that
@@ -74,10 +67,7 @@ class ResponseModel(Model):
     0    99     1  milk
     """
 
-    _users: Ids
-    _items: Ids
-    _cells: Cells
-    _factors: ResponseFactors
+    _response_model: ResponseFactors
 
     def __init__(self, *, random_state: Seed = None, n_jobs: int | None = None) -> None:
         self.random_state = random_state
@@ -103,14 +93,16 @@ class ResponseModel(Model):
             raise InputTypeError(
                 "ResponseModel takes no y: every row is a click.", "Pass only the rows that are."
             )
-        pairs = as_clicks(clicks)
+        pairs, log = self._read(clicks)
         if not len(pairs):
             raise InputError("There are no clicks to fit.", "Check the frame.")
         task = f"A model of {pairs.n_items:,} items"
         check_memory(_BYTES_PER_ITEM * pairs.n_items, task, "Leave out the rarest.")
         with self._fitting():
-            self._factors = fit_responses(pairs._cells, draw_seed(self.random_state), self._threads)
+            seed = draw_seed(self.random_state)
+            self._response_model = fit_responses(pairs._cells, seed, self._threads)
             self._users, self._items, self._cells = pairs._users, pairs._items, pairs._cells
+            self._hold_log(pairs, log)
         return self
 
     def update(self, clicks: Any) -> Self:
@@ -125,43 +117,13 @@ class ResponseModel(Model):
         -------
         self
         """
-        if not len(self.users_):
-            raise InputError(
-                "This model holds no user's clicks, so it has none to add the new ones to.",
-                "Update the model that it was saved from, or fit it again.",
-            )
-        new = as_clicks(clicks)
-        old = new._of(self._users, self._items, new._scale, self._cells)
-        merged = Training.merge(old, None, new, hidden_source="the update")
-        cells = replace(merged.cells, codes=np.zeros_like(merged.cells.codes))
-        with self._fitting():
-            old_items = merged.items.find(self._items.values)
-            self._factors = self._factors.updated(cells, old_items, self._threads)
-            self._users, self._items, self._cells = merged.users, merged.items, cells
+        with self._revising() as draft:
+            news, log = draft._read(clicks)
+            log = Log.of(news._cells) if log is None else log  # a pair's second click counts too
+            draft._take_in(news, log, lambda: draft._add_cells(news))
         return self
 
-    @property
-    def users_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return read_only(self._users.values)
-
-    @property
-    def items_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return read_only(self._items.values)
-
-    @property
-    def user_vectors_(self) -> np.ndarray:
-        rows = np.arange(len(self.users_))
-        return self._factors.of_users(
-            self._cells, rows, complete=True, n_threads=self._threads
-        ).vectors
-
-    @property
-    def item_vectors_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self._factors.spectrum.linear_item_vectors()
-
+    @on_snapshot
     def predict_response(
         self,
         users: Any,
@@ -193,172 +155,52 @@ class ResponseModel(Model):
         -------
         ndarray (pairs,)
         """
+        check_matrix(history, users)
         request = self._request(history, history_complete, history_adds)
-        return request.for_pairs(self._score, users, items)
+        return request.for_pairs(in_blocks(self._responses, _PAIRS_PER_BLOCK), users, items)
 
-    def recommend(
-        self,
-        users: Any = None,
-        n: int = 10,
-        *,
-        min_ratings: int = 0,
-        items: Any = None,
-        exclude: Any = None,
-        history: Any = None,
-        history_complete: bool = False,
-        history_adds: bool = False,
-        verbose: bool = False,
-    ) -> pd.DataFrame:
-        """List each user's likeliest items among those that they have not chosen.
+    def _read(self, data: Any) -> tuple[Ratings, Log | None]:
+        return clicks_with_log(data)
 
-        Parameters
-        ----------
-        users : an id, or a sequence of ids, optional
-            By default the users in `items` if it has pairs, or else those in `history`, or else
-            all the training users.
-        n : int
-            How many items for each user, or as many as are left.
-        min_ratings : int
-            Leave out the items that fewer users chose.
-        items : optional
-            The items to choose from, by default all: ids for everyone, or each user's own
-            candidates as a frame with the columns user and item.
-        exclude : optional
-            More to leave out, in either of those forms.
-        history, history_complete, history_adds
-            As in `predict_response`.
-        verbose : bool
-            Show a progress bar.
-
-        Returns
-        -------
-        DataFrame
-            The columns user, rank (from 1), item, and score: the chance of `predict_response`.
-        """
-        return _ranking.recommend(
-            self._request(history, history_complete, history_adds),
-            users,
-            n,
-            pick=self._likeliest,
-            score=self._score,
-            popular=self._chosen_enough(min_ratings),
-            items=items,
-            exclude=exclude,
-            verbose=verbose,
-        )
-
-    def similar_items(self, items: Any, n: int = 10, *, min_ratings: int = 0) -> pd.DataFrame:
-        """List the items that the same users choose.
-
-        Parameters
-        ----------
-        items : an id, or a sequence of ids
-            An unknown one has no list, with a warning.
-        n : int
-            How many for each item.
-        min_ratings : int
-            Leave out of the lists the items that fewer users chose.
-
-        Returns
-        -------
-        DataFrame
-            The columns item, rank (from 1), similar_item, and score: the cosine of their vectors,
-            shrunk toward 0 where an item has few clicks.
-        """
-        return _ranking.similar_items(
-            self._request(),
-            self._item_directions,
-            items,
-            n,
-            popular=self._chosen_enough(min_ratings),
-            n_threads=self._threads,
-        )
-
-    def explain(
-        self,
-        users: Any,
-        items: Any,
-        n: int = 3,
-        *,
-        history: Any = None,
-        history_complete: bool = False,
-        history_adds: bool = False,
-    ) -> pd.DataFrame:
-        """Say why items are recommended: list the user's own clicks that raise each chance most.
-
-        Parameters
-        ----------
-        users, items, history, history_complete, history_adds
-            As in `predict_response`.
-        n : int
-            How many clicks for each pair, or as many as the user has.
-
-        Returns
-        -------
-        DataFrame
-            The columns user, item, rank (from 1), rated_item, and effect: how much lower the
-            chance would be without the click on that item.
-        """
-        request = self._request(history, history_complete, history_adds)
-        reasons = weightiest_ratings(request, self._score, np.ones(1), users, items, n)
-        return reasons.drop(columns="rating")
-
-    def save(self, path: PathLike, *, keep_users: bool = True) -> None:
-        """Write the fitted model to one file, which `notatrandom.load` reads.
-
-        Parameters
-        ----------
-        path : str or path
-        keep_users : bool
-            If false the file holds no user's id or clicks, and the loaded model predicts through
-            `history=`.
-        """
-        check_is_fitted(self)
-        model = copy.copy(self)
-        if not keep_users:
-            model._users = Ids(self._users.values[:0].copy(), "user")
-            model._cells = Cells.none(0, len(self._items), 1)
-        Model.save(model, path)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_cells" in vars(self)
-
-    def _request(self, history: Any = None, complete: bool = False, adds: bool = False) -> Request:
-        if not self.__sklearn_is_fitted__():  # the full check is slow beside one user's list
-            check_is_fitted(self)
-        return Request(
-            self._users,
-            self._items,
-            UserBatch(self._cells, None, complete=True, is_new=False),
-            lambda *_: None,
-            None if history is None else History(as_clicks(history), complete, adds),
-        )
-
-    def _threads_for(self, rows: np.ndarray) -> int:
-        return 1 if is_one_user(rows) else self._threads
-
-    @property
-    def _score(self) -> PairFunction:
-        def score(batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-            return self._factors.of_pairs(
-                batch.cells,
-                rows,
-                items,
-                complete=batch.complete,
-                fitted=not batch.is_new,
-                n_threads=self._threads_for(rows),
+    def _criterion(self, by: str, like_threshold: Any) -> Criterion:
+        check_choice("by", by, ("liked", "response", "rating"))
+        if by == "rating" or like_threshold is not None:
+            raise InputError(
+                "A model of clicks knows nothing of ratings or liking.",
+                "Leave out `by` and `like_threshold`, or fit ratings.",
             )
+        return Criterion("response")
 
-        return in_blocks(score, _PAIRS_PER_BLOCK)
+    def _scores(
+        self, criterion: Criterion, batch: UserBatch, rows: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        return in_blocks(self._choice_probabilities, _PAIRS_PER_BLOCK)(batch, rows, items)
 
-    def _likeliest(self, query: _ranking.Query) -> _ranking.Lists:
-        n_threads = self._threads_for(query.rows)
-        return _ranking.best_in_tables(query, partial(chances, self._factors, n_threads), n_threads)
+    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
+        return self._likeliest(query)
 
-    def _chosen_enough(self, min_ratings: int) -> np.ndarray | None:
-        return _ranking.rated_enough(lambda: self._factors.spectrum.item_counts[:-1], min_ratings)
+    def _user_vectors(self) -> np.ndarray:
+        rows = np.arange(len(self._users))
+        return self._response_model.of_users(
+            self._cells, rows, complete=True, n_threads=self._threads
+        ).vectors
 
-    @cached_property
-    def _item_directions(self) -> np.ndarray:
-        counts = self._factors.spectrum.item_counts[:-1, None].astype(np.float32)
-        return _ranking.unit_rows(self.item_vectors_) * np.sqrt(counts / (counts + _FEW_CLICKS))
+    def _item_vectors(self) -> np.ndarray:
+        return self._response_model.spectrum.linear_item_vectors()
+
+    def _item_embedding(self) -> np.ndarray:
+        counts = self._response_model.spectrum.item_counts[:-1, None]
+        return unit_rows(self._item_vectors()) * np.sqrt(counts / (counts + _FEW_CLICKS))
+
+    def _add_cells(self, news: Ratings) -> None:
+        old = news._of(self._users, self._items, news._scale, self._cells)
+        merged = Training.merge(old, None, news, hidden_source="the update")
+        cells = replace(merged.cells, codes=np.zeros_like(merged.cells.codes))
+        old_items = merged.items.find(self._items.values)
+        self._response_model = self._response_model.updated(cells, old_items, self._threads)
+        self._users, self._items, self._cells = merged.users, merged.items, cells
+
+    def _keep_users(self, rows: np.ndarray) -> None:
+        self._users = Ids(self._users.values[rows], "user")
+        self._cells = self._cells.take_users(rows)
+        self._response_model = fit_responses(self._cells, self._response_model.seed, self._threads)

@@ -4,12 +4,20 @@ from ..state import Part
 from .step import Step
 
 
-def _rename_response_model(saved: Part, version: int) -> None:
-    if "_response_rate" in saved:
-        saved["_response_model"] = saved.pop("_response_rate")
+def _recommender(saved: Part, version: int) -> None:
+    """No times or counts were kept."""
+    for old in ("_response_rate", "_factors"):
+        if old in saved:
+            saved["_response_model"] = saved.pop(old)
+    saved["_log"] = None
 
 
-STEPS: dict[str, Step] = {
-    "OrdinalFactors": _rename_response_model,
-    "ConditionalRBM": _rename_response_model,
-}
+_RECOMMENDERS = (
+    "ConditionalRBM",
+    "DirichletProcessMixture",
+    "MultinomialMixture",
+    "OrdinalFactors",
+    "RatingEnsemble",
+    "ResponseModel",
+)
+STEPS: dict[str, Step] = dict.fromkeys(_RECOMMENDERS, _recommender)

@@ -3,11 +3,21 @@
 import numpy as np
 
 from ..._base.cells import WITHHELD, Cells
+from ..._base.errors import InputError
 from ..._base.warnings import DataWarning, warn
 
 CLICKS = "ResponseModel"  # the command spells it as the flag that fits one
 FOR_CLICKS = f"For clicks, purchases or plays, which have no rating, use `{CLICKS}`."
-OUTCOME_NAMES = ("rating", "click", "clicked", "bought", "purchased", "label", "response")
+OUTCOME_NAMES = (
+    "rating",
+    "click",
+    "clicked",
+    "bought",
+    "purchased",
+    "label",
+    "response",
+    "quantity",
+)
 _ENOUGH_RATINGS = 50
 
 
@@ -29,12 +39,19 @@ def warn_of_clicks(cells: Cells, labels: np.ndarray) -> None:
     warn(sign, DataWarning, FOR_CLICKS)
 
 
-def warn_of_misses(outcomes: dict[str, np.ndarray]) -> None:
-    """A log of what was shown marks the clicks with 1, and the rest with 0."""
+def refuse_misses(outcomes: dict[str, np.ndarray], *, is_frame: bool) -> None:
+    """A log may mark what was shown and not clicked with 0, and a return with a negative number.
+
+    `outcomes` has the distinct values of the columns that could. `Ratings` are known to be ratings,
+    unless they have only those marks.
+    """
     for name, values in outcomes.items():
-        if values.dtype.kind in "biuf" and 0 in values and np.isin(values, (0, 1)).all():
-            warn(
-                f"Every row counts as a click, even where {name!r} is 0.",
-                DataWarning,
-                "If those are not clicks, drop them.",
+        if values.dtype.kind not in "biuf":
+            continue
+        values = values[~np.isnan(values)].astype(float)
+        are_marks = np.isin(values, (-1, 0, 1)).all()
+        if (values <= 0).any() and (are_marks or (is_frame and values.min() < 0)):
+            raise InputError(
+                f"Every row would count as a click, even where {name!r} is {values.min():g}.",
+                "Drop the rows that are no clicks, or pass only user, item and time if all are.",
             )

@@ -18,9 +18,10 @@ from .._errors import ConflictError
 from ._column import Column, plain, read_only
 from ._frame import frame_columns, ordered_levels
 from ._ids import Ids, checked_ids
+from ._log import Log, in_time_order
 from ._matrix import matrix_columns
 from ._scale import Scale
-from ._times import read_times, sort_keys, timed_cells
+from ._times import Events, as_seconds, read_times, sort_keys, timed_cells
 
 POLICIES = ("error", "first", "last")
 _TIME_NAMES = ("time", "timestamp", "date", "datetime")
@@ -38,7 +39,8 @@ class Ratings:
         Ids are all integers or all strings on each axis.
     time : column label, optional
         When each rating was given: numbers, dates, or text such as 2024-03-31. It orders
-        re-ratings, and allows `split(by="time")`. A missing time counts as the oldest.
+        re-ratings, allows a split by time, and gives lists their order and recency. A missing time
+        counts as the oldest.
     scale : sequence, optional
         Every level, from lowest to highest, up to 101. By default it is the categories of an
         ordered categorical, or the coarsest even grid that holds every rating. Words count as 1..V.
@@ -71,6 +73,8 @@ class Ratings:
     """
 
     _times: np.ndarray | None = None  # of each cell
+    _repeats: Events | None = None  # the rows with a time that another of their pair overrules
+    _keeps_oldest: bool = False
     _names: tuple[Hashable, Hashable] = ("user", "item")  # of the columns that the ids came from
 
     def __init__(
@@ -119,8 +123,9 @@ class Ratings:
             ]
             raise conflict_error(self.users[conflict[0]], self.items[conflict[1]], shown, "Ratings")
         if times:
-            self._cells, self._times = timed_cells(
-                self._cells, rows, columns, levels, read_times(*times), oldest=duplicates == "first"
+            self._keeps_oldest = duplicates == "first"
+            self._cells, self._times, self._repeats = timed_cells(
+                self._cells, rows, columns, levels, read_times(*times), oldest=self._keeps_oldest
             )
         elif duplicates != "error" and len(self) < np.count_nonzero(levels >= 0):
             _warn_of_unused_time(frame)
@@ -166,12 +171,36 @@ class Ratings:
     def _with(self, cells: Cells, times: np.ndarray | None = None) -> "Ratings":
         ratings = self._of(self._users, self._items, self._scale, cells)
         ratings._times, ratings._names = times, self._names
+        ratings._keeps_oldest = self._keeps_oldest
         return ratings
 
     def _where(self, keep: np.ndarray) -> "Ratings":
         """The cells that the mask `keep` marks."""
         times = None if self._times is None else self._times[keep]
-        return self._with(self._cells.where(keep), times)
+        ratings = self._with(self._cells.where(keep), times)
+        ratings._repeats = None if self._repeats is None else self._repeats.among(keep)
+        return ratings
+
+    def _events(self) -> Events:
+        """Every row that these were made from, by cell and then by time."""
+        own = Events(np.arange(len(self._cells.codes)), self._cells.codes, self._required_times())
+        if self._repeats is None:
+            return own
+        parts = (own, self._repeats) if self._keeps_oldest else (self._repeats, own)
+        events = Events(*map(np.concatenate, zip(*parts, strict=True)))
+        order = np.argsort(events.places, kind="stable")
+        return events.where(in_time_order(order, events.places, sort_keys(events.times)))
+
+    def _log(self) -> Log | None:
+        """The choices with their times, if any has one."""
+        if self._times is None or pd.isna(self._times).all():
+            return None
+        cells, times = self._cells, self._times
+        offsets, items = cells.offsets, cells.items
+        if self._repeats is not None:
+            places, _, times = self._events()
+            offsets, items = np.searchsorted(places, offsets), items[places]
+        return Log(offsets, items, self.n_items, as_seconds(times), dated=times.dtype.kind == "M")
 
     def _of_users(self, rows: np.ndarray) -> "Ratings":
         """The population narrowed to the users at the ascending `rows`."""
@@ -256,6 +285,7 @@ class Ratings:
         *,
         per_user: int | None = None,
         by: str = "random",
+        at: Any = None,
         withhold: bool | None = None,
         random_state: Seed = None,
     ) -> tuple["Ratings", "Ratings"]:
@@ -268,7 +298,10 @@ class Ratings:
         per_user : int, optional
             Hold out this many from each user instead, but leave every user one.
         by : {"random", "time"}
-            "time" holds out the newest.
+            "time" holds out the newest, and breaks ties at random. A pair that was rated or bought
+            on both sides of the cut is in both parts, each time as it stood then.
+        at : a date or a number, optional
+            Split by time, and hold out all from this time on, in place of `test_size`.
         withhold : bool, optional
             Whether the training part remembers the held-out cells as withheld: rated, with the
             value hidden. Models never recommend those, so pass False to test lists. By default a
@@ -289,26 +322,64 @@ class Ratings:
         >>> future.to_frame(time=True)
            user  item  rating  time
         0     1     7       4     3
+        >>> [len(part) for part in nar.Ratings(rows, time="day").split(at=2)]
+        [1, 2]
         """
-        known = np.flatnonzero(self._cells.codes != WITHHELD)
-        if check_choice("by", by, ("random", "time")) == "time":
-            queue = self._newest_first(known)
-        else:
-            queue = np.random.default_rng(draw_seed(random_state)).permutation(known)
-        if per_user is None:
-            share = check_number("test_size", test_size, high=1.0, strict=True)
-            picked = queue[: round(share * len(known))]
-        else:
-            owners = pd.Series(self._cells.users()[queue])
-            quota = np.minimum(check_integer("per_user", per_user), np.bincount(owners) - 1)
-            picked = queue[owners.groupby(owners).cumcount().to_numpy() < quota[owners]]
-        held_out = np.zeros(len(self._cells.codes), bool)
-        held_out[picked] = True
         if withhold not in (None, True, False):
             raise bad_setting("withhold", "True, False or None", withhold)
-        if withhold or (withhold is None and by == "random"):
+        if at is not None and per_user is not None:
+            raise InputError("`at` and `per_user` each say what to hold out.", "Pass only one.")
+        rng = np.random.default_rng(draw_seed(random_state))
+        if check_choice("by", by, ("random", "time")) == "time" or at is not None:
+            return self._split_by_time(test_size, per_user, at, bool(withhold), rng)
+        queue = rng.permutation(np.flatnonzero(self._cells.codes != WITHHELD))
+        held_out = np.zeros(len(self._cells.codes), bool)
+        held_out[queue[_first_in_line(self._cells.users()[queue], test_size, per_user)]] = True
+        if withhold is None or withhold:
             return self._withholding(held_out), self._where(held_out)
         return self._forgetting(held_out), self._where(held_out)
+
+    def _split_by_time(
+        self,
+        test_size: float,
+        per_user: int | None,
+        at: Any,
+        withhold: bool,
+        rng: np.random.Generator,
+    ) -> tuple["Ratings", "Ratings"]:
+        events = self._events()
+        is_known, times = self._cells.codes[events.places] != WITHHELD, sort_keys(events.times)
+        if n_missing := np.count_nonzero(pd.isna(events.times[is_known])):
+            warn(f"{n_missing:,} ratings have no time, and count as the oldest.", DataWarning)
+        if at is None:
+            # A pair's rows of one time go together.
+            is_first = np.r_[True, (np.diff(events.places) > 0) | (times[1:] > times[:-1])]
+            firsts = np.flatnonzero(is_first[: len(times)] & is_known)
+            queue = firsts[np.lexsort((rng.random(len(firsts)), times[firsts]))[::-1]]
+            owners = self._cells.users()[events.places[queue]]
+            is_late = np.zeros(len(times), bool)
+            is_late[queue[_first_in_line(owners, test_size, per_user)]] = True
+            is_late = is_late[
+                np.maximum.accumulate(is_first * np.arange(len(is_first)))[: len(times)]
+            ]
+        else:
+            is_late = events.times >= _moment(at, events.times)
+        past, has_past = self._as_of(events.where(~is_late))
+        future, has_future = self._as_of(events.where(is_late & is_known))
+        if withhold:
+            return past._withholding(~has_past), future._where(has_future)
+        return past._forgetting(~has_past), future._where(has_future)
+
+    def _as_of(self, events: Events) -> tuple["Ratings", np.ndarray]:
+        """These cells as some of their events leave them, and the mask of those that have any."""
+        standing, overruled = events.settled(oldest=self._keeps_oldest)
+        codes, times = self._cells.codes.copy(), self._required_times().copy()
+        is_withheld = codes[standing.places] == WITHHELD
+        codes[standing.places] = np.where(is_withheld, WITHHELD, standing.codes)
+        times[standing.places] = standing.times
+        ratings = self._with(replace(self._cells, codes=codes), times)
+        ratings._repeats = overruled if len(overruled.places) else None
+        return ratings, np.bincount(standing.places, minlength=len(codes)) > 0
 
     def _required_times(self) -> np.ndarray:
         if self._times is None:
@@ -318,14 +389,10 @@ class Ratings:
             )
         return self._times
 
-    def _newest_first(self, places: np.ndarray) -> np.ndarray:
-        times = self._required_times()[places]
-        if n_gaps := np.count_nonzero(pd.isna(times)):
-            warn(f"{n_gaps:,} ratings have no time, and count as the oldest.", DataWarning)
-        return places[np.argsort(sort_keys(times), kind="stable")[::-1]]
-
     def _withholding(self, hidden: np.ndarray) -> "Ratings":
-        return self._with(self._cells.hiding(hidden), self._times)
+        ratings = self._with(self._cells.hiding(hidden), self._times)
+        ratings._repeats = self._repeats
+        return ratings
 
     def _forgetting(self, dropped: np.ndarray) -> "Ratings":
         """Without some cells, or the users and items that are known only through them."""
@@ -346,6 +413,31 @@ class Ratings:
             n_items=ratings.n_items,
         )
         return ratings
+
+
+def _first_in_line(owners: np.ndarray, share: float, per_user: int | None) -> np.ndarray:
+    """The places in a queue of its first `share`, or of each owner's first `per_user`."""
+    if per_user is None:
+        share = check_number("test_size", share, high=1.0, strict=True)
+        return np.arange(round(share * len(owners)))
+    quota = np.minimum(check_integer("per_user", per_user), np.bincount(owners) - 1)
+    return np.flatnonzero(pd.Series(owners).groupby(owners).cumcount().to_numpy() < quota[owners])
+
+
+def _moment(at: Any, times: np.ndarray) -> Any:
+    """`at` as a value that compares with the `times`, and has some on each side."""
+    (moment,) = read_times([at])
+    are_dates = times.dtype.kind == "M"
+    if pd.isna(moment) or isinstance(moment, np.datetime64) != are_dates:
+        kind = "dates" if are_dates else "numbers"
+        raise InputError(f"The times are {kind}, and `at={at!r}` is not.", "Pass one of those.")
+    if (is_late := times >= moment).all() or not is_late.any():
+        first, last = pd.Series(times).agg(["min", "max"])
+        raise InputError(
+            f"`at={at!r}` leaves one part empty: the times run from {first} to {last}.",
+            "Pass a time between those.",
+        )
+    return moment
 
 
 def conflict_error(user: Any, item: Any, ratings: list[str], reader: str) -> ConflictError:

@@ -84,9 +84,11 @@ class SideFeatures:
         known, values = _sorted_by_id(ids, self.columns.encode(table), self.ids.axis)
         return replace(self, ids=known, values=values)
 
-    def without_rows(self) -> "SideFeatures":
-        nobody = Ids(self.ids.values[:0].copy(), self.ids.axis)
-        return replace(self, ids=nobody, values=self.values[:0].copy())
+    def without(self, ids: np.ndarray) -> "SideFeatures":
+        kept = np.setdiff1d(np.arange(len(self.ids)), self.ids.find(ids))
+        return replace(
+            self, ids=Ids(self.ids.values[kept], self.ids.axis), values=self.values[kept]
+        )
 
 
 def side_of(features: SideFeatures | None, ids: np.ndarray) -> np.ndarray:

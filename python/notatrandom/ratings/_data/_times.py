@@ -1,7 +1,8 @@
 """When each rating was given: reading the times, and settling re-ratings by them."""
 
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,42 @@ import pandas as pd
 from ..._base.cells import Cells
 from ..._base.errors import InputError
 from ..._base.native import core, thread_count
+from ..._data import column_names
 from ._column import one_dimensional
+
+
+class Events(NamedTuple):
+    """Rows of ratings: the position of each one's cell, its level and its time."""
+
+    places: np.ndarray
+    codes: np.ndarray
+    times: np.ndarray
+
+    def where(self, keep: np.ndarray) -> "Events":
+        return Events(*(field[keep] for field in self))
+
+    def among(self, kept_cells: np.ndarray) -> "Events":
+        """Those of the cells that the mask marks, with their places among those cells."""
+        events = self.where(kept_cells[self.places])
+        return events._replace(places=np.cumsum(kept_cells)[events.places] - 1)
+
+    def settled(self, *, oldest: bool) -> tuple["Events", "Events"]:
+        """Each cell's newest event, or its `oldest`, in order of place; and the other events.
+
+        Events of one time keep their order.
+        """
+        order = np.lexsort((sort_keys(self.times), self.places))
+        edges = np.diff(self.places[order], prepend=-1, append=-1) != 0
+        stands = edges[:-1] if oldest else edges[1:]
+        return self.where(order[stands]), self.where(order[~stands])
+
+
+def time_column(frame: Any) -> Hashable | None:
+    """The column named time or timestamp, if `frame` is a frame and has one."""
+    if not isinstance(frame, dict) and not hasattr(type(frame), "columns"):
+        return None
+    names = column_names(frame)
+    return next((name for name in ("time", "timestamp") if name in names), None)
 
 
 def read_times(column: Any) -> np.ndarray:
@@ -29,6 +65,7 @@ def read_times(column: Any) -> np.ndarray:
             f"The time {times[position]!r} at position {position} is neither a number nor a date "
             "like 2024-03-31 or 2024-03-31 18:05.",
             "Convert the column first, for example with pandas.to_datetime(column, format=...).",
+            "If it does not say when things happened, drop it.",
         )
     return parsed.dt.tz_localize(None).to_numpy()
 
@@ -40,6 +77,13 @@ def sort_keys(times: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(times), -np.inf, times) if times.dtype.kind == "f" else times
 
 
+def as_seconds(times: np.ndarray) -> np.ndarray:
+    """Dates as seconds, and numbers as they are, in float64. A gap is -inf."""
+    if times.dtype.kind == "M":
+        times = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return sort_keys(times.astype(float))
+
+
 def timed_cells(
     cells: Cells,
     users: np.ndarray,
@@ -48,13 +92,13 @@ def timed_cells(
     times: np.ndarray,
     *,
     oldest: bool,
-) -> tuple[Cells, np.ndarray]:
+) -> tuple[Cells, np.ndarray, Events | None]:
     """`cells` were assembled from these rows. Gives each its newest row's level and time.
 
-    Or its `oldest` row's. Rows of one time keep their order.
+    Or its `oldest` row's. The rows that those overrule come last.
     """
     if not len(cells.codes):
-        return cells, times[:0]
+        return cells, times[:0], None
     if levels.min() < 0:
         users, items, levels, times = (x[levels >= 0] for x in (users, items, levels, times))
     places = core().ratings.locate(
@@ -63,10 +107,9 @@ def timed_cells(
     cell_times = np.empty(len(cells.codes), times.dtype)
     cell_times[places] = times
     if len(places) == len(cell_times):
-        return cells, cell_times
-    repeats = np.flatnonzero(np.bincount(places)[places] > 1)
-    repeats = repeats[np.argsort(sort_keys(times[repeats]), kind="stable")][:: 1 if oldest else -1]
-    kept = repeats[np.unique(places[repeats], return_index=True)[1]]
+        return cells, cell_times, None
+    repeated = Events(places, levels, times).where(np.bincount(places)[places] > 1)
+    standing, overruled = repeated.settled(oldest=oldest)
     codes = cells.codes.copy()
-    codes[places[kept]], cell_times[places[kept]] = levels[kept], times[kept]
-    return replace(cells, codes=codes), cell_times
+    codes[standing.places], cell_times[standing.places] = standing.codes, standing.times
+    return replace(cells, codes=codes), cell_times, overruled

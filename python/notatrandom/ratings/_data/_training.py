@@ -11,13 +11,15 @@ from ..._base.cells import RANDOM, WITHHELD, Cells
 from ..._base.errors import InputError, InputTypeError
 from ..._base.warnings import DataWarning, warn
 from ..._data import column_names
-from ._clicks import FOR_CLICKS, OUTCOME_NAMES, warn_of_clicks, warn_of_misses
+from ._clicks import FOR_CLICKS, OUTCOME_NAMES, refuse_misses, warn_of_clicks
 from ._column import Column
 from ._frame import frame_columns
 from ._ids import Ids
-from ._ratings import Ratings, assemble
+from ._log import Log
+from ._ratings import Ratings, assemble, code_axis
 from ._scale import Scale
 from ._side_features import SideFeatures, side_of
+from ._times import time_column
 
 _ONE_LEVEL = Scale(np.ones(1, np.int64))
 
@@ -140,21 +142,55 @@ def as_ratings(data: Any, scale: Scale | None = None) -> Ratings:
     recoded[used] = scale.levels_of(Column(data._scale.labels[used], numbers))
     cells = Cells(cells.offsets, cells.items, recoded[cells.codes], cells.n_items, len(scale))
     ratings = data._with(cells, data._times)
-    ratings._scale = scale
+    ratings._scale, ratings._repeats = scale, data._repeats
     return ratings
 
 
-def as_pairs(data: Any) -> Ratings:
+def as_pairs(data: Any, time: Hashable | None = None) -> Ratings:
     """The pairs of `Ratings`, or of a frame with the columns user and item."""
     if isinstance(data, Ratings):
         return data
     users, items = frame_columns(data, user="user", item="item")
-    ones = np.ones(len(users), np.int8)
-    return Ratings({"user": users, "item": items, "rating": ones}, scale=_ONE_LEVEL)
+    rows = {"user": users, "item": items, "rating": np.ones(len(users), np.int8)}
+    if time is None:
+        return Ratings(rows, scale=_ONE_LEVEL)
+    rows["time"] = frame_columns(data, user="user", time=time)[1]
+    return Ratings(rows, scale=_ONE_LEVEL, time="time")
+
+
+def read_with_log(data: Any, scale: Scale | None = None) -> tuple[Ratings, Log | None]:
+    """As `as_ratings`, with the times of a frame's column time or timestamp."""
+    if not isinstance(data, Ratings):
+        data = Ratings(data, scale=scale, time=time_column(data))
+    ratings = as_ratings(data, scale)
+    return ratings, ratings._log()
 
 
 def as_clicks(data: Any) -> Ratings:
     """Pairs on a scale of one level: a frame's, a sparse matrix's positive cells, or known ones."""
+    return _read_clicks(data, None)
+
+
+def clicks_with_log(data: Any) -> tuple[Ratings, Log | None]:
+    """As `as_clicks`, with the times of the clicks, or else their counts if some pair has two."""
+    pairs = _read_clicks(data, time_column(data))
+    if pairs._times is not None or isinstance(data, Ratings):
+        return pairs, pairs._log()
+    log = Log.of(pairs._cells)
+    if sparse.issparse(data):
+        matrix = sparse.csr_array(data, dtype=float, copy=True)
+        matrix.sum_duplicates()
+        counts = np.rint(matrix.data[matrix.data > 0]).clip(1, 2**24)
+    else:
+        users, items = frame_columns(data, user="user", item="item")
+        if len(users) == len(log):
+            return pairs, None
+        rows, columns = code_axis(users, "user", None)[1], code_axis(items, "item", None)[1]
+        counts = np.unique(rows * np.int64(log.n_items) + columns, return_counts=True)[1]
+    return pairs, replace(log, counts=counts.astype(np.float32)) if (counts > 1).any() else None
+
+
+def _read_clicks(data: Any, time: Hashable | None) -> Ratings:
     if isinstance(data, np.ndarray):
         raise InputTypeError(
             "An array could list pairs, or be a table of users x items.",
@@ -164,11 +200,12 @@ def as_clicks(data: Any) -> Ratings:
     if sparse.issparse(data):
         pairs = Ratings.from_matrix(sparse.csr_array(data) > 0, scale=[0, 1])
     else:
-        pairs = known_only(as_pairs(data))
-        warn_of_misses(_outcomes(data))
-    cells = pairs._cells
-    cells = Cells(cells.offsets, cells.items, np.zeros_like(cells.codes), cells.n_items, 1)
-    return Ratings._of(pairs._users, pairs._items, _ONE_LEVEL, cells)
+        pairs = known_only(as_pairs(data, time))
+        refuse_misses(_outcomes(data), is_frame=not isinstance(data, Ratings))
+    cells = replace(pairs._cells, codes=np.zeros_like(pairs._cells.codes), n_levels=1)
+    clicks = Ratings._of(pairs._users, pairs._items, _ONE_LEVEL, cells)
+    clicks._times, clicks._repeats = pairs._times, pairs._repeats
+    return clicks
 
 
 def _outcomes(data: Any) -> dict[str, np.ndarray]:

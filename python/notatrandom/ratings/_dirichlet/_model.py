@@ -18,12 +18,11 @@ from ..._base.native import core
 from ..._base.warnings import ConvergenceWarning, warn
 from ..._stats.multinomial import Margins, level_leans
 from .._chains import check_sweeps, summarise_chains, sweeps_run, warn_if_chains_disagree
-from .._criteria import Criterion
 from .._data._training import Training
 from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
 from .._model import RatingModel
-from .._ranking import Lists, Query
 from .._request import UserBatch
+from .._topn import Lists, Query
 from ._memory import check_fit_memory, most_clusters
 from ._samples import Atoms, Thinning
 from ._sampling import TRACED, Chains
@@ -360,8 +359,8 @@ class DirichletProcessMixture(RatingModel):
     def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._predict(batch, rows, items, "any")[1]
 
-    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
-        return best_by_groups(self, criterion, query, self._group_weights, self._unrated_moments)
+    def _best_by_rating(self, query: Query) -> Lists:
+        return best_by_groups(self, query, self._group_weights, self._unrated_moments)
 
     def _group_weights(self, batch: UserBatch, rows: np.ndarray) -> np.ndarray:
         return self._predictor.weigh(*_users_of(batch), rows, self._threads)

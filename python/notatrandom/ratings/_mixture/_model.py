@@ -24,7 +24,6 @@ from ..._stats.multinomial import (
     Selection,
     even_levels,
 )
-from .._criteria import Criterion
 from .._dask._merged import MergedRatings
 from .._dask._source import RemoteCells
 from .._data._column import read_only
@@ -33,8 +32,8 @@ from .._data._scale import Scale
 from .._data._training import Training
 from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
 from .._model import RatingModel
-from .._ranking import Lists, Query
 from .._request import UserBatch
+from .._topn import Lists, Query
 
 if TYPE_CHECKING:
     from ..._core import mixture
@@ -319,8 +318,8 @@ class MultinomialMixture(RatingModel):
     def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._predict(batch, rows, items, "any")[1]
 
-    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
-        return best_by_groups(self, criterion, query, self._group_weights, self._unrated_moments)
+    def _best_by_rating(self, query: Query) -> Lists:
+        return best_by_groups(self, query, self._group_weights, self._unrated_moments)
 
     def _group_weights(self, batch: UserBatch, rows: np.ndarray) -> np.ndarray:
         weights = batch.states[rows]

@@ -20,7 +20,6 @@ from ..._base.loop import Callback
 from ..._base.native import core
 from ..._base.process import serial_blas
 from .._chains import check_sweeps, summarise_chains
-from .._criteria import Criterion, chances
 from .._dask._executor import DaskExecutor
 from .._dask._merged import MergedRatings
 from .._data._side_features import SideFeatures, side_of
@@ -28,12 +27,12 @@ from .._data._training import Training
 from .._executor import Executor, LocalExecutor
 from .._explanation import Omissions
 from .._model import RatingModel
-from .._ranking import Lists, Query, best_in_tables
 from .._request import UserBatch
 from .._response import ResponseFactors, fit_responses, fit_responses_in_parts
 from .._revision import Changes, Revision
 from .._scores import mixed
 from .._tilt import SETTINGS, TiltEstimate, TiltRange, tilted
+from .._topn import Lists, Query, best_in_tables, unit_rows
 from ._averaging import rank_of_mean
 from ._cross_fitting import gather_evidence
 from ._gibbs import Gibbs, Shape, UserShard
@@ -381,19 +380,9 @@ class OrdinalFactors(RatingModel):
         expected = self._posterior.new_items(side_of(self._item_features, self._items.values))
         return self._posterior.items.means[:-1] - expected.means
 
-    def _best_items(self, criterion: Criterion, query: Query) -> Lists:
-        responses = self._response_model
-        if not self._draws and criterion.by == "rating":
-            return self._best_by_rating(query)
-        if (
-            criterion.by == "liked"
-            and isinstance(responses, ResponseFactors)
-            and not self._posterior.is_new[query.candidates].any()
-        ):
-            return self._best_by_liking(query, responses, criterion.liked)
-        return super()._best_items(criterion, query)
-
     def _best_by_rating(self, query: Query) -> Lists:
+        if self._draws:
+            return super()._best_by_rating(query)
         scale, grid = self._rating_bounds
         items, means = core().low_rank.rank_by_rating(
             query.batch.states.native(),
@@ -410,7 +399,10 @@ class OrdinalFactors(RatingModel):
         )
         return items, self._scale.values[0] + means
 
-    def _best_by_liking(self, query: Query, responses: ResponseFactors, level: int) -> Lists:
+    def _best_by_liking(self, query: Query, level: int) -> Lists:
+        choice_table = self._choice_table
+        if choice_table is None or self._draws or self._posterior.is_new[query.candidates].any():
+            return super()._best_by_liking(query, level)
         n_threads, posterior = self._threads_for(query.rows), self._posterior
         users, items = query.batch.states.native(), posterior.items.native()
         cut = posterior.cuts[level - 1] if level else -np.inf
@@ -419,7 +411,7 @@ class OrdinalFactors(RatingModel):
             kernel = core().low_rank.rank_by_liking
             return kernel(users, items, cut, table, part.rows, *part.native, n_threads)
 
-        return best_in_tables(query, partial(chances, responses, n_threads), n_threads, rank)
+        return best_in_tables(query, choice_table, n_threads, rank)
 
     @cached_property
     def _rating_bounds(self) -> tuple[TiltedScale, MeanGrid]:
@@ -434,12 +426,14 @@ class OrdinalFactors(RatingModel):
         means = self._posterior.items.means[:-1]
         return np.column_stack([means[:, 1:], means[:, 0], np.ones_like(means[:, 0])])
 
-    def _item_tastes(self) -> np.ndarray:
+    def _item_embedding(self) -> np.ndarray:
         posterior = self._posterior
         moments = posterior.item_prior.moments
         variances, axes = np.linalg.eigh(moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]))
         with serial_blas():
-            return posterior.items.means[:-1, 1:] @ (axes * np.sqrt(np.maximum(variances, 0)))
+            return unit_rows(
+                posterior.items.means[:-1, 1:] @ (axes * np.sqrt(np.maximum(variances, 0)))
+            )
 
     def _shrink(self) -> None:
         self._draws = []
@@ -447,6 +441,13 @@ class OrdinalFactors(RatingModel):
     def _forget_users(self) -> None:
         super()._forget_users()
         self._draws = []
+
+    def _keep_users(self, rows: np.ndarray) -> None:
+        self._draws = []
+        self._user_states = self._user_states.take(rows)
+        self._hold(self._training.of_users(rows))
+        if self._response_model is not None:
+            self._response_model = fit_responses(self._cells, self._seed, self._threads)
 
     def _update(self, revision: Revision) -> None:
         self._draws = []

@@ -15,7 +15,6 @@ from .._data import Ratings
 from .._data._training import Training, as_ratings, known_only, no_ratings
 from .._model import RatingModel, check_model
 from .._ordinal import OrdinalFactors
-from .._prediction import require_response_model
 from .._scores import mixed
 from .._tilt import TiltEstimate, anchored_tilt, tilted
 
@@ -163,7 +162,7 @@ class Referee:
     @classmethod
     def of(cls, model: RatingModel, ratings: Any, random_ratings: Any, seed: int) -> "Referee":
         model._require_fit()
-        require_response_model(model)
+        model._require_response_model()
         if not len(model.users_):
             raise InputError(
                 "This model holds no users, so it has no pairs to average over.",

@@ -10,21 +10,50 @@ import numpy as np
 import pandas as pd
 
 from .._base.cells import RANDOM, Cells
-from .._base.checks import check_integer, check_memory
+from .._base.checks import bad_setting, check_choice, check_integer, check_memory
 from .._base.errors import InputError
 from .._base.loop import progress_bar
 from .._base.native import core
+from .._base.warnings import DataWarning, warn
 from ._data import Ratings
 from ._data._column import Column
 from ._data._ids import Ids, checked_ids
+from ._data._scale import Scale
 from ._data._training import as_pairs
 from ._request import PairFunction, Request, UserBatch, overlaid
 
 _SCORES_PER_BLOCK = 2**27  # between two looks at Ctrl-C
 _TABLE_BYTES = 2**23  # of scores that are written by one kernel and read by the next
+_LIKED_SHARE = 0.25  # of the scale, at its top
 
 # Each list's items, with -1 at the end of a short one, and their scores.
 Lists = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """The score of a pair: its mean rating, P(chosen), or P(chosen) P(level >= `liked` | rated)."""
+
+    by: str
+    liked: int = 0
+
+    @classmethod
+    def of(cls, by: str, like_threshold: Any, scale: Scale) -> "Criterion":
+        check_choice("by", by, ("liked", "response", "rating"))
+        if like_threshold is None:
+            low, high = scale.values[[0, -1]].tolist()
+            return cls(by, int(scale.values.searchsorted(high - _LIKED_SHARE * (high - low))))
+        if by != "liked":
+            raise InputError(
+                f"`like_threshold` has no effect with `by={by!r}`.",
+                "Leave it out, or pass `by='liked'`.",
+            )
+        if (level := scale.lowest_from(like_threshold)) == len(scale):
+            raise InputError(
+                f"`like_threshold={like_threshold!r}` is above every rating on the scale {scale}.",
+                "Lower `like_threshold`.",
+            )
+        return cls(by, level)
 
 
 @dataclass(frozen=True)
@@ -36,6 +65,7 @@ class Query:
     candidates: np.ndarray
     barred: Cells  # what may not be picked, with a row for each of `rows`
     n: int
+    repeats: bool = False  # whether what the users have may be picked
 
     def in_parts(self, size: int, pick: Callable[["Query"], Lists]) -> Lists:
         """`pick` on `size` rows at a time."""
@@ -46,8 +76,7 @@ class Query:
         return np.concatenate(items), np.concatenate(scores)
 
     def of(self, places: np.ndarray) -> "Query":
-        barred = self.barred.take_users(places)
-        return Query(self.batch, self.rows[places], self.candidates, barred, self.n)
+        return replace(self, rows=self.rows[places], barred=self.barred.take_users(places))
 
     @property
     def native(self) -> tuple[Any, np.ndarray, int]:
@@ -68,14 +97,14 @@ def best_by_pairs(query: Query, score: PairFunction, n_threads: int) -> Lists:
 
 def best_in_tables(
     query: Query,
-    table: Callable[[UserBatch, np.ndarray], np.ndarray],
+    table: Callable[[Query], np.ndarray],
     n_threads: int,
     rank: Callable[[Query, np.ndarray], Lists] | None = None,
 ) -> Lists:
-    """From `table(batch, rows)`, a float32 for each row and item: by default, the scores."""
+    """From `table(query)`, a float32 for each row and item: by default, the scores."""
 
     def pick(part: Query) -> Lists:
-        values = table(part.batch, part.rows)
+        values = table(part)
         if rank is not None:
             return rank(part, values)
         return core().ranking.rank_table(values, *part.native, n_threads)
@@ -124,6 +153,7 @@ def recommend(
     pick: Callable[[Query], Lists],
     score: PairFunction,
     popular: np.ndarray | None = None,
+    repeats: bool = False,
     items: Any = None,
     exclude: Any = None,
     verbose: bool = False,
@@ -133,6 +163,8 @@ def recommend(
     `score` serves where each user has candidates of their own, and `pick` where all have the same.
     """
     n = check_integer("n", n)
+    if not isinstance(repeats, bool | np.bool_):
+        raise bad_setting("repeats", "True or False", repeats)
     own, excluded = (as_pairs(given) if _is_pairs(given) else None for given in (items, exclude))
     if users is None:
         users = request.default_users() if own is None else own.users
@@ -152,10 +184,12 @@ def recommend(
     for batch, block, rows in _blocks(request, ids, size, verbose):
         if not n:
             continue
-        barred = batch.cells.take_users(rows)
+        barred = request.cells_of(batch, rows, ids[block])
+        if repeats:
+            barred = Cells.none(len(rows), barred.n_items, 1)
         if excluded is not None:
             barred = overlaid(_cells_of(excluded, ids[block], request.items, "exclude"), barred)
-        query = Query(batch, rows, candidates, barred, n)
+        query = Query(batch, rows, candidates, barred, n, repeats)
         if own is None:
             top[block], scores[block] = pick(query)
         else:
@@ -163,7 +197,20 @@ def recommend(
             offered = offered.where(allowed[offered.items])
             top[block], scores[block] = _best_of_own(query, offered, score)
     request.warn()
+    if items is not None and n and not repeats and exclude is None and popular is None:
+        _warn_of_bare_lists(ids[top[:, 0] < 0], own)
     return _as_frame((top, scores), ids, request.items, "user", "item")
+
+
+def _warn_of_bare_lists(users: np.ndarray, own: Ratings | None) -> None:
+    if own is not None:
+        users = users[own._users.find(users) >= 0]
+    if len(users):
+        warn(
+            f"{len(users):,} user(s) got no list, as none of their candidates is new to them.",
+            DataWarning,
+            "To rank what they already have, pass `repeats=True`.",
+        )
 
 
 def similar_items(
@@ -172,6 +219,7 @@ def similar_items(
     items: Any,
     n: int,
     *,
+    candidates: Any,
     popular: np.ndarray | None,
     n_threads: int,
 ) -> pd.DataFrame:
@@ -180,7 +228,7 @@ def similar_items(
     ids = checked_ids(Column.of(items), "item")
     positions = request.find_items(Column(ids, np.arange(len(ids))), "have no similar items")
     ids, positions = ids[positions >= 0], positions[positions >= 0]
-    candidates = np.flatnonzero(_allowed_items(request, popular, None, None)).astype(np.int32)
+    candidates = np.flatnonzero(_allowed_items(request, popular, candidates, None)).astype(np.int32)
     n = max(1, min(n, len(candidates)))
     check_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} items", "Ask for fewer.")
     offsets = np.arange(len(ids) + 1, dtype=np.int64)
