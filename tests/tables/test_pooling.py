@@ -116,3 +116,58 @@ def test_d1_rejects_a_true_null_at_most_one_time_in_twenty(df_complete):
         given = {"covariances": [variance * np.eye(3)] * 5, "df_complete": df_complete}
         pvalues.append(nar.pooled_test(estimates, [0, 1, 2], **given).pvalue)
     assert 0.015 < np.mean(np.array(pvalues) < 0.05) < 0.065
+
+
+def test_contrasts_and_marginal_effects_keep_their_errors(study):
+    fit = smf.ols("y ~ x + z + C(kind)", study).fit()
+    contrast, pairs = fit.t_test("x + z = 0, x = 0"), fit.t_test_pairwise("C(kind)")
+    expected = np.column_stack([contrast.effect, contrast.sd, [155 * 156 / 158] * 2])
+    assert_allclose(nar.pool([contrast] * 2).iloc[:, :3], expected)
+    assert nar.pool([pairs] * 2)["estimate"].to_dict() == pairs.result_frame["coef"].to_dict()
+    effects = smf.mnlogit("kind ~ x + z", study).fit(disp=0).get_margeff()
+    pooled, summary = nar.pool([effects] * 2), effects.summary_frame()
+    assert pooled.index.equals(summary.index)
+    assert_allclose(pooled.iloc[:, :2], summary.iloc[:, :2])
+    with pytest.raises(ValueError, match="pooled_test"):
+        nar.pool([fit.f_test("x = 0")] * 2)
+
+
+@pytest.mark.parametrize("model", ["ols", "logit", "glm"])
+def test_predictions_keep_their_rows_and_intervals(study, model):
+    settings = {"family": sm.families.Binomial()} if model == "glm" else {}
+    fit = getattr(smf, model)("I(1 * (y > 0)) ~ x", study, **settings).fit(disp=0)
+    predictions = fit.get_prediction(pd.DataFrame({"x": [-1.0, 6]}, ["low", "high"]))
+    pooled, summary = nar.pool([predictions] * 2), predictions.summary_frame()
+    assert list(pooled.index) == ["low", "high"]
+    assert_allclose(pooled[["estimate", "std_error", "lower", "upper"]], summary.iloc[:, :4], 1e-3)
+
+
+def test_each_estimate_of_a_vector_autoregression_keeps_its_name(study):
+    fit = sm.tsa.VAR(study[["x", "y"]]).fit(1)
+    pooled = nar.pool([fit, fit])
+    for name in (("const", "y"), ("L1.y", "x")):
+        assert_allclose(pooled.loc[name].iloc[:2], [fit.params.loc[name], fit.bse.loc[name]])
+
+
+def test_bare_variances_follow_their_own_tables_order():
+    pooled = nar.pool([{"a": 1, "b": 2}, {"b": 2, "a": 1}], [[9, 4], [4, 9]])
+    assert pooled["std_error"].to_dict() == {"a": 3, "b": 2}
+    with pytest.raises(ValueError, match="Table 0 lacks the parameter 'b'"):
+        nar.pool([{"a": 1}, {"b": 2, "a": 1}], [[9], [4, 9]])
+
+
+@pytest.mark.parametrize("factor", ["band", "C(band, Treatment('(0,3]'))", "Q('band')"])
+def test_a_category_stands_for_levels_of_any_spelling(study, factor):
+    band = pd.Categorical.from_codes(study["g"] % 4, ["(0,3]", "[3,5)", "a:b", "x [y]"])
+    fit = smf.ols(f"y ~ {factor} * x", study.assign(band=band)).fit()
+    for term in ("band", "band:x"):
+        assert len(nar.pooled_test([fit, fit], term).terms) == 3
+
+
+def test_monte_carlo_errors_are_the_spread_over_repeats():
+    estimates = np.random.default_rng(0).normal(2, 0.7, (40, 500))
+    pooled = nar.pool(estimates, np.ones_like(estimates), monte_carlo=True)
+    errors = pooled[["mc_error", "mc_error_std_error", "mc_error_pvalue"]]
+    assert_allclose(errors.mean(), pooled[["estimate", "std_error", "pvalue"]].std(), rtol=0.15)
+    with pytest.raises(ValueError, match="at least 3"):
+        nar.pool([1, 2], [1, 1], monte_carlo=True)

@@ -3,9 +3,8 @@
 from ._factor_mixture import FactorMixture
 from ._heckman import HeckmanRegression
 from ._imputer import Imputer
-from ._joint_test import PooledTest, pooled_test
 from ._latent_class import LatentClass
-from ._pooling import pool
+from ._pooling import PooledTest, pool, pooled_test
 from ._tipping import tipping_point
 
 __all__ = [
