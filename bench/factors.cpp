@@ -41,7 +41,7 @@ void measure(const bench::Options& options) {
     std::vector<double> moments(shape.moments_size());
 
     const double iteration = bench::median_seconds(options.at("repeats"), [&] {
-        factors::expect(mixture, rows, {}, moments, n_threads);
+        factors::expect(mixture, rows, {}, moments, {}, n_threads);
         factors::maximise(moments, {1.0, spreads, floors, false}, update, n_threads);
     });
     std::vector<double> filled(cells.size()), variances(cells.size());

@@ -1,3 +1,5 @@
+#include <optional>
+
 #include "bindings/arrays.hpp"
 #include "factors/mixture.hpp"
 
@@ -12,6 +14,7 @@ struct MixtureArrays {
     Doubles means;
     Doubles loadings;
     Doubles log_noise;
+    std::optional<Doubles> curve;  // the intercepts, and under them the slopes
 };
 
 struct PriorArrays {
@@ -27,14 +30,22 @@ factors::Prior view(const PriorArrays& arrays, Index n_columns) {
 }
 
 factors::Mixture view(const MixtureArrays& arrays) {
-    const auto& [log_weights, means, loadings, log_noise] = arrays;
+    const auto& [log_weights, means, loadings, log_noise, curve_rows] = arrays;
     require(loadings.ndim() == 3, "the loadings must have three dimensions");
     const factors::Shape shape{loadings.shape(0), loadings.shape(1), loadings.shape(2)};
     require(shape.components > 0 && shape.columns > 0, "the mixture is empty");
     require(shape.factors <= shape.columns, "the mixture has more factors than columns");
-    return {shape, span(log_weights, shape.components).data(),
-            matrix(means, shape.components, shape.columns).data, loadings.data(),
-            matrix(log_noise, shape.components, shape.columns).data};
+    factors::Curve curve;
+    if (curve_rows) {
+        const auto rows = matrix(*curve_rows, 2, shape.columns);
+        curve = {rows.row(0), rows.row(1)};
+    }
+    return {shape,
+            span(log_weights, shape.components).data(),
+            matrix(means, shape.components, shape.columns).data,
+            loadings.data(),
+            matrix(log_noise, shape.components, shape.columns).data,
+            curve};
 }
 
 py::tuple expect(const MixtureArrays& arrays, const Doubles& table, const Doubles& row_weights,
@@ -44,10 +55,13 @@ py::tuple expect(const MixtureArrays& arrays, const Doubles& table, const Double
     const auto rows = matrix(table, any_size, shape.columns);
     const auto weights = span(row_weights, row_weights.size() == 0 ? 0 : rows.rows);
     auto moments = empty<double>(shape.components, shape.n_moments(), shape.moment_width());
+    auto curve_sums = empty<double>(mixture.curve ? shape.columns : 0, factors::n_curve_sums);
     const auto sums = writable_span(moments);
-    const double log_likelihood = without_gil(
-        [&] { return factors::expect(mixture, rows, weights, sums, threads(n_threads)); });
-    return py::make_tuple(log_likelihood, moments);
+    const auto derivatives = writable_span(curve_sums);
+    const double log_likelihood = without_gil([&] {
+        return factors::expect(mixture, rows, weights, sums, derivatives, threads(n_threads));
+    });
+    return py::make_tuple(log_likelihood, moments, curve_sums);
 }
 
 py::dict maximise(const Doubles& moments, Index n_columns, Index n_factors,
@@ -146,8 +160,8 @@ double log_prior(const MixtureArrays& arrays, const PriorArrays& prior) {
 
 void bind(py::module_& module) {
     py::class_<MixtureArrays>(module, "Model", py::module_local())
-        .def(py::init<Doubles, Doubles, Doubles, Doubles>(), "log_weights"_a, "means"_a,
-             "loadings"_a, "log_noise"_a);
+        .def(py::init<Doubles, Doubles, Doubles, Doubles, std::optional<Doubles>>(),
+             "log_weights"_a, "means"_a, "loadings"_a, "log_noise"_a, "curve"_a = py::none());
     py::class_<PriorArrays>(module, "Prior", py::module_local())
         .def(py::init<double, Doubles, Doubles, bool>(), "count"_a, "spreads"_a, "noise_floors"_a,
              "isotropic"_a);

@@ -1,24 +1,28 @@
-#include <algorithm>
-
 #include "bindings/arrays.hpp"
 #include "gaussian/completion.hpp"
 
 namespace nar::bindings::for_gaussian {
 namespace {
 
-py::tuple complete(const Array<double>& rows, const Array<double>& precision, int n_threads) {
+py::tuple expect(const Array<double>& rows, const Array<double>& precision, int n_threads) {
     const auto table = matrix(rows);
     const auto couplings = matrix(precision, table.cols, table.cols);
     auto completed = empty<double>(table.rows, table.cols);
-    auto spread = empty<double>(table.cols, table.cols);
+    auto covariance = empty<double>(table.cols, table.cols);
     const auto out = writable_matrix(completed);
-    const auto sums = writable_span(spread);
-    std::ranges::fill(sums, 0.0);
-    without_gil([&] { gaussian::complete(table, couplings, out, sums, threads(n_threads)); });
-    return py::make_tuple(completed, spread);
+    const auto sums = writable_span(covariance);
+    const double log_det = without_gil(
+        [&] { return gaussian::complete(table, couplings, out, sums, threads(n_threads)); });
+    return py::make_tuple(completed, covariance, log_det);
+}
+
+py::tuple complete(const Array<double>& rows, const Array<double>& precision, int n_threads) {
+    const py::tuple found = expect(rows, precision, n_threads);
+    return py::make_tuple(found[0], found[1]);
 }
 
 void bind(py::module_& module) {
+    module.def("expect", &expect, "rows"_a, "precision"_a, "n_threads"_a);
     module.def("complete", &complete, "rows"_a, "precision"_a, "n_threads"_a);
 }
 

@@ -22,6 +22,20 @@ struct Shape {
     Index moments_size() const { return components * n_moments() * moment_width(); }
 };
 
+// A cell y of column d is known with probability Phi(intercepts[d] + slopes[d] y). With no curve,
+// and in a column whose slope is 0, cells are missing at random.
+struct Curve {
+    const double* intercepts = nullptr;  // D
+    const double* slopes = nullptr;      // D
+
+    explicit operator bool() const { return slopes != nullptr; }
+    bool covers(Index d) const { return slopes != nullptr && slopes[d] != 0; }
+};
+
+// For each column: the log-likelihood's gradient in (intercept, slope), and the lower triangle of
+// its Gauss-Newton curvature.
+inline constexpr Index n_curve_sums = 5;
+
 template <class T>
 struct Parameters {
     Shape shape;
@@ -29,6 +43,7 @@ struct Parameters {
     T* means;        // K x D
     T* loadings;     // K x D x Q
     T* log_noise;    // K x D
+    Curve curve{};
 };
 using Mixture = Parameters<const double>;
 using Rows = Matrix<const double>;
@@ -39,8 +54,10 @@ constexpr Index symmetric(Index i, Index j) { return i > j ? packed(i, j) : pack
 
 // The E-step. Fills `moments` and returns the log-likelihood; both add up over chunks of rows.
 // `row_weights` may be empty. It is fastest when rows with the same gaps are adjacent.
+// Under a curve, the missing cells that it covers are in the moments too, by their expectations.
+// `curve_sums` is then D x n_curve_sums, and otherwise empty.
 double expect(const Mixture& mixture, Rows rows, Span<const double> row_weights,
-              Span<double> moments, int n_threads);
+              Span<double> moments, Span<double> curve_sums, int n_threads);
 
 // Each component also sees `count` made-up rows in which the columns and the factors are
 // independent standard normals, so the data should be standardised. The squared errors of those

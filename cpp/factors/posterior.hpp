@@ -14,9 +14,11 @@ struct Posterior {
         : mixture(terms.mixture),
           tile(terms),
           means(mixture.shape.factors),
-          covariances(packed(mixture.shape.factors, 0)) {}
+          covariances(packed(mixture.shape.factors, 0)),
+          cross(mixture.shape.factors) {}
 
     void select(Index k) {
+        component = k;
         first_cell = k * mixture.shape.columns;
         tile.factor_means(k, means.data());
         tile.factor_covariances(k, covariances.data());
@@ -46,10 +48,20 @@ struct Posterior {
         return sum;
     }
 
+    // Those of one missing cell, given also that the curve missed it.
+    Moments cell(Index d) {
+        if (!mixture.curve.covers(d)) return {mean(d), covariance(d, d)};
+        const Moments f = project_factors(loading(d), length(means), means.data(),
+                                          covariances.data(), cross.data());
+        return tile.sites().cell(component, d, f);
+    }
+
     const Mixture& mixture;
     Tile tile;
     LaneVector means;
     LaneVector covariances;
+    LaneVector cross;
+    Index component = 0;
     Index first_cell = 0;
 };
 

@@ -29,6 +29,10 @@ void score(const Mixture& mixture, Rows rows, Span<double> log_densities,
         for (Index row = 0; row < tile.size(); ++row) {
             const double* chances = tile.responsibilities(row);
             log_densities[begin + row] = tile.log_density(row);
+            if (mixture.curve) {
+                log_densities[begin + row] +=
+                    log_detected(mixture, rows.row(begin + row), 1, nullptr);
+            }
             std::copy_n(chances, n_components, responsibilities.row(begin + row));
             best[row] = std::max_element(chances, chances + n_components) - chances;
         }
@@ -61,10 +65,11 @@ void impute(const Mixture& mixture, Rows rows, Matrix<double> means, Matrix<doub
             const Lanes shares = chances / total.max(1e-300);
             posterior.select(k);
             for (Index d = 0; d < rows.cols; ++d) {
-                const Lanes step = posterior.mean(d) - centres[d];
+                const Moments cell = posterior.cell(d);
+                const Lanes step = cell.mean - centres[d];
                 centres[d] += shares * step;
                 spreads[d] += chances * (1 - shares) * step * step;
-                spreads[d] += chances * posterior.covariance(d, d);
+                spreads[d] += chances * cell.variance;
             }
         }
         for (Index row = 0; row < tile.size(); ++row) {
@@ -112,9 +117,14 @@ void sample(const Mixture& mixture, Rows rows, Span<const std::uint64_t> keys, s
                 if (!std::isnan(cells[d])) continue;
                 const Index cell = k * shape.columns + d;
                 const double* loading = mixture.loadings + cell * shape.factors;
-                double deviation = deviations[cell] * stream.normal();
+                const bool is_undetected = mixture.curve.covers(d);
+                double deviation = is_undetected ? 0 : deviations[cell] * stream.normal();
                 for (Index i = 0; i < shape.factors; ++i) deviation += loading[i] * factors[i];
                 cells[d] = mixture.means[cell] + deviation;
+                if (is_undetected) {
+                    cells[d] =
+                        draw_undetected(mixture.curve, d, cells[d], deviations[cell], stream);
+                }
             }
         };
         for (Index copy = 0; copy < draws.rows / rows.rows; ++copy) {

@@ -38,6 +38,9 @@ Tile::Tile(const Terms& terms)
       triangles_(shape_.components * (n_packed_ + 1)),
       solved_(shape_.components * shape_.factors + 1),
       scratch_(shape_.factors),
+      sites_(terms.mixture),
+      system_(n_packed_ + shape_.factors + 1),
+      moments_(n_packed_ + shape_.factors + 1),
       chances_(tile_rows * shape_.components) {}
 
 void Tile::load(Rows rows, Index begin, Index end) {
@@ -47,7 +50,9 @@ void Tile::load(Rows rows, Index begin, Index end) {
     const Index n_components = shape_.components;
     for (Index k = 0; k < n_components; ++k) {
         const Lanes distance = project(k);
-        const Lanes joint = terms_.mixture.log_weights[k] - 0.5 * (distance + decompose(k));
+        sum_products(k, &triangles_[k * (n_packed_ + 1)]);
+        const Lanes rest = undetected_.empty() ? decompose(k) : decompose_with_sites(k);
+        const Lanes joint = terms_.mixture.log_weights[k] - 0.5 * (distance + rest);
         for (Index row = 0; row < size_; ++row) {
             chances_[row * n_components + k] = joint[row] > lowest ? joint[row] : lowest;
         }
@@ -66,11 +71,13 @@ void Tile::read(Rows rows, Index begin) {
         for (Index d = 0; d < shape_.columns; ++d) values_[d][row] = cells[d];
     }
     present_.clear();
+    undetected_.clear();
     one_pattern_ = true;
     for (Index d = 0; d < shape_.columns; ++d) {
         split_gaps(values_[d].data(), known_[d].data(), tile_rows);
         const double count = known_[d].sum();
         if (count > 0) present_.push_back(d);
+        if (count < tile_rows && terms_.mixture.curve.covers(d)) undetected_.push_back(d);
         one_pattern_ &= count == 0 || count == tile_rows;
     }
 }
@@ -113,7 +120,6 @@ void Tile::sum_products(Index k, Lanes* triangle) const {
 Lanes Tile::decompose(Index k) {
     Lanes* triangle = &triangles_[k * (n_packed_ + 1)];
     Lanes* solved = &solved_[k * shape_.factors];
-    sum_products(k, triangle);
     Lanes total = triangle[n_packed_];
     Lanes determinant = Lanes::Ones();
     for (Index i = 0; i < shape_.factors; ++i) {
@@ -140,6 +146,31 @@ Lanes Tile::decompose(Index k) {
         }
     }
     return total;
+}
+
+// Fits the sites to the posterior of the known cells, adds them to M and b, and decomposes again.
+Lanes Tile::decompose_with_sites(Index k) {
+    const Index n_factors = shape_.factors;
+    const Index first = k * shape_.columns;
+    Lanes* triangle = &triangles_[k * (n_packed_ + 1)];
+    Lanes* solved = &solved_[k * n_factors];
+    std::copy_n(triangle, n_packed_, system_.data());
+    std::copy_n(solved, n_factors, &system_[n_packed_]);
+    decompose(k);
+    factor_means(k, &moments_[n_packed_]);
+    factor_covariances(k, moments_.data());
+    const Lanes log_scale =
+        sites_.fit(k, undetected_, known_.data(), &moments_[n_packed_], moments_.data());
+
+    std::copy_n(system_.data(), n_packed_, triangle);
+    std::copy_n(&system_[n_packed_], n_factors, solved);
+    const auto add = [&](const std::vector<double>& terms, Index width, const Lanes* sites) {
+        return Product{
+            terms.data() + first * width, 1, width, sites->data(), tile_rows, undetected_};
+    };
+    add(terms_.products, n_packed_ + 1, sites_.shares(k)).add_to(triangle->data(), n_packed_);
+    add(terms_.scaled, n_factors, sites_.pulls(k)).add_to(solved->data(), n_factors);
+    return decompose(k) - 2 * log_scale;
 }
 
 void Tile::factor_means(Index k, Lanes* means) const {

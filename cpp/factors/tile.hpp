@@ -5,14 +5,11 @@
 #include <memory>
 #include <vector>
 
-#include "core/eigen.hpp"
+#include "factors/detection.hpp"
+#include "factors/lanes.hpp"
 #include "factors/mixture.hpp"
 
 namespace nar::factors {
-
-inline constexpr int tile_rows = 32;
-using Lanes = Eigen::Array<double, tile_rows, 1>;
-using LaneVector = AlignedVector<Lanes>;
 
 // Turns NaN into 0, and marks the other cells with 1 in `known`.
 inline void split_gaps(double* values, double* known, Index size) {
@@ -42,6 +39,11 @@ class Tile {
 
     Index size() const { return size_; }
     bool has_one_pattern() const { return one_pattern_; }
+    const Lanes& known(Index d) const { return known_[d]; }
+    // The columns in which the curve has missed a cell of some row, and the sites of those cells.
+    Span<const Index> undetected() const { return undetected_; }
+    const Sites& sites() const { return sites_; }
+    // Under a curve this lacks the row's `log_detected`, which is the same in every component.
     double log_density(Index row) const { return log_densities_[row]; }
     const double* responsibilities(Index row) const { return &chances_[row * shape_.components]; }
 
@@ -56,6 +58,7 @@ class Tile {
     Lanes project(Index k);
     void sum_products(Index k, Lanes* triangle) const;
     Lanes decompose(Index k);
+    Lanes decompose_with_sites(Index k);
 
     const Terms& terms_;
     Shape shape_;
@@ -63,7 +66,10 @@ class Tile {
     Index size_ = 0;
     bool one_pattern_ = false;
     std::vector<Index> present_;  // the columns that some row observes
+    std::vector<Index> undetected_;
     LaneVector known_, values_, residuals_, triangles_, solved_, scratch_;
+    Sites sites_;
+    LaneVector system_, moments_;  // of the known cells alone, while the sites are fitted
     std::vector<double> chances_;
     Lanes log_densities_;
 };

@@ -11,9 +11,12 @@ namespace nar::gaussian {
 namespace {
 
 // Turns a positive definite matrix into minus its inverse, by sweeping each pivot (Goodnight 1979).
-void sweep(Matrix<double> block) {
+// Returns its log determinant.
+double sweep(Matrix<double> block) {
+    double log_det = 0;
     const Index n = block.rows;
     for (Index k = 0; k < n; ++k) {
+        log_det += std::log(block(k, k));
         const double inverse = 1 / block(k, k);
         double* pivot_row = block.row(k);
         for (Index i = 0; i < n; ++i) {
@@ -26,43 +29,55 @@ void sweep(Matrix<double> block) {
         for (Index j = 0; j < n; ++j) pivot_row[j] *= inverse;
         pivot_row[k] = -inverse;
     }
+    return log_det;
 }
 
 }  // namespace
 
-void complete(Matrix<const double> rows, Matrix<const double> precision, Matrix<double> completed,
-              Span<double> spread, int n_threads) {
+double complete(Matrix<const double> rows, Matrix<const double> precision, Matrix<double> completed,
+                Span<double> covariance, int n_threads) {
     const Index width = rows.cols;
     const auto blocks = Blocks::of_size(rows.rows, std::max<Index>(256, rows.rows / 16));
-    parallel_sum(blocks, n_threads, spread, [&](Block block, int, Span<double> sums) {
-        std::vector<Index> gaps;
+    std::vector<double> total(width * width + 1);
+    parallel_sum(blocks, n_threads, total, [&](Block block, int, Span<double> sums) {
+        std::vector<Index> missing;
+        std::vector<Index> swept;  // the pattern that `cells` and `log_det` belong to
         std::vector<double> pulls(width);
         std::vector<double> cells;
+        double log_det = 0;
         for (Index row = block.begin; row < block.end; ++row) {
             double* values = completed.row(row);
-            gaps.clear();
+            missing.clear();
             for (Index d = 0; d < width; ++d) {
-                const bool is_gap = std::isnan(rows(row, d));
-                values[d] = is_gap ? 0 : rows(row, d);
-                if (is_gap) gaps.push_back(d);
+                const bool is_missing = std::isnan(rows(row, d));
+                values[d] = is_missing ? 0 : rows(row, d);
+                if (is_missing) missing.push_back(d);
             }
-            const Index n = length(gaps);
+            const Index n = length(missing);
             cells.resize(n * n);
             const Matrix<double> negated{cells.data(), n, n};
-            for (Index i = 0; i < n; ++i) {
-                const double* coupling = precision.row(gaps[i]);
-                pulls[i] = (as_array(coupling, width) * as_array(values, width)).sum();
-                for (Index j = 0; j < n; ++j) negated(i, j) = coupling[gaps[j]];
+            if (missing != swept) {
+                for (Index i = 0; i < n; ++i) {
+                    for (Index j = 0; j < n; ++j) negated(i, j) = precision(missing[i], missing[j]);
+                }
+                log_det = sweep(negated);
+                swept = missing;
             }
-            sweep(negated);
+            for (Index i = 0; i < n; ++i) {
+                pulls[i] =
+                    (as_array(precision.row(missing[i]), width) * as_array(values, width)).sum();
+            }
             for (Index i = 0; i < n; ++i) {
                 for (Index j = 0; j < n; ++j) {
-                    values[gaps[i]] += negated(i, j) * pulls[j];
-                    sums[gaps[i] * width + gaps[j]] -= negated(i, j);
+                    values[missing[i]] += negated(i, j) * pulls[j];
+                    sums[missing[i] * width + missing[j]] -= negated(i, j);
                 }
             }
+            sums.back() += log_det;
         }
     });
+    std::copy_n(total.begin(), covariance.size(), covariance.begin());
+    return total.back();
 }
 
 }  // namespace nar::gaussian

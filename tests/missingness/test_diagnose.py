@@ -88,4 +88,6 @@ def test_codes_for_gaps_are_pointed_out():
     assert not nar.diagnose(table).notes
     table.loc[::10, "crp"] = -999
     (note,) = nar.diagnose(table).notes
-    assert "-999 in 'crp' (10 cells)" in note
+    assert "missing_in={'crp': [-999]}" in note
+    found = nar.diagnose(table, missing_in={"crp": [-999]})
+    assert (found.notes, found.columns.loc["crp", "missing"]) == ([], 10)

@@ -4,13 +4,11 @@ import pytest
 from scipy import stats
 
 import notatrandom as nar
-from notatrandom.missingness import _gaussian
 from tests.reference.little import littles_statistic
 
 
 @pytest.mark.parametrize("mechanism", ["mcar", "mar"])
-def test_it_matches_the_formulas(normal_table, mechanism, monkeypatch):
-    monkeypatch.setattr(_gaussian, "_BATCH_CELLS", 20)
+def test_it_matches_the_formulas(normal_table, mechanism):
     table = nar.ampute(normal_table(80), mechanism=mechanism, random_state=1)
     statistic, df = littles_statistic(table.to_numpy(), n_iter=80)
     result = nar.littles_test(table)

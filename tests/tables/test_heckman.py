@@ -129,12 +129,13 @@ def test_refusals():
     X, y, answers = survey(60)
     gappy = y.where(answers)
     for table, outcome, message in [
-        (X, y, "no gaps"),
+        (X, y, "no missing values"),
         (X, gappy[:5], "one outcome for each row"),
         (X, gappy * 0, "at least two"),
         (X, gappy.map(str, na_action="ignore"), "numbers or two labels"),
         (X.drop(columns="gift"), gappy, "names 'gift'"),
-        (X.assign(x=gappy), gappy, r"gaps in \['x'\]"),
+        (X.assign(x=gappy), gappy, r"missing values in \['x'\]"),
+        (X.assign(x=np.nan), gappy, r"missing values in \['x'\]"),
         (X.assign(copy=2 * X["x"]), gappy, "'copy' is constant, or follows"),
         (X.assign(one=1), gappy, "'one' is constant"),
     ]:

@@ -107,9 +107,9 @@ def test_numbers_that_were_read_as_text_are_pointed_out():
     message = r"columns \['age'\] count as text, because of cells such as '\?'"
     with pytest.warns(nar.DataWarning, match=message):
         nar.Imputer().fit(table)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=r"'\?' in 'age'"):
         nar.FactorMixture().fit(table)
-    assert "count as text" in str(nar.diagnose(table[["age"]]))
+    assert "'?' in 'age'" in str(nar.diagnose(table[["age"]]))
 
 
 def test_what_cannot_fit_in_memory_is_refused(model, monkeypatch):

@@ -65,6 +65,7 @@ class _Factors:
 
 class _Gaussian:
     complete = staticmethod(_gaussian.complete)
+    expect = staticmethod(_gaussian.expect)
 
 class _Gibbs:
     Sampler = _gibbs.Sampler

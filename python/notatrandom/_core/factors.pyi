@@ -10,7 +10,12 @@ class _Arrays(TypedDict):
 
 class Model:
     def __init__(
-        self, log_weights: ndarray, means: ndarray, loadings: ndarray, log_noise: ndarray
+        self,
+        log_weights: ndarray,
+        means: ndarray,
+        loadings: ndarray,
+        log_noise: ndarray,
+        curve: ndarray | None = None,
     ) -> None: ...
 
 class Prior:
@@ -18,8 +23,13 @@ class Prior:
         self, count: float, spreads: ndarray, noise_floors: ndarray, isotropic: bool
     ) -> None: ...
 
-def expect(model: Model, rows: ndarray, weights: ndarray, n_threads: int) -> tuple[float, ndarray]:
-    """The log-likelihood and the moments. Twin: tests/reference/factors.py::moments"""
+def expect(
+    model: Model, rows: ndarray, weights: ndarray, n_threads: int
+) -> tuple[float, ndarray, ndarray]:
+    """The log-likelihood, the moments and a curve's sums.
+
+    Twin: tests/reference/factors.py::moments
+    """
 
 def maximise(
     moments: ndarray, n_columns: int, n_factors: int, prior: Prior, n_threads: int

@@ -236,7 +236,8 @@ def _words_among_numbers(column: pd.Series) -> list[str]:
         return []
     cells = pd.Series(known.astype(str).unique(), dtype=object)
     numbers = pd.to_numeric(cells, errors="coerce")
-    return sentinel_words(cells[numbers.isna()].tolist(), numbers.dropna().to_numpy(float))
+    words = sentinel_words(cells[numbers.isna()].tolist(), numbers.dropna().to_numpy(float))
+    return [word for word in words if known.eq(word).any()]  # and no other object's spelling
 
 
 def _as_numbers_if_all_are(column: pd.Series) -> pd.Series:

@@ -1,17 +1,32 @@
 """A first look at a table's gaps."""
 
 import textwrap
+import warnings
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._data import EMPTY, NUMBER, TEXT, Columns, as_frame, as_table, listed, require_room_for
-from .._data.gap_codes import gap_codes
+from .._base.process import serial_blas
+from .._base.warnings import DataWarning
+from .._data import (
+    CATEGORY,
+    EMPTY,
+    TEXT,
+    Columns,
+    as_frame,
+    as_table,
+    listed,
+    mask_sentinels,
+    require_room_for,
+)
 from ._little import LittlesTest, PatternComparison
 from ._patterns import pattern_table
 from ._predictors import SIGNIFICANCE, VALUE, find_predictors
+from ._self_masking import self_masking_evidence
+from ._structure import dropout_notes, sentinel_notes, skip_notes
 
 # Each is some seconds of arithmetic.
 _PREDICTOR_WORK = 1e10
@@ -23,8 +38,9 @@ _FEWEST_ITERATIONS, _MOST_ITERATIONS = 50, 250
 _SHOWN = 10
 _MCAR = "MCAR (missing completely at random)"
 _CAVEAT = (
-    "No test can rule out NMAR (not missing at random): whether a gap depends on the value that "
-    "it hides cannot be seen in the known values."
+    "No test can rule out NMAR (not missing at random, or MNAR). The evidence that a column hides "
+    "its own values supposes that few other columns act on it directly: it misleads where many "
+    "do, as when a total score decides."
 )
 
 
@@ -46,8 +62,19 @@ class Diagnosis:
         listed. None if the search was skipped.
     littles_test : LittlesTest or None
         None if it was skipped or is impossible.
+    self_masking : DataFrame
+        For each incomplete column, the evidence that its own value decides whether it is missing.
+        `probability` is the posterior probability of that, from 0.5 beforehand, if few other
+        columns act on it directly. `strength` is the rise in the log odds of being missing for each
+        standard deviation of the value. `mean_shift` is how far the column's mean then lies from
+        its estimate under missing at random, with a 95% interval from `mean_shift_lower` to
+        `mean_shift_upper`. `setting` is the argument of `Imputer` that corrects for it. Unordered
+        categories and dates have no figures, and columns on a detection curve no `probability`.
+    detection : DataFrame or None
+        The detection curve, as in `Imputer.detection_`, if many columns agree on one.
     notes : list of str
-        What was skipped or left out, and why, and any numbers that look like codes for a gap.
+        Monotone dropout, questions that a group skips, numbers and zeros that look like codes for
+        a missing value, and what was skipped or left out.
     n_rows, n_complete_rows : int
     share : float
         The share of all cells that are missing.
@@ -66,6 +93,8 @@ class Diagnosis:
     predictors: pd.DataFrame | None
     littles_test: LittlesTest | None
     notes: list[str]
+    self_masking: pd.DataFrame
+    detection: pd.DataFrame | None
 
     @property
     def n_rows(self) -> int:
@@ -89,7 +118,8 @@ class Diagnosis:
             _section("Gaps by column", self._column_lines(), 4 * _SHOWN),
             _section("Patterns", self._pattern_lines(), _SHOWN, len(self.patterns)),
             _section("What predicts the gaps", self._predictor_lines(), 2 * _SHOWN),
-            *_wrapped([*self.notes, self._conclusion(), _CAVEAT]),
+            _section("Columns that may hide their own values", self._masking_lines(), 2 * _SHOWN),
+            *_wrapped([*self._curve_text(), *self.notes, self._conclusion(), _CAVEAT]),
         ]
         return "\n\n".join(filter(None, sections))
 
@@ -124,6 +154,36 @@ class Diagnosis:
             f"{row.when} (strength {row.strength:.2f}, {_p(row.pvalue)})"
             for row in by_value_first.itertuples()
         ] or ["No single column does."]
+
+    def _masking_lines(self) -> list[str]:
+        tested = self.self_masking.dropna(subset="probability")
+        lines = []
+        for row in tested.sort_values("probability", ascending=False, kind="stable").itertuples():
+            reach = f"{row.mean_shift_lower:+.3g} to {row.mean_shift_upper:+.3g}"
+            if row.probability > 1 - SIGNIFICANCE:
+                lines.append(
+                    f"{_name(row.Index)}: {'high' if row.strength > 0 else 'low'} values seem "
+                    f"to be missing more (probability {row.probability:.2f}), which moves its "
+                    f"mean by {row.mean_shift:+.3g} ({reach}). See Imputer({row.setting})"
+                )
+            else:
+                lines.append(
+                    f"{_name(row.Index)}: no clear evidence (probability {row.probability:.2f}). "
+                    f"Its mean could move by {reach}"
+                )
+        return lines
+
+    def _curve_text(self) -> list[str]:
+        if self.detection is None:
+            return []
+        curve, rows = self.detection, self.self_masking
+        shifts = rows["mean_shift"][rows["setting"].str.startswith("detection")]
+        return [
+            f"{'Low' if curve['slope'].iloc[0] > 0 else 'High'} values go undetected in "
+            f"{len(shifts):,} columns that share one scale: half are missing at about "
+            f"{curve['midpoint'].median():.4g}. That moves a typical column's mean by "
+            f"{shifts.median():+.3g}. Imputer corrects for it by default, with detection='auto'."
+        ]
 
     def _conclusion(self) -> str:
         test = self.littles_test if self.littles_test and self.littles_test.df else None
@@ -166,11 +226,18 @@ def _section(title: str, lines: list[str], limit: int, total: int = 0) -> str:
     return "\n  ".join([title, *shown]) if lines else ""
 
 
-def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> Diagnosis:
+def diagnose(
+    table: Any,
+    *,
+    categorical: Any = None,
+    missing_in: Mapping[Hashable, Any] | None = None,
+    verbose: bool = False,
+) -> Diagnosis:
     """Describe a table's gaps, and look for what they depend on.
 
-    Finds each column's share of gaps, the patterns of gaps, the columns that predict each
-    column's gaps, Little's test, and numbers such as -999 that may be gaps in disguise. The
+    Finds each column's share of missing values, their patterns, the columns that predict them, and
+    Little's test. It weighs the evidence that a column hides its own values, or that low values go
+    undetected, and names monotone dropout, skipped questions, and codes such as -999 or 0. The
     tests can show that values are not missing completely at random. Nothing can show that they are
     missing at random.
 
@@ -180,6 +247,8 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
         Columns of any type. A step that would take minutes is skipped, with a note.
     categorical : list, optional
         Columns of numbers that are codes of categories.
+    missing_in : dict, optional
+        Values that mean missing, by column, as in `{"income": [-999]}`.
     verbose : bool, default=False
         Show progress bars.
 
@@ -196,8 +265,11 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
     0.25
     """
     require_room_for(as_table(table).shape, 36)
-    frame = as_frame(table)
-    columns, notes = Columns.with_doubts(frame, categorical)
+    frame = as_frame(mask_sentinels(table, missing_in))
+    notes = sentinel_notes(frame, missing_in, categorical)
+    with warnings.catch_warnings():  # the notes say the same
+        warnings.simplefilter("ignore", DataWarning)
+        columns = Columns.of(frame, categorical)
     coded, missing = columns.encode(frame), frame.isna().to_numpy(bool)
     summary = pd.DataFrame(
         {"kind": columns.kinds, "missing": missing.sum(axis=0), "share": missing.mean(axis=0)},
@@ -207,8 +279,7 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
         notes.append(f"Nothing is known in the columns {listed(empty)}.")
     if text := columns.labels_of(TEXT):
         notes.append(f"The text in {listed(text)} is nearly unique, so only its gaps are used.")
-
-    notes += _notes_on_codes(columns, coded)
+    notes += dropout_notes(columns, coded, missing)
 
     predictors = None
     n_gappy = np.count_nonzero(missing.any(axis=0))
@@ -220,27 +291,17 @@ def diagnose(table: Any, *, categorical: Any = None, verbose: bool = False) -> D
         )
     else:
         predictors = find_predictors(columns, coded, missing, verbose)
+        notes += skip_notes(columns, coded, missing, predictors[predictors["through"] == VALUE])
     if n_gappy:
         test = _affordable_test(columns, coded, notes, verbose)
     else:
         test = LittlesTest(statistic=0.0, df=0, pvalue=1.0, n_patterns=1)
-    return Diagnosis(summary, pattern_table(frame), predictors, test, notes)
-
-
-def _notes_on_codes(columns: Columns, coded: np.ndarray) -> list[str]:
-    found = [
-        f"{code} in {columns.labels[d]!r} ({np.isclose(coded[:, d], code, 1e-7).sum():,} cells)"
-        for d in columns.where(NUMBER)
-        for code in gap_codes(coded[:, d])
-    ]
-    if not found:
-        return []
-    more = f" and {len(found) - _SHOWN:,} more" * (len(found) > _SHOWN)
-    return [
-        f"Some numbers stand apart like codes for a gap, and are counted here as values: "
-        f"{', '.join(found[:_SHOWN])}{more}. If they are gaps, replace them with NaN, or name them "
-        "as missing when the file is read."
-    ]
+    ordered = {
+        d for d in columns.where(CATEGORY) if getattr(frame.dtypes.iloc[d], "ordered", False)
+    }
+    with serial_blas():
+        masking, detection = self_masking_evidence(columns, coded, ordered, notes, verbose)
+    return Diagnosis(summary, pattern_table(frame), predictors, test, notes, masking, detection)
 
 
 def _affordable_test(

@@ -1,6 +1,6 @@
 """Little's test of whether values are missing completely at random."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,20 +9,11 @@ from scipy import stats
 
 from .._base.checks import check_memory
 from .._base.em import em_steps
+from .._base.errors import InputError
 from .._base.loop import run_steps
 from .._base.warnings import ConvergenceWarning, DataWarning, warn
-from .._data import (
-    CATEGORY,
-    EMPTY,
-    TEXT,
-    Columns,
-    as_table,
-    centres_and_spreads,
-    listed,
-    one_hot,
-    require_room_for,
-)
-from ._gaussian import IncompleteGaussian, work_per_step
+from .._data import Columns, Design, as_table, check_sentinels, listed, require_room_for
+from .._stats.gaussian import GaussianEM
 from ._patterns import Patterns
 
 # The indicator of a rarer level is too skewed for the chi-squared approximation.
@@ -63,7 +54,12 @@ class LittlesTest:
 
 
 def littles_test(
-    table: Any, *, categorical: Any = None, max_iter: int = 1000, verbose: bool = False
+    table: Any,
+    *,
+    categorical: Any = None,
+    missing_in: Mapping[Hashable, Any] | None = None,
+    max_iter: int = 1000,
+    verbose: bool = False,
 ) -> LittlesTest:
     """Test whether values are missing completely at random (Little, 1988).
 
@@ -78,6 +74,9 @@ def littles_test(
         Constant and empty columns carry no evidence, and are left out.
     categorical : list, optional
         Columns of numbers that are codes of categories.
+    missing_in : dict, optional
+        Values that mean missing, by column, as in `{"income": [-999]}`. Any other value that
+        looks like such a code is refused; an empty list says that a column's values are real.
     max_iter : int, default=1000
         The most iterations of EM.
     verbose : bool, default=False
@@ -108,6 +107,7 @@ def littles_test(
     True
     """
     require_room_for(as_table(table).shape, _BYTES_PER_CELL)
+    table = check_sentinels(table, missing_in, categorical)
     columns = Columns.of(table, categorical)
     comparison = PatternComparison(columns, columns.encode(table))
     if comparison.work_per_step > _SLOW_STEP and not verbose:
@@ -115,7 +115,7 @@ def littles_test(
             f"Little's test may take many minutes on {len(comparison.patterns.counts):,} patterns "
             f"of {comparison.values.shape[1]:,} columns. Test fewer.",
             DataWarning,
-            ("Or follow its progress with `verbose=True`."),
+            "Or follow its progress with `verbose=True`.",
         )
     result = comparison.run(max_iter=max_iter, verbose=verbose)
     for remark, category in comparison.remarks:
@@ -127,11 +127,13 @@ class PatternComparison:
     """Little's test, in two stages so that its cost is known before it runs."""
 
     def __init__(self, columns: Columns, coded: np.ndarray) -> None:
-        require_room_for(coded.shape, _BYTES_PER_CELL)
-        values, labels = _standardised(columns, coded)
+        values, sources = standardised_features(columns, coded)
+        labels = [columns.labels[d] for d in sources]
+        if not labels:
+            raise InputError("Little's test needs a column of numbers or categories that varies.")
         values = values[~np.isnan(values).all(axis=1)]
         if len(values) <= len(labels):
-            raise ValueError(
+            raise InputError(
                 f"Little's test needs more rows than columns to estimate their covariance, and has "
                 f"{len(values):,} rows for {len(labels):,} columns and levels. Test fewer columns."
             )
@@ -149,19 +151,23 @@ class PatternComparison:
             self.remarks.append((remark, DataWarning))
             values = values[:, ~redundant]
             values = values[~np.isnan(values).all(axis=1)]
-        self.values = values
         self.patterns = Patterns.of(np.isnan(values))
+        self.values = values[np.argsort(self.patterns.of_row, kind="stable")]
 
     @property
     def work_per_step(self) -> float:
-        return work_per_step(self.patterns)
+        """A rough count of the arithmetic in one step of EM."""
+        missing, counts, _ = self.patterns
+        sizes, width = missing.sum(axis=1).astype(float), missing.shape[1]
+        per_row = width * (width + 100) + 10 * sizes**2
+        return float(2 * np.sum(sizes**3) + counts @ per_row + width**3)
 
     def run(self, *, max_iter: int, verbose: bool = False) -> LittlesTest:
-        missing, counts, of_row = self.patterns
+        missing, counts, _ = self.patterns
         df = int(np.count_nonzero(~missing)) - missing.shape[1]
         if df == 0:
             return LittlesTest(0.0, 0, 1.0, len(counts))
-        problem = IncompleteGaussian(self.values, self.patterns)
+        problem = GaussianEM(self.values)
         steps = em_steps(problem, problem.start(), accelerate=True)
         run = run_steps(steps, max_iter=max_iter, tol=1e-10, label="Little's test", verbose=verbose)
         if run.cut_short:
@@ -171,37 +177,17 @@ class PatternComparison:
             )
             self.remarks.append((remark, ConvergenceWarning))
         # A completed row's distance under the full precision is that of its known part alone.
-        completed, precision, _, _ = problem.complete(run.state)
-        sums = np.column_stack([np.bincount(of_row, column) for column in completed.T])
+        completion, precision, _ = problem.complete(run.state)
+        sums = np.add.reduceat(completion.rows, counts.cumsum() - counts)
         statistic = float(np.sum((sums @ precision) * sums / counts[:, None]))
         return LittlesTest(statistic, df, float(stats.chi2.sf(statistic, df)), len(counts))
 
 
-def _standardised(columns: Columns, coded: np.ndarray) -> tuple[np.ndarray, list[Hashable]]:
-    """The numbers and indicators that vary, and the column that each comes from."""
-    features, labels = [], []
-    for label, kind, column in zip(columns.labels, columns.kinds, coded.T, strict=True):
-        if kind in (EMPTY, TEXT):
-            continue
-        for feature in _indicators(column) if kind == CATEGORY else [column]:
-            if np.nanmin(feature) < np.nanmax(feature):
-                features.append(feature)
-                labels.append(label)
-    if not features:
-        raise ValueError("Little's test needs a column of numbers or categories that varies.")
-    values = np.column_stack(features)
-    centres, spreads = centres_and_spreads(values)
-    return (values - centres) / spreads, labels
-
-
-def _indicators(codes: np.ndarray) -> list[np.ndarray]:
-    gaps = np.isnan(codes)
-    shares = np.bincount(codes[~gaps].astype(np.intp)) / np.count_nonzero(~gaps)
-    common = np.flatnonzero(shares >= _RAREST_LEVEL)
-    # One level is implied by the others, unless the rare ones together can take its place.
-    if 1 - shares[common].sum() < _RAREST_LEVEL:
-        common = common[1:]
-    return list(one_hot(codes, common).T)
+def standardised_features(columns: Columns, coded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers and indicators that vary, and the position of the column that each comes from."""
+    design = Design.of(columns, coded, drop_first=True, min_share=_RAREST_LEVEL)
+    design = design.take(np.isfinite(design.scales))
+    return design.matrix(coded, fill=np.nan), design.sources
 
 
 def _redundant(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_memory, draw_seed
 from .._base.estimator import Model
-from .._base.loop import Callback, Run, better_run, restart_streams, run_steps
-from .._data import Columns
+from .._base.loop import Callback, Run, best_of_starts, run_steps
+from .._data import Columns, as_table, mask_sentinels
 
 State = TypeVar("State")
 
@@ -20,6 +20,7 @@ State = TypeVar("State")
 class TableDensity(DensityMixin, Model, ABC):
     """A mixture over the rows of a table. A subclass supplies `_posteriors` and `n_parameters_`."""
 
+    missing_in: Mapping[Hashable, Any] | None
     max_iter: int
     tol: float
     n_init: int
@@ -56,7 +57,7 @@ class TableDensity(DensityMixin, Model, ABC):
         return self.predict_proba(X).argmax(axis=1)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The log-likelihood of each row's known cells, and of its gaps if selection is modelled.
+        """The log-likelihood of each row's known cells, and of its pattern if that is modelled.
 
         Parameters
         ----------
@@ -134,10 +135,8 @@ class TableDensity(DensityMixin, Model, ABC):
         def report(iteration: int, objective: float) -> bool | None:
             return self.callback is not None and self.callback(iteration, objective + offset)
 
-        self._seed = seed = draw_seed(self.random_state)
-        run = None
-        for state in map(start, restart_streams(self.n_init, seed)) if last is None else [last]:
-            latest = run_steps(
+        def run_from(state: State) -> Run[State]:
+            return run_steps(
                 steps_from(state),
                 max_iter=self.max_iter,
                 tol=self.tol,
@@ -145,22 +144,25 @@ class TableDensity(DensityMixin, Model, ABC):
                 verbose=self.verbose,
                 callback=report,
             )
-            run = better_run(run, latest)
-        assert run is not None
+
+        self._seed = seed = draw_seed(self.random_state)
+        run = best_of_starts(run_from, start, self.n_init, seed) if last is None else run_from(last)
         run.report_to(self)
         self.objective_trace_ = run.trace + offset
         self._columns.report_to(self)
         return run
 
-    def _encode(self, X: Any) -> np.ndarray:
+    @abstractmethod
+    def _memory_to_predict(self, n_rows: int) -> float:
+        """In bytes."""
+
+    def _masked(self, X: Any) -> Any:
+        """A table that fits in memory, with the values that `missing_in` names as missing."""
         check_is_fitted(self)
-        rows, n_components = self._columns.encode(X, self), len(self.weights_)
-        check_memory(
-            8 * len(rows) * n_components,
-            f"The chances of {n_components:,} components in {len(rows):,} rows",
-            "Pass the rows in parts.",
-        )
-        return rows
+        n_rows = len(as_table(X))
+        task = f"A table of {n_rows:,} rows and {len(self._columns):,} columns"
+        check_memory(self._memory_to_predict(n_rows), task, "Pass the rows in parts.")
+        return mask_sentinels(X, self.missing_in, self._columns.labels)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

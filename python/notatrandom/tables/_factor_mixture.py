@@ -1,6 +1,7 @@
 """Factor analysis, probabilistic PCA and their mixtures, fitted to the known cells of a table."""
 
 import math
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,9 +14,11 @@ from .._base.checks import (
     Seed,
     check_choice,
     check_integer,
+    check_memory,
     check_number,
     draw_seed,
 )
+from .._base.errors import InputError
 from .._base.loop import Callback
 from .._data import (
     CATEGORY,
@@ -25,19 +28,22 @@ from .._data import (
     ColumnMoments,
     Columns,
     as_table,
+    check_sentinels,
     content_order,
+    count_empty_rows,
     fill_table,
     is_dask,
     listed,
-    require_room_for,
 )
+from .._stats.detection import curve_report
 from .._stats.factors import (
     LOWEST_NOISE,
+    CurveEM,
+    CurveParameters,
     FactorEM,
     FactorParameters,
     FactorPrior,
     StandardisedRows,
-    check_fit_memory,
     row_keys,
     sample_size,
     start_from,
@@ -52,7 +58,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
 
     Under component k a row is normal with mean ``means_[k]`` and covariance
     ``loadings_[k] @ loadings_[k].T + diag(noise_variance_[k])``. EM maximises the likelihood of the
-    known cells, which is right when values are missing at random. For tables with categories, and
+    known cells, which is right when values are missing at random; `detection` adds a model of
+    which are known. For tables with categories, and
     for imputation with no settings to choose, see `Imputer`.
 
     Parameters
@@ -63,6 +70,13 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         Factors in each component, cut to the number of columns. Zero gives diagonal Gaussians.
     noise : {"diagonal", "isotropic"}, default="diagonal"
         A noise variance for each column (factor analysis), or one for all columns (PPCA).
+    detection : bool, default=False
+        Take a cell y to be known with probability ``Phi(a[column] + b * y)``, as when low
+        intensities go undetected, and fit that curve too. The incomplete columns must be on one
+        scale, such as log intensity. Scores then cover which cells are missing.
+    missing_in : dict, optional
+        Values that mean missing, by column, as in `{"income": [-999]}`. `fit` refuses any other
+        value that looks like such a code; an empty list says that a column's values are real.
     prior_count : float, default=0.1
         Each component also sees this many made-up rows, whose columns are independent and have the
         table's means and variances. With ``prior_count=0, noise_floor=0`` the fit is plain maximum
@@ -99,6 +113,9 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
     loadings_ : ndarray of shape (K, D, Q)
         Rotated so that the factors are in order of strength.
     noise_variance_ : ndarray of shape (K, D)
+    detection_ : DataFrame or None
+        With `detection`, the curve's `intercept` and `slope` in each incomplete column, and the
+        `midpoint` at which half of its values are detected.
     n_parameters_ : int
         The number of free parameters, as `bic` and `aic` count them.
     objective_trace_ : ndarray of shape (iterations,)
@@ -136,6 +153,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         n_factors: int = 5,
         *,
         noise: str = "diagonal",
+        detection: bool = False,
+        missing_in: Mapping[Hashable, Any] | None = None,
         prior_count: float = 0.1,
         noise_floor: float = 1e-6,
         max_iter: int = 1000,
@@ -151,6 +170,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         self.n_components = n_components
         self.n_factors = n_factors
         self.noise = noise
+        self.detection = detection
+        self.missing_in = missing_in
         self.prior_count = prior_count
         self.noise_floor = noise_floor
         self.max_iter = max_iter
@@ -169,7 +190,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         Parameters
         ----------
         X : frame or array of shape (N, D)
-            Numbers, booleans or dates, with NaN, None or another missing value in the gaps.
+            Numbers, booleans or dates, with NaN, None or another missing value.
             The rows of a Dask frame or array stay on the workers.
         y : ignored
 
@@ -182,43 +203,82 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
             table: StandardisedRows | RemoteTable
             if is_dask(X):
                 columns_of = _numeric_columns if known is None else lambda _: known
-                table = RemoteTable(X, columns_of, self._isotropic, self.n_jobs)
+                table = RemoteTable(X, columns_of, self.missing_in, self._isotropic, self.n_jobs)
                 columns, moments = table.columns, table.moments
-                columns.warn_of_empty_count(table.n_empty_rows)
+                self._check_memory(0, moments.n_rows, len(columns))
+                n_empty_rows = table.n_empty_rows
             else:
+                n_rows, n_columns = as_table(X).shape
+                self._check_memory(n_rows, n_rows, n_columns)
+                X = check_sentinels(X, self.missing_in)
                 columns = _numeric_columns(X) if known is None else known
-                require_room_for(as_table(X).shape, 28)
                 rows = columns.encode(X, self)
-                columns.warn_of_empty(rows)
+                n_empty_rows = count_empty_rows(rows)
                 moments = ColumnMoments.of(rows)
                 table = StandardisedRows(rows, *moments.standardisation(common=self._isotropic))
                 del rows
+            # Under a curve, a row with nothing known is evidence too.
+            columns.warn_of_empty_count(0 if self.detection is True else n_empty_rows)
             self._columns = columns
             self._bounds = _possible_values(columns, moments)
             self._fit_standardised(table, moments)
         return self
 
+    def _shape(self, n_rows: int, n_columns: int) -> tuple[int, int, int]:
+        n_components = min(check_integer("n_components", self.n_components), n_rows)
+        n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), n_columns)
+        return n_components, n_columns, n_factors
+
+    def _check_memory(self, n_held: int, n_rows: int, n_columns: int) -> None:
+        shape = self._shape(n_rows, n_columns)
+        check_memory(
+            memory_to_fit(n_held, sample_size(n_rows, shape[0]), shape, self._threads),
+            f"A table of {n_rows:,} rows and {n_columns:,} columns",
+            "Lower `n_components` or `n_factors`, or pass a Dask frame.",
+        )
+
+    def _memory_to_predict(self, n_rows: int) -> float:
+        n_components, n_columns, n_factors = shape = self.loadings_.shape
+        by_row = 48 * n_columns + 16 * (n_components + n_factors)
+        return n_rows * by_row + _kernel_memory(shape, self._threads)
+
     def _fit_standardised(
         self, table: StandardisedRows | RemoteTable, moments: ColumnMoments
     ) -> None:
         centres, scales = moments.standardisation(common=self._isotropic)
-        n_components = min(check_integer("n_components", self.n_components), moments.n_rows)
-        n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), len(scales))
-        check_fit_memory(n_components, len(scales), n_factors)
+        n_components, _, n_factors = self._shape(moments.n_rows, len(scales))
         floor = max(check_number("noise_floor", self.noise_floor), LOWEST_NOISE)
         count = check_number("prior_count", self.prior_count)
         prior = FactorPrior(count, np.full(len(scales), floor), self._isotropic)
+        known_shares = moments.counts / moments.n_rows
+        is_on_curve = (known_shares < 1) & (moments.lowest < moments.highest)
         problem = FactorEM(table.statistics, prior, self._threads)
+        if not isinstance(self.detection, bool | np.bool_):
+            raise InputError(f"`detection` must be True or False, not {self.detection!r}.")
+        if self.detection and is_on_curve.any():
+            units = is_on_curve * scales / scales[is_on_curve].mean()
+            problem = CurveEM(table.statistics, prior, self._threads, units)
+
+        def with_curve(mixture: FactorParameters) -> FactorParameters:
+            if not isinstance(problem, CurveEM):
+                return mixture.at_random()
+            if isinstance(mixture, CurveParameters):
+                return mixture
+            return CurveParameters.flat(mixture, known_shares, problem.units)
 
         def start(rng: np.random.Generator) -> FactorParameters:
             _, sample = table.sample(sample_size(moments.n_rows, n_components), draw_seed(rng))
-            return start_from(sample[content_order(sample)], n_components, n_factors, rng)
+            return with_curve(
+                start_from(sample[content_order(sample)], n_components, n_factors, rng)
+            )
 
         last = None
         if self._continues:
             if self.loadings_.shape != (n_components, len(scales), n_factors):
-                raise ValueError("n_components or n_factors has changed. Set warm_start=False.")
-            last = self._mixture.rescaled(-centres / scales, 1 / scales)
+                raise InputError(
+                    "`n_components` or `n_factors` has changed.", "Set `warm_start=False`."
+                )
+            last = with_curve(self._mixture.rescaled(-centres / scales, 1 / scales))
         run = self._best_run(
             lambda state: problem.steps(state, accelerate=self.accelerate),
             start,
@@ -226,6 +286,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
             offset=-float(moments.counts @ np.log(scales)),  # the Jacobian of standardising
         )
         fitted = run.state.rescaled(centres, scales)
+        self._curve = fitted.curve if isinstance(fitted, CurveParameters) else None
         self.weights_ = np.exp(fitted.log_weights)
         self.means_ = fitted.means
         self.noise_variance_ = np.exp(fitted.log_noise)
@@ -266,8 +327,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
             Only with `return_variance`, and before any clipping. Its columns are in the order of
             `table`, and it is NaN where a cell stays empty.
         """
-        rows = self._encode(X)
-        require_room_for(rows.shape, 48)
+        X = self._masked(X)
+        rows = self._columns.encode(X, self)
         means, variances = self._mixture.impute(rows, self._threads)
         table = self._filled(X, means, clip)
         if not return_variance:
@@ -299,11 +360,17 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         -------
         list of frames or arrays, as `impute` returns them
         """
-        rows = self._encode(X)
+        X = self._masked(X)
+        rows = self._columns.encode(X, self)
         n = check_table_count(n, *rows.shape, copies=2)
         seed = self._seed if random_state is None else draw_seed(random_state)
         draws = self._mixture.sample(rows, row_keys(rows), seed, n, self._threads)
         return [self._filled(X, draw, clip) for draw in draws]
+
+    @property
+    def detection_(self) -> pd.DataFrame | None:
+        check_is_fitted(self)
+        return None if self._curve is None else curve_report(self._curve, self._columns.labels)
 
     @property
     def n_parameters_(self) -> int:
@@ -314,7 +381,8 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         n_noises = 1 if self._isotropic else n_columns
         n_loadings = n_columns * n_factors - math.comb(n_factors, 2)  # less the rotations
         n_covariances = min(n_loadings + n_noises, math.comb(n_columns + 1, 2))
-        return n_components * (n_columns + n_covariances + 1) - 1
+        n_curve = 0 if self._curve is None else int(np.count_nonzero(self._curve[1])) + 1
+        return n_components * (n_columns + n_covariances + 1) - 1 + n_curve
 
     @property
     def _isotropic(self) -> bool:
@@ -323,16 +391,18 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
     @property
     def _mixture(self) -> FactorParameters:
         logs = np.log(self.weights_), np.log(self.noise_variance_)
-        return FactorParameters(logs[0], self.means_, self.loadings_, logs[1])
+        mixture = FactorParameters(logs[0], self.means_, self.loadings_, logs[1])
+        return mixture if self._curve is None else CurveParameters.of(mixture, self._curve)
 
     @property
     def _n_features_out(self) -> int:
         return self.loadings_.shape[2]
 
     def _posteriors(self, X: Any) -> tuple[np.ndarray, ...]:
-        rows = self._encode(X)
-        log_densities, chances, factors = self._mixture.score(rows, self._threads)
-        return chances, log_densities, factors
+        X = self._masked(X)
+        rows = self._columns.encode(X, self)
+        log_densities, responsibilities, factors = self._mixture.score(rows, self._threads)
+        return responsibilities, log_densities, factors
 
     def _filled(self, X: Any, values: np.ndarray, clip: bool) -> Any:
         if clip:
@@ -348,18 +418,36 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         return fill_table(self._columns, X, values)
 
 
+def _kernel_memory(shape: tuple[int, ...], n_threads: int) -> float:
+    """A triangle of factors for each component and column, and each thread's tile of 32 rows."""
+    n_components, n_columns, n_factors = shape
+    triangle = math.comb(n_factors + 3, 2)
+    tile = 32 * (n_columns * (6 + 2 * n_components) + (n_components + 3) * triangle)
+    return 8 * (n_components * n_columns * triangle + n_threads * tile)
+
+
+def memory_to_fit(n_rows: int, n_sampled: int, shape: tuple[int, ...], n_threads: int) -> float:
+    """In bytes: copies of the rows, k-means on a sample, and the statistics with partial sums."""
+    n_components, n_columns, n_factors = shape
+    statistics = 8 * n_components * (n_columns + 8) * math.comb(n_factors + 3, 2)
+    partial_sums = statistics * np.clip(min(n_rows / 512, 128e6 / statistics), 2, 32)
+    start = 8 * n_sampled * (4 * n_components + 6 * n_columns)
+    em = 4 * statistics + partial_sums + _kernel_memory(shape, n_threads)
+    return 28 * n_rows * n_columns + max(start, em)
+
+
 def _numeric_columns(X: Any) -> Columns:
     """The table's columns, with booleans coded as 0 and 1. Other categories are refused."""
-    columns, doubts = Columns.with_doubts(X)
+    columns = Columns.of(X)
     if others := [
         columns.labels[d]
         for d in columns.where(CATEGORY, TEXT)
         if {type(level) for level in columns.levels[d]} != {bool}
     ]:
-        hint = doubts[0] if doubts else "Drop them, or use Imputer or LatentClass."
-        raise ValueError(
-            f"FactorMixture needs numbers, but the columns {listed(others)} hold categories or "
-            f"text. {hint}"
+        raise InputError(
+            f"FactorMixture needs numbers, but the columns {listed(others)} hold categories "
+            "or text.",
+            "Drop them, or use Imputer or LatentClass.",
         )
     return replace(columns, levels=[[False, True] if levels else [] for levels in columns.levels])
 

@@ -1,11 +1,13 @@
-"""Regression on an outcome whose gaps depend on its own value."""
+"""Regression on an outcome whose own value bears on whether it is known."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
+from scipy import sparse
+from scipy.linalg import block_diag, lapack
 from scipy.special import ndtr, ndtri
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
@@ -15,21 +17,22 @@ from .._base.errors import InputError
 from .._base.estimator import Model
 from .._base.process import serial_blas
 from .._data import (
-    CATEGORY,
-    EMPTY,
     TEXT,
     Columns,
+    Design,
     as_column,
-    centres_and_spreads,
+    as_table,
+    check_sentinels,
+    column_mask,
     content_order,
     listed,
-    one_hot,
+    mask_sentinels,
 )
-from ._likelihoods import Maximum
-from ._rules import positions
+from ._likelihoods import Maximum, weighted_products
 from ._selection import SelectionParameters, SelectionProblem
 
 _SIDES = {"any": 0, "known": 1, "missing": -1}
+_SPARSE = 0.1  # the share of nonzeros under which sparse products are the faster
 
 
 class HeckmanRegression(Model):
@@ -47,6 +50,10 @@ class HeckmanRegression(Model):
         rests on the normality of the errors alone, and `fit` warns.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that stand for categories. A category's first level is its reference.
+    missing_in : dict, optional
+        Values that mean missing, by column, as in `{"income": [-999]}`. The outcome's key is its
+        name, or "y". `fit` refuses any other value that looks like such a code; an empty list says
+        that a column's values are real.
 
     Attributes
     ----------
@@ -57,9 +64,9 @@ class HeckmanRegression(Model):
     rho_ : float
         Positive if, all else equal, higher outcomes are more often known.
     sigma_ : float
-        The spread of the outcome's errors; 1 for an outcome with two values.
+        The standard deviation of the outcome's errors; 1 for an outcome with two values.
     classes_ : ndarray or None
-        The two values of such an outcome. The model is of the chance of the second.
+        The two values of such an outcome. The model is of the probability of the second.
     log_likelihood_ : float
     covariance_ : DataFrame
         Of all the estimates in `summary`, from the observed information.
@@ -73,7 +80,7 @@ class HeckmanRegression(Model):
 
     See Also
     --------
-    Imputer : Imputes from this model with `not_at_random`, and fills the gaps of X.
+    Imputer : Imputes from this model with `not_at_random`, and fills the missing values of X.
 
     References
     ----------
@@ -95,11 +102,19 @@ class HeckmanRegression(Model):
     """
 
     _columns: Columns
+    _design: Design
     _parameters: SelectionParameters
 
-    def __init__(self, instruments: Any = None, *, categorical: Any = None) -> None:
+    def __init__(
+        self,
+        instruments: Any = None,
+        *,
+        categorical: Any = None,
+        missing_in: Mapping[Hashable, Any] | None = None,
+    ) -> None:
         self.instruments = instruments
         self.categorical = categorical
+        self.missing_in = missing_in
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit both equations.
@@ -107,7 +122,7 @@ class HeckmanRegression(Model):
         Parameters
         ----------
         X : frame or array of shape (N, D)
-            Predictors and instruments for every row, with no gaps.
+            Predictors and instruments for every row, with no missing values.
         y : array of shape (N,)
             Numbers or two labels, with NaN, None or another missing value where it is not known.
 
@@ -116,28 +131,46 @@ class HeckmanRegression(Model):
         self
         """
         with self._fitting(), serial_blas():
+            cells = _outcome_column(y, len(as_table(X)))
+            self._outcome_name = cells.name
+            in_X, in_y = self._sentinels()
+            X = check_sentinels(X, in_X, self.categorical)
+            cells = check_sentinels(cells.to_frame(), in_y).iloc[:, 0]
             self._columns = columns = Columns.of(X, self.categorical)
-            instruments = positions("instruments", self.instruments, columns.labels)
-            used = [d for d, kind in enumerate(columns.kinds) if kind not in (TEXT, EMPTY)]
-            self._outcome_columns = [d for d in used if d not in instruments]
-            self._instrument_columns = [d for d in used if d in instruments]
-            self.terms_ = self._names(self._outcome_columns)
-            names = self.terms_ + self._names(self._instrument_columns)
-            terms = self._terms(X)
-            outcome, self.classes_ = _read_outcome(y, len(terms))
-            order = content_order(terms, outcome)  # a flat likelihood magnifies rounding
-            terms, outcome = terms[order], outcome[order]
-            self._centres, spreads = centres_and_spreads(terms)
-            Z = np.column_stack([np.ones(len(terms)), (terms - self._centres) / spreads])
-            _check_terms(Z, ~np.isnan(outcome), names, len(self.terms_))
+            values = self._encode(X)
+            outcome, self.classes_ = _read_outcome(cells)
+            order = content_order(values, outcome)  # a flat likelihood magnifies rounding
+            values, outcome = values[order], outcome[order]
+            if incomplete := [
+                columns.labels[d]
+                for d in np.flatnonzero(np.isnan(values).any(axis=0))
+                if columns.kinds[d] != TEXT
+            ]:
+                raise InputError(
+                    f"X has missing values in {listed(incomplete)}, and only y may have any.",
+                    "Drop a column with nothing known. Otherwise fit each table from "
+                    "Imputer.sample_imputations and pool the fits, or drop those rows.",
+                )
+            is_instrument = column_mask("instruments", self.instruments, columns.labels)
+            used = np.argsort(is_instrument, kind="stable")
+            self._design = design = Design.of(columns, values, used, drop_first=True)
+            names = self._names()
+            self.terms_ = names[: np.count_nonzero(~is_instrument[design.sources])]
 
+            # Indicators are not centred, so that those of many levels stay sparse.
+            unit = replace(design, centres=np.where(design.levels < 0, design.centres, 0))
+            Z: Any = np.column_stack([np.ones(len(values)), unit.matrix(values)])
+            if np.count_nonzero(Z) < _SPARSE * Z.size:
+                Z = sparse.csr_array(Z)
+            X_unit = Z[:, : len(self.terms_) + 1]
+            _check_terms(X_unit, Z, ~np.isnan(outcome), names)
             is_binary = self.classes_ is not None
             centre, scale = (0.0, 1.0) if is_binary else (np.nanmean(outcome), np.nanstd(outcome))
-            X_unit, y_unit = Z[:, : len(self.terms_) + 1], (outcome - centre) / scale
-            problem = SelectionProblem(X_unit, Z, y_unit, is_binary, np.ones(len(Z)))
+            y_unit = (outcome - centre) / scale
+            problem = SelectionProblem(X_unit, Z, y_unit, is_binary, np.ones(len(values)))
             maximum = problem.maximise()
             self.instrument_strength_ = problem.warn_of_doubts(maximum, "y", "instruments")
-            self._report(problem, maximum, names, spreads, centre, scale)
+            self._report(problem, maximum, names, unit, centre, scale)
             columns.report_to(self)
         return self
 
@@ -146,14 +179,14 @@ class HeckmanRegression(Model):
         problem: SelectionProblem,
         maximum: Maximum,
         names: list[Hashable],
-        spreads: np.ndarray,
+        design: Design,
         centre: float,
         scale: float,
     ) -> None:
         """Set the estimates in the data's own units, with their covariance by the delta method."""
         unit, width = problem.parameters(maximum), problem.X.shape[1]
-        undo = np.diag(np.r_[1, 1 / spreads])
-        undo[0, 1:] = -self._centres / spreads
+        undo = np.diag(np.r_[1, 1 / design.scales])
+        undo[0, 1:] = -design.centres / design.scales
         outcome = scale * undo[:width, :width] @ unit.outcome + centre * np.eye(width)[0]
         sigma = None if unit.sigma is None else float(scale * unit.sigma)
         self._parameters = SelectionParameters(outcome, undo @ unit.response, unit.rho, sigma)
@@ -206,12 +239,12 @@ class HeckmanRegression(Model):
         return pd.DataFrame(report, self.covariance_.index)
 
     def predict(self, X: Any, *, given: str = "any") -> np.ndarray:
-        """The expected outcome, or the chance of the second of `classes_`.
+        """The expected outcome, or the probability of the second of `classes_`.
 
         Parameters
         ----------
         X : frame or array
-            The fitted columns. A gap or an unseen level counts as the training rows' average.
+            The fitted columns. A missing value or an unseen level counts as the training average.
         given : {"any", "known", "missing"}, default="any"
             Among all such rows, or those whose outcome is known, or those whose outcome is missing.
 
@@ -219,11 +252,11 @@ class HeckmanRegression(Model):
         -------
         ndarray of shape (N,)
         """
-        side, Z = _SIDES[check_choice("given", given, _SIDES)], self._design(X)
+        side, Z = _SIDES[check_choice("given", given, _SIDES)], self._terms(X)
         return self._parameters.mean(Z[:, : len(self.coef_) + 1], Z, side)
 
     def predict_response(self, X: Any) -> np.ndarray:
-        """The chance that a row's outcome is known.
+        """The probability that a row's outcome is known.
 
         Parameters
         ----------
@@ -233,7 +266,7 @@ class HeckmanRegression(Model):
         -------
         ndarray of shape (N,)
         """
-        return ndtr(self._design(X) @ self._parameters.response)
+        return ndtr(self._terms(X) @ self._parameters.response)
 
     def score(self, X: Any, y: Any) -> float:
         """R squared of `predict(X, given="known")`, over the rows whose outcome is known.
@@ -248,39 +281,40 @@ class HeckmanRegression(Model):
         float
         """
         predictions = self.predict(X, given="known")
-        outcome = _outcome_column(y, len(predictions))
+        cells = _outcome_column(y, len(predictions)).to_frame(self._outcome_name)
+        outcome = mask_sentinels(cells, self._sentinels()[1]).iloc[:, 0]
         seen = outcome.notna().to_numpy()
         known = outcome[seen] if self.classes_ is None else outcome[seen] == self.classes_[1]
         return float(r2_score(known.to_numpy(float), predictions[seen]))
 
-    def _names(self, chosen: list[int]) -> list[Hashable]:
+    def _names(self) -> list[Hashable]:
+        """A number, or a flag of 0 and 1, keeps its column's label."""
+        columns, design = self._columns, self._design
+        return [
+            columns.labels[d] if columns.levels[d] in ([], [0, 1]) else name
+            for d, name in zip(design.sources, design.names(columns, "{}[{}]"), strict=True)
+        ]
+
+    def _sentinels(self) -> tuple[Any, Any]:
+        """`missing_in` for X, and for y."""
+        if not isinstance(self.missing_in, Mapping) or self._outcome_name not in self.missing_in:
+            return self.missing_in, None
+        others = dict(self.missing_in)
+        return others, {self._outcome_name: others.pop(self._outcome_name)}
+
+    def _encode(self, X: Any) -> np.ndarray:
         columns = self._columns
-        names: list[Hashable] = []
-        for d in chosen:
-            label, levels = columns.labels[d], columns.levels[d]
-            is_plain = not levels or (len(levels) == 2 and levels[0] == 0 and levels[1] == 1)
-            names += [label] if is_plain else [f"{label}[{level}]" for level in levels[1:]]
-        return names
+        width = int(len(columns) + columns.n_levels.sum())
+        size = memory_needed(len(as_table(X)), width)
+        check_memory(size, f"A regression on {width:,} terms", "Merge rare levels.")
+        return columns.encode(mask_sentinels(X, self._sentinels()[0], columns.labels), self)
 
     def _terms(self, X: Any) -> np.ndarray:
-        """Those of the outcome, and then the instruments'."""
-        columns = self._columns
-        values, width = columns.encode(X, self), len(columns) + columns.n_levels.sum()
-        task = f"A regression on {width:,} terms"
-        check_memory(64 * width * max(len(values), 4 * width), task, "Merge rare levels.")
-        blocks = [
-            one_hot(values[:, d], np.arange(1, len(columns.levels[d])))
-            if columns.kinds[d] == CATEGORY
-            else values[:, [d]]
-            for d in self._outcome_columns + self._instrument_columns
-        ]
-        return np.hstack([np.empty((len(values), 0)), *blocks])
-
-    def _design(self, X: Any) -> np.ndarray:
+        """An intercept, the outcome's terms and the instruments', in their own units."""
         check_is_fitted(self)
-        terms = self._terms(X)
+        terms = self._design.terms(self._encode(X))
         return np.column_stack(
-            [np.ones(len(terms)), np.where(np.isnan(terms), self._centres, terms)]
+            [np.ones(len(terms)), np.where(np.isnan(terms), self._design.centres, terms)]
         )
 
     def __sklearn_tags__(self) -> Any:
@@ -289,25 +323,30 @@ class HeckmanRegression(Model):
         return tags
 
 
+def memory_needed(n_rows: int, n_terms: int) -> int:
+    """In bytes: a few copies of the terms, a row's derivatives, and the information matrices."""
+    return 8 * (n_rows * (5 * n_terms + 60) + 36 * n_terms**2)
+
+
 def _outcome_column(y: Any, n_rows: int) -> pd.Series:
     if y is None or isinstance(y, str):
-        raise InputError(f"y must hold the outcomes, with their gaps, not {y!r}.")
+        raise InputError(f"y must hold the outcomes, with NaN for the missing ones, not {y!r}.")
     y = as_column(y)
     if np.shape(y) not in ((n_rows,), (n_rows, 1)):
         raise InputError(
             f"X has {n_rows:,} rows and y has the shape {np.shape(y)}.",
             "Give one outcome for each row, with NaN where it is missing.",
         )
-    return pd.DataFrame(y).iloc[:, 0]
+    cells = pd.DataFrame(y).iloc[:, 0]
+    return cells if isinstance(cells.name, str) else cells.rename("y")
 
 
-def _read_outcome(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
+def _read_outcome(cells: pd.Series) -> tuple[np.ndarray, np.ndarray | None]:
     """Numbers, or 0 and 1 with the two labels that they stand for."""
-    cells = _outcome_column(y, n_rows)
     codes, labels = pd.factorize(cells, sort=True)
     if not cells.isna().any():
         raise InputError(
-            "y has no gaps, so there is no selection to model.",
+            "y has no missing values, so there is no selection to model.",
             "Keep the rows whose outcome is missing, with NaN in y.",
         )
     if len(labels) < 2:
@@ -320,21 +359,20 @@ def _read_outcome(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
     return np.append(numbers.to_numpy(float), np.nan)[codes], None
 
 
-def _check_terms(Z: np.ndarray, seen: np.ndarray, names: list[Hashable], n_outcome: int) -> None:
-    if gappy := [name for name, cells in zip(names, Z.T[1:], strict=True) if np.isnan(cells).any()]:
+def _check_terms(X: Any, Z: Any, seen: np.ndarray, names: list[Hashable]) -> None:
+    if seen.sum() < X.shape[1] + 2 or len(seen) <= Z.shape[1]:
         raise InputError(
-            f"X has gaps in {listed(gappy)}, and only y may have any.",
-            "Fit each table from Imputer.sample_imputations and pool the fits, or drop those rows.",
+            f"y is known in {seen.sum():,} of {len(seen):,} rows, too few for {len(names):,} terms."
         )
-    if seen.sum() < n_outcome + 3 or len(Z) <= Z.shape[1]:
-        raise InputError(
-            f"y is known in {seen.sum():,} of {len(Z):,} rows, too few for {len(names):,} terms."
-        )
-    for design, where in ((Z, ""), (Z[seen, : n_outcome + 1], " in the rows whose y is known")):
-        lengths = abs(np.linalg.qr(design).R.diagonal()[1:]) / np.sqrt(len(design))
-        if (is_redundant := lengths < 1e-7).any():
+    for design, rows, where in ((Z, seen | True, ""), (X, seen, " in the rows whose y is known")):
+        # Each pivot of the Cholesky factor is what the terms before it leave of a term.
+        root, failed_at = lapack.dpotrf(weighted_products(design, rows / rows.sum(), design))
+        is_redundant = root.diagonal() < 1e-6
+        if failed_at:
+            is_redundant[failed_at - 1] = True
+        if is_redundant.any():
             raise InputError(
-                f"{names[is_redundant.argmax()]!r} is constant, or follows from the columns before "
-                f"it{where}.",
+                f"{names[is_redundant.argmax() - 1]!r} is constant, or follows from the columns "
+                f"before it{where}.",
                 "Drop it, or merge rare levels.",
             )

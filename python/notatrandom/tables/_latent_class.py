@@ -1,6 +1,6 @@
 """Latent class analysis: a mixture of multinomials for surveys and other tables of categories."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
+from .._base.checks import Seed, check_choice, check_integer, check_memory, check_number, draw_seed
 from .._base.em import em_steps
+from .._base.errors import InputError
 from .._base.loop import Callback, Run
 from .._base.native import core
 from .._base.warnings import SelectionWarning, warn
-from .._data import CATEGORY, as_table, fill_table, require_room_for
+from .._data import CATEGORY, as_table, check_sentinels, fill_table
 from .._stats.multinomial import (
     ByValue,
     DirichletPrior,
@@ -26,11 +27,11 @@ from ._answers import Answers, Slots, category_columns, reordered
 from ._density import TableDensity
 from ._draws import check_table_count, distinct_keys
 
-_CHANCES_AT_ONCE = 2**22
+_CELLS_AT_ONCE = 2**22
 
 
 class LatentClass(TableDensity):
-    """Classes of rows within which the columns are independent, fitted by EM despite gaps.
+    """Classes of rows within which the columns are independent, fitted to the known cells.
 
     Every column is a category with the levels that occur in it, whether numbers or words. Columns
     are matched by name. A level first met at prediction is left as it is and says nothing of the
@@ -41,11 +42,14 @@ class LatentClass(TableDensity):
     n_components : int, default=3
         The number of classes, K. Compare `bic` to choose it.
     selection : {"ignore", "cpt-v"}, default="ignore"
-        "ignore" takes the gaps to be missing at random. "cpt-v" learns a chance of being reported
-        for each level, and needs columns that share one scale. Its likelihood covers the gaps too,
-        so scores under the two cannot be compared.
+        "ignore" takes values to be missing at random. "cpt-v" learns a probability of being
+        reported for each level, and needs columns that share one scale. Its likelihood covers the
+        pattern too, so scores under the two cannot be compared.
+    missing_in : dict, optional
+        Values that mean missing, by column, as in `{"income": [-999]}`. `fit` refuses any other
+        value that looks like such a code; an empty list says that a column's values are real.
     prior_count : float, default=1.0
-        Imagined rows in each class, and with each level of each column in each class. 0 is
+        Pseudo-counts for each class, and for each level of each column in each class. 0 is
         maximum likelihood.
     max_iter : int, default=1000
         The most passes over the table from one start.
@@ -75,7 +79,7 @@ class LatentClass(TableDensity):
     scale_ : ndarray of shape (V,)
         With "cpt-v": the levels that the columns share.
     response_probabilities_ : ndarray of shape (V,)
-        With "cpt-v": the chance that each level of `scale_` is reported.
+        With "cpt-v": the probability that each level of `scale_` is reported.
     n_parameters_ : int
         The number of free parameters, as `bic` and `aic` count them.
     selection_ : str
@@ -114,6 +118,7 @@ class LatentClass(TableDensity):
         n_components: int = 3,
         *,
         selection: str = "ignore",
+        missing_in: Mapping[Hashable, Any] | None = None,
         prior_count: float = 1.0,
         max_iter: int = 1000,
         tol: float = 1e-7,
@@ -127,6 +132,7 @@ class LatentClass(TableDensity):
     ) -> None:
         self.n_components = n_components
         self.selection = selection
+        self.missing_in = missing_in
         self.prior_count = prior_count
         self.max_iter = max_iter
         self.tol = tol
@@ -144,7 +150,7 @@ class LatentClass(TableDensity):
         Parameters
         ----------
         X : frame or array of shape (N, D)
-            Categories, with NaN, None or another missing value in the gaps.
+            Categories, with NaN, None or another missing value.
         y : ignored
 
         Returns
@@ -155,10 +161,15 @@ class LatentClass(TableDensity):
         selects = check_choice("selection", self.selection, ("ignore", "cpt-v")) == "cpt-v"
         resume = self._continues
         if resume and (n_components, self.selection) != (len(self.weights_), self.selection_):
-            raise ValueError("n_components or selection has changed. Set warm_start=False.")
+            raise InputError(
+                "`n_components` or `selection` has changed.", "Set `warm_start=False`."
+            )
         with self._fitting():
             self.selection_: str = self.selection
-            require_room_for(as_table(X).shape, 48)
+            n_rows, n_columns = as_table(X).shape
+            task = f"A table of {n_rows:,} rows and {n_columns:,} columns"
+            check_memory(memory_needed(n_rows, n_columns, n_components), task, "Pass fewer rows.")
+            X = check_sentinels(X, self.missing_in)
             if not resume:
                 self._columns = category_columns(X, shared_scale=selects)
             codes, slots = self._columns.encode(X, self), Slots(self._columns)
@@ -192,7 +203,7 @@ class LatentClass(TableDensity):
         )
 
     def impute(self, X: Any) -> Any:
-        """Fill each gap with its most probable level, given the rest of its row.
+        """Fill each missing cell with its most probable level, given the rest of its row.
 
         Parameters
         ----------
@@ -203,15 +214,16 @@ class LatentClass(TableDensity):
         frame or array, as `X` is
             Known cells are untouched, and so is a column in which nothing was known at `fit`.
         """
-        classes = self.predict_proba(X)
-        gaps = self._columns.gaps(X)
-        fills = np.full(gaps.shape, np.nan)
-        for rows, d, hidden in self._hidden_levels(gaps):
+        X = self._masked(X)
+        classes = self._classes(X)[0]
+        missing = self._columns.gaps(X)
+        fills = np.full(missing.shape, np.nan)
+        for rows, d, hidden in self._hidden_levels(missing):
             fills[rows, d] = np.einsum("nk,vk->nv", classes[rows], hidden).argmax(axis=1)
         return fill_table(self._columns, X, fills)
 
     def sample_imputations(self, X: Any, n: int = 20, *, random_state: Seed = None) -> list[Any]:
-        """Draw each row's class given its answers, and then its gaps given that class.
+        """Draw each row's class given its answers, and then its missing ones given that class.
 
         The parameters stay at their estimates, so for standard errors use
         `Imputer.sample_imputations`, which varies them. A row's draws depend on the seed and the
@@ -229,20 +241,21 @@ class LatentClass(TableDensity):
         -------
         list of frames or arrays, as `impute` returns them
         """
-        chances, gaps = self.predict_proba(X), self._columns.gaps(X)
-        n = check_table_count(n, *gaps.shape)
+        X = self._masked(X)
+        probabilities, missing = self._classes(X)[0], self._columns.gaps(X)
+        n = check_table_count(n, *missing.shape)
         seed = self._seed if random_state is None else draw_seed(random_state)
-        keys, draw = distinct_keys(self._encode(X)), core().factors.draw_levels
+        keys, draw = distinct_keys(self._columns.encode(X, self)), core().factors.draw_levels
         tables = []
         for index in range(n):
             key = int(np.random.default_rng([seed, index]).integers(2**62))
-            classes, fills = draw(chances, keys, key), np.full(gaps.shape, np.nan)
-            for rows, d, hidden in self._hidden_levels(gaps):
+            classes, fills = draw(probabilities, keys, key), np.full(missing.shape, np.nan)
+            for rows, d, hidden in self._hidden_levels(missing):
                 fills[rows, d] = draw(hidden.T[classes[rows]], keys[rows], key + 1 + d)
             tables.append(fill_table(self._columns, X, fills))
         return tables
 
-    def _hidden_levels(self, gaps: np.ndarray) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
+    def _hidden_levels(self, missing: np.ndarray) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
         """Runs of rows that lack a column, that column, and P(level | class, not reported)."""
         slots = Slots(self._columns)
         response = self._parameters.response
@@ -250,8 +263,8 @@ class LatentClass(TableDensity):
         for position, d in enumerate(slots.used.tolist()):
             hidden = self._parameters.profiles[slots.of_column(position)] * unreported
             hidden /= hidden.sum(axis=0)
-            rows = np.flatnonzero(gaps[:, d])
-            for run in np.array_split(rows, len(rows) * len(hidden) // _CHANCES_AT_ONCE + 1):
+            rows = np.flatnonzero(missing[:, d])
+            for run in np.array_split(rows, len(rows) * len(hidden) // _CELLS_AT_ONCE + 1):
                 yield run, d, hidden
 
     @property
@@ -297,9 +310,14 @@ class LatentClass(TableDensity):
         return ByValue() if self.selection_ == "cpt-v" else Selection()
 
     def _posteriors(self, X: Any) -> tuple[np.ndarray, ...]:
-        codes, slots = self._encode(X), Slots(self._columns)
-        require_room_for(codes.shape, 40)
-        # An unseen level was still an answer, which matters where gaps are evidence.
+        return self._classes(self._masked(X))
+
+    def _memory_to_predict(self, n_rows: int) -> float:
+        return memory_needed(n_rows, len(self._columns), len(self.weights_))
+
+    def _classes(self, X: Any) -> tuple[np.ndarray, ...]:
+        codes, slots = self._columns.encode(X, self), Slots(self._columns)
+        # An unseen level was still an answer, which matters where being missing is evidence.
         answered = ~self._columns.gaps(X) if self.selection_ == "cpt-v" else None
         predictor = self._parameters.predictor(slots.item_offsets)
         return predictor.posteriors(slots.cells(codes, answered).native(), True, self._threads)
@@ -308,3 +326,8 @@ class LatentClass(TableDensity):
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = True
         return tags
+
+
+def memory_needed(n_rows: int, n_columns: int, n_components: int) -> int:
+    """In bytes: the cells as they are coded and indexed, and each row's classes."""
+    return n_rows * (48 * n_columns + 16 * n_components)

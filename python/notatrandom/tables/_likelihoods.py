@@ -3,12 +3,16 @@
 A scalar parameter, such as log sigma, is the index of a design that holds only ones.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
 from scipy.special import log_ndtr, ndtr, ndtri_exp, owens_t
+
+from .._stats.gaussian import log_density, mills_ratio
 
 # From the indices (K, N) to each row's log-likelihood (N,) and its derivatives in them (K, N).
 RowLikelihood = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -16,6 +20,8 @@ RowLikelihood = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 _MOST_STEPS = 100
 _LONGEST_STEP = 2.0
 _NUDGE = 1e-5
+_LEAST_CURVATURE = 1e-9
+_DAMPINGS = (0, 1e-3, 1e-2, 1e-1, 1, 10)
 _LEAST_CHANCE = 1e-14  # below which Owen's formula is mostly rounding
 
 
@@ -35,9 +41,12 @@ class Maximum:
 
 @dataclass(frozen=True)
 class IndexModel:
-    """Index k is `designs[k]` times its own run of the parameters. `penalty` is a ridge on all."""
+    """Index k is `designs[k]` times its own run of the parameters. `penalty` is a ridge on all.
 
-    designs: list[np.ndarray]
+    A design may be a sparse array, as one of many indicators should be.
+    """
+
+    designs: list[Any]
     likelihood: RowLikelihood
     weights: np.ndarray
     penalty: float = 0.0
@@ -57,22 +66,29 @@ class IndexModel:
         indices, designs = self.indices(parameters), self.designs
         slopes = self.weights * self.likelihood(indices)[1]
         gradient = np.concatenate([slope @ X for slope, X in zip(slopes, designs, strict=True)])
-        blocks = []
-        for X, nudge in zip(designs, _NUDGE * np.eye(len(designs))[:, :, None], strict=True):
+        edges = np.cumsum([0, *(X.shape[1] for X in designs)])
+        information = np.zeros((len(parameters), len(parameters)))
+        for k, nudge in enumerate(_NUDGE * np.eye(len(designs))[:, :, None]):
             fall = self.likelihood(indices - nudge)[1] - self.likelihood(indices + nudge)[1]
             bends = self.weights * fall / (2 * _NUDGE)
-            blocks.append([X.T * bend @ Z for bend, Z in zip(bends, designs, strict=True)])
-        information = np.block(blocks) + self.penalty * np.eye(len(parameters))
-        return gradient - self.penalty * parameters, (information + information.T) / 2
+            for j in range(k + 1):
+                block = weighted_products(designs[k], bends[j], designs[j])
+                own, other = slice(*edges[k : k + 2]), slice(*edges[j : j + 2])
+                information[own, other], information[other, own] = block, block.T
+        information.flat[:: len(parameters) + 1] += self.penalty
+        return gradient - self.penalty * parameters, information
 
-    def maximise(self, start: np.ndarray) -> Maximum:
-        """Newton's method, with the sign of any upward curvature turned and steps halved."""
+    def maximise(
+        self, start: np.ndarray, until: Callable[[np.ndarray], bool] | None = None
+    ) -> Maximum:
+        """Newton's method, with steps halved until they gain. It gives up where `until` holds."""
         parameters, objective, converged = start, self.objective(start), False
         for _ in range(_MOST_STEPS):
             gradient, information = self.derivatives(parameters)
-            bends, axes = np.linalg.eigh(information)
-            step = axes @ (gradient @ axes / np.maximum(abs(bends), 1e-9))
+            step = _ascent(gradient, information)
             if converged := bool(gradient @ step < 1e-12 * len(self.weights)):
+                break
+            if until is not None and until(parameters):
                 break
             step /= max(abs(step).max() / _LONGEST_STEP, 1)
             for length in 0.5 ** np.arange(30):
@@ -86,18 +102,35 @@ class IndexModel:
         return Maximum(parameters, objective, information, converged)
 
 
-def log_density(z: np.ndarray) -> np.ndarray:
-    return -0.5 * (z * z + math.log(2 * math.pi))
+def weighted_products(left: Any, weights: np.ndarray, right: Any) -> np.ndarray:
+    """left' diag(weights) right, of dense or sparse arrays."""
+    if sparse.issparse(right):
+        right = right.tocsr(copy=True)
+        right.data *= np.repeat(weights, np.diff(right.indptr))
+    else:
+        right = right * weights[:, None]
+    products = left.T @ right
+    return products.toarray() if sparse.issparse(products) else products
 
 
-def mills_ratio(z: np.ndarray) -> np.ndarray:
-    """phi(z) / Phi(z)."""
-    return np.exp(log_density(z) - log_ndtr(z))
+def _ascent(gradient: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """Newton's step, with Levenberg's damping where the objective curves upward."""
+    size, identity = np.abs(information).max(), np.eye(len(gradient))
+    for damping in _DAMPINGS:
+        root, failed = lapack.dpotrf(information + (_LEAST_CURVATURE + damping * size) * identity)
+        if not failed:
+            return lapack.dpotrs(root, gradient)[0]
+    return gradient / size
 
 
 def probit(outcomes: np.ndarray) -> RowLikelihood:
     signs = np.where(outcomes, 1.0, -1.0)
-    return lambda index: (log_ndtr(signs * index[0]), signs * mills_ratio(signs * index))
+
+    def likelihood(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = log_ndtr(signs * indices[0])
+        return values, signs * np.exp(log_density(indices) - values)
+
+    return likelihood
 
 
 def selected_number(y: np.ndarray) -> RowLikelihood:

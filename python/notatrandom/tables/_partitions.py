@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._cluster import Held, current_workers, partitions_of
-from .._data import EMPTY, ColumnMoments, Columns, count_empty_rows
+from .._data import EMPTY, ColumnMoments, Columns, check_sentinels, count_empty_rows, mask_sentinels
 from .._stats.factors import FactorParameters, FactorStatistics, StandardisedRows, lowest_lots
 
 _SHARD_CELLS = 2**27  # building a shard takes about 24 bytes for each
@@ -19,12 +19,19 @@ class RemoteTable:
     """Reads the partitions twice: for their columns and moments, and then to keep their rows."""
 
     def __init__(
-        self, table: Any, columns_of: Callable[[Any], Columns], isotropic: bool, n_jobs: int | None
+        self,
+        table: Any,
+        columns_of: Callable[[Any], Columns],
+        missing_in: Any,
+        isotropic: bool,
+        n_jobs: int | None,
     ) -> None:
         self._workers = workers = current_workers()
         self._n_jobs = n_jobs
         partitions = _partitions(table)
-        found = workers.fetch(workers.read(partial(_survey, columns_of=columns_of), partitions))
+        found = workers.fetch(
+            workers.read(partial(_survey, columns_of=columns_of, missing_in=missing_in), partitions)
+        )
         partitions = [part for part, survey in zip(partitions, found, strict=True) if survey]
         if not partitions:
             raise ValueError("Found a table with 0 rows while a minimum of 1 is required.")
@@ -39,7 +46,9 @@ class RemoteTable:
         bounds = np.cumsum([0, *(part.n_rows for part in moments)])
         shares = np.linspace(0, n_rows, n_shards + 1)
         cuts = np.unique(np.abs(bounds - shares[:, None]).argmin(axis=1))
-        encoded = workers.read(self.columns.encode, partitions)
+        encoded = workers.read(
+            partial(_encode, columns=self.columns, missing_in=missing_in), partitions
+        )
         self._shards = workers.each(
             partial(_ScaledPartition.of, scaling=self.moments.standardisation(common=isotropic)),
             [encoded[first:last] for first, last in pairwise(cuts)],
@@ -68,13 +77,18 @@ def _partitions(table: Any) -> list[Any]:
 
 
 def _survey(
-    part: Any, columns_of: Callable[[Any], Columns]
+    part: Any, columns_of: Callable[[Any], Columns], missing_in: Any
 ) -> tuple[Columns, ColumnMoments, int] | None:
     if not len(part):
         return None
+    part = check_sentinels(part, missing_in)
     columns = columns_of(part)
     rows = columns.encode(part)
     return columns, ColumnMoments.of(rows), count_empty_rows(rows)
+
+
+def _encode(part: Any, columns: Columns, missing_in: Any) -> np.ndarray:
+    return columns.encode(mask_sentinels(part, missing_in, columns.labels))
 
 
 def _common_columns(first: Columns, second: Columns) -> Columns:

@@ -5,25 +5,30 @@ A binary y is whether x'b + e > 0. The designs hold their own intercepts, and ar
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import linalg
 from scipy.special import chdtrc, ndtr
 
 from .._base.warnings import ConvergenceWarning, SelectionWarning, warn
+from .._stats.gaussian import mills_ratio
 from ._likelihoods import (
     IndexModel,
     Maximum,
     bivariate_normal_cdf,
-    mills_ratio,
     probit,
     selected_binary,
     selected_number,
     truncated_quantile,
+    weighted_products,
 )
 
 _STARTING_RHOS = (0.0, -0.5, 0.5, -0.9, 0.9)  # the likelihood can have several maxima
 _WEAK_INSTRUMENTS = 10.0
 _EDGE = 0.99
+_LOST = math.atanh(0.999)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +70,10 @@ class SelectionParameters:
 
 @dataclass(frozen=True)
 class SelectionProblem:
-    """Z is X followed by the instruments."""
+    """Z is X followed by the instruments. Both are dense arrays, or both sparse."""
 
-    X: np.ndarray
-    Z: np.ndarray
+    X: Any
+    Z: Any
     y: np.ndarray
     is_binary: bool
     weights: np.ndarray
@@ -90,12 +95,14 @@ class SelectionProblem:
         if self.is_binary:
             outcome, log_sigma = self._probit(X, y > 0, weights).parameters, []
         else:
-            outcome = np.linalg.lstsq(X, y, rcond=None)[0]
+            outcome = linalg.lstsq(_gram(X), y @ X, lapack_driver="gelsy")[0]
             log_sigma = [math.log(max(np.std(y - X @ outcome), 1e-6))]
-        response = self._probit(self.Z, seen, self.weights).parameters
+        response = self._response.parameters
         starts = [np.r_[outcome, response, math.atanh(rho), log_sigma] for rho in _STARTING_RHOS]
         # The likelihood may rise without end towards |rho| = 1, which is no estimate.
-        return max(map(self.model.maximise, starts), key=lambda m: (self._is_inner(m), m.objective))
+        place = self.X.shape[1] + self.Z.shape[1]
+        climbs = (self.model.maximise(start, lambda p: abs(p[place]) > _LOST) for start in starts)
+        return max(climbs, key=lambda m: (self._is_inner(m), m.objective))
 
     def rho_with_error(self, maximum: Maximum) -> tuple[float, float]:
         rho, place = self.parameters(maximum).rho, self.X.shape[1] + self.Z.shape[1]
@@ -103,11 +110,12 @@ class SelectionProblem:
 
     def instrument_strength(self) -> tuple[float, float]:
         """The instruments' likelihood-ratio statistic for who is seen, over its df; and its p."""
-        df = np.linalg.matrix_rank(self.Z) - np.linalg.matrix_rank(self.X)
+        ranks = [np.linalg.matrix_rank(_gram(D), hermitian=True) for D in (self.Z, self.X)]
+        df = ranks[0] - ranks[1]
         if not df:
             return math.nan, math.nan
-        fits = [self._probit(D, ~np.isnan(self.y), self.weights) for D in (self.Z, self.X)]
-        statistic = max(2 * (fits[0].objective - fits[1].objective), 0.0)
+        without = self._probit(self.X, ~np.isnan(self.y), self.weights)
+        statistic = max(2 * (self._response.objective - without.objective), 0.0)
         return statistic / df, float(chdtrc(df, statistic))
 
     def warn_of_doubts(self, maximum: Maximum, subject: str, setting: str) -> float:
@@ -134,14 +142,22 @@ class SelectionProblem:
                 f"The selection model of {subject} has no clear maximum (rho is "
                 f"{self.parameters(maximum).rho:.3f}), so its estimates and standard errors cannot "
                 "be trusted. Transform a skewed outcome, or drop a column that decides the outcome "
-                "or its gaps.",
+                "or whether it is known.",
                 ConvergenceWarning,
             )
         return strength
 
+    @cached_property
+    def _response(self) -> Maximum:
+        return self._probit(self.Z, ~np.isnan(self.y), self.weights)
+
     def _is_inner(self, maximum: Maximum) -> bool:
         return maximum.converged and abs(self.parameters(maximum).rho) < _EDGE
 
-    def _probit(self, design: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> Maximum:
+    def _probit(self, design: Any, outcomes: np.ndarray, weights: np.ndarray) -> Maximum:
         model = IndexModel([design], probit(outcomes), weights, max(self.penalty, 1e-6))
         return model.maximise(np.zeros(design.shape[1]))
+
+
+def _gram(design: Any) -> np.ndarray:
+    return weighted_products(design, np.ones(design.shape[0]), design)

@@ -1,5 +1,6 @@
 """The mathematics of mixtures of factor analysers, for tables and classifiers."""
 
+from .curve import CurveEM, CurveParameters
 from .em import (
     LOWEST_NOISE,
     Chunk,
@@ -10,19 +11,19 @@ from .em import (
     lowest_lots,
     pattern_order,
 )
-from .memory import check_fit_memory
 from .parameters import FactorParameters, row_keys
 from .start import sample_size, start_from
 
 __all__ = [
     "LOWEST_NOISE",
     "Chunk",
+    "CurveEM",
+    "CurveParameters",
     "FactorEM",
     "FactorParameters",
     "FactorPrior",
     "FactorStatistics",
     "StandardisedRows",
-    "check_fit_memory",
     "lowest_lots",
     "pattern_order",
     "row_keys",

@@ -30,10 +30,13 @@ class FactorStatistics:
 
     log_likelihood: float
     moments: np.ndarray
+    curve_sums: np.ndarray  # empty with no detection curve
 
     def __add__(self, other: "FactorStatistics") -> "FactorStatistics":
         return FactorStatistics(
-            self.log_likelihood + other.log_likelihood, self.moments + other.moments
+            self.log_likelihood + other.log_likelihood,
+            self.moments + other.moments,
+            self.curve_sums + other.curve_sums,
         )
 
 

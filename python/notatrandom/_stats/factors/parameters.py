@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._base.native import core
-from .memory import require_room_to_predict
 
 if TYPE_CHECKING:
     from ..._core import factors
@@ -20,7 +19,7 @@ _FEWEST_RUN_ROWS = 16_384  # enough for every thread
 
 @dataclass(frozen=True, eq=False)
 class FactorParameters:
-    """K components over D columns with Q factors. Rows are float matrices with NaN for gaps."""
+    """K components over D columns with Q factors. Rows are floats, with NaN where missing."""
 
     log_weights: np.ndarray  # (K,)
     means: np.ndarray  # (K, D)
@@ -28,13 +27,7 @@ class FactorParameters:
     log_noise: np.ndarray  # (K, D), of variances
 
     def native(self) -> "factors.Model":
-        require_room_to_predict(*self.loadings.shape)
-        return core().factors.Model(
-            log_weights=self.log_weights,
-            means=self.means,
-            loadings=self.loadings,
-            log_noise=self.log_noise,
-        )
+        return core().factors.Model(**vars(self))
 
     def rescaled(self, offsets: np.ndarray, scales: np.ndarray) -> "FactorParameters":
         """The distribution of `offsets + scales * x`."""
@@ -44,6 +37,10 @@ class FactorParameters:
             scales[:, None] * self.loadings,
             self.log_noise + 2 * np.log(scales),
         )
+
+    def at_random(self) -> "FactorParameters":
+        """The same distribution of values, with no model of which are missing."""
+        return FactorParameters(self.log_weights, self.means, self.loadings, self.log_noise)
 
     def runs(self, n_rows: int) -> list[slice]:
         """Runs of rows that each take the core about a second, so that Ctrl-C is soon heard."""

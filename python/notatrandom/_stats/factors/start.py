@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..._base.process import serial_blas
-from .memory import require_room_to_start
 from .parameters import FactorParameters
 
 _SAMPLE_ROWS = 2000
@@ -13,10 +12,8 @@ _POWER_STEPS = 4
 
 
 def sample_size(n_rows: int, n_components: int) -> int:
-    """How many of a table's rows a start makes use of. One that cannot fit is refused."""
-    size = min(n_rows, max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * n_components))
-    require_room_to_start(size, n_components)
-    return size
+    """How many of a table's rows a start makes use of."""
+    return min(n_rows, max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * n_components))
 
 
 def start_from(

@@ -1,0 +1,153 @@
+"""Missing values with a plain cause: dropout, skipped questions, and codes that stand for them."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._base.errors import Explained
+from .._data import CATEGORY, NUMBER, Columns, describe_sentinels, listed, suspected_sentinels
+
+_NESTED = 0.9  # a few subjects miss a visit and come back
+_MOST_COLUMNS = 500
+_MOST_VISITS = 50
+_BY_CHANCE = 1e-6
+
+
+def dropout_notes(columns: Columns, coded: np.ndarray, missing: np.ndarray) -> list[str]:
+    """Of monotone dropout over the columns, or in long form over the visits of each subject."""
+    incomplete = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
+    if len(columns) > _MOST_COLUMNS or not len(incomplete):
+        return []
+    labels = columns.labels
+    for subject, visit, places in _long_forms(coded, missing):
+        if leaving := [
+            labels[d] for d in incomplete if len(_staircase(_by_visit(missing[:, d], places))) > 1
+        ]:
+            return [
+                f"The pattern is monotone dropout: once {listed(leaving)} is missing for one "
+                f"{labels[subject]!r}, it stays missing at each later {labels[visit]!r}. Use "
+                f"Imputer(subject={labels[subject]!r}, visit={labels[visit]!r})."
+            ]
+    steps = incomplete[_staircase(missing[:, incomplete])]
+    # A short run among many columns is a question and its sequels.
+    if len(steps) < 2 or (len(steps) < 4 and 3 * len(steps) < 2 * len(incomplete)):
+        return []
+    return [
+        f"The pattern is monotone dropout over {listed([labels[d] for d in steps])}: a row that "
+        "lacks one of them lacks those after it. In a trial, see also tipping_point."
+    ]
+
+
+def _staircase(missing: np.ndarray) -> list[int]:
+    """The longest run of columns in which each is missing wherever the one before it is."""
+    counts = missing.sum(axis=0)
+    shares = counts / len(missing)
+    both = missing.T.astype(np.float32) @ missing.astype(np.float32)
+    # Of the rows that chance would leave known in the later column, nearly none are.
+    follows = counts[:, None] - both <= (1 - _NESTED) * np.outer(counts, 1 - shares)
+    follows &= (counts[:, None] < counts) & (shares < 1)
+    follows &= shares ** counts[:, None] < _BY_CHANCE
+    runs: dict[int, list[int]] = {}
+    for d in np.argsort(counts, kind="stable").tolist():
+        earlier = (runs[e] for e in np.flatnonzero(follows[:, d]).tolist())
+        runs[d] = [*max(earlier, key=len, default=[]), d]
+    return max(runs.values(), key=len)
+
+
+def _long_forms(coded: np.ndarray, missing: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Pairs of columns that identify the rows as subject and visit, and each row's two codes."""
+    n_rows = len(coded)
+    complete = np.flatnonzero(~missing.any(axis=0) & ~np.isnan(coded[0])).tolist()
+    sizes = {d: len(pd.unique(coded[:, d])) for d in complete}
+    for visit in (d for d in complete if 2 <= sizes[d] <= _MOST_VISITS):
+        for subject in complete:
+            if (
+                sizes[subject] > sizes[visit]
+                and n_rows <= sizes[subject] * sizes[visit] < 1.5 * n_rows
+            ):
+                places = np.array([pd.factorize(coded[:, d])[0] for d in (subject, visit)])
+                if pd.Index(places[0] * sizes[visit] + places[1]).is_unique:
+                    yield subject, visit, places
+
+
+def _by_visit(missing: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Subjects x visits. A visit with no row is missing."""
+    grid = np.ones(places.max(axis=1) + 1, bool)
+    grid[places[0], places[1]] = missing
+    return grid
+
+
+def skip_notes(
+    columns: Columns, coded: np.ndarray, missing: np.ndarray, predictors: pd.DataFrame
+) -> list[str]:
+    """Of columns that a whole group lacks. The groups are sought in the pairs of `predictors`."""
+    labels, found = columns.labels, {}
+    place = {label: d for d, label in enumerate(labels)}
+    for column, predictor in zip(predictors["column"], predictors["predictor"], strict=True):
+        d, e = place[column], place[predictor]
+        if d not in found and (rule := _applies(columns, e, coded[:, e], missing[:, d])):
+            found[d] = (
+                f"{column!r} is known only where {rule}. If it does not apply to the other rows, "
+                f"say so with Imputer(applies={{{column!r}: {rule!r}}}), or they will be filled."
+            )
+    return list(found.values())
+
+
+def _applies(columns: Columns, e: int, values: np.ndarray, missing: np.ndarray) -> str | None:
+    """A condition on column e that all known cells meet, if those that fail it are no accident."""
+    name, answered = _as_name(columns.labels[e]), values[~missing & ~np.isnan(values)]
+    if not len(answered) or columns.kinds[e] not in (CATEGORY, NUMBER):
+        return None
+    if columns.kinds[e] == CATEGORY:
+        skipped = np.setdiff1d(values[~np.isnan(values)], answered)
+        terms = [f"{name} != {columns.levels[e][int(code)]!r}" for code in skipped]
+        conditions = {" and ".join(terms): np.isin(values, skipped)}
+    else:
+        low, high = answered.min(), answered.max()
+        conditions = {
+            f"{name} >= {low:.15g}": values < low,
+            f"{name} <= {high:.15g}": values > high,
+        }
+    rule, outside = max(conditions.items(), key=lambda item: item[1].sum())
+    # The rows next to the group must be mostly known, or this is only the end of a trend.
+    inside = np.flatnonzero(~outside & ~np.isnan(values))
+    if columns.kinds[e] == NUMBER and outside.any():
+        distances = np.abs(values[inside] - values[outside].mean())
+        inside = inside[distances <= np.sort(distances)[: outside.sum()][-1]]
+    share = missing[inside].mean()
+    is_certain = share < 0.5 and max(share, missing.mean()) ** outside.sum() < _BY_CHANCE
+    return rule if is_certain else None
+
+
+def _as_name(label: Hashable) -> str:
+    return label if isinstance(label, str) and label.isidentifier() else f"`{label}`"
+
+
+def sentinel_notes(frame: pd.DataFrame, missing_in: Any, categorical: Any) -> list[str]:
+    """Of values that look like codes for missing, such as -999, or 0 among intensities."""
+    if frame.shape[1] > len(frame) and missing_in is None:
+        # A feature has too few cells to judge, but the runs have many.
+        runs = frame.select_dtypes("number").to_numpy(float, na_value=np.nan).T
+        found = suspected_sentinels(runs) if runs.size else {}
+        if 2 * sum(0 in codes for codes in found.values()) > len(frame):
+            return [
+                "The zeros stand apart from the other values, and are counted here as values. If "
+                'they mean "not measured" or "not detected", replace them with NaN, or pass '
+                "missing_in=dict.fromkeys(table, 0)."
+            ]
+    if not (suspects := suspected_sentinels(frame, missing_in, categorical)):
+        return []
+    cause, hint, _ = describe_sentinels(suspects)
+    zeros = ['A zero there may stand for "not measured".'] * any(0 in x for x in suspects.values())
+    return [
+        str(
+            Explained(
+                cause,
+                *zeros,
+                "This report takes them for values.",
+                hint.replace("If they are", "If they are missing"),
+            )
+        )
+    ]
