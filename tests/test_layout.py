@@ -26,7 +26,7 @@ FLOORS = [
     {"cli"},
 ]
 HEIGHTS = {name: height for height, floor in enumerate(FLOORS) for name in floor}
-UPWARD = {("presence/_swd.py", "io")}  # Maxent's own files are tables
+UPWARD = {("presence/_swd.py", "io"), ("presence/_occurrences.py", "io")}  # tables in files
 
 
 def imported_packages(path):

@@ -34,6 +34,7 @@ from .presence import (
     SpatialBlocks,
     boyce_index,
     cross_validate_species,
+    map_species,
     presence_thresholds,
     read_swd,
 )
@@ -112,6 +113,7 @@ __all__ = [
     "item_averages",
     "littles_test",
     "load",
+    "map_species",
     "missing_kernel",
     "pattern_mixture_factorization",
     "plots",

@@ -4,7 +4,7 @@ from matplotlib import pyplot
 from sklearn.metrics import roc_auc_score
 
 from notatrandom import Maxent, plots
-from notatrandom.presence._judging import auc
+from notatrandom.presence._metrics import auc
 
 
 @pytest.fixture(autouse=True)

@@ -1,13 +1,16 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
+from sklearn.metrics import roc_auc_score
 
 import notatrandom as nar
 from notatrandom import MultiSpeciesMaxent
-from notatrandom.presence import _effort
+from notatrandom.presence import _effort, _group
 
 LAYERS = ["road", "rain", "heat"]
 
@@ -65,7 +68,9 @@ def test_a_rare_species_borrows_from_the_others():
     liking = np.r_[np.linspace(-1, 1, 20), 1]
     X, species = simulate(np.outer(liking, [0, 1, 1]), [60] * 20 + [15])
     X.loc[(species == "s20").to_numpy(), "heat"] = np.nan
-    assert slopes(MultiSpeciesMaxent().fit(X, species)["s20"], X)[2] > 0.3
+    smooth, blend = (MultiSpeciesMaxent(tree_weight=w).fit(X, species)["s20"] for w in (0, 0.5))
+    assert slopes(smooth, X)[2] > 0.3
+    assert slopes(blend, X)[2] > 0.15
 
 
 def test_a_sample_of_very_many_records_stands_for_them(monkeypatch):
@@ -167,7 +172,7 @@ def test_mistakes_are_named(settings, species, message):
 
 
 def test_an_unfinished_fit_warns(group):
-    with pytest.warns(nar.ConvergenceWarning, match="still moving"):
+    with pytest.warns(nar.ConvergenceWarning, match="did not converge"):
         assert not MultiSpeciesMaxent(max_iter=1).fit(*group[:2]).converged_
 
 
@@ -179,3 +184,66 @@ def test_held_out_scores_do_not_reward_the_effort():
     assert_allclose(blind["auc"], [0.5, 0.5, 0.5, np.nan], atol=0.08)
     biased = nar.cross_validate_species(MultiSpeciesMaxent(effort="ignore"), X, species, cv=cv)
     assert biased["auc"].min() > 0.7
+
+
+@pytest.fixture(scope="module")
+def chequered():
+    """Two species that differ by an interaction alone, and a third that is everywhere."""
+    X, species = simulate([[0, 0, 0]], 1500)
+    kinds = np.where(X["rain"] * X["heat"] > 0, "same", "opposite").astype(object)
+    kinds[::5] = "common"
+    species = species.mask(species.notna(), kinds)
+    return X, species, MultiSpeciesMaxent().fit(X, species)
+
+
+def test_trees_bring_interactions_to_every_answer(chequered):
+    X, species, model = chequered
+    land, same = X[-3000:], model["same"]
+    truth = land["rain"] * land["heat"] > 0
+    smooth = MultiSpeciesMaxent(tree_weight=0).fit(X, species)["same"]
+    assert roc_auc_score(truth, smooth.predict(land)) < 0.6
+    assert roc_auc_score(truth, same.predict(land)) > 0.95
+    rows = (species.isna() | (species == "same")).to_numpy()
+    expected = nar.presence_thresholds(species[rows].notna(), same.predict(X[rows]))
+    assert_allclose(same.thresholds_, expected)
+    curve = same.response_curves("rain")
+    typical = X[(species == "same").to_numpy()].mean()
+    sites = pd.DataFrame({**typical, "rain": curve["value"]})
+    assert_allclose(curve["response"], same.predict(sites), rtol=1e-5)
+    # The two models disagree most far from the axes.
+    doubt, is_far = same.predict_std(land), abs(land["rain"] * land["heat"]) > 0.5
+    assert doubt[is_far].mean() > 1.1 * doubt[~is_far].mean()
+
+
+def test_trees_average_over_a_missing_layer(chequered):
+    X, _, model = chequered
+    known, unknown = (model["same"].predict(t) for t in (X, X.assign(heat=np.nan)))
+    assert unknown.std() < known.std() / 3
+
+
+def test_which_layers_were_measured_does_not_tell_species_apart():
+    X, species = simulate([[0, 0, 0]] * 2, 400)
+    X.loc[(species == "s0").to_numpy(), "heat"] = np.nan
+    model = MultiSpeciesMaxent().fit(X, species)
+    assert abs(model.score_samples(X[-3000:]).diff(axis=1)["s1"].mean()) < 0.1
+
+
+def test_longer_lists_of_species_are_partly_richness():
+    rng = np.random.default_rng(0)
+    land = pd.DataFrame(rng.uniform(-1, 1, (3000, 2)), columns=["rain", "heat"])
+    sites, kinds = np.nonzero(rng.random((600, 8)) < 0.35 * np.exp(land.to_numpy()[:600, :1]))
+    X, species = pd.concat([land.iloc[sites], land]), np.r_[kinds, [np.nan] * 3000]
+    apart = X + rng.normal(0, 1e-9, X.shape)
+    together, apart = (MultiSpeciesMaxent().fit(t, species).score_samples(land) for t in (X, apart))
+    assert 0.3 < np.polyfit(land["rain"], (together - apart).mean(axis=1), 1)[0] < 0.6
+
+
+def test_the_memory_formula_covers_a_fit(monkeypatch):
+    needs = []
+    monkeypatch.setattr(_group, "check_memory", lambda n_bytes, *_: needs.append(n_bytes))
+    X = np.random.default_rng(0).normal(size=(300, 60))
+    tracemalloc.start()
+    MultiSpeciesMaxent(tol=1).fit(X, [*"abcd" * 25, *[None] * 200])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert needs[0] / 2 < peak < needs[0]

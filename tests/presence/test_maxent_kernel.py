@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from notatrandom import Maxent
-from notatrandom.presence._curves import Curves
+from notatrandom.presence._effort import Curves
 from notatrandom.presence._features import KINDS, LEVEL, LINEAR, FeatureSet
 from tests.reference import maxent as twin
 

@@ -64,10 +64,11 @@ def test_a_mask_band(inside):
 
 
 @pytest.mark.parametrize(("dtype", "code"), [("int16", -32768), ("uint16", 65535), ("uint8", 255)])
-def test_undeclared_nodata_is_pointed_out(dtype, code):
+def test_undeclared_nodata_is_asked_about(dtype, code):
     write(A, np.where(EAST < 4, code, EAST), dtype=dtype, nodata=None)
-    with pytest.warns(nar.DataWarning, match=f"'a' holds {code}.*nodata={code}"):
+    with pytest.raises(ValueError, match=f"'a' holds {code}.*nodata=..a.: .{code}"):
         cells(A)
+    assert len(cells(A, nodata={"a": []})) == 16 * 16
     assert len(cells(A, nodata=code)) == len(cells(A, nodata={"a": code})) == 12 * 16
     write(A, EAST * 17, dtype=dtype, nodata=None)
     assert cells(A)["a"].max() == 255
@@ -175,3 +176,65 @@ def test_no_layer_leads_to_an_address(address):
     for layer in layers:
         with pytest.raises(ValueError, match="must be a local raster file"):
             cells(layer)
+
+
+@pytest.mark.parametrize(
+    ("last", "name", "is_layer"),
+    [
+        (EAST, None, True),
+        (0 * EAST, None, True),
+        (255 * (EAST > 3), "urban", True),
+        (255 * (EAST > 3), None, False),
+    ],
+)
+def test_a_fourth_byte_band_is_a_mask_only_if_it_looks_like_one(last, name, is_layer):
+    with rasterio.open(
+        write(A, np.stack([EAST] * 3 + [last]), dtype="uint8", nodata=None), "r+"
+    ) as file:
+        file.set_band_description(4, name or "")
+    assert cells(A).dropna().shape == ((256, 4) if is_layer else (192, 3))
+
+
+ESRI = "ncols 3\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 1\n"
+GRASS = "north: 2\nsouth: 0\neast: 3\nwest: 0\nrows: 2\ncols: 3\n"
+
+
+def ascii_cells(text):
+    Path("a.asc").write_text(text)
+    return nar.RasterStack("a.asc").sample([0.5, 1.5, 2.5] * 2, [1.5] * 3 + [0.5] * 3)["a"]
+
+
+@pytest.mark.parametrize(
+    ("head", "mark"),
+    [
+        (GRASS, "*"),
+        (GRASS + "null:*\n", "*"),
+        (ESRI, "NA"),
+        (ESRI + "NODATA_value 5\n", "."),
+        (ESRI + "NODATA_value void\n", "void"),
+    ],
+)
+def test_marks_in_an_ascii_grid_are_missing(head, mark):
+    found = ascii_cells(f"{head}{mark} 1e1 7\r\n8 0\n{mark}\n")
+    assert_array_equal(found, [np.nan, 10, 7, 8, 0, np.nan])
+    with pytest.raises(ValueError, match="for 0"):
+        cells(vrt("a.vrt", "a.asc"))
+
+
+@pytest.mark.parametrize(
+    "body", ["1 3\n4 5 6\n", "1 2 3 9\n4 5 6 9\n", "1 2\n3 4 5 6\n", "1 2 3\n4 5x 6\n", ""]
+)
+def test_a_faulty_ascii_grid_is_refused(body):
+    with pytest.raises(ValueError, match=r"2 rows of 3 cells|'5x', which is not a number"):
+        ascii_cells(ESRI + body)
+
+
+def test_a_point_outside_the_projection_is_off_the_grid():
+    stack = nar.RasterStack(
+        write(A, EAST, crs="EPSG:32633", transform=Affine(1e4, 0, 4e5, 0, -1e4, 5.6e6))
+    )
+    x, y = stack.project([14, -75, 14.2], [50, 0, 50.1], "EPSG:4326")
+    with pytest.warns(nar.DataWarning, match="1 of 3"):
+        assert stack.thin(x, y).tolist() == [True, False, True]
+    with pytest.raises(ValueError, match="no coordinate system"):
+        stack.project([14], [50], "north")

@@ -177,13 +177,13 @@ def test_ctrl_c_leaves_the_old_map(landscape, tmp_path, monkeypatch):
     (tmp_path / "map.tif").write_text("old")
     windows = []
 
-    def interrupted(cells, output):
+    def interrupted(cells, trees):
         if windows:
             raise KeyboardInterrupt
         windows.append(cells)
         return np.zeros(len(cells))
 
-    monkeypatch.setattr(model, "predict", interrupted)
+    monkeypatch.setattr(model, "_log_p", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.predict_raster(stack, tmp_path / "map.tif")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import import_extra
 from .._persist import PathLike
-from ..presence._rasters import preview
+from ..presence._raster import preview
 from ._axes import given_or_new, subplots
 
 

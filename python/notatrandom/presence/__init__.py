@@ -1,12 +1,12 @@
-"""Maximum entropy from presence-only data with holes, from records through to maps."""
+"""Species distribution models from presence-only data with missing values, through to maps."""
 
-from ._blocks import SpatialBlocks
 from ._group import MultiSpeciesMaxent
-from ._judging import boyce_index, presence_thresholds
 from ._maxent import Maxent
-from ._rasters import RasterStack
+from ._metrics import boyce_index, presence_thresholds
+from ._occurrences import map_species
+from ._raster import RasterStack
 from ._swd import read_swd
-from ._validation import cross_validate_species
+from ._validation import SpatialBlocks, cross_validate_species
 
 __all__ = [
     "Maxent",
@@ -15,6 +15,7 @@ __all__ = [
     "SpatialBlocks",
     "boyce_index",
     "cross_validate_species",
+    "map_species",
     "presence_thresholds",
     "read_swd",
 ]

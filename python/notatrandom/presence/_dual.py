@@ -3,19 +3,25 @@
 Each feature f is measured in standard deviations from its mean over the presences. With its
 weight's sign fixed, its term o (sign f + tolerance) is an ordinary feature of a log-linear model,
 so log Z is smooth in the weights' sizes. Its slope is the slack in a constraint of the primal.
+The regularisation is chosen by cross-validation, along a warm-started path.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp
+from sklearn.model_selection import check_cv
 
-from .._base.checks import check_memory
+from .._base.checks import bad_setting, check_memory, check_number
+from .._base.errors import InputError
+from .._base.loop import progress_bar
 from .._base.native import core
-from ._features import LEVEL, LINEAR, FeatureSet
+from ._features import LEVEL, LINEAR, FeatureSet, ratio, summary
 
 _ROUNDING = 1e-12
 _DAMPING = 0.1
@@ -66,7 +72,7 @@ class Dual:
         self.domain = domain
         self.n_presences = len(presences)
         self.counts, self.targets, spreads = domain.summary_at(presences)
-        self.gains = _ratio((self.counts > 0) & (domain.spreads > _ROUNDING), domain.spreads)
+        self.gains = ratio((self.counts > 0) & (domain.spreads > _ROUNDING), domain.spreads)
         # A curve's target is as uncertain as the presences are spread along it. The domain's share
         # keeps a hinge that is 0 at every presence from being taken as exact.
         blend = 0.7 * np.sqrt(0.75 * (spreads * self.gains) ** 2 + 0.25)
@@ -148,7 +154,7 @@ class Dual:
         """
         room = tolerances * self.counts / self.n_presences
         violation = np.where(violation > _ROUNDING, violation, 0)
-        share = _ratio(violation, violation + room).max(initial=0)
+        share = ratio(violation, violation + room).max(initial=0)
         entropy = log_z - (sizes * slack).sum()
         return float((sizes * np.abs(slack)).sum() + share * abs(entropy - self.presence_entropy))
 
@@ -169,13 +175,96 @@ class Dual:
         return chosen
 
 
-def summary(passes: Any, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each feature, the mass of the sites that know it, and its mean and spread there."""
-    known, sums = passes.moments(mass)
-    means = _ratio(sums, known)
-    return known, means, np.sqrt(_ratio(passes.squared_deviations(mass, means), known))
+Solve = Callable[[Dual, float, np.ndarray | None], Iterate]
 
 
-def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """The ratio, or 0 where the denominator is."""
-    return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=denominator > 0)
+class PresenceFold(NamedTuple):
+    training: Domain
+    presences: np.ndarray
+    test: Domain
+    held_out: np.ndarray
+
+
+def candidates_of(regularization: Any) -> list[float]:
+    """The values that a `regularization` setting offers, strongest first."""
+    if isinstance(regularization, str):
+        if regularization != "auto":
+            raise bad_setting("regularization", "a number, a list or 'auto'", regularization)
+        return (2.0 ** np.arange(3, -3.5, -0.5)).tolist()
+    many = isinstance(regularization, Iterable)
+    values = {
+        check_number("regularization", v) for v in (regularization if many else [regularization])
+    }
+    if not values:
+        raise InputError(
+            ("`regularization` is an empty list."),
+            "Give at least one number, or 'auto'.",
+        )
+    return sorted(values, reverse=True)
+
+
+def folds_of_presences(
+    domain: Domain, presences: np.ndarray, n_folds: int, seed: int
+) -> list[PresenceFold]:
+    """Random folds. The held-out presences stay in the domain."""
+    parts = np.array_split(np.random.default_rng(seed).permutation(presences), n_folds)
+    return [
+        PresenceFold(domain, np.concatenate(parts[:k] + parts[k + 1 :]), domain, part)
+        for k, part in enumerate(parts)
+    ]
+
+
+def folds_of_sites(
+    domain: Domain, cv: Any, X: Any, present: np.ndarray, kept: np.ndarray
+) -> list[PresenceFold]:
+    """A splitter's folds. Held-out land leaves the domain, or it would count as land with none.
+
+    The domain is the `kept` rows of `X`.
+    """
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable | Integral)):
+        raise bad_setting("cv", "a splitter such as SpatialBlocks(), or a list of splits", cv)
+    labels = present.astype(int)
+    splits = check_cv(cv, labels, classifier=True).split(X, labels)
+    rows, present = np.where(kept, np.cumsum(kept) - 1, -1), present[kept]
+    folds = [
+        PresenceFold(
+            domain.within(train), train[present[train]], domain.within(test), test[present[test]]
+        )
+        for train, test in ([rows[part][kept[part]] for part in split] for split in splits)
+        if present[train].any() and present[test].any()
+    ]
+    if sum(len(fold.held_out) for fold in folds) < 2:
+        raise InputError(
+            ("`cv` holds out fewer than two presences while it trains on others."),
+            "Use folds that divide the presences, as SpatialBlocks does.",
+        )
+    return folds
+
+
+def cross_validate(
+    folds: list[PresenceFold], candidates: list[float], solve: Solve, verbose: bool
+) -> pd.DataFrame:
+    """The mean log p of held-out presences at each candidate."""
+    held_out: list[list[np.ndarray]] = [[] for _ in candidates]
+    n_used = np.zeros((len(candidates), len(folds)))
+    with progress_bar(n_used.size, "Maxent: search", verbose) as bar:
+        for k, fold in enumerate(folds):
+            dual = Dual(fold.training, fold.presences)
+            weights = None
+            for i, regularization in enumerate(candidates):
+                fit = solve(dual, regularization, weights)
+                weights, p = fit.weights, fit.p
+                if fold.test is not fold.training:
+                    p = dual.distribution_over(fold.test, weights, regularization)
+                held_out[i].append(np.log(np.maximum(p[fold.held_out], np.finfo(float).tiny)))
+                n_used[i, k] = np.count_nonzero(weights)
+                bar.update()
+    log_p = np.array([np.concatenate(parts) for parts in held_out])
+    return pd.DataFrame(
+        {
+            "regularization": candidates,
+            "score": log_p.mean(axis=1),
+            "std_error": log_p.std(axis=1, ddof=1) / np.sqrt(log_p.shape[1]),
+            "n_features": n_used.mean(axis=1),
+        }
+    )

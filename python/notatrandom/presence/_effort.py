@@ -8,11 +8,14 @@ they have in common between the effort and the group's niche. docs/models/maxent
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
 
-from ._curves import Curves
+from ._features import HINGE, LEVEL, LINEAR, FeatureSet, ratio, summary
 
 # Chosen by spatial cross-validation on presence-only records. The prior's covariance starts as
 # PRIOR_SPREAD^2 I and its mean as 0, and these beliefs count for as much as so many species.
@@ -25,6 +28,99 @@ _KINSHIP = 0.25
 _MOST_SITES = 16_384
 _FEWEST_SITES_OF_A_SPECIES = 32
 _HESSIAN_SITES = 1024
+# Of the trend in the number of species at a site, this share is taken for richness and the rest for
+# effort. On virtual species a half gains where sites are surveyed, and loses nothing where not.
+_RICHNESS = 0.5
+# The sizes of the curves, also chosen by spatial cross-validation.
+_LINE, _RANK_LINE, _HUMP, _LEVEL = 0.6, 0.8, 0.7, 0.7
+_N_SEGMENTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A few smooth response curves for each layer, as weighted sums of the core's features.
+
+    A layer of numbers has a line in its value, and a line and a hump in its rank among the records.
+    Each has a standard deviation near 1, so one prior suits the weights of all.
+    """
+
+    features: FeatureSet
+    coefficients: np.ndarray  # curves x features
+    spreads: np.ndarray  # of the features, over the training rows
+
+    @classmethod
+    def of(
+        cls, values: np.ndarray, records: np.ndarray, n_levels: np.ndarray, n_threads: int
+    ) -> "Curves":
+        """The curves of the layers that vary over `values` and are known at some of `records`."""
+        plain = FeatureSet.of(values, n_levels, ["linear"], 1, n_threads)
+        plain = plain.take(~np.isnan(records).all(axis=0)[plain.codes[:, 1]])
+        codes, knots, blocks = [plain.codes[:0]], [plain.knots[:0]], []
+        for code, knot in zip(plain.codes, plain.knots, strict=True):
+            kind, layer, _ = code
+            if kind == LEVEL:
+                bends, block = np.empty(0), np.array([[_LEVEL]])
+            else:
+                centre, gain = plain.scalings[layer, :2]
+                bends, block = _of_numbers(
+                    *((table[:, layer] - centre) * gain for table in (values, records))
+                )
+            codes += [
+                code[None],
+                np.tile(np.array([HINGE, layer, layer], np.int32), (len(bends), 1)),
+            ]
+            knots += [knot[None], bends]
+            blocks.append(block)
+        features = FeatureSet(plain.scalings, np.concatenate(codes), np.concatenate(knots))
+        spreads = summary(features.over(values, n_threads), np.ones(len(values)))[2]
+        return cls(features, block_diag(np.zeros((0, 0)), *blocks), spreads)
+
+    def __len__(self) -> int:
+        return len(self.coefficients)
+
+    @cached_property
+    def leading_features(self) -> np.ndarray:
+        """A feature of each curve, which is known wherever the curve is."""
+        return np.array([np.flatnonzero(row)[0] for row in self.coefficients], dtype=np.intp)
+
+    @property
+    def layers(self) -> np.ndarray:
+        return self.features.codes[self.leading_features, 1]
+
+    @property
+    def lines(self) -> np.ndarray:
+        """The positions of the curves that are lines in a layer's value."""
+        return np.flatnonzero(self.features.kinds[self.leading_features] == LINEAR)
+
+    def means(self, known: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """Each curve's mean where it is known, from the features' moments. NaN if it never is."""
+        means = ratio(sums, known) @ self.coefficients.T
+        return np.where(known[..., self.leading_features] > 0, means, np.nan)
+
+    def terms(self, weights: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The features' slopes and offsets in the sum of `weights * (curves - centres)`."""
+        slopes = weights @ self.coefficients
+        offsets = np.zeros_like(slopes)
+        np.subtract.at(offsets.T, self.leading_features, (weights * centres).T)
+        return slopes, offsets
+
+
+def _of_numbers(everywhere: np.ndarray, recorded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A layer's knots, and each curve's coefficients on the layer and on the hinges there."""
+    ordered = np.sort(recorded[~np.isnan(recorded)])
+    line = _LINE / max(np.nanstd(everywhere), ordered.std())
+    knots = np.unique(np.quantile(ordered, np.linspace(0, 1, _N_SEGMENTS + 1)))
+    knots = knots[np.diff(knots, prepend=-np.inf) > 1e-9]  # nearer ones would cancel in rounding
+    if len(knots) < 3:
+        return knots[:0], np.array([[line]])
+    below, not_above = (np.searchsorted(ordered, knots, side) for side in ("left", "right"))
+    rank = (below + not_above) / len(ordered) - 1
+    # Legendre's polynomials, joined by straight lines and level beyond the records.
+    heights = np.array([_RANK_LINE * 3**0.5 * rank, _HUMP * 5**0.5 * (3 * rank**2 - 1) / 2])
+    block = np.zeros((3, 1 + len(knots)))
+    block[0, 0] = line
+    block[1:, 1:] = np.diff(np.diff(heights) / np.diff(knots), prepend=0, append=0)
+    return knots, block[block.any(axis=1)]
 
 
 class Gaussian(NamedTuple):
@@ -80,7 +176,7 @@ class Sites:
     def of_land(
         cls, curves: Curves, background: np.ndarray, records: np.ndarray, n_threads: int
     ) -> "Sites":
-        """The background. Some records join it with a trace of weight, to cover its gaps."""
+        """The background. Some records join it with a trace of weight, in case it misses them."""
         records = records[:: 1 + len(records) // 1024]
         shares = np.repeat(
             [1 / len(background), 0.01 / len(records)], [len(background), len(records)]
@@ -232,6 +328,31 @@ def keep_common_part(
     weights, covariances = contrasts.species
     # A lone species differs from no other, and that is certain.
     return Gaussian(weights + common.weights, covariances * (len(weights) > 1) + noise), even
+
+
+def richness(
+    curves: Curves, tables: list[np.ndarray], background: np.ndarray, spread: float, n_threads: int
+) -> np.ndarray:
+    """The weights that pass from the effort to every species, since richer sites give more records.
+
+    Rows with the same layers are one site, as far as the background shows the layers to tell sites
+    apart. The trend is the tilt from the recorded sites to their lists of species.
+    """
+    found = np.concatenate(tables)
+    species = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+    lists = pd.DataFrame({"site": _row_hashes(found), "species": species}).drop_duplicates()
+    _, first, lengths = np.unique(lists["site"], return_index=True, return_counts=True)
+    if lengths.max() == 1:
+        return np.zeros(len(curves))
+    sample = np.argsort(first)[:: 1 + len(first) // _MOST_SITES]
+    sites = Sites(curves, found[lists.index[first[sample]]], np.ones(len(sample)), n_threads)
+    targets = curves.means(*sites.passes.moments(lengths[sample].astype(float)))
+    trend = sites.fit_one(targets, len(first), sites.shares, spread).weights[0]
+    return _RICHNESS * len(pd.unique(_row_hashes(background))) / len(background) * trend
+
+
+def _row_hashes(values: np.ndarray) -> np.ndarray:
+    return pd.util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
 
 
 def _straightening(

@@ -9,7 +9,9 @@ import pandas as pd
 from .._base.loop import progress_bar
 from .._data import Columns
 from ._features import HINGE, KINDS, LEVEL, PRODUCT, FeatureSet
-from ._judging import auc
+from ._metrics import auc
+
+_MOST_QUANTILES = 1000
 
 
 def describe(features: FeatureSet, columns: Columns) -> pd.DataFrame:
@@ -71,7 +73,7 @@ def importance(
     seed: int,
     verbose: bool,
 ) -> pd.DataFrame:
-    """The fall in AUC from shuffling each column of `values`. Its holes stay where they are."""
+    """The fall in AUC from shuffling each column of `values`. Missing values stay in place."""
     if present.all():
         raise ValueError("Permutation importance needs background rows, with y = 0, to compare to.")
     rng = np.random.default_rng(seed)
@@ -96,3 +98,40 @@ def importance(
         },
         index=pd.Index(labels, name="layer", tupleize_cols=False),
     ).sort_values("importance", ascending=False, kind="stable")
+
+
+def quantiles_of(values: np.ndarray) -> list[np.ndarray]:
+    """Each layer's known values in order, or of many, a thousand evenly spaced in rank."""
+    layers = [np.sort(column[~np.isnan(column)]) for column in values.T]
+    return [
+        layer[np.linspace(0, len(layer) - 1, min(len(layer), _MOST_QUANTILES)).round().astype(int)]
+        for layer in layers
+    ]
+
+
+def similarities(
+    quantiles: list[np.ndarray], columns: Columns, values: np.ndarray, unseen: np.ndarray
+) -> np.ndarray:
+    """Sites x layers: Elith, Kearney and Phillips's (2010) similarity, or NaN if unknown.
+
+    Within a layer's range it is twice the percentage of training values on the nearer side, with
+    ties counted as half. Beyond it, it is minus the distance as a percentage of the range. A new
+    level counts as -100.
+    """
+    result = np.full(values.shape, np.nan)
+    for layer, (known, x) in enumerate(zip(quantiles, values.T, strict=True)):
+        if not len(known):
+            continue
+        if columns.levels[layer]:
+            similarity = np.where(np.isin(x, known), 100.0, -100.0)
+        elif known[0] == known[-1]:
+            similarity = np.where(x == known[0], 100.0, -100.0)
+        else:
+            below = (np.searchsorted(known, x) + np.searchsorted(known, x, "right")) / (
+                2 * len(known)
+            )
+            inside = np.minimum(x - known[0], known[-1] - x) / (known[-1] - known[0])
+            similarity = 100 * np.where(inside >= 0, 2 * np.minimum(below, 1 - below), inside)
+        result[:, layer] = np.where(np.isnan(x), np.nan, similarity)
+    result[unseen] = -100
+    return result

@@ -161,3 +161,15 @@ def _of_one_layer(layer: int, knots: np.ndarray, classes: list[str]) -> Iterator
         yield _group(REVERSE_HINGE, layer, layer, knots[1:])
     if "threshold" in classes:
         yield _group(THRESHOLD, layer, layer, knots)
+
+
+def summary(passes: Any, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each feature, the mass of the sites that know it, and its mean and standard deviation."""
+    known, sums = passes.moments(mass)
+    means = ratio(sums, known)
+    return known, means, np.sqrt(ratio(passes.squared_deviations(mass, means), known))
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """The ratio, or 0 where the denominator is."""
+    return np.divide(numerator, denominator, out=np.zeros(numerator.shape), where=denominator > 0)

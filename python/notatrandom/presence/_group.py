@@ -1,50 +1,75 @@
 """The estimator for a group of species."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_memory, check_number, draw_seed
-from .._base.estimator import Model
 from .._base.loop import Callback, run_steps
 from .._base.process import serial_blas
 from .._base.warnings import ConvergenceWarning, SelectionWarning, warn
-from .._data import Columns, content_order, listed
+from .._data import NUMBER, content_order, listed
 from .._persist import PathLike
-from . import _effort
-from ._curves import Curves
-from ._effort import Gaussian, Records, Sites
-from ._map import file_names, write_maps
+from . import _effort, _explain, _forest
+from ._density import Replicates, as_output, normalise
+from ._effort import Curves, Gaussian, Records, Sites
+from ._forest import Forest
+from ._maps import Map, file_names, write_maps
 from ._maxent import Maxent
-from ._members import GroupMember, Region
-from ._prediction import as_output
-from ._rasters import as_stack
-from ._samples import encode, layers_of, species_codes, warn_of_idle_data
-from ._trust import quantiles_of
+from ._metrics import threshold_frame, threshold_table
+from ._raster import as_stack, staging
+from ._samples import SiteModel, species_codes
+
+_N_DRAWS = 64
 
 
-class MultiSpeciesMaxent(Model):
-    """Maps of a group of species, corrected for where people looked.
+@dataclass(frozen=True, eq=False)
+class Densities:
+    """A row for each species, and a last one for the effort.
+
+    log p = sum over the known curves of weights * (curve - centres) + the trees' term - log Z.
+    """
+
+    weights: np.ndarray
+    ceded: np.ndarray  # what the weights gave up to the trees
+    covariances: np.ndarray
+    centres: np.ndarray
+    log_z: np.ndarray
+    entropies: np.ndarray
+    n_known: np.ndarray  # of the records, for each layer
+    typical: np.ndarray
+    thresholds: np.ndarray
+
+
+class MultiSpeciesMaxent(SiteModel):
+    """Species distribution models for a group of species, corrected for sampling bias.
 
     The species of a group are recorded by the same people, so their records share one effort. The
     fit learns how the species differ from which of them was recorded where, which no effort can
-    distort. What they have in common is mostly taken for effort, and left out. Their weights share
-    a prior that is learned too, so rare species borrow from the rest. As in `Maxent`, any layer
-    may be missing anywhere.
+    distort. It blends two models of that: smooth responses, whose learned prior lets rare species
+    borrow from the rest, and trees, which bring thresholds and interactions. What the species have
+    in common is mostly taken for effort, and left out. Any layer may be missing anywhere.
 
     Parameters
     ----------
     effort : {"shared", "ignore"}, default "shared"
         "ignore" takes the effort to be even, or to be that with which the background was drawn.
     regularization : float, default 1.0
-        Divides the prior spread of the weights. Larger values give flatter maps.
+        Divides the prior standard deviation of the smooth weights. Larger values give flatter maps.
+    tree_weight : float, default 0.5
+        The trees' share in the log of the differences between species. 0 grows no trees.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that are codes. Text, booleans and pandas categoricals need no mention.
+        If nothing is declared, whole numbers that are plainly classes are taken so. An empty list
+        prevents that.
+    missing_in : dict, optional
+        Values that mean missing, by column, as ``{"rain": [-999]}``. An empty list says that a
+        column's suspect values are real.
     clamp : bool, default True
         Treat a value beyond a layer's training range as the end of that range.
     max_iter : int, default 100
@@ -53,7 +78,7 @@ class MultiSpeciesMaxent(Model):
         Stop once a sweep moves the species' log p by less than this, in root mean square, or
         changes the objective by less than half its square.
     random_state : int, Generator, RandomState or None, default 0
-        Seeds the draws behind `predict_std`. The fit draws nothing.
+        Seeds the trees, and the draws behind `predict_std`.
     n_jobs : int, optional
         The number of threads, by default all that are allowed. It does not change the result.
     verbose : bool, default False
@@ -71,11 +96,13 @@ class MultiSpeciesMaxent(Model):
         The effort that was taken out, as far as the layers show it, with maps and response curves.
     objective_trace_ : ndarray
         After each sweep, how much better than by their counts the records' species are told from
-        their sites, in nats for each record.
+        their sites by the smooth model, in nats for each record.
     n_iter_ : int
         The number of sweeps.
     converged_ : bool
         Whether the last of them was within `tol`.
+    categorical_ : list
+        The layers that are treated as classes.
     n_features_in_ : int
         The number of layers.
     feature_names_in_ : ndarray of str
@@ -111,17 +138,17 @@ class MultiSpeciesMaxent(Model):
     (1, 0)
     """
 
-    _columns: Columns
     _curves: Curves
-    _members: list[GroupMember]
-    _effort: GroupMember
+    _densities: Densities
 
     def __init__(
         self,
         *,
         effort: str = "shared",
         regularization: float = 1.0,
+        tree_weight: float = 0.5,
         categorical: Any = None,
+        missing_in: Any = None,
         clamp: bool = True,
         max_iter: int = 100,
         tol: float = 0.02,
@@ -132,7 +159,9 @@ class MultiSpeciesMaxent(Model):
     ) -> None:
         self.effort = effort
         self.regularization = regularization
+        self.tree_weight = tree_weight
         self.categorical = categorical
+        self.missing_in = missing_in
         self.clamp = clamp
         self.max_iter = max_iter
         self.tol = tol
@@ -148,7 +177,8 @@ class MultiSpeciesMaxent(Model):
         ----------
         X : table of shape (sites, layers)
             A row for each record, and background rows drawn evenly from the region. Any cell may
-            be missing, and -9999 counts as missing.
+            be missing, and -9999 counts as missing. Background that lacks layers which the records
+            have, as at sea, is left out with a warning.
         species : array of shape (sites,)
             The species of each record. It is missing for background.
 
@@ -157,39 +187,35 @@ class MultiSpeciesMaxent(Model):
         self
         """
         check_choice("effort", self.effort, ("shared", "ignore"))
+        tree_weight = check_number("tree_weight", self.tree_weight, high=1)
         with self._fitting(), serial_blas():
             self._seed = draw_seed(self.random_state)
-            self._columns = layers_of(X, self.categorical)
-            values = encode(self._columns, X, self)
+            values = self._learn_columns(X)
             codes, self.species_ = species_codes(species, len(values))
-            recorded = codes >= 0
-            warn_of_idle_data(self._columns, values, recorded)
-            found, background = values[recorded], values[~recorded]
+            recorded, is_group = codes >= 0, len(self.species_) > 1
+            self._check_memory(int(recorded.sum()), tree_weight > 0)
+            # A class with no record would pass for one where nobody looked, and be mapped.
+            by_class = is_group and self.effort == "shared"
+            kept = self._learn_coverage(values, recorded, by_class=by_class)
+            found, background = values[recorded], values[kept & ~recorded]
             order = content_order(found, codes[recorded])
-            order = order[np.argsort(codes[recorded][order], kind="stable")]
+            found = found[order[np.argsort(codes[recorded][order], kind="stable")]]
             self.n_records_ = pd.Series(np.bincount(codes[recorded]), self.species_, name="records")
-            tables = np.split(found[order], np.cumsum(self.n_records_.to_numpy())[:-1])
+            tables = np.split(found, np.cumsum(self.n_records_.to_numpy())[:-1])
 
+            values = values if kept.all() else values[kept]
             self._curves = Curves.of(values, found, self._columns.n_levels, self._threads)
-            check_memory(
-                48.0 * len(tables) * len(self._curves) ** 2,
-                f"A fit of {len(tables):,} species with {len(self._curves):,} weights each",
-                "Merge rare levels, or use fewer layers or species.",
-            )
             records = Records.of(self._curves, tables)
-            land = Sites.of_land(self._curves, background, found[order], self._threads)
-            weights, effort = self._estimate(records, tables, land)
+            beliefs, contrasts = self._estimate(records, tables, background)
+            self._forest = None
+            if is_group and tree_weight:
+                self._forest = Forest.of(tables, tree_weight, self._seed, self._threads)
+            ceded = np.vstack([contrasts, 0 * contrasts[0]]) * tree_weight * is_group
 
-            region = Region(self._curves, self._columns, background, self._threads)
-            centres = np.where(np.isnan(records.targets), records.pooled, records.targets)
-            self._members = [
-                region.member(Gaussian(mean, covariance), centre, table)
-                for mean, covariance, centre, table in zip(*weights, centres, tables, strict=True)
-            ]
-            self._effort = region.member(effort, records.pooled, found)
+            background = background[self._coverage.contains(background.T)]
+            self._densities = self._normalise(beliefs, ceded, records, tables, background)
             self._background_sample = background[:: 1 + len(background) // 1024].copy()
-            self._quantiles = quantiles_of(found)
-            self._columns.report_to(self)
+            self._quantiles = _explain.quantiles_of(found)
         return self
 
     def __getitem__(self, species: Hashable) -> Maxent:
@@ -199,7 +225,7 @@ class MultiSpeciesMaxent(Model):
             raise KeyError(
                 f"There is no species {species!r}. Choose from {listed(list(self.species_))}."
             )
-        return self._as_maxent(self._members[self.species_.get_loc(species)])
+        return self._as_maxent(self.species_.get_loc(species))
 
     def __contains__(self, species: Hashable) -> bool:
         check_is_fitted(self)
@@ -210,7 +236,7 @@ class MultiSpeciesMaxent(Model):
     @property
     def effort_(self) -> Maxent:
         check_is_fitted(self)
-        return self._as_maxent(self._effort)
+        return self._as_maxent(len(self.species_))
 
     def score_samples(self, X: Any) -> pd.DataFrame:
         """The logarithm of each species' p, which sums to 1 over the background rows.
@@ -218,18 +244,20 @@ class MultiSpeciesMaxent(Model):
         Parameters
         ----------
         X : table of shape (sites, layers)
-            A missing layer, or an unseen level, adds nothing to a site's score.
+            Any layer may be missing. An unseen level counts as missing.
 
         Returns
         -------
         DataFrame
             A column for each species, with the index of `X` if it has one.
         """
-        check_is_fitted(self)
-        values = encode(self._columns, X, self)
-        log_p = np.empty((len(self._members), len(values)))
-        for row, member in zip(log_p, self._members, strict=True):
-            row[:] = member.log_p(self._curves, values, self.clamp, self._threads)
+        values = self._encode(X)
+        fits = self._densities
+        log_p = self._tree_terms(values)
+        for s, row in enumerate(log_p):
+            terms = self._curves.terms(fits.weights[s], fits.centres[s])
+            row += self._curves.features.score(values, terms, self.clamp, self._threads)
+            row -= fits.log_z[s]
         return pd.DataFrame(
             log_p.T, X.index if isinstance(X, pd.DataFrame) else None, self.species_
         )
@@ -249,7 +277,7 @@ class MultiSpeciesMaxent(Model):
             A column for each species.
         """
         log_p = self.score_samples(X)
-        entropies = np.array([member.entropy for member in self._members])
+        entropies = self._densities.entropies[:-1]
         return pd.DataFrame(
             as_output(log_p.to_numpy(), entropies, output), log_p.index, log_p.columns
         )
@@ -270,7 +298,8 @@ class MultiSpeciesMaxent(Model):
         ----------
         layers : RasterStack, or what it accepts
         folder : path
-            It is made if need be. A file is named after its species, as `Acer_rubrum.tif`.
+            It is made if need be. A file is named after its species, as `Acer_rubrum.tif`. Old
+            maps are replaced only once all the new ones are written.
         species : list, optional
             By default all.
         output, threshold, mask
@@ -285,34 +314,42 @@ class MultiSpeciesMaxent(Model):
         chosen = (
             [species] if isinstance(species, str) else self.species_ if species is None else species
         )
-        mappers = {name: self[name]._mapper(output, threshold) for name in chosen}
-        stack, place = as_stack(layers), Path(folder).expanduser()
-        files = dict(zip(self.species_, file_names(self.species_), strict=True))
-        paths = {name: place / files[name] for name in mappers}
-        place.mkdir(parents=True, exist_ok=True)
-        write_maps(
-            stack,
-            self._columns,
-            {paths[name]: mapper for name, mapper in mappers.items()},
-            in_use=None if output == "mess" else self._curves.features,
-            mask=mask,
-            verbose=self.verbose,
-        )
-        return paths
+        maps, place = self._maps(chosen, output, threshold), Path(folder).expanduser()
+        stack = as_stack(layers)
+        with staging(place) as draft:
+            write_maps(self, stack, dict(maps.values()), mask, folder=place, draft=draft)
+        return {name: place / file for name, (file, _) in maps.items()}
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
+    def _maps(
+        self, species: Iterable[Hashable], output: str, threshold: float | str | None = None
+    ) -> dict[Hashable, tuple[Path, Map]]:
+        files, maps = file_names(self.species_), {}
+        for name in species:
+            model, s = self[name], self.species_.get_loc(name)
+            maps[name] = Path(files[s]), model._map(output, threshold, s)
+        return maps
+
+    def _check_memory(self, n_records: int, has_trees: bool) -> None:
+        n_species, n_levels = len(self.species_), int(self._columns.n_levels.sum())
+        n_numbers = len(self._columns.where(NUMBER))
+        n_curves, n_features = 3 * n_numbers + n_levels, 12 * n_numbers + n_levels
+        n_leaves = _forest.N_TREES * min(n_records, _forest.RECORDS_PER_TREE) / _forest.LEAF_RECORDS
+        # Covariances of the curves, their coefficients, and two copies of the leaves' shares.
+        check_memory(
+            8.0 * n_curves * ((5 * n_species + 12) * n_curves + n_features)
+            + 8.0 * has_trees * n_leaves * n_species,
+            f"A fit of {n_species:,} species with {n_curves:,} weights each",
+            "Merge rare levels, or use fewer layers or species.",
+        )
 
     def _estimate(
-        self, records: Records, tables: list[np.ndarray], land: Sites
-    ) -> tuple[Gaussian, Gaussian]:
-        """The weights of the species, and of the effort."""
+        self, records: Records, tables: list[np.ndarray], background: np.ndarray
+    ) -> tuple[Gaussian, np.ndarray]:
+        """The smooth weights of the species and then the effort, and how the species differ."""
         strength = check_number("regularization", self.regularization, low=1e-3, high=1e6)
         spread, tol = _effort.PRIOR_SPREAD / strength, check_number("tol", self.tol)
         recorded = Sites.of_records(self._curves, tables, self._threads)
+        land = Sites.of_land(self._curves, background, np.concatenate(tables), self._threads)
         run = run_steps(
             _effort.compare_species(recorded, records, spread, tol),
             max_iter=self.max_iter,
@@ -324,34 +361,117 @@ class MultiSpeciesMaxent(Model):
         self.converged_ = run.state.change <= tol
         if tol > 0 and not self.converged_ and self.n_iter_ == self.max_iter:
             warn(
-                f"The species were still moving after {self.n_iter_} sweeps.",
+                f"MultiSpeciesMaxent did not converge in {self.n_iter_} iterations.",
                 ConvergenceWarning,
                 ("Raise `max_iter` or `tol`."),
             )
-        if self.effort == "ignore":
-            return _effort.keep_common_part(run.state, land, records, spread)
-        if len(tables) > 1:
-            return _effort.split_common_part(run.state, recorded, land, records, spread)
-        warn(
-            "One species cannot be told from the effort that recorded it, so its map is not "
-            "corrected for where people looked.",
-            SelectionWarning,
-            "Add the records of species that the same people look for.",
-            ("Or draw the background as they looked, and pass `effort='ignore'`."),
-        )
-        return _effort.keep_common_part(run.state, land, records, spread)
+        if self.effort == "shared" and len(tables) > 1:
+            species, effort = _effort.split_common_part(run.state, recorded, land, records, spread)
+            richness = _effort.richness(self._curves, tables, background, spread, self._threads)
+            weights = np.vstack([species.mean + richness, effort.mean - richness])
+        else:
+            if self.effort == "shared":
+                warn(
+                    "One species cannot be told from the effort that recorded it, so its map is "
+                    "not corrected for where people looked.",
+                    SelectionWarning,
+                    "Add the records of species that the same people look for.",
+                    "Or draw the background as they looked, and pass `effort='ignore'`.",
+                )
+            species, effort = _effort.keep_common_part(run.state, land, records, spread)
+            weights = np.vstack([species.mean, effort.mean])
+        covariances = np.concatenate([species.covariance, effort.covariance[None]])
+        return Gaussian(weights, covariances), run.state.species.mean
 
-    def _as_maxent(self, member: GroupMember) -> Maxent:
+    def _tree_terms(self, values: np.ndarray) -> np.ndarray:
+        if self._forest:
+            return self._forest.score(values, self._threads)
+        return np.zeros((len(self.species_), len(values)))
+
+    def _normalise(
+        self,
+        beliefs: Gaussian,
+        ceded: np.ndarray,
+        records: Records,
+        tables: list[np.ndarray],
+        background: np.ndarray,
+    ) -> Densities:
+        """Make each p sum to 1 over the background, and describe it at its records."""
+        curves, found, weights = self._curves, np.concatenate(tables), beliefs.mean - ceded
+        centres = np.vstack([records.targets, records.pooled])
+        centres = np.where(np.isnan(centres), records.pooled, centres)
+        passes = curves.features.over(background, self._threads)
+        around, rows = self._tree_terms(background), []
+        for s, table in enumerate([*tables, found]):
+            terms = curves.terms(weights[s], centres[s])
+            own, trees = curves.features.score(table, terms, True, 1), np.zeros(len(background))
+            if self._forest and s < len(tables):
+                own, trees = own + self._forest.select([s]).score(table, 1)[0], around[s]
+            log_z, p = passes.distribution(np.arange(len(terms[0])), *terms, trees)
+            log_p = np.log(np.maximum(p, np.finfo(float).tiny))
+            entropy = -p @ log_p
+            cuts = threshold_table(
+                *(np.sort(as_output(v, entropy, "cloglog")) for v in (own - log_z, log_p))
+            )
+            typical = _explain.typical_site(table, self._columns)
+            rows.append((log_z, entropy, (~np.isnan(table)).sum(axis=0), typical, cuts))
+        described = map(np.array, zip(*rows, strict=True))
+        return Densities(weights, ceded, beliefs.covariance, centres, *described)
+
+    def _as_maxent(self, s: int) -> Maxent:
+        """Row `s` of the densities, with the attributes of a fitted `Maxent`."""
         model = Maxent(
             ["linear", "hinge"],
             regularization=self.regularization,
             categorical=self.categorical,
+            missing_in=self.missing_in,
             clamp=self.clamp,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        member.install(model, self._curves, self._columns, self._background_sample, self._seed)
-        model._quantiles, model.regularization_ = self._quantiles, self.regularization
-        model.objective_trace_, model.n_iter_ = self.objective_trace_, self.n_iter_
+        for name in ("_columns", "_coverage", "_quantiles", "objective_trace_", "n_iter_"):
+            setattr(model, name, getattr(self, name))
+        curves, fits = self._curves, self._densities
+        model._features, model._typical = curves.features, fits.typical[s]
+        model._terms = slopes, _ = curves.terms(fits.weights[s], fits.centres[s])
+        model._forest = (
+            self._forest.select([s]) if self._forest and s < len(fits.log_z) - 1 else None
+        )
+        model._log_z, model.entropy_ = float(fits.log_z[s]), float(fits.entropies[s])
+        model._replicates = self._draws(s, model._forest)
+        model.thresholds_ = threshold_frame(fits.thresholds[s])
+        n_known = fits.n_known[s, curves.features.codes[:, 1]]
+        model.weights_ = (
+            _explain.describe(curves.features, self._columns)
+            .assign(weight=slopes * curves.spreads, n_known=n_known)
+            .loc[slopes != 0]
+            .reset_index(drop=True)
+        )
+        model.features_, model.regularization_ = ["linear", "hinge"], self.regularization
+        model.cv_results_, model.gap_, model.classes_ = None, np.nan, np.array([0, 1])
         model.converged_ = self.converged_
+        self._columns.report_to(model)
         return model
+
+    def _draws(self, s: int, forest: Forest | None) -> Replicates:
+        """From Laplace's approximation to the posterior, each with its own weight for the trees.
+
+        A draw's log Z and entropy differ from the fit's as they do over a sample of the background.
+        """
+        curves, fits, sample = self._curves, self._densities, self._background_sample
+        rng = np.random.default_rng(self._seed)
+        variances, axes = np.linalg.eigh(fits.covariances[s])
+        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
+        moves = np.vstack([np.zeros(len(root)), rng.normal(size=(_N_DRAWS, len(root))) @ root])
+        reach = min(1, 1 / forest.weight - 1) if forest else 0
+        factors = np.r_[1, 1 + reach * rng.uniform(-1, 1, _N_DRAWS)]
+        weights = fits.weights[s] + moves + np.outer(1 - factors, fits.ceded[s])
+        slopes, offsets = curves.terms(weights, fits.centres[s])
+        trees = forest.score(sample, 1)[0] if forest else 0
+        scores = (
+            curves.features.score(sample, (slopes[i], offsets[i]), True, 1) + factor * trees
+            for i, factor in enumerate(factors)
+        )
+        changes = np.array(list(map(normalise, scores)))
+        log_z, entropies = (changes[1:] - changes[0] + [fits.log_z[s], fits.entropies[s]]).T
+        return Replicates(curves.features, slopes[1:], offsets[1:], factors[1:], log_z, entropies)

@@ -12,13 +12,19 @@ from .._base.loop import Callback, Run, progress_bar, run_steps
 from .._base.warnings import ConvergenceWarning, warn
 from .._data import content_order
 from . import _explain
-from ._dual import Domain, Dual, Iterate
+from ._density import FittedDensity, Replicates, as_output, normalise
+from ._dual import (
+    Domain,
+    Dual,
+    Iterate,
+    candidates_of,
+    cross_validate,
+    folds_of_presences,
+    folds_of_sites,
+)
 from ._features import FeatureSet, feature_classes, knot_count
-from ._judging import threshold_frame, threshold_table
-from ._path import candidates_of, cross_validate, folds_of_presences, folds_of_sites
-from ._prediction import FittedDensity, as_output, normalise
-from ._samples import encode, layers_of, presence_mask, prior_of, warn_of_idle_data
-from ._trust import Replicates, quantiles_of
+from ._metrics import threshold_frame, threshold_table
+from ._samples import presence_mask, prior_of
 
 
 class Maxent(FittedDensity):
@@ -26,7 +32,7 @@ class Maxent(FittedDensity):
 
     The estimator of Huang and Salleb-Aouissi (2009): each feature's expectation, taken over the
     sites where it is known, is held close to its mean over the presences where it is known.
-    Nothing is imputed and no site is dropped. On complete data this is ordinary L1 maxent.
+    Nothing is imputed and no presence is dropped. On complete data this is ordinary L1 maxent.
 
     Parameters
     ----------
@@ -40,6 +46,11 @@ class Maxent(FittedDensity):
         picks one. "auto" is a list from 8 down to 1/8.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that are codes. Text, booleans and pandas categoricals need no mention.
+        If nothing is declared and `features` is "auto", whole numbers that are plainly classes are
+        taken so. An empty list prevents that.
+    missing_in : dict, optional
+        Values that mean missing, by column, as ``{"rain": [-999]}``. An empty list says that a
+        column's suspect values are real.
     n_knots : int or "auto", default "auto"
         How many quantiles of a layer get hinge and threshold features. "auto" is half the square
         root of the number of presences, from 10 to 50.
@@ -92,6 +103,8 @@ class Maxent(FittedDensity):
         Whether `gap_` is within `tol`.
     classes_ : ndarray
         [0, 1]. scikit-learn stratifies its folds by them, and can score by "roc_auc".
+    categorical_ : list
+        The layers that are treated as classes.
     n_features_in_ : int
         The number of layers.
     feature_names_in_ : ndarray of str
@@ -123,6 +136,7 @@ class Maxent(FittedDensity):
         *,
         regularization: float | Iterable[float] | str = 1.0,
         categorical: Any = None,
+        missing_in: Any = None,
         n_knots: int | str = "auto",
         clamp: bool = True,
         n_folds: int = 5,
@@ -138,6 +152,7 @@ class Maxent(FittedDensity):
         self.features = features
         self.regularization = regularization
         self.categorical = categorical
+        self.missing_in = missing_in
         self.n_knots = n_knots
         self.clamp = clamp
         self.n_folds = n_folds
@@ -156,7 +171,8 @@ class Maxent(FittedDensity):
         Parameters
         ----------
         X : table of shape (sites, layers)
-            The domain. Any cell may be missing, and -9999 counts as missing.
+            The domain. Any cell may be missing, and -9999 counts as missing. Background that lacks
+            layers which the presences have, as at sea, is left out with a warning.
         y : array of shape (sites,)
             1 for a presence and 0 for background.
         background_weight : array, optional
@@ -172,33 +188,33 @@ class Maxent(FittedDensity):
         if n_bootstraps == 1:
             raise bad_setting("n_bootstraps", "0, or at least 2", 1)
         with self._fitting():
-            self._columns = layers_of(X, self.categorical)
-            values = encode(self._columns, X, self)
-            present = presence_mask(y, len(values))
-            prior = prior_of(background_weight, present)
+            is_auto = isinstance(self.features, str) and self.features == "auto"
+            values = self._learn_columns(X, finds_classes=is_auto)
+            labels = presence_mask(y, len(values))
+            kept = self._learn_coverage(values, labels)
+            values, present = values if kept.all() else values[kept], labels[kept]
+            prior = prior_of(background_weight, labels, kept)
             presences = np.flatnonzero(present)
             self.features_ = feature_classes(self.features, len(presences))
             n_knots = knot_count(self.n_knots, len(presences))
-            warn_of_idle_data(self._columns, values, present)
 
             features = FeatureSet.of(
                 values, self._columns.n_levels, self.features_, n_knots, self._threads
             )
             domain = Domain(values, features, prior, self._threads)
             arranged = presences[content_order(values[presences])]
-            self._choose_regularization(domain, arranged, candidates, X, present)
+            self._choose_regularization(domain, arranged, candidates, X, labels, kept)
             dual = Dual(domain, presences)
             run = self._solve(dual, self.regularization_, is_final=True)
             run.report_to(self)
             self.gap_ = run.state.gap
             self.converged_ = self.gap_ <= self.tol
             self._keep(features, dual, run.state.weights, values, present)
-            self._replicates = None
+            self._replicates = self._forest = None
             if n_bootstraps:
                 self._bootstrap(features, domain, arranged, run.state.weights, values)
-            self._quantiles = quantiles_of(values)
+            self._quantiles = _explain.quantiles_of(values)
             self._typical = _explain.typical_site(values[present], self._columns)
-            self._columns.report_to(self)
             self.classes_ = np.array([0, 1])
         return self
 
@@ -206,8 +222,6 @@ class Maxent(FittedDensity):
         tags = super().__sklearn_tags__()
         tags.estimator_type = "classifier"
         tags.classifier_tags = ClassifierTags(multi_class=False)
-        tags.target_tags.required = True
-        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def _for_file(self) -> Self:
@@ -220,6 +234,7 @@ class Maxent(FittedDensity):
         candidates: list[float],
         X: Any,
         present: np.ndarray,
+        kept: np.ndarray,
     ) -> None:
         self.regularization_, self.cv_results_ = candidates[0], None
         n_folds = min(check_integer("n_folds", self.n_folds, minimum=2), len(presences))
@@ -233,7 +248,7 @@ class Maxent(FittedDensity):
         if self.cv is None:
             folds = folds_of_presences(domain, presences, n_folds, draw_seed(self.random_state))
         else:
-            folds = folds_of_sites(domain, self.cv, X, present)
+            folds = folds_of_sites(domain, self.cv, X, present, kept)
         self.cv_results_ = cross_validate(
             folds, candidates, lambda *problem: self._solve(*problem).state, self.verbose
         )
@@ -265,7 +280,7 @@ class Maxent(FittedDensity):
                 f"Maxent stopped after {len(run.trace)} steps with an optimality gap of "
                 f"{run.state.gap:.1e}, at a regularization of {regularization:g}.",
                 ConvergenceWarning,
-                ("Raise `max_iter` or `tol` or `regularization`."),
+                ("Raise `max_iter`, `tol` or `regularization`."),
             )
         return run
 
@@ -315,5 +330,10 @@ class Maxent(FittedDensity):
                 bar.update()
         used = np.flatnonzero(slopes.any(axis=0))
         self._replicates = Replicates(
-            features.take(used), slopes[:, used], offsets[:, used], log_z, entropies
+            features.take(used),
+            slopes[:, used],
+            offsets[:, used],
+            np.ones(len(log_z)),
+            log_z,
+            entropies,
         )

@@ -1,68 +1,256 @@
 """A user's table of sites, with its labels and weights, as checked arrays."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtr
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import check_memory
 from .._base.errors import InputError
+from .._base.estimator import Model
 from .._base.warnings import DataWarning, warn
 from .._data import (
     CATEGORY,
     EMPTY,
+    NUMBER,
     TEXT,
     Columns,
     as_column,
     as_frame,
     as_labels,
     as_table,
+    column_mask,
+    describe_sentinels,
     has_names,
     listed,
+    mask_sentinels,
+    suspected_sentinels,
     warn_of_copies,
 )
 from ._features import MOST_CUTS
+from ._forest import Forest
+from ._raster import NO_DATA
 
-# Maxent's files, and most grids, mark a hole with this.
-NO_DATA = -9999
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """The ground that the records could have come from, as far as the layers tell it."""
+
+    n_records: int
+    n_missing: np.ndarray  # of the records, for each layer
+    required: np.ndarray  # the layers that are known all over that ground
+    unrecorded: np.ndarray  # rows of (layer, level): wide classes that hold no record
+
+    @classmethod
+    def of(
+        cls,
+        labels: list[Any],
+        values: np.ndarray,
+        present: np.ndarray,
+        classes: dict[int, list[Any]],
+    ) -> "Coverage":
+        """From the records and the background, with a warning of any ground that is left out.
+
+        `classes` has the levels of those layers by which ground may be ruled out too.
+        """
+        found, around = values[present], values[~present]
+        missing, none = np.isnan(around), np.zeros((0, 2), int)
+        whole = cls(len(found), np.isnan(found).sum(axis=0), none[:, 0], none)
+        if not len(around):
+            return whole
+        required = np.flatnonzero(whole.avoids(missing.mean(axis=0)))
+        if names := [labels[d] for d in required]:
+            lacks_any, lacks_all = (
+                missing[:, required].any(axis=1),
+                missing[:, required].all(axis=1),
+            )
+            # At sea the layers are missing together. Scattered losses mark no ground.
+            is_ground = 2 * lacks_all.sum() >= lacks_any.sum() < len(around)
+            warn(
+                f"{lacks_any.mean():.0%} of the background lacks the layers {listed(names)}, which "
+                "almost no presence does. "
+                + (
+                    "It is taken for sea or other such ground, and left out of the fit and maps."
+                    if is_ground
+                    else "If that is sea, or other ground where nobody looked, it distorts the fit."
+                ),
+                DataWarning,
+                f"Draw the background with `mask={names[0]!r}` to keep it on the records' ground.",
+            )
+            required, around = (required, around[~lacks_any]) if is_ground else (none[:, 0], around)
+        unrecorded = [none]
+        for d, names in classes.items():
+            counts, area = (
+                np.bincount(x[~np.isnan(x)].astype(int), minlength=len(names))
+                for x in (found[:, d], around[:, d])
+            )
+            shares = area / max(area.sum(), 1)
+            # It would hold some records even if it were visited five times less than the rest.
+            is_wide = (shares >= 0.02) & _is_avoided(0, counts.sum(), shares / 5)
+            if len(levels := np.flatnonzero(is_wide & (counts == 0))):
+                unrecorded.append(np.column_stack([np.full(len(levels), d), levels]))
+                warn(
+                    f"No record is in the classes {listed([names[k] for k in levels])} of "
+                    f"{labels[d]!r}, which cover {shares[levels].sum():.0%} of the "
+                    "background. They are left out of maps.",
+                    DataWarning,
+                    f"To map them all the same, pass `mask={labels[d]!r}`.",
+                )
+        return replace(whole, required=required, unrecorded=np.vstack(unrecorded))
+
+    def avoids(self, shares: np.ndarray) -> np.ndarray:
+        """For each layer, whether the records keep off the share of the ground that lacks it."""
+        return _is_avoided(self.n_missing, self.n_records, shares)
+
+    def without(self, layers: list[int]) -> "Coverage":
+        """What is left to decide once a mask names these layers."""
+        others = ~np.isin(self.unrecorded[:, 0], layers)
+        return replace(self, required=self.required[:0], unrecorded=self.unrecorded[others])
+
+    def contains(self, layers: np.ndarray, columns: Columns | None = None) -> np.ndarray:
+        """For layers x sites: encoded, or if `columns` is given, with the levels themselves."""
+        inside = ~np.isnan(layers[self.required]).any(axis=0)
+        for d, level in self.unrecorded:
+            inside &= layers[d] != (level if columns is None else columns.levels[d][level])
+        return inside
 
 
-def layers_of(table: Any, categorical: Any) -> Columns:
-    """The columns of a training table, unless it is too large."""
-    n_sites, n_layers = as_table(table).shape
-    check_memory(
-        n_sites * (20.0 * n_layers + 64),  # the table, its encoding and bins; a few distributions
-        f"A fit to {n_sites:,} sites and {n_layers:,} layers",
-        "Use a sample of the background: tens of thousands of sites are usually enough.",
-    )
-    columns = Columns.of(table, categorical)
+def _is_avoided(n_there: Any, n_records: int, shares: np.ndarray) -> np.ndarray:
+    """Whether records are five times rarer on a share of the ground, and not by chance.
+
+    A few records on a coast fall in cells of sea. The test is at 1%, over all the distinct shares.
+    """
+    level = 0.01 / max(len(np.unique(shares[shares > 0])), 1)
+    return (5 * n_there <= shares * n_records) & (bdtr(n_there, n_records, shares) < level)
+
+
+class SiteModel(Model):
+    """A model of sites, whose columns are environmental layers."""
+
+    categorical: Any
+    missing_in: Any
+    clamp: bool
+    verbose: bool
+    _columns: Columns
+    _coverage: Coverage
+    _forest: Forest | None
+    _quantiles: list[np.ndarray] | None
+
+    @property
+    def categorical_(self) -> list[Any]:
+        check_is_fitted(self)
+        return self._columns.labels_of(CATEGORY)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _learn_columns(self, X: Any, *, finds_classes: bool = True) -> np.ndarray:
+        """Fix the layers' kinds from a training table, and encode it."""
+        n_sites, n_layers = as_table(X).shape
+        check_memory(
+            n_sites * (36.0 * n_layers + 64),  # the table, its parts and bins; a few distributions
+            f"A fit to {n_sites:,} sites and {n_layers:,} layers",
+            "Use a sample of the background: tens of thousands of sites are usually enough.",
+        )
+        X = mask_sentinels(X, self.missing_in)
+        self._columns = _without_no_data(Columns.of(X, self.categorical))
+        values = self._encode(X)
+        if finds_classes and self.categorical is None and not len(self._columns.where(CATEGORY)):
+            kinds, levels = list(self._columns.kinds), list(self._columns.levels)
+            for d in self._columns.where(NUMBER):
+                if len(codes := _class_codes(values[:, d])):
+                    kinds[d], levels[d] = CATEGORY, codes.tolist()
+                    known = ~np.isnan(values[:, d])
+                    values[known, d] = np.searchsorted(codes, values[known, d])
+            self._columns = replace(self._columns, kinds=kinds, levels=levels)
+        # A code among classes is one more class. A word among numbers makes text, and is suspect.
+        settled = column_mask("categorical", self.categorical, self._columns.labels)
+        settled |= [bool(v) and not isinstance(v[-1], str) for v in self._columns.levels]
+        found = suspected_sentinels(X, self.missing_in, settled)
+        suspects = {name: [c for c in codes if c != NO_DATA] for name, codes in found.items()}
+        if suspects := {name: codes for name, codes in suspects.items() if codes}:
+            raise InputError(*describe_sentinels(suspects))
+        self._columns.report_to(self)
+        return values
+
+    def _encode(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "_columns")
+        values = self._columns.encode(
+            mask_sentinels(X, self.missing_in, self._columns.labels), self
+        )
+        values[values == NO_DATA] = np.nan
+        return values
+
+    def _unseen_levels(self, X: Any, values: np.ndarray) -> np.ndarray:
+        """The cells that hold a level which training lacked. `values` is the table's encoding."""
+        unseen = np.zeros(values.shape, dtype=bool)
+        if len(categories := self._columns.where(CATEGORY)):
+            frame = as_frame(mask_sentinels(X, self.missing_in, self._columns.labels))
+            cells = frame.iloc[:, self._columns.positions_in(frame, has_names(X))[categories]]
+            given = cells.notna() & ~cells.isin([NO_DATA, str(NO_DATA)])
+            unseen[:, categories] = given.to_numpy() & np.isnan(values[:, categories])
+        return unseen
+
+    def _learn_coverage(
+        self, values: np.ndarray, present: np.ndarray, *, by_class: bool = False
+    ) -> np.ndarray:
+        """Warn of data that will teach the fit nothing, or the wrong thing. Return rows to keep."""
+        columns = self._columns
+        columns.warn_of_empty(values)
+        unknown = np.isnan(values[present]).all(axis=0)
+        unknown[columns.where(EMPTY, TEXT)] = False  # these have had their warnings
+        if names := [columns.labels[d] for d in np.flatnonzero(unknown)]:
+            warn(f"The layers {names} are unknown at every presence, so are not used.", DataWarning)
+        if present.all():
+            warn(
+                "Every row is a presence, so the fit is flat. Add background rows with y = 0.",
+                DataWarning,
+            )
+        else:
+            warn_of_copies(columns, values, present)
+        classes = {d: columns.levels[d] for d in columns.where(CATEGORY) if by_class}
+        self._coverage = Coverage.of(columns.labels, values, present, classes)
+        return present | ~np.isnan(values[:, self._coverage.required]).any(axis=1)
+
+
+def _without_no_data(columns: Columns) -> Columns:
     kept = [[v for v in levels if v not in (NO_DATA, str(NO_DATA))] for levels in columns.levels]
     for label, levels in zip(columns.labels, kept, strict=True):
         if len(levels) > MOST_CUTS:
-            raise ValueError(
-                f"The category {label!r} has {len(levels):,} levels, and the most is "
-                f"{MOST_CUTS:,}. Merge its rare levels, or treat it as numbers."
+            raise InputError(
+                f"The category {label!r} has {len(levels):,} levels. The most is {MOST_CUTS:,}.",
+                "Merge its rare levels, or treat it as numbers.",
             )
     return replace(columns, levels=kept)
 
 
-def encode(columns: Columns, table: Any, model: Any) -> np.ndarray:
-    values = columns.encode(table, model)
-    values[values == NO_DATA] = np.nan
-    return values
+def _class_codes(layer: np.ndarray) -> np.ndarray:
+    """A layer's values if they are plainly codes of classes, and else none.
 
-
-def unseen_levels(columns: Columns, table: Any, values: np.ndarray) -> np.ndarray:
-    """The cells that hold a level which training lacked. `values` is the table's encoding."""
-    unseen = np.zeros(values.shape, dtype=bool)
-    if len(categories := columns.where(CATEGORY)):
-        frame = as_frame(table)
-        cells = frame.iloc[:, columns.positions_in(frame, has_names(table))[categories]]
-        given = cells.notna() & ~cells.isin([NO_DATA, str(NO_DATA)])
-        unseen[:, categories] = given.to_numpy() & np.isnan(values[:, categories])
-    return unseen
+    They are whole numbers that each fill 50 sites on average. Up to a dozen such levels cost a
+    measurement little. More must have a jagged histogram, where a measurement's is smooth.
+    """
+    if (layer[:100] % 1 > 0).any():
+        return layer[:0]
+    codes, counts = np.unique(layer[~np.isnan(layer)], return_counts=True)
+    if (
+        (codes % 1).any()
+        or not 3 <= len(codes) <= min(counts.sum() / 50, 64)
+        or np.ptp(codes) > 1e6
+    ):
+        return layer[:0]
+    steps = (codes - codes[0]).astype(int)
+    histogram = np.bincount(steps // np.gcd.reduce(steps), counts / counts.sum())
+    # The total height of the peaks other than the highest.
+    jaggedness = abs(np.diff(histogram, prepend=0, append=0)).sum() / 2 - histogram.max()
+    return codes if len(codes) <= 12 or jaggedness > 0.15 else layer[:0]
 
 
 def species_codes(species: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:
@@ -109,43 +297,10 @@ def presence_mask(y: Any, n_rows: int) -> np.ndarray:
     return present.to_numpy()
 
 
-def warn_of_idle_data(columns: Columns, values: np.ndarray, present: np.ndarray) -> None:
-    """Warn of layers and rows from which the fit will learn nothing, or the wrong thing."""
-    columns.warn_of_empty(values)
-    unknown = np.isnan(values[present]).all(axis=0)
-    unknown[columns.where(EMPTY, TEXT)] = False  # these have had their warnings
-    if names := [columns.labels[d] for d in np.flatnonzero(unknown)]:
-        warn(f"The layers {names} are unknown at every presence, so are not used.", DataWarning)
-    if present.all():
-        warn(
-            "Every row is a presence, so the fit is flat. Add background rows with y = 0.",
-            DataWarning,
-        )
-    else:
-        warn_of_copies(columns, values, present)
-        _warn_of_sea(columns, np.isnan(values), present)
-
-
-def _warn_of_sea(columns: Columns, holes: np.ndarray, present: np.ndarray) -> None:
-    """Warn of background that lacks a layer which the presences have, more than by chance."""
-    shares = holes[~present].mean(axis=0)
-    n, n_holes = present.sum(), holes[present].sum(axis=0)
-    # A few records on the coast may fall in cells of sea.
-    apart = (shares >= 0.1) & (n_holes <= 0.1 * shares * n) & (bdtr(n_holes, n, shares) < 1e-3)
-    if names := [columns.labels[d] for d in np.flatnonzero(apart)]:
-        warn(
-            f"{holes[~present][:, apart].any(axis=1).mean():.0%} of the background lacks the "
-            f"layers {listed(names)}, which almost no presence does. If that is sea, or other "
-            "ground where nobody looked, it distorts the fit and its map.",
-            DataWarning,
-            (f"Leave it out by drawing the background with `mask={names[0]!r}`."),
-        )
-
-
-def prior_of(background_weight: Any, present: np.ndarray) -> np.ndarray:
-    """The share of the sampling effort that went to each row."""
+def prior_of(background_weight: Any, present: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The share of the sampling effort that went to each of the `kept` rows."""
     if background_weight is None:
-        return np.full(len(present), 1 / len(present))
+        return np.full(kept.sum(), 1 / kept.sum())
     given = np.asarray(background_weight, dtype=float)
     n_background = int((~present).sum())
     if given.shape not in ((len(present),), (n_background,)):
@@ -164,4 +319,4 @@ def prior_of(background_weight: Any, present: np.ndarray) -> np.ndarray:
             ("`background_weight` is 0 at a presence, which says that nobody looked there."),
             "Give that row a positive weight, or drop it.",
         )
-    return weights / weights.sum()
+    return weights[kept] / weights[kept].sum()

@@ -10,7 +10,7 @@ from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
 from .._persist import PathLike
 from ..io._table import read_table_file
-from ._samples import NO_DATA
+from ._raster import NO_DATA
 
 _LAYOUT = (
     "The columns of a samples-with-data file are a species, two numeric coordinates and then the "

@@ -1,18 +1,26 @@
-"""Opening a raster file so that it leads to nothing but local files.
+"""Opening a raster file so that it leads to nothing but local files, and means what it says.
 
 Some of GDAL's formats are descriptions that name other data, which may be at an address, and GDAL
 tells formats by their contents. So a file is opened only as what its name says, or as a format
 that holds its own cells, or as a VRT whose sources pass the same test.
+
+GDAL reads any word in an ASCII grid as 0 and does not count the cells, so those are checked first.
 """
 
 import re
+import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from xml.etree import ElementTree
 
-from .._base.checks import import_extra
-from .._base.errors import InputError
+from ..._base.checks import import_extra
+from ..._base.errors import InputError
+
+# Maxent's files, and most grids, mark a missing value with this.
+NO_DATA = -9999
 
 _GDAL = {
     "GDAL_CACHEMAX": 2**27,
@@ -37,22 +45,88 @@ _REMOTE = re.compile(
 _VARIABLE = re.compile(r"(?:NETCDF|HDF5|HDF4_\w+|GPKG|GTIFF_DIR):", re.I)
 _ARCHIVE = re.compile(r"/vsi(?:zip|gzip|tar)/")
 
+_ASCII_HEADER = re.compile(
+    r"\s*(ncols|nrows|[xy]ll(?:corner|center)|cellsize|d[xy]|nodata_value"
+    r"|(?:north|south|east|west|rows|cols|null|type|multiplier)(?=\s*:))[\s:]+(\S*)",
+    re.I,
+)
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_ASCII_MARKS = {"*", ".", "-", "na", "n/a", "nan", "-nan", "null"}
+_DIGITS_AS_0 = str.maketrans("123456789\x1a", "000000000 ")  # and DOS's end of file as a space
 
-def gdal_settings() -> Any:
-    """The context in which rasters are opened and read."""
-    return import_extra("rasterio", "geo").Env(**_GDAL)
 
-
-def open_raster(path: Path) -> Any:
-    """The open file. Call it within `gdal_settings`."""
-    return _open(path, set())
+@contextmanager
+def open_raster(path: Path) -> Iterator[Any]:
+    """The open file, under the settings with which it must be read."""
+    with import_extra("rasterio", "geo").Env(**_GDAL), ExitStack() as held:
+        if marks := _ascii_marks(path):
+            path = _copy_without(marks, path, Path(held.enter_context(TemporaryDirectory())))
+        yield held.enter_context(_open(path, set()))
 
 
 def files_behind(path: Path) -> set[Path]:
     """The file, and every other that reading it would read."""
-    seen: set[Path] = set()
-    _open(path, seen).close()
+    seen = {path.resolve()}
+    if not _is_ascii_grid(path):
+        with import_extra("rasterio", "geo").Env(**_GDAL):
+            _open(path, seen).close()
     return seen
+
+
+def _is_ascii_grid(path: Path) -> bool:
+    return bool(_ASCII_HEADER.match(_head(path).decode("latin-1")))
+
+
+def _ascii_marks(path: Path) -> set[str]:
+    """The words that mark missing cells in an ASCII grid. Any other fault in it is refused."""
+    if not _is_ascii_grid(path):
+        return set()
+    header: dict[str, str] = {}
+    marks: set[str] = set()
+    counts: list[int] = []
+    with path.open(encoding="latin-1") as lines:
+        for line in lines:
+            if not counts and (entry := _ASCII_HEADER.match(line)):
+                header[entry[1].lower()] = entry[2]
+            elif forms := line.translate(_DIGITS_AS_0).split():
+                counts.append(len(forms))
+                if not all(map(_NUMBER.fullmatch, set(forms))):  # a line has few distinct forms
+                    marks |= {word for word in line.split() if not _NUMBER.fullmatch(word)}
+    if not _NUMBER.fullmatch(declared := header.get("nodata_value") or header.get("null") or "0"):
+        marks.add(declared)
+    if odd := [word for word in marks - {declared, "\x1a"} if word.lower() not in _ASCII_MARKS]:
+        raise UnreadableRasterError(
+            f"{path} holds {min(odd)[:30]!r}, which is not a number.",
+            "Correct it, or declare it in the header as the NoData value.",
+        )
+    sizes = [header.get(f"n{key}") or header.get(key, "") for key in ("rows", "cols")]
+    if all(map(str.isdecimal, sizes)):  # else GDAL refuses the header
+        n_rows, n_columns = map(int, sizes)
+        # Lines may wrap anywhere, but if there is one for each row they must be the rows.
+        if sum(counts) != n_rows * n_columns or (len(counts) == n_rows and len(set(counts)) > 1):
+            raise UnreadableRasterError(
+                f"{path} should have {n_rows:,} rows of {n_columns:,} cells, but its lines hold "
+                f"{sum(counts):,} in all, from {min(counts, default=0):,} to "
+                f"{max(counts, default=0):,} each.",
+                "Export it again, with a NoData value in every missing cell.",
+            )
+    return marks
+
+
+def _copy_without(marks: set[str], path: Path, folder: Path) -> Path:
+    """A copy of an ASCII grid and its sidecars, with a number for each of these words."""
+    for sidecar in (path.with_suffix(".prj"), path.with_suffix(".PRJ"), Path(f"{path}.aux.xml")):
+        if sidecar.is_file():
+            shutil.copyfile(sidecar, folder / sidecar.name)
+    numbers = dict.fromkeys(marks, str(NO_DATA))
+    with (
+        path.open(encoding="latin-1") as lines,
+        (folder / path.name).open("w", encoding="latin-1") as copy,
+    ):
+        for line in lines:
+            words = line.replace(":", ": ").split()
+            copy.write(" ".join(map(numbers.get, words, words)) + "\n")
+    return folder / path.name
 
 
 def _open(path: Path, seen: set[Path]) -> Any:
@@ -154,6 +228,8 @@ def _check_source(source: str, is_raw: bool, owner: Path, seen: set[Path]) -> No
             raise _refusal(owner, f"leads to {source}")
         raise FileNotFoundError(f"{owner} needs the file {source}, which is not there.")
     if not is_raw and path.resolve() not in seen:
+        if marks := _ascii_marks(path):
+            raise _refusal(owner, f"reads {path}, in which GDAL would take {min(marks)!r} for 0")
         _open(path, seen).close()
     seen.add(path.resolve())
 

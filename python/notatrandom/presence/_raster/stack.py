@@ -10,38 +10,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._base.checks import (
-    Seed,
-    check_integer,
-    check_memory,
-    check_number,
-    draw_seed,
-    import_extra,
+from ..._base.checks import Seed, check_integer, check_memory, check_number, draw_seed, import_extra
+from ..._base.errors import InputError
+from ..._base.loop import progress_bar
+from ..._base.warnings import DataWarning, warn
+from ..._persist import PathLike
+from .background import (
+    cells_of_array,
+    cells_of_group,
+    cells_of_shapes,
+    draw_by_weight,
+    draw_distinct,
 )
-from .._base.errors import InputError
-from .._base.loop import progress_bar
-from .._persist import PathLike
-from ._background import draw_by_weight, draw_evenly
-from ._bands import Band, BandReader, layer_bands
-from ._grid import RasterGrid, Read, Window
-from ._masks import cells_of_array, cells_of_group, cells_of_shapes
-from ._opening import SUFFIXES, gdal_settings, open_raster
-from ._points import as_points, first_in_cell, warn_of_piles, warn_of_strays
+from .bands import Band, BandReader, alpha_bands, undeclared_nodata
+from .files import SUFFIXES, open_raster
+from .grid import RasterGrid, Read, Window, as_points
 
 
 class RasterStack:
     """Layers on one grid, in GeoTIFF, ASCII-grid or other local raster files.
 
     A cell is missing if GDAL masks it, by NoData, a mask or an alpha band, or if it holds NaN or
-    -9999. No layer is ever held in memory whole. Needs the `geo` extra.
+    -9999, or in an ASCII grid `*` or `NA`. No layer is ever held in memory whole.
+    Needs the `geo` extra.
 
     Parameters
     ----------
     layers : path, list of paths, or mapping of names to paths
         A folder stands for its .tif, .tiff and .asc files. A layer is named after its file. The
         bands of a file with several take their descriptions, or are `name_1`, `name_2`, ...
-    nodata : float, or mapping of layers to floats, optional
-        A stored value that marks a gap, though the files do not say so.
+    nodata : float, list of floats, or mapping of layers to these, optional
+        Stored values that mark a missing cell, though the files do not say so. A value that looks
+        like one is refused until it is named here. An empty list says that a layer has none.
 
     Attributes
     ----------
@@ -74,7 +74,13 @@ class RasterStack:
         self._bands: dict[Hashable, Band] = {}
         self._control_points = False
         for name, path in _files(layers):
-            with gdal_settings(), open_raster(path) as file:
+            with open_raster(path) as file:
+                alphas = alpha_bands(file)
+                if not (numbers := [n for n in file.indexes if n not in alphas]):
+                    raise InputError(
+                        f"{path} has no band of its own.",
+                        "Save each of its variables as a GeoTIFF.",
+                    )
                 grid = RasterGrid.of(file)
                 self._grid: RasterGrid = self._grid if self._bands else grid
                 self._grid.check(grid, path)
@@ -82,21 +88,12 @@ class RasterStack:
                 self._control_points |= grid.transform.is_identity and bool(
                     file.gcps[0] or file.rpcs
                 )
-                numbers = layer_bands(file)
                 for number in numbers:
                     description = file.descriptions[number - 1] or f"{name}_{number}"
-                    self._add(name if len(numbers) == 1 else description, Band(path, number, None))
-                if not numbers:
-                    raise InputError(
-                        f"{path} has no band of its own.",
-                        "Save each of its variables as a GeoTIFF.",
-                    )
+                    band = Band(path, number, alphas)
+                    self._add(name if len(numbers) == 1 else description, band)
         if nodata is not None:
-            codes = nodata if isinstance(nodata, Mapping) else dict.fromkeys(self._bands, nodata)
-            self._require(list(codes), "nodata")
-            for name, code in codes.items():
-                value = check_number("nodata", code, low=-np.inf)
-                self._bands[name] = self._bands[name]._replace(nodata=value)
+            self._declare(nodata)
 
     @property
     def names(self) -> list[Hashable]:
@@ -145,8 +142,7 @@ class RasterStack:
         """
         x, y = as_points(x, y)
         cells = self._grid.cells_at(x, y, crs)
-        warn_of_strays(cells)
-        warn_of_piles(cells, species, x, y)
+        _warn_of_piles(cells, species, x, y)
         return self._frame(self._values_in(cells, verbose), x, y)
 
     def project(self, x: Any, y: Any, crs: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -160,8 +156,9 @@ class RasterStack:
         Returns
         -------
         x, y : ndarray
+            They are infinite for a point outside the projection, which is off the grid.
         """
-        x, y = self._grid.project(*as_points(x, y), crs)
+        x, y = self._grid.project(x, y, crs)
         return x, y
 
     def thin(self, x: Any, y: Any, *, crs: Any = None, species: Any = None) -> np.ndarray:
@@ -179,9 +176,8 @@ class RasterStack:
         ndarray of bool
             It is false for a record that is off the grid, with a warning.
         """
-        cells = self._grid.cells_at(*as_points(x, y), crs)
-        warn_of_strays(cells)
-        return first_in_cell(cells, species) & (cells >= 0)
+        cells = self._grid.cells_at(x, y, crs)
+        return ~_placed(cells, species).duplicated().to_numpy() & (cells >= 0)
 
     def draw_background(
         self,
@@ -194,7 +190,7 @@ class RasterStack:
         random_state: Seed = None,
         verbose: bool = False,
     ) -> pd.DataFrame:
-        """Distinct cells, drawn evenly from those in which any layer is known.
+        """Distinct cells, drawn evenly over the area in which any layer is known.
 
         To correct one species for where people looked, draw them as people looked: give `bias` or
         `target_group`.
@@ -202,11 +198,12 @@ class RasterStack:
         Parameters
         ----------
         n : int, default 10,000
-            If there are fewer such cells, all are returned.
-        mask : name, path, array or shapes, optional
-            The cells to draw from. A layer's name allows those where it is known. A raster file or
-            an array on the grid allows those that are neither 0 nor missing. GeoJSON shapes in the
-            layers' coordinates, such as a GeoDataFrame, allow those whose centres they cover.
+            If there are fewer such cells, all are returned. But if they differ in area by more
+            than half, as over many latitudes, small ones are left out to keep the draw even.
+        mask : name, list of names, path, array or shapes, optional
+            The cells to draw from. Names allow those where these layers are known. A raster file
+            or an array on the grid allows those that are neither 0 nor missing. GeoJSON shapes in
+            the layers' coordinates, such as a GeoDataFrame, allow those whose centres they cover.
         bias : path or array, optional
             The effort in each cell of the grid. Exactly `n` cells are then drawn in proportion to
             it, with replacement.
@@ -227,10 +224,7 @@ class RasterStack:
         """
         n = check_integer("n", n)
         if bias is not None and target_group is not None:
-            raise InputError(
-                ("`bias` and `target_group` would each correct for the effort."),
-                "Give one.",
-            )
+            raise InputError("`bias` and `target_group` each correct for the effort.", "Give one.")
         n_kept = n if bias is not None else min(n, self.shape[0] * self.shape[1])
         check_memory(
             8.0 * 4 * n_kept * (3 + len(self._bands)),
@@ -245,18 +239,18 @@ class RasterStack:
             self._surface(bias, "bias") as effort,
             progress_bar(len(windows), "Background", verbose) as bar,
         ):
-            visited = (
-                effort if target_group is None else cells_of_group(self._grid, target_group, crs)
-            )
+            if target_group is not None:
+                effort = cells_of_group(self._grid, target_group, crs)
+            elif bias is None:
+                effort = self._grid.areas()
 
             def read_weighted(window: Window) -> tuple[np.ndarray, np.ndarray]:
                 cells = read(window)
                 bar.update()
-                return cells, (~np.isnan(cells).all(axis=0) & allowed(window)) * visited(window)
+                return cells, (~np.isnan(cells).all(axis=0) & allowed(window)) * effort(window)
 
-            table = (draw_evenly if bias is None else draw_by_weight)(
-                read_weighted, windows, n, rng
-            )
+            draw = draw_distinct if bias is None else draw_by_weight
+            table = draw(read_weighted, windows, n, rng)
         if not len(table):
             narrowed = any(setting is not None for setting in (mask, bias, target_group))
             raise InputError(
@@ -272,6 +266,17 @@ class RasterStack:
                 "Rename one, or give a mapping of distinct names to files.",
             )
         self._bands[name] = band
+
+    def _declare(self, nodata: Any) -> None:
+        """Add NoData values. Only those that are given by layer settle a suspect."""
+        codes = nodata if isinstance(nodata, Mapping) else dict.fromkeys(self._bands, nodata)
+        self._require(list(codes), "nodata")
+        for name, given in codes.items():
+            band = self._bands[name]
+            values = (check_number("nodata", v, low=-np.inf) for v in np.ravel(given).tolist())
+            self._bands[name] = band._replace(
+                nodata=(*band.nodata, *values), is_settled=band.is_settled or codes is nodata
+            )
 
     def _require(self, names: list[Hashable], setting: str) -> None:
         if absent := [name for name in names if name not in self._bands]:
@@ -296,10 +301,10 @@ class RasterStack:
         return values
 
     @contextmanager
-    def _reading(self, names: Sequence[Hashable], *, warns: bool = True) -> Iterator[Read]:
-        """Yield a function from a window to its layers x rows x columns, with NaN in the holes."""
+    def _reading(self, names: Sequence[Hashable], *, checks: bool = True) -> Iterator[Read]:
+        """Yield a function from a window to its layers x rows x columns, with NaN if missing."""
         bands = [self._bands[name] for name in names]
-        with gdal_settings(), ExitStack() as opened:
+        with ExitStack() as opened:
             paths = dict.fromkeys(band.path for band in bands)
             files = {path: opened.enter_context(open_raster(path)) for path in paths}
             readers = [BandReader(files[band.path], band) for band in bands]
@@ -311,26 +316,35 @@ class RasterStack:
                 return cells
 
             yield read
-        for name, reader in zip(names, readers, strict=True) if warns else ():
-            reader.warn_of_codes(name)
+        found = zip(names, map(BandReader.suspects, readers), strict=True) if checks else ()
+        if suspects := {name: codes for name, codes in found if codes}:
+            raise undeclared_nodata(suspects)
+
+    def _layers_in(self, mask: Any) -> list[Hashable]:
+        """The layers that `mask` names, if it is no file, array or shape."""
+        if isinstance(mask, str | int) and mask in self._bands:
+            return [mask]
+        is_name = isinstance(mask, str) and not Path(mask).suffix and not Path(mask).exists()
+        is_list = isinstance(mask, list | tuple) and all(map(np.isscalar, mask))
+        names = [mask] if is_name else list(mask) if is_list else []
+        self._require(names, "mask")
+        return names
 
     @contextmanager
     def _masking(self, mask: Any) -> Iterator[Read]:
         """Yield a function from a window to the cells that `mask` allows."""
-        if isinstance(mask, str | int) and mask in self._bands:
-            with self._reading([mask], warns=False) as read:
-                yield lambda window: ~np.isnan(read(window)[0])
+        if names := self._layers_in(mask):
+            with self._reading(names, checks=False) as read:
+                yield lambda window: ~np.isnan(read(window)).any(axis=0)
         elif isinstance(mask, Mapping) or hasattr(mask, "__geo_interface__"):
             yield cells_of_shapes(self._grid, mask)
         else:
-            if isinstance(mask, str) and not Path(mask).suffix and not Path(mask).exists():
-                self._require([mask], "mask")
             with self._surface(mask, "mask") as read:
                 yield lambda window: read(window) != 0
 
     @contextmanager
     def _surface(self, source: Any, setting: str) -> Iterator[Read]:
-        """Yield a function from a window to a file's or an array's cells, with 0 in the holes."""
+        """Yield a function from a window to a file's or an array's cells, with 0 if missing."""
         if source is None:
             yield lambda window: np.ones((1, 1))
         elif isinstance(source, str | os.PathLike):
@@ -356,7 +370,7 @@ def preview(path: PathLike, n_across: int) -> tuple[np.ndarray, np.ndarray, np.n
     height, width = stack.shape
     step = -(-max(height, width) // n_across)
     cells = np.empty((-(-height // step), -(-width // step)))
-    with stack._reading(stack.names[:1], warns=False) as read:
+    with stack._reading(stack.names[:1], checks=False) as read:
         for i, top in enumerate(range(0, height, step)):
             cells[i] = read(((top, top + 1), (0, width)))[0, 0, ::step]
     edges = (np.r_[0:size:step, size] - 0.5 for size in stack.shape)
@@ -382,3 +396,29 @@ def _files(layers: Any) -> list[tuple[Hashable, Path]]:
         if not path.is_file():
             raise FileNotFoundError(f"There is no raster file at {path}.")
     return files
+
+
+def _warn_of_piles(cells: np.ndarray, species: Any, x: np.ndarray, y: np.ndarray) -> None:
+    """Warn if a fifth of the records are repeats, or one cell holds a twentieth of them."""
+    placed = _placed(cells, species)[cells >= 0]
+    sizes = placed.groupby(["cell", "species"])["cell"].transform("size")
+    n, n_repeats = len(placed), int(placed.duplicated().sum())
+    if n_repeats >= max(10, n / 5) or (n and sizes.max() >= max(10, n / 20)):
+        fullest = sizes.idxmax()
+        warn(
+            f"{n_repeats} of {n} records are in the same cell as an earlier one, and the cell at "
+            f"({x[fullest]:.9g}, {y[fullest]:.9g}) holds {sizes.max()}. A fit counts them all.",
+            DataWarning,
+            "RasterStack.thin keeps one in each cell.",
+            "If they are of several species, give `species=`." if species is None else "",
+        )
+
+
+def _placed(cells: np.ndarray, species: Any) -> pd.DataFrame:
+    labels = np.zeros(len(cells)) if species is None else np.asarray(species, dtype=object)
+    if labels.shape != cells.shape:
+        raise InputError(
+            f"There are {len(cells)} points, and species has the shape {labels.shape}.",
+            "Give one species for each point.",
+        )
+    return pd.DataFrame({"cell": cells, "species": pd.factorize(labels)[0]})

@@ -17,7 +17,7 @@ def boyce_index(y: Any, suitability: Any, *, window: float = 0.1, n_windows: int
 
     A window slides over the range of suitability. The index is Spearman's correlation between its
     place and its share of the presences over its share of the background. A window with no
-    background is left out, and a run of equal ratios counts once.
+    background is left out, and equal ratios share their mean rank.
 
     Parameters
     ----------
@@ -59,11 +59,8 @@ def boyce_index(y: Any, suitability: Any, *, window: float = 0.1, n_windows: int
         np.searchsorted(part, ends, "right") - np.searchsorted(part, starts)
         for part in (found, around)
     )
-    ratios = observed[expected > 0] / expected[expected > 0]
-    ratios = ratios[np.diff(ratios, prepend=np.nan) != 0]
-    if len(ratios) < 2:
-        return 0.0
-    return float(np.corrcoef(np.arange(len(ratios)), pd.Series(ratios).rank())[0, 1])
+    ranks = pd.Series(observed[expected > 0] / expected[expected > 0]).rank()
+    return float(np.corrcoef(np.arange(len(ranks)), ranks)[0, 1]) if ranks.nunique() > 1 else 0.0
 
 
 def presence_thresholds(y: Any, suitability: Any) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """What a fitted maximum entropy density can answer, however it was fitted."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number, draw_seed
 from .._base.errors import InputError
-from .._base.estimator import Model
-from .._data import Columns
 from .._persist import PathLike
 from . import _explain
 from ._features import FeatureSet
-from ._judging import RULES
-from ._map import Predict, write_maps
-from ._rasters import as_stack
-from ._samples import encode, presence_mask, unseen_levels
-from ._trust import Replicates, similarities
+from ._maps import Map, write_maps
+from ._metrics import RULES
+from ._raster import as_stack, staging
+from ._samples import SiteModel, presence_mask
 
 OUTPUTS = ("cloglog", "logistic", "raw")
+_CHECKS = ("std", "mess")  # what else a map can show
 
 
 def normalise(scores: np.ndarray) -> tuple[float, float]:
@@ -39,19 +39,30 @@ def as_output(log_p: np.ndarray, entropy: Any, output: str) -> np.ndarray:
         return np.exp(log_p) if output == "raw" else -np.expm1(-np.exp(log_p + entropy))
 
 
-class FittedDensity(Model):
-    """The methods of `Maxent` other than its fit."""
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """Other fits that the data would allow, a row for each."""
 
-    clamp: bool
-    verbose: bool
+    features: FeatureSet
+    slopes: np.ndarray
+    offsets: np.ndarray
+    tree_factors: np.ndarray  # by which the trees' term is multiplied
+    log_z: np.ndarray
+    entropies: np.ndarray
+
+
+class FittedDensity(SiteModel):
+    """The methods of `Maxent` other than its fit.
+
+    Where a private method takes `trees`, that is the trees' term of log p, if it is known already.
+    """
+
     entropy_: float
     thresholds_: pd.DataFrame | None
-    _columns: Columns
     _features: FeatureSet
     _terms: tuple[np.ndarray, np.ndarray]
     _log_z: float
     _typical: np.ndarray
-    _quantiles: list[np.ndarray] | None
     _replicates: Replicates | None
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -66,8 +77,7 @@ class FittedDensity(Model):
         -------
         ndarray of shape (sites,)
         """
-        check_is_fitted(self)
-        return self._log_p(encode(self._columns, X, self))
+        return self._log_p(self._encode(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """A score that is 0 at a typical presence, and ranks sites as `predict` does.
@@ -118,11 +128,9 @@ class FittedDensity(Model):
         -------
         ndarray of shape (sites,)
         """
-        log_p = self.score_samples(X)
-        if threshold is None:
-            return as_output(log_p, self.entropy_, output)
-        output, value = self._cut(output, threshold)
-        return as_output(log_p, self.entropy_, output) >= value
+        return self._map(check_choice("output", output, OUTPUTS), threshold).fill(
+            X, self._encode(X), None
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The cloglog suitability as a probability of presence, for scikit-learn's ensembles.
@@ -143,7 +151,8 @@ class FittedDensity(Model):
         """The standard deviation of `predict` over other fits that the records would allow.
 
         Those are the `n_bootstraps` refits, or for a species of a `MultiSpeciesMaxent`, draws from
-        its posterior. Both take the records for independent, so clustered ones make it too low.
+        its posterior and of its trees' weight. Both take the records for independent, so clustered
+        ones make it too low.
 
         Parameters
         ----------
@@ -154,15 +163,8 @@ class FittedDensity(Model):
         -------
         ndarray of shape (sites,)
         """
-        fits = self._require_replicates().each(
-            encode(self._columns, X, self), self.clamp, self._threads
-        )
-        # Welford's update, so that memory does not grow with the number of fits.
-        mean = squares = np.zeros(1)
-        for count, (log_p, entropy) in enumerate(fits, 1):
-            step = as_output(log_p, entropy, output) - mean
-            mean, squares = mean + step / count, squares + step**2 * (count - 1) / count
-        return np.sqrt(squares / (count - 1))
+        self._require_replicates()
+        return self._std(self._encode(X), output)
 
     def mess(self, X: Any) -> pd.DataFrame:
         """How like the training sites each site is: the multivariate environmental similarity.
@@ -180,7 +182,7 @@ class FittedDensity(Model):
             The `similarity` of each site, and the `layer` that is least like training. Both are
             missing where no layer is known.
         """
-        layers = self._similarities(X)
+        layers = self._similarities(X, self._encode(X))
         least = np.fmin.reduce(layers, axis=1)
         codes = np.where(np.isnan(least), -1, (layers == least[:, None]).argmax(axis=1))
         labels = pd.Index(self._columns.labels, tupleize_cols=False)
@@ -207,24 +209,26 @@ class FittedDensity(Model):
         layers : RasterStack, or what it accepts
             A layer for each column of the training table, matched by name. Others are ignored.
         path : path
-            A GeoTIFF (.tif) or an ASCII grid (.asc), on the layers' grid. A cell is NoData only
-            if every layer of the model is, or if `mask` leaves it out.
+            A GeoTIFF (.tif) or an ASCII grid (.asc), on the layers' grid. A cell is NoData if
+            every layer of the model is, if `mask` leaves it out, or if it is of ground that the
+            records keep off, such as the sea.
         output : {"cloglog", "logistic", "raw", "std", "mess"}, default "cloglog"
             As for `predict`, or the result of `predict_std`, or the similarity from `mess`.
         threshold : float or str, optional
             As for `predict`. The map is then 1 in the range and 0 outside it.
         mask : optional
-            The cells to map, as for `RasterStack.draw_background`.
+            The cells to map, as for `RasterStack.draw_background`. It is needed if wide parts lack
+            a layer that the records have, and the background did not show them.
         """
-        predict = self._mapper(output, threshold)
-        write_maps(
-            as_stack(layers),
-            self._columns,
-            {path: predict},
-            in_use=None if output == "mess" else self._features,
-            mask=mask,
-            verbose=self.verbose,
-        )
+        one, stack = self._map(output, threshold), as_stack(layers)
+        target = Path(path).expanduser().resolve()
+        if not target.parent.is_dir():
+            raise FileNotFoundError(
+                f"Cannot write {path}: create the folder {target.parent} first."
+            )
+        with staging(target.parent) as draft:
+            maps = {Path(target.name): one}
+            write_maps(self, stack, maps, mask, folder=target.parent, draft=draft)
 
     def response_curves(
         self,
@@ -282,8 +286,7 @@ class FittedDensity(Model):
             A row for each layer, most important first: the mean fall (`importance`), its `std`
             over the repeats, and its `percent` of all the positive falls.
         """
-        check_is_fitted(self)
-        values = encode(self._columns, X, self)
+        values = self._encode(X)
         return _explain.importance(
             self._log_p,
             values,
@@ -294,44 +297,60 @@ class FittedDensity(Model):
             self.verbose,
         )
 
-    def _log_p(self, values: np.ndarray) -> np.ndarray:
-        return self._features.score(values, self._terms, self.clamp, self._threads) - self._log_z
+    def _tree_term(self, values: np.ndarray, trees: Any = None) -> Any:
+        if trees is None and self._forest:
+            return self._forest.score(values, self._threads)[0]
+        return 0.0 if trees is None else trees
 
-    def _mapper(self, output: str, threshold: float | str | None) -> Predict:
-        """What fills a map's cells. Any mistake is raised here, before a file is touched."""
+    def _log_p(self, values: np.ndarray, trees: Any = None) -> np.ndarray:
+        smooth = self._features.score(values, self._terms, self.clamp, self._threads)
+        return smooth + self._tree_term(values, trees) - self._log_z
+
+    def _std(self, values: np.ndarray, output: str, trees: Any = None) -> np.ndarray:
+        fits, trees = self._require_replicates(), self._tree_term(values, trees)
+        # Welford's update, so that memory does not grow with the number of fits.
+        mean = squares = np.zeros(1)
+        for i, slopes in enumerate(fits.slopes):
+            used = np.flatnonzero(slopes)
+            terms = slopes[used], fits.offsets[i, used]
+            smooth = fits.features.take(used).score(values, terms, self.clamp, self._threads)
+            log_p = smooth + fits.tree_factors[i] * trees - fits.log_z[i]
+            step = as_output(log_p, fits.entropies[i], output) - mean
+            mean, squares = mean + step / (i + 1), squares + step**2 * i / (i + 1)
+        return np.sqrt(squares / i)
+
+    def _map(self, output: str, threshold: float | str | None = None, species: int = 0) -> Map:
+        """Any mistake is raised here, before a file is touched."""
         check_is_fitted(self)
-        check_choice("output", output, (*OUTPUTS, "std", "mess"))
-        if threshold is not None:
-            self._cut(output, threshold)
-            return lambda cells: self.predict(cells, output=output, threshold=threshold)
+        check_choice("output", output, OUTPUTS if threshold is not None else (*OUTPUTS, *_CHECKS))
+        cut = None
+        if isinstance(threshold, str):
+            output, cut = "cloglog", self._threshold(threshold)["threshold"]
+        elif threshold is not None:
+            cut = check_number("threshold", threshold, high=np.inf if output == "raw" else 1)
         if output == "std":
             self._require_replicates()
-            return self.predict_std
-        if output == "mess":
-            return lambda cells: np.fmin.reduce(self._similarities(cells), axis=1)
-        return lambda cells: self.predict(cells, output=output)
 
-    def _cut(self, output: str, threshold: float | str) -> tuple[str, float]:
-        """The scale of a threshold, and its value."""
-        check_choice("output", output, OUTPUTS)
-        if not isinstance(threshold, str):
-            return output, check_number(
-                "threshold", threshold, high=np.inf if output == "raw" else 1
-            )
-        return "cloglog", self._threshold(threshold)["threshold"]
+        def fill(X: Any, values: np.ndarray, trees: Any) -> np.ndarray:
+            if output == "mess":
+                return np.fmin.reduce(self._similarities(X, values), axis=1)
+            if output == "std":
+                return self._std(values, "cloglog", trees)
+            suitability = as_output(self._log_p(values, trees), self.entropy_, output)
+            return suitability if cut is None else suitability >= cut
+
+        if output == "mess":
+            return Map(fill, None, None)
+        return Map(fill, species if self._forest else None, self._features)
 
     def _threshold(self, rule: str) -> pd.Series:
-        if self.thresholds_ is None:
-            raise _not_kept("thresholds")
-        return self.thresholds_.loc[check_choice("threshold", rule, RULES)]
+        return _kept(self.thresholds_, "thresholds").loc[check_choice("threshold", rule, RULES)]
 
-    def _similarities(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        if self._quantiles is None:
-            raise _not_kept("training quantiles")
-        values = encode(self._columns, X, self)
-        unseen = unseen_levels(self._columns, X, values)
-        return similarities(self._quantiles, self._columns, values, unseen)
+    def _similarities(self, X: Any, values: np.ndarray) -> np.ndarray:
+        quantiles = _kept(self._quantiles, "training quantiles")
+        return _explain.similarities(
+            quantiles, self._columns, values, self._unseen_levels(X, values)
+        )
 
     def _require_replicates(self) -> Replicates:
         check_is_fitted(self)
@@ -343,5 +362,7 @@ class FittedDensity(Model):
         return self._replicates
 
 
-def _not_kept(what: str) -> InputError:
-    return InputError(f"The model comes from a file that holds no {what}.", "Fit it again.")
+def _kept(part: Any, name: str) -> Any:
+    if part is None:
+        raise InputError(f"The model comes from a file that holds no {name}.", "Fit it again.")
+    return part
