@@ -49,7 +49,14 @@ RATING_MODELS = ["ordinal-factors", "*posterior", "response", "mixture", "dirich
 CONTENTS = {
     "Start": ["installing", "choosing", "changelog"],
     "Ratings": ["ratings", "selection", "recommending", "clicks", "scaling"],
-    "Tables": ["mechanisms", "tables", "multiple-imputation", "not-at-random", "classification"],
+    "Tables": [
+        "mechanisms",
+        "tables",
+        "multiple-imputation",
+        "pooling",
+        "not-at-random",
+        "classification",
+    ],
     "Presence-only data": ["presence", "species", "maps"],
     "Look-up": ["reference", "files", "command-line", "file-format", "limits"],
     "Models": ["mathematics", *(f"models/{name}" for name in RATING_MODELS), "models/*"],

@@ -53,7 +53,7 @@ constexpr Index packed(Index i, Index j) { return i * (i + 1) / 2 + j; }
 constexpr Index symmetric(Index i, Index j) { return i > j ? packed(i, j) : packed(j, i); }
 
 // The E-step. Fills `moments` and returns the log-likelihood; both add up over chunks of rows.
-// `row_weights` may be empty. It is fastest when rows with the same gaps are adjacent.
+// `row_weights` may be empty. It is fastest when rows with the same pattern are adjacent.
 // Under a curve, the missing cells that it covers are in the moments too, by their expectations.
 // `curve_sums` is then D x n_curve_sums, and otherwise empty.
 double expect(const Mixture& mixture, Rows rows, Span<const double> row_weights,

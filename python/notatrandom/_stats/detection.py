@@ -13,6 +13,7 @@ import pandas as pd
 
 from .._base.checks import draw_seed
 from .._base.loop import run_steps
+from .._data import Design
 from .factors import (
     Chunk,
     CurveEM,
@@ -33,26 +34,32 @@ _MOST_PASSES, _TRIAL_PASSES = 200, 25
 _TOLERANCE = 1e-5
 _PRIOR_COUNT = 0.1
 _NOISE_FLOOR = 1e-4
+_FARTHEST = 5.0  # of a covariate, in standard deviations
 
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """Some `columns` of a table, as (value - centre) / spread, of log2 values if `logged`."""
+    """Some `columns` of a table, as (value - centre) / spread, of log2 values if `logged`.
+
+    The `covariates` follow them in the model, off the curve, so that draws keep their relations.
+    """
 
     columns: np.ndarray
     logged: bool
     centre: float
     spread: float
     lowest: float
+    covariates: Design
 
     def forward(self, table: np.ndarray) -> np.ndarray:
         values = table[:, self.columns]
         if self.logged:
             values = np.log2(np.where(values > 0, values, np.nan))
-        return np.ascontiguousarray((values - self.centre) / self.spread)
+        others = self.covariates.matrix(table, fill=np.nan, clip=_FARTHEST)
+        return np.ascontiguousarray(np.hstack([(values - self.centre) / self.spread, others]))
 
     def backward(self, scores: np.ndarray) -> np.ndarray:
-        values = self.centre + self.spread * scores
+        values = self.centre + self.spread * scores[:, : len(self.columns)]
         return np.exp2(values) if self.logged else np.maximum(values, self.lowest)
 
 
@@ -70,10 +77,10 @@ class DetectionModel:
     ) -> "DetectionModel":
         """The longer side of the block is taken for the features."""
         rows = scale.forward(table)
-        if len(rows) >= rows.shape[1]:
-            return DetectionModel(scale, _fit(rows, rng, n_threads), len(rows))
+        if len(rows) >= len(scale.columns):
+            return DetectionModel(scale, _fit(rows, len(scale.columns), rng, n_threads), len(rows))
         features = np.ascontiguousarray(rows.T)
-        parameters = _fit(features, rng, n_threads)
+        parameters = _fit(features, len(rows), rng, n_threads)
         factors = parameters.score(features, n_threads)[2]
         return WideDetectionModel(scale, parameters, len(features), factors, row_keys(rows))
 
@@ -105,8 +112,8 @@ class DetectionModel:
     def report(self, labels: Sequence[Hashable]) -> pd.DataFrame:
         """The curve in the table's units. `labels` are those of all the table's columns."""
         scale, width = self.scale, len(self.scale.columns)
-        offsets, spreads = np.full(width, scale.centre), np.full(width, scale.spread)
-        curve = self.over_columns.rescaled(offsets, spreads).curve
+        intercepts, slopes = self.over_columns.curve[:, :width] / [[1], [scale.spread]]
+        curve = np.array([intercepts - slopes * scale.centre, slopes])
         return curve_report(curve, [labels[d] for d in scale.columns], logged=scale.logged)
 
     def _means(self, rows: np.ndarray, n_threads: int) -> np.ndarray:
@@ -232,12 +239,12 @@ def _prior(n_columns: int) -> FactorPrior:
     return FactorPrior(_PRIOR_COUNT, np.full(n_columns, _NOISE_FLOOR))
 
 
-def _fit(rows: np.ndarray, rng: np.random.Generator, n_threads: int) -> CurveParameters:
+def _fit(rows: np.ndarray, width: int, rng: np.random.Generator, n_threads: int) -> CurveParameters:
+    """The incomplete ones among the first `width` columns are on the curve."""
     chunk, known_shares = _chunk(rows, np.ones(len(rows)), rng), np.mean(~np.isnan(rows), axis=0)
     start = _at_random(chunk, rng, n_threads)
-    return _with_curve(
-        chunk, CurveParameters.flat(start, known_shares, 1.0 * (known_shares < 1)), n_threads
-    )
+    units = 1.0 * ((known_shares < 1) & (np.arange(rows.shape[1]) < width))
+    return _with_curve(chunk, CurveParameters.flat(start, known_shares, units), n_threads)
 
 
 def _with_curve(chunk: Chunk, start: CurveParameters, n_threads: int) -> CurveParameters:

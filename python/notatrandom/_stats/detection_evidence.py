@@ -4,11 +4,13 @@ No test can prove it. These ask that many columns on one scale agree, decisively
 the usual ways of being missing at random explains the same pattern.
 """
 
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 from scipy import stats
 
+from .._data import Columns, Design
 from .detection import Scale
 from .factors import Chunk, FactorEM, FactorPrior, pattern_order, start_from
 
@@ -16,16 +18,53 @@ _FEWEST_COLUMNS = 4
 _MANY_COLUMNS = 30  # from which the columns themselves are a sample, of features
 _FEWEST_MISSING = 5  # in a column that is asked
 _SAMPLE_ROWS, _SAMPLE_COLUMNS, _SAMPLE_CELLS = 4000, 100, 100_000
+_MOST_COVARIATES, _RAREST_LEVEL = 20, 0.05
 _AGREES, _DECISIVE = 2.0, 5.0  # z-scores
 _N_FACTORS, _N_PASSES = 4, 10
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def common_scale(table: np.ndarray, candidates: np.ndarray, *, every: bool = False) -> Scale | None:
-    """The candidates that share the scale of the incomplete ones, or `every` one of them.
+def detected_scale(
+    columns: Columns,
+    table: np.ndarray,
+    candidates: np.ndarray,
+    usable: np.ndarray,
+    rng: np.random.Generator,
+    n_threads: int,
+    *,
+    test: bool = True,
+    select: bool = True,
+) -> Scale | None:
+    """The columns to put on a detection curve, or None. The rows of `table` are in random order.
 
-    Raw intensities are logged. None if no candidate has both known and missing values that vary.
+    With `select`, only the `candidates` that share one scale are taken, and with `test`, only if
+    they follow a curve. The other `usable` columns are controls, and then covariates.
     """
+    sample = table[:_SAMPLE_ROWS] if test else table
+    if test and np.count_nonzero(np.isnan(sample).any(axis=0)[candidates]) < _FEWEST_COLUMNS:
+        return None
+    if (scale := _common_scale(sample, candidates, select)) is None:
+        return None
+    others = _terms(columns, sample, np.setdiff1d(usable, scale.columns))
+    rows, terms = scale.forward(sample), others.matrix(sample, fill=np.nan)
+    if test:
+        features = np.hstack([rows, terms])
+        if not _follows_curve(rows, features[:, ~np.isnan(features).any(axis=0)], rng, n_threads):
+            return None
+    if len(table) < len(scale.columns):
+        return scale
+    products = np.nan_to_num(terms).T @ np.nan_to_num(rows - np.nanmean(rows, axis=0))
+    closest = np.argsort(-np.linalg.norm(products, axis=1), kind="stable")[:_MOST_COVARIATES]
+    return replace(scale, covariates=others.take(np.sort(closest)))
+
+
+def _terms(columns: Columns, table: np.ndarray, used: np.ndarray) -> Design:
+    design = Design.of(columns, table, used, drop_first=True, min_share=_RAREST_LEVEL)
+    return design.take(np.isfinite(design.scales))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _common_scale(table: np.ndarray, candidates: np.ndarray, select: bool) -> Scale | None:
+    """Raw intensities are logged. None unless values are missing, and the known ones vary."""
     values = table[:, candidates]
     missing = np.isnan(values)
     is_used, is_incomplete = ~missing.all(axis=0), missing.any(axis=0)
@@ -37,12 +76,12 @@ def common_scale(table: np.ndarray, candidates: np.ndarray, *, every: bool = Fal
     if not is_incomplete.any():
         return None
     is_positive = np.nanmin(values, axis=0) > 0
-    is_raw = is_positive.all() if every else is_positive[is_incomplete].mean() > 0.5
+    is_raw = is_positive[is_incomplete].mean() > 0.5 if select else is_positive.all()
     logged = bool(is_raw and _is_lognormal(_some_known(values[:, is_positive & is_incomplete])))
     if logged:
         values, candidates = np.log2(values[:, is_positive]), candidates[is_positive]
         is_incomplete = is_incomplete[is_positive]
-    if not every:
+    if select:
         alike = _alike(values, is_incomplete)
         values, candidates, is_incomplete = (
             values[:, alike],
@@ -52,7 +91,9 @@ def common_scale(table: np.ndarray, candidates: np.ndarray, *, every: bool = Fal
     if not is_incomplete.any() or not 0 < (spread := float(np.nanstd(values))) < np.inf:
         return None
     lowest = 0.0 if np.nanmin(values) >= 0 else -np.inf
-    return Scale(candidates, logged, float(np.nanmean(values)), spread, lowest)
+    return Scale(
+        candidates, logged, float(np.nanmean(values)), spread, lowest, Design.unscaled([], [])
+    )
 
 
 def _some_known(values: np.ndarray) -> np.ndarray:
@@ -81,7 +122,7 @@ def _alike(values: np.ndarray, is_incomplete: np.ndarray) -> np.ndarray:
     return (distances <= 3 * reach) & (spreads <= 2 * spread) & (spreads >= spread / 2)
 
 
-def follows_curve(
+def _follows_curve(
     rows: np.ndarray, controls: np.ndarray, rng: np.random.Generator, n_threads: int
 ) -> bool:
     """`rows` are on their common scale, and `controls` code the table's complete columns."""
@@ -91,7 +132,7 @@ def follows_curve(
         return False
     if _levels_agree(rows, missing):
         return True
-    chosen = rng.permutation(np.flatnonzero(~missing[:, is_incomplete].all(axis=1)))[:_SAMPLE_ROWS]
+    chosen = np.flatnonzero(~missing[:, is_incomplete].all(axis=1))
     columns = rng.permutation(rows.shape[1])[:_SAMPLE_COLUMNS]
     sample = rows[np.ix_(chosen, columns)]
     counts = np.isnan(sample).sum(axis=0)

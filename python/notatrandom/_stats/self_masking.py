@@ -35,12 +35,14 @@ class SelfMasking:
     """The posterior `probabilities` of `STRENGTHS`, and the normal `scores` of some `knots`.
 
     `mean_shifts` is how far each strength moves the column's mean from its value at random.
+    `residual_sd` is that of the scores, given the predictors.
     """
 
     probabilities: np.ndarray
     mean_shifts: np.ndarray
     knots: np.ndarray
     scores: np.ndarray
+    residual_sd: float
 
     @classmethod
     def fit(cls, values: np.ndarray, predictors: np.ndarray) -> "SelfMasking":
@@ -67,15 +69,30 @@ class SelfMasking:
         prior[_AT_RANDOM] += 1
 
         likeness = special.expit(design[known] @ gamma)  # to the rows that lack the value
-        means = _tilted_means(values[known], score - design[known] @ beta, likeness)
+        residuals = score - design[known] @ beta
+        means = _tilted_means(values[known], residuals, likeness)
         shifts = np.mean(~known) * (means - means[_AT_RANDOM])
-        return cls(special.softmax(np.log(prior) + evidence), shifts, knots, scores)
+        posterior = special.softmax(np.log(prior) + evidence)
+        return cls(posterior, shifts, knots, scores, float(residuals.std()))
 
     def score(self, values: np.ndarray) -> np.ndarray:
         return np.interp(values, self.knots, self.scores)
 
     def draw_strength(self, rng: np.random.Generator) -> float:
         return float(rng.choice(STRENGTHS, p=self.probabilities))
+
+    def tilted_means(self, means: np.ndarray) -> np.ndarray:
+        """The means of missing values, from those of known values with the same predictors."""
+        errors = self.residual_sd * special.ndtri((np.arange(_N_KNOTS) + 0.5) / _N_KNOTS)
+        scores = np.linspace(self.scores[0], self.scores[-1], _N_KNOTS)[:, None] + errors
+        values = np.interp(scores, self.scores, self.knots)
+        weights = self.probabilities @ special.softmax(np.outer(STRENGTHS, errors), axis=1)
+        return means + np.interp(means, values.mean(axis=1), values @ weights - values.mean(axis=1))
+
+    def tilted_shares(self, shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """The same for rows x levels of probabilities."""
+        tilts = np.exp(np.outer(STRENGTHS, self.score(levels)))
+        return shares * (self.probabilities / (shares @ tilts.T) @ tilts)
 
     def summary(self) -> dict[str, float]:
         """P(s != 0), and the mean and the 95% interval of the strength and of the mean's shift."""

@@ -1,4 +1,4 @@
-"""Why values are missing: describing gaps, testing them, making them, and naming mechanisms."""
+"""Why values are missing: describing, testing and simulating it, and naming mechanisms."""
 
 from ._amputation import ampute
 from ._diagnosis import Diagnosis, diagnose

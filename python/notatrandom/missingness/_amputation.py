@@ -48,7 +48,7 @@ def ampute(
     -------
     DataFrame or array
         A copy, with the other cells untouched. In a pandas frame, integers and booleans that gain
-        gaps take the nullable dtypes, such as `Int64`. An array of integers becomes floats.
+        missing values take nullable dtypes, such as `Int64`. An array of integers becomes floats.
 
     Examples
     --------
@@ -79,7 +79,7 @@ def ampute(
         eligible &= ~causes
         if count > np.count_nonzero(eligible):
             raise ValueError(
-                f"share={share} is too much: under 'mar' the gaps depend on the columns "
+                f"share={share} is too much: under 'mar' missingness depends on the columns "
                 f"{listed(frame.columns[causes].tolist())}, which stay whole. Lower it, or add "
                 "columns."
             )
@@ -106,12 +106,12 @@ def _cause(frame: pd.DataFrame, chosen: np.ndarray) -> np.ndarray:
         for (_, column), is_chosen in zip(frame.items(), chosen, strict=True)
     ]
     if not max(merits)[0]:
-        raise ValueError("mechanism='mar' needs a column that varies, for the gaps to depend on.")
+        raise ValueError("mechanism='mar' needs a column that varies, to decide what is hidden.")
     return np.arange(len(merits)) == merits.index(max(merits))
 
 
 def _scores(frame: pd.DataFrame) -> np.ndarray:
-    """Normal scores with mean 0 and variance 1 in each column, and 0 in the gaps."""
+    """Normal scores with mean 0 and variance 1 in each column, and 0 where missing."""
     scores = np.zeros(frame.shape)
     for target, (label, column) in zip(scores.T, frame.items(), strict=True):
         try:

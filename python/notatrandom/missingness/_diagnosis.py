@@ -1,4 +1,4 @@
-"""A first look at a table's gaps."""
+"""A first look at a table's missing values."""
 
 import textwrap
 import warnings
@@ -51,12 +51,12 @@ class Diagnosis:
     Attributes
     ----------
     columns : DataFrame
-        For each column its `kind`, and the count (`missing`) and `share` of its gaps.
+        For each column its `kind`, and the count (`missing`) and `share` of its missing values.
     patterns : DataFrame
         A row for each pattern, commonest first, True where a column is missing. The index is the
         number of rows with that pattern.
     predictors : DataFrame or None
-        The gaps of `column` are commonest `when` `predictor` is high, low, at a level or missing.
+        `column` is missing most `when` `predictor` is high, low, at a level or missing.
         `through` is "value" or "gap": what of the predictor was used. `strength` runs from 0 to 1
         like a correlation, and `pvalue` allows for the number of pairs. Only pairs below 0.05 are
         listed. None if the search was skipped.
@@ -115,20 +115,20 @@ class Diagnosis:
         sections = [
             f"{size}. {self.columns['missing'].sum():,} cells are missing ({self.share:.1%}), "
             f"and {self.n_complete_rows:,} rows are complete.",
-            _section("Gaps by column", self._column_lines(), 4 * _SHOWN),
+            _section("Missing by column", self._column_lines(), 4 * _SHOWN),
             _section("Patterns", self._pattern_lines(), _SHOWN, len(self.patterns)),
-            _section("What predicts the gaps", self._predictor_lines(), 2 * _SHOWN),
+            _section("What predicts missing values", self._predictor_lines(), 2 * _SHOWN),
             _section("Columns that may hide their own values", self._masking_lines(), 2 * _SHOWN),
             *_wrapped([*self._curve_text(), *self.notes, self._conclusion(), _CAVEAT]),
         ]
         return "\n\n".join(filter(None, sections))
 
     def _column_lines(self) -> list[str]:
-        gappy = self.columns[self.columns["missing"] > 0]
-        width = max(len(str(name)) for name in gappy.index)
+        incomplete = self.columns[self.columns["missing"] > 0]
+        width = max(len(str(name)) for name in incomplete.index)
         return [
             f"{name!s:<{width}}  {missing:>9,}  {share:>6.1%}  {kind}"
-            for name, kind, missing, share in gappy.sort_values(
+            for name, kind, missing, share in incomplete.sort_values(
                 "missing", ascending=False, kind="stable"
             ).itertuples()
         ]
@@ -189,7 +189,11 @@ class Diagnosis:
         test = self.littles_test if self.littles_test and self.littles_test.df else None
         if self.predictors is not None and (self.predictors["through"] == VALUE).any():
             overlooked = test and test.pvalue >= SIGNIFICANCE
-            subject = "That test finds nothing, but the gaps above" if overlooked else "The gaps"
+            subject = (
+                "That test finds nothing, but the missing values above"
+                if overlooked
+                else "The missing values"
+            )
             verdict = (
                 f"{subject} depend on known values, which is evidence against {_MCAR}. "
                 "Dropping the incomplete rows may bias an analysis."
@@ -233,7 +237,7 @@ def diagnose(
     missing_in: Mapping[Hashable, Any] | None = None,
     verbose: bool = False,
 ) -> Diagnosis:
-    """Describe a table's gaps, and look for what they depend on.
+    """Describe a table's missing values, and look for what they depend on.
 
     Finds each column's share of missing values, their patterns, the columns that predict them, and
     Little's test. It weighs the evidence that a column hides its own values, or that low values go
@@ -278,13 +282,15 @@ def diagnose(
     if empty := columns.labels_of(EMPTY):
         notes.append(f"Nothing is known in the columns {listed(empty)}.")
     if text := columns.labels_of(TEXT):
-        notes.append(f"The text in {listed(text)} is nearly unique, so only its gaps are used.")
+        notes.append(f"The text in {listed(text)} is nearly unique, so only its presence is used.")
     notes += dropout_notes(columns, coded, missing)
 
     predictors = None
-    n_gappy = np.count_nonzero(missing.any(axis=0))
-    work = missing.size * (n_gappy + _RANKING_WORK)
-    if n_gappy and (work > _PREDICTOR_WORK or len(columns) * n_gappy > 4 * _MOST_COLUMNS**2):
+    n_incomplete = np.count_nonzero(missing.any(axis=0))
+    work = missing.size * (n_incomplete + _RANKING_WORK)
+    if n_incomplete and (
+        work > _PREDICTOR_WORK or len(columns) * n_incomplete > 4 * _MOST_COLUMNS**2
+    ):
         notes.append(
             "The search for predictors was skipped, as too costly for a table of this size. "
             "Diagnose fewer columns or a sample of the rows."
@@ -292,7 +298,7 @@ def diagnose(
     else:
         predictors = find_predictors(columns, coded, missing, verbose)
         notes += skip_notes(columns, coded, missing, predictors[predictors["through"] == VALUE])
-    if n_gappy:
+    if n_incomplete:
         test = _affordable_test(columns, coded, notes, verbose)
     else:
         test = LittlesTest(statistic=0.0, df=0, pvalue=1.0, n_patterns=1)

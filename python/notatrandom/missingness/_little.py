@@ -36,7 +36,7 @@ class LittlesTest:
     pvalue : float
         Small if the data are not missing completely at random.
     n_patterns : int
-        The number of distinct patterns of gaps.
+        The number of distinct patterns of missing values.
 
     Examples
     --------
@@ -63,7 +63,7 @@ def littles_test(
 ) -> LittlesTest:
     """Test whether values are missing completely at random (Little, 1988).
 
-    The means of the rows with each pattern of gaps are compared with the overall means, which EM
+    The means of the rows with each pattern are compared with the overall means, which EM
     estimates along with the covariance. A large p-value does not show that the data are missing
     at random: no test on the known values can. Very skewed columns make it reject too often.
 

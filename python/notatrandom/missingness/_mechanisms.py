@@ -60,34 +60,33 @@ def classify_mechanism(
     'nmar'
     """
     tol = check_number("tol", tol)
-    chances, xs, patterns = _labelled(_probabilities(table), table, levels)
-    possible = ~np.isnan(chances).all(axis=1)
-    if (wrong := possible & ~(np.abs(chances.sum(axis=1) - 1) <= _SUM_SLACK)).any():
+    rates, xs, patterns = _labelled(_probabilities(table), table, levels)
+    possible = ~np.isnan(rates).all(axis=1)
+    if (wrong := possible & ~(np.abs(rates.sum(axis=1) - 1) <= _SUM_SLACK)).any():
         raise ValueError(
             f"Each row of P(r | x) must sum to 1, and row {wrong.argmax()} sums to "
-            f"{chances[wrong][0].sum():g}. For a joint table, use selection_factorization first."
+            f"{rates[wrong][0].sum():g}. For a joint table, use selection_factorization first."
         )
     if not possible.any():
         raise ValueError("The table of P(r | x) holds only NaN.")
-    chances, xs = chances[possible], xs[possible]
-    if np.ptp(chances, axis=0).max() <= tol:
+    rates, xs = rates[possible], xs[possible]
+    if np.ptp(rates, axis=0).max() <= tol:
         return "mcar"
     xs = xs.T.astype(np.min_scalar_type(xs.max()))  # narrow keys sort fastest
     spreads = (
-        _widest_spread(chance, xs[revealed])
-        for chance, revealed in zip(chances.T, patterns, strict=True)
+        _widest_range(rate, xs[revealed]) for rate, revealed in zip(rates.T, patterns, strict=True)
     )
     return "nmar" if any(spread > tol for spread in spreads) else "mar"
 
 
-def _widest_spread(chance: np.ndarray, keys: np.ndarray) -> float:
-    """The largest difference between two chances whose columns of `keys` are equal."""
+def _widest_range(rate: np.ndarray, keys: np.ndarray) -> float:
+    """The largest difference between two rates whose columns of `keys` are equal."""
     if not len(keys):
-        return np.ptp(chance)
+        return np.ptp(rate)
     order = np.lexsort(keys)
-    keys, chance = keys[:, order], chance[order]
+    keys, rate = keys[:, order], rate[order]
     firsts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)))
-    return (np.maximum.reduceat(chance, firsts) - np.minimum.reduceat(chance, firsts)).max()
+    return (np.maximum.reduceat(rate, firsts) - np.minimum.reduceat(rate, firsts)).max()
 
 
 def selection_factorization(joint: Any) -> SelectionFactors:
@@ -167,21 +166,21 @@ def _factor(joint: Any, given_axis: int) -> tuple[Any, Any]:
 
 
 def _labelled(
-    chances: np.ndarray, table: Any, levels: Sequence[int] | None
+    rates: np.ndarray, table: Any, levels: Sequence[int] | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The table with two axes, the codes of each row's x, and each column's pattern."""
-    if chances.ndim > 2:
-        levels = _leading_axes(chances.shape) if levels is None else levels
-        chances = chances.reshape(-1, 2 ** len(levels))
+    if rates.ndim > 2:
+        levels = _leading_axes(rates.shape) if levels is None else levels
+        rates = rates.reshape(-1, 2 ** len(levels))
     row_labels, column_labels = (
         map(_parts, table.axes) if isinstance(table, pd.DataFrame) else (None, None)
     )
 
     if column_labels is None:
-        width = chances.shape[1].bit_length() - 1
-        if width == 0 or chances.shape[1] != 2**width:
+        width = rates.shape[1].bit_length() - 1
+        if width == 0 or rates.shape[1] != 2**width:
             raise ValueError(
-                f"D columns of data have 2**D patterns, and the table has {chances.shape[1]} "
+                f"D columns of data have 2**D patterns, and the table has {rates.shape[1]} "
                 "columns. Give every pattern, or label them in a frame, as '01' or (0, 1)."
             )
         column_labels = pd.DataFrame(product((0, 1), repeat=width))
@@ -191,20 +190,20 @@ def _labelled(
     width = patterns.shape[1]
 
     if row_labels is None:
-        levels = [round(len(chances) ** (1 / width))] * width if levels is None else levels
+        levels = [round(len(rates) ** (1 / width))] * width if levels is None else levels
         sizes = [check_integer("levels", size) for size in np.ravel(levels).tolist()]
-        if len(sizes) != width or math.prod(sizes) != len(chances):
+        if len(sizes) != width or math.prod(sizes) != len(rates):
             raise ValueError(
-                f"Cannot match {len(chances)} rows to the values of {width} columns. Give the "
+                f"Cannot match {len(rates)} rows to the values of {width} columns. Give the "
                 "number of values of each column in levels=, or label the rows in a frame."
             )
         row_labels = pd.DataFrame(product(*map(range, sizes)))
     if width == 1:
-        return chances, np.arange(len(chances))[:, None], patterns
+        return rates, np.arange(len(rates))[:, None], patterns
     if row_labels.shape[1] != width or row_labels.isna().any(axis=None):
         raise ValueError(f"Label each row with {width} values, one for each column of a pattern.")
     xs = np.column_stack([pd.factorize(column)[0] for _, column in row_labels.items()])
-    return chances, xs, patterns
+    return rates, xs, patterns
 
 
 def _leading_axes(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""The distinct patterns of gaps among a table's rows."""
+"""The distinct patterns of missing values among a table's rows."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Which columns go with each column's gaps: one test for each pair."""
+"""Which columns go with each column's being missing: one test for each pair."""
 
 from typing import Any, NamedTuple
 
@@ -15,11 +15,11 @@ VALUE, GAP = "value", "gap"
 
 
 class _Tests(NamedTuple):
-    """One predictor against the gaps of every column."""
+    """One predictor against every column's being missing."""
 
     statistics: np.ndarray
     df: int
-    conditions: np.ndarray  # when the gaps are commonest, in words
+    conditions: np.ndarray  # when a column is missing most, in words
 
 
 def find_predictors(
@@ -27,7 +27,7 @@ def find_predictors(
 ) -> pd.DataFrame:
     """The pairs that stay significant after Bonferroni's correction, strongest first."""
     targets = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
-    gaps = missing[:, targets].astype(np.float32 if len(missing) < 2**24 else float)
+    flags = missing[:, targets].astype(np.float32 if len(missing) < 2**24 else float)
     results = []
     kinds = columns.kinds if len(targets) else []
     with progress_bar(len(kinds), "Predictors", verbose) as bar:
@@ -35,11 +35,11 @@ def find_predictors(
             known = ~missing[:, d]
             if kind == CATEGORY:
                 names = [repr(level) for level in columns.levels[d]]
-                results.append((d, VALUE, known.sum(), _by_level(coded[:, d], names, gaps)))
+                results.append((d, VALUE, known.sum(), _by_level(coded[:, d], names, flags)))
             elif kind not in (EMPTY, TEXT):
-                results.append((d, VALUE, known.sum(), _by_rank(coded[:, d], gaps)))
+                results.append((d, VALUE, known.sum(), _by_rank(coded[:, d], flags)))
             if d in targets:
-                tests = _by_level(1.0 * known, ["missing", "known"], gaps)
+                tests = _by_level(1.0 * known, ["missing", "known"], flags)
                 results.append((d, GAP, len(known), tests))
             bar.update()
 
@@ -58,16 +58,16 @@ def find_predictors(
     return frame.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
 
 
-def _by_rank(values: np.ndarray, gaps: np.ndarray) -> _Tests:
+def _by_rank(values: np.ndarray, flags: np.ndarray) -> _Tests:
     """A score test of a trend and a bend in the ranks, so that skew and outliers do not matter."""
     known = ~np.isnan(values)
     ranks = stats.rankdata(values[known]) / known.sum()
     df = min(len(np.unique(ranks)) - 1, 2)
     basis, triangle = np.linalg.qr(np.vander(ranks, df + 1, increasing=True))
-    scores = np.zeros((3, len(values)), gaps.dtype)
+    scores = np.zeros((3, len(values)), flags.dtype)
     scores[: df + 1, known] = (basis * np.sign(np.diag(triangle))).T
-    trend, bend = (scores[1:] @ gaps).astype(float)
-    share = (known.astype(gaps.dtype) @ gaps).astype(float) / known.sum()
+    trend, bend = (scores[1:] @ flags).astype(float)
+    share = (known.astype(flags.dtype) @ flags).astype(float) / known.sum()
     variance = share * (1 - share)
     statistics = np.divide(trend**2 + bend**2, variance, np.zeros_like(share), where=variance > 0)
     conditions = np.where(
@@ -78,7 +78,7 @@ def _by_rank(values: np.ndarray, gaps: np.ndarray) -> _Tests:
     return _Tests(statistics * (1 - 1 / known.sum()), df, conditions)
 
 
-def _by_level(codes: np.ndarray, names: list[str], gaps: np.ndarray) -> _Tests:
+def _by_level(codes: np.ndarray, names: list[str], flags: np.ndarray) -> _Tests:
     """The G-test with Williams's correction. Pearson's would be misled by one rare coincidence."""
     known = ~np.isnan(codes)
     common = np.argsort(-np.bincount(codes[known].astype(np.intp)), kind="stable")[:_MOST_LEVELS]
@@ -89,7 +89,7 @@ def _by_level(codes: np.ndarray, names: list[str], gaps: np.ndarray) -> _Tests:
     sizes = members[used].sum(axis=1)[:, None]
     n_rows, df = sizes.sum(), len(sizes) - 1
 
-    absent = (members[used].astype(gaps.dtype) @ gaps).astype(float)
+    absent = (members[used].astype(flags.dtype) @ flags).astype(float)
     counts = np.stack([absent, sizes - absent])
     totals = counts.sum(axis=1, keepdims=True)
     expected = totals * sizes / n_rows

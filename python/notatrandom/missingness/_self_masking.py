@@ -8,7 +8,7 @@ import pandas as pd
 from .._base.loop import progress_bar
 from .._data import CATEGORY, NUMBER, Columns, content_order
 from .._stats.detection import DetectionModel
-from .._stats.detection_evidence import common_scale, follows_curve
+from .._stats.detection_evidence import detected_scale
 from .._stats.self_masking import SelfMasking
 from ._little import standardised_features
 
@@ -31,9 +31,7 @@ def self_masking_evidence(
     if len(incomplete):
         rows = coded[content_order(coded)[rng.permutation(len(coded))[:_MOST_ROWS]]]
         features, sources = standardised_features(columns, rows)
-        scale = common_scale(rows, columns.where(NUMBER))
-        controls = features[:, ~np.isnan(features).any(axis=0)]
-        if scale is not None and follows_curve(scale.forward(rows), controls, rng, 1):
+        if scale := detected_scale(columns, rows, columns.where(NUMBER), sources, rng, 1):
             model = DetectionModel.fit(rows, scale, rng, 1)
             detection = model.report(labels)
             found[scale.columns, 1:] = _under_curve(model, rows, rng)
@@ -66,9 +64,10 @@ def self_masking_evidence(
 def _under_curve(model: DetectionModel, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each column's strength, and the shift of its mean with an interval, as for `SelfMasking`."""
     scale, fitted = model.scale, model.over_columns
-    scores = scale.forward(rows)
+    width = len(scale.columns)
+    scores = scale.forward(rows)[:, :width]
     # A probit's slope is about 1.7 times smaller than the logit's.
-    strengths = -1.7 * fitted.curve[1] * np.nanstd(scores, axis=0)
+    strengths = -1.7 * fitted.curve[1, :width] * np.nanstd(scores, axis=0)
     missing, at_random = np.isnan(scores), model.at_random(rows, 1)
     keys, weights = (
         np.arange(len(rows), dtype=np.uint64),

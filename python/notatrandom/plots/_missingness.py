@@ -19,14 +19,14 @@ _MOST_CURVES = 50
 def missing_patterns(
     table: Any, *, max_patterns: int = 20, max_columns: int = 40, ax: Any = None
 ) -> Any:
-    """Draw the commonest patterns of gaps, one on each line, with the rows that have it.
+    """Draw the commonest patterns of missing values, one on each line, with their counts.
 
     Parameters
     ----------
     table : DataFrame, array or Diagnosis
     max_patterns : int, default=20
     max_columns : int, default=40
-        The columns with most gaps come first. Complete ones are left out.
+        The columns with most missing values come first. Complete ones are left out.
     ax : matplotlib Axes, optional
 
     Returns
@@ -66,7 +66,7 @@ def missing_patterns(
     ax.set_yticks(np.arange(len(shown)) + 0.5, [f"{count:,}" for count in shown.index])
     ax.set(ylim=(len(shown), 0), ylabel="rows", xlabel="column (share missing)")
     covered = counts[: len(shown)].sum() / counts.sum()
-    ax.set_title(f"Gaps in red: {len(shown)} of {len(counts):,} patterns, {covered:.0%} of rows")
+    ax.set_title(f"Missing in red: {len(shown)} of {len(counts):,} patterns, {covered:.0%} of rows")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax

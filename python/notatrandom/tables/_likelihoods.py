@@ -22,7 +22,7 @@ _LONGEST_STEP = 2.0
 _NUDGE = 1e-5
 _LEAST_CURVATURE = 1e-9
 _DAMPINGS = (0, 1e-3, 1e-2, 1e-1, 1, 10)
-_LEAST_CHANCE = 1e-14  # below which Owen's formula is mostly rounding
+_LEAST_MASS = 1e-14  # below which Owen's formula is mostly rounding
 
 
 @dataclass(frozen=True)
@@ -145,8 +145,8 @@ def selected_number(y: np.ndarray) -> RowLikelihood:
         sigma, cosh, sinh = np.exp(log_sigma), np.cosh(angle), np.sinh(angle)
         e = np.where(seen, y - mean, 0.0) / sigma
         reach = np.where(seen, response * cosh + e * sinh, -response)
-        log_chance = log_ndtr(reach)
-        ratio = np.exp(log_density(reach) - log_chance)
+        log_mass = log_ndtr(reach)
+        ratio = np.exp(log_density(reach) - log_mass)
         pull = seen * (e - ratio * sinh)
         slopes = [
             pull / sigma,
@@ -154,7 +154,7 @@ def selected_number(y: np.ndarray) -> RowLikelihood:
             seen * ratio * (response * sinh + e * cosh),
             pull * e - seen,
         ]
-        return log_chance + seen * (log_density(e) - log_sigma), np.array(slopes)
+        return log_mass + seen * (log_density(e) - log_sigma), np.array(slopes)
 
     return likelihood
 
@@ -172,13 +172,13 @@ def selected_binary(y: np.ndarray) -> RowLikelihood:
         slopes[1] = -mills_ratio(-indices[1])
         h, k, angle = indices[:, seen]
         h, rho, root = signs * h, signs * np.tanh(angle), 1 / np.cosh(angle)
-        chance = np.maximum(bivariate_normal_cdf(h, k, rho), _LEAST_CHANCE)
+        mass = np.maximum(bivariate_normal_cdf(h, k, rho), _LEAST_MASS)
         k_given_h, h_given_k = (k - rho * h) / root, (h - rho * k) / root
-        at_h = signs * np.exp(log_density(h)) / chance
-        values[seen] = np.log(chance)
+        at_h = signs * np.exp(log_density(h)) / mass
+        values[seen] = np.log(mass)
         slopes[:, seen] = [
             at_h * ndtr(k_given_h),
-            np.exp(log_density(k)) * ndtr(h_given_k) / chance,
+            np.exp(log_density(k)) * ndtr(h_given_k) / mass,
             at_h * np.exp(log_density(k_given_h)) * root,
         ]
         return values, slopes
@@ -197,7 +197,7 @@ def censored(y: np.ndarray, low: np.ndarray, high: np.ndarray) -> RowLikelihood:
         e = (y - mean) / sigma
         values, slopes = log_density(e) - log_sigma, np.array([e / sigma, e * e - 1])
         ends = np.clip((limits - mean[unseen]) / sigma[unseen], -1e4, 1e4)
-        values[unseen] = log_chance_between(*ends)
+        values[unseen] = log_mass_between(*ends)
         heights = np.exp(log_density(ends) - values[unseen])
         slopes[0, unseen] = (heights[0] - heights[1]) / sigma[unseen]
         slopes[1, unseen] = ends[0] * heights[0] - ends[1] * heights[1]
@@ -214,7 +214,7 @@ def bivariate_normal_cdf(h: np.ndarray, k: np.ndarray, rho: np.ndarray) -> np.nd
     return (ndtr(h) + ndtr(k) - (np.sign(h) != np.sign(k))) / 2 - wedges
 
 
-def log_chance_between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def log_mass_between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """log(Phi(high) - Phi(low)), mirrored into the lower tail, where it is precise."""
     lower, upper = log_ndtr(np.minimum(low, -high)), log_ndtr(np.minimum(high, -low))
     return upper + np.log(-np.expm1(np.minimum(lower - upper, -1e-12)))

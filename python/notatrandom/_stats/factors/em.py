@@ -58,7 +58,7 @@ class Chunk:
 
 
 def pattern_order(rows: np.ndarray) -> np.ndarray:
-    """An order that brings together the rows with the same gaps."""
+    """An order that brings together the rows with the same pattern."""
     patterns = np.packbits(np.isnan(rows), axis=1)
     return np.lexsort(patterns.T[::-1]) if patterns.size else np.arange(len(rows))
 
