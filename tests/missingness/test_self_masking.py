@@ -106,7 +106,7 @@ def test_a_skipped_question_points_to_applies():
     table["cigarettes"] = np.where(table["smoker"] == "yes", rng.integers(1, 30, 600), np.nan)
     table["votes"] = np.where(table["age"] >= 18, rng.normal(size=600), np.nan)
     table["trend"] = np.where(table["age"] < rng.normal(45, 8, 600), rng.normal(size=600), np.nan)
-    notes = " ".join(nar.diagnose(table).notes)
-    assert """applies={'cigarettes': "smoker != 'no'"}""" in notes
-    assert "applies={'votes': 'age >= 18'}" in notes
+    notes, rule = " ".join(nar.diagnose(table).notes), "smoker != 'no'"
+    assert f"'cigarettes': {rule!r}" in notes
+    assert "'votes': 'age >= 18'" in notes
     assert "trend" not in notes

@@ -16,6 +16,7 @@ from .factors import Chunk, FactorEM, FactorPrior, pattern_order, start_from
 
 _FEWEST_COLUMNS = 4
 _MANY_COLUMNS = 30  # from which the columns themselves are a sample, of features
+_MOST_FEATURES = 1000
 _FEWEST_MISSING = 5  # in a column that is asked
 _SAMPLE_ROWS, _SAMPLE_COLUMNS, _SAMPLE_CELLS = 4000, 100, 100_000
 _MOST_COVARIATES, _RAREST_LEVEL = 20, 0.05
@@ -155,16 +156,27 @@ def _is_measured(rows: np.ndarray) -> bool:
 def _levels_agree(rows: np.ndarray, missing: np.ndarray) -> bool:
     """Whether columns differ in level more than they vary, and lower ones are missing more."""
     levels, shares = np.nanmean(rows, axis=0), missing.mean(axis=0)
-    if len(levels) < _MANY_COLUMNS or not shares.std():
+    if len(levels) < _MANY_COLUMNS:
         return False
     n_within = max(np.count_nonzero(~missing) - len(levels), 1)
     if levels.var() <= np.nansum((rows - levels) ** 2) / n_within:
         return False
-    correlation = abs(stats.spearmanr(levels, shares).statistic)
-    # The count is capped so that a faint trend over very many features is not decisive.
-    return bool(
-        correlation * np.sqrt(min(len(levels), 500)) > _DECISIVE * np.sqrt(1 - correlation**2)
-    )
+    trend = _trend(levels, shares)
+    # Two kinds of column, each with its own level and rate, also make a trend. A curve goes on
+    # rising among the half of the incomplete columns that are farthest down it.
+    incomplete = np.flatnonzero(shares)
+    farthest = incomplete[np.argsort(np.sign(trend) * levels[incomplete])[len(incomplete) // 2 :]]
+    rise = np.sign(trend) * _trend(levels[farthest], shares[farthest])
+    return bool(abs(trend) > _DECISIVE and rise > _AGREES)
+
+
+def _trend(levels: np.ndarray, shares: np.ndarray) -> float:
+    """The t-ratio of Spearman's correlation, with a cap on the count so that faint ones fail."""
+    if not levels.std() or not shares.std():
+        return 0.0
+    correlation = stats.spearmanr(levels, shares).statistic
+    count = min(len(levels), _MOST_FEATURES) - 2
+    return float(correlation * np.sqrt(count / max(1 - correlation**2, 1e-12)))
 
 
 def _dropout_share(missing: np.ndarray) -> float:

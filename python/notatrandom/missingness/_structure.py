@@ -12,6 +12,8 @@ from .._data import CATEGORY, NUMBER, Columns, describe_sentinels, listed, suspe
 _NESTED = 0.9  # a few subjects miss a visit and come back
 _MOST_COLUMNS = 500
 _MOST_VISITS = 50
+_MOST_RULES = 5
+_MOST_VALUES = 120  # of a number that routes a questionnaire, such as age
 _BY_CHANCE = 1e-6
 
 
@@ -22,8 +24,9 @@ def dropout_notes(columns: Columns, coded: np.ndarray, missing: np.ndarray) -> l
         return []
     labels = columns.labels
     for subject, visit, places in _long_forms(coded, missing):
+        is_timed = columns.kinds[visit] != CATEGORY
         if leaving := [
-            labels[d] for d in incomplete if len(_staircase(_by_visit(missing[:, d], places))) > 1
+            labels[d] for d in incomplete if _drops_out(missing[:, d], places, is_timed)
         ]:
             return [
                 f"The pattern is monotone dropout: once {listed(leaving)} is missing for one "
@@ -35,8 +38,8 @@ def dropout_notes(columns: Columns, coded: np.ndarray, missing: np.ndarray) -> l
     if len(steps) < 2 or (len(steps) < 4 and 3 * len(steps) < 2 * len(incomplete)):
         return []
     return [
-        f"The pattern is monotone dropout over {listed([labels[d] for d in steps])}: a row that "
-        "lacks one of them lacks those after it. In a trial, see also tipping_point."
+        f"The pattern is that of monotone dropout over {listed([labels[d] for d in steps])}: a row "
+        "that lacks one of them lacks those after it. In a trial, see also tipping_point."
     ]
 
 
@@ -67,38 +70,48 @@ def _long_forms(coded: np.ndarray, missing: np.ndarray) -> Iterator[tuple[int, i
                 sizes[subject] > sizes[visit]
                 and n_rows <= sizes[subject] * sizes[visit] < 1.5 * n_rows
             ):
-                places = np.array([pd.factorize(coded[:, d])[0] for d in (subject, visit)])
+                places = np.array(
+                    [pd.factorize(coded[:, d], sort=True)[0] for d in (subject, visit)]
+                )
                 if pd.Index(places[0] * sizes[visit] + places[1]).is_unique:
                     yield subject, visit, places
 
 
-def _by_visit(missing: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Subjects x visits. A visit with no row is missing."""
-    grid = np.ones(places.max(axis=1) + 1, bool)
+def _drops_out(missing: np.ndarray, places: np.ndarray, is_timed: bool) -> bool:
+    """Whether half of the visits form a staircase, in their order if that is known."""
+    grid = np.ones(places.max(axis=1) + 1, bool)  # a visit with no row is missing
     grid[places[0], places[1]] = missing
-    return grid
+    steps = _staircase(grid)
+    return len(steps) >= max(2, grid.any(axis=0).sum() / 2) and (
+        not is_timed or steps == sorted(steps)
+    )
 
 
 def skip_notes(
     columns: Columns, coded: np.ndarray, missing: np.ndarray, predictors: pd.DataFrame
 ) -> list[str]:
     """Of columns that a whole group lacks. The groups are sought in the pairs of `predictors`."""
-    labels, found = columns.labels, {}
-    place = {label: d for d, label in enumerate(labels)}
+    place = {label: d for d, label in enumerate(columns.labels)}
+    rules: dict[Hashable, str] = {}
     for column, predictor in zip(predictors["column"], predictors["predictor"], strict=True):
         d, e = place[column], place[predictor]
-        if d not in found and (rule := _applies(columns, e, coded[:, e], missing[:, d])):
-            found[d] = (
-                f"{column!r} is known only where {rule}. If it does not apply to the other rows, "
-                f"say so with Imputer(applies={{{column!r}: {rule!r}}}), or they will be filled."
-            )
-    return list(found.values())
+        if column not in rules and (rule := _applies(columns, e, coded[:, e], missing[:, d])):
+            rules[column] = rule
+    if not rules:
+        return []
+    shown = dict(list(rules.items())[:_MOST_RULES])
+    return [
+        f"A whole group lacks each of {listed(list(rules))}. If they do not apply to that group, "
+        f"say so with Imputer(applies={shown!r}), or they will be filled."
+    ]
 
 
 def _applies(columns: Columns, e: int, values: np.ndarray, missing: np.ndarray) -> str | None:
     """A condition on column e that all known cells meet, if those that fail it are no accident."""
     name, answered = _as_name(columns.labels[e]), values[~missing & ~np.isnan(values)]
     if not len(answered) or columns.kinds[e] not in (CATEGORY, NUMBER):
+        return None
+    if len(pd.unique(answered)) > _MOST_VALUES:
         return None
     if columns.kinds[e] == CATEGORY:
         skipped = np.setdiff1d(values[~np.isnan(values)], answered)
