@@ -1,4 +1,8 @@
-// Donors within trees: rows with a known cell lend it to like rows that lack it.
+// Donors within trees: rows with a known cell donate it to like rows that lack it.
+//
+// A donor is only like its recipient, and the rows beyond the last donors are all on one side of
+// them. Uncorrected, that would flatten every slope. So a number on a scale moves by the difference
+// of the two predictions, and levels and point masses are picked with odds that allow for it.
 // The twin is tests/reference/donors.py.
 #pragma once
 
@@ -6,56 +10,70 @@
 #include <vector>
 
 #include "core/views.hpp"
+#include "donors/regression.hpp"
+#include "donors/tree.hpp"
 
 namespace nar::donors {
 
-// What is known of the donors' cells: a score that orders them, and a class for each level or
-// spike.
-struct Targets {
-    Span<const double> ranks;
-    Span<const std::int32_t> classes;
+// The donors' cells, as positions among their distinct values in ascending order.
+struct Pool {
+    Positions cells;
+    Span<const double> scores;         // of each value: on the scale of the prediction, or a rank
+    Span<const std::uint8_t> is_mass;  // whether it is a level or a point mass, and never moves
+    Positions outcomes;                // of each value: a row of `codes`
+    Matrix<const double> codes;        // what the last predictions predict; there may be none
+    bool has_scale;                    // the first prediction is of the scores
 };
 
-struct Growth {
-    Index n_guides;       // the last columns are smooth predictions of the cell
-    Index leaf_rows;      // the fewest donors on either side of a split that has no evidence
-    Index fewest_rows;    // and of one that has
-    double significance;  // the evidence that a split needs, as a normal deviate
+// `features` and `predictions` (outputs x rows) of some `rows`.
+struct Evidence {
+    Features features;
+    Positions rows;
+    Matrix<const double> predictions;
 };
 
-// A node's row of links. Its donors are order[first_donor : end_donor]; the root's parent is 0.
-enum Link : std::uint8_t { first_donor, end_donor, parent, n_links };
+class Donors {
+  public:
+    // The tree splits on the `splitters` among the features, and on the predictions. The donors at
+    // the positions `sample` shape it, and all donate from it.
+    Donors(const Evidence& donors, Positions splitters, Positions sample, const Pool& pool,
+           Span<const double> weights);
 
-struct Tree {
-    std::vector<std::int32_t> order;
-    std::vector<std::int32_t> links;
-    std::vector<std::int32_t> leaves;  // of the recipients
+    // For each of the `heights` above its leaf, a value for each recipient: its position in
+    // `cells`, and in `scores` NaN unless it lies beyond all the values. Each takes two uniforms.
+    void draw(const Evidence& recipients, Positions heights, Matrix<const double> uniforms,
+              Matrix<std::int32_t> cells, Matrix<double> scores) const;
+
+  private:
+    struct Run {  // the donors of one leaf that have one outcome, as positions in order_
+        std::int32_t outcome, begin, end;
+    };
+
+    Targets targets_of(const Pool& pool, Positions sample) const;
+    void check(const Evidence& evidence) const;
+    float column(const Evidence& evidence, Index j, Index i) const;
+    std::int32_t leaf_of(const Evidence& evidence, Index i) const;
+    void arrange(const Evidence& donors, const Pool& pool, Span<const double> weights);
+    void set_odds(const Evidence& donors, const Pool& pool);
+    void weigh_runs(const Evidence& recipients, Index i, Index leaf,
+                    std::vector<double>& totals) const;
+    Index pick(Index begin, Index end, double uniform) const;
+    std::int32_t moved(std::int32_t own, double score, double uniform) const;
+
+    Index n_features_, n_predictions_, n_codes_;
+    std::vector<std::int32_t> splitters_, cells_;
+    std::vector<double> scores_, codes_, ends_;  // ends_[v + 1] donors have a value up to v
+    std::vector<std::uint8_t> is_mass_;
+    std::vector<double> predicted_;    // each donor's score; empty without a scale
+    double lowest_ = 0, highest_ = 0;  // predictions outside these are beyond the donors
+    std::vector<Node> nodes_;
+    std::vector<std::int32_t> order_, first_donor_, end_donor_, first_run_;
+    std::vector<Run> runs_;
+    std::vector<double> totals_;  // running sums of the weights, in order_
+    std::vector<double> precision_, mean_predictions_, mean_codes_;
 };
 
-// Splits a node where the donors' cells clearly differ, and otherwise at the median of the guide
-// that varies most, so that no leaf is made alike by chance. Both matrices are columns x rows.
-Tree grow(Matrix<const double> donors, Matrix<const double> recipients, const Targets& targets,
-          const Growth& growth, int n_threads);
-
-// A donor's chance is in proportion to its weight, times exp((l - m) . t), where t are its
-// outcomes, l is the recipient's leaning and m the mean leaning of the node's donors. That carries
-// a logistic model's slope into the leaf. The matrices are outcomes x rows, and there may be none.
-struct Chances {
-    Span<const double> weights;
-    Matrix<const double> outcomes;
-    Matrix<const double> donor_leanings;
-    Matrix<const double> recipient_leanings;
-};
-
-// A larger node lends by weight alone: it is pure, or its guides hardly vary, or a last resort.
-inline constexpr Index most_leaning_donors = 256;
-
-// For each recipient a donor from the node `height` steps above its leaf. `uniforms` decide.
-void draw(Span<const std::int32_t> order, Matrix<const std::int32_t> links,
-          Span<const std::int32_t> leaves, Index height, const Chances& chances,
-          Span<const double> uniforms, Span<std::int32_t> drawn);
-
-// A number strictly between 0 and 1 for each key.
-void keyed_uniforms(Span<const std::uint64_t> keys, std::uint64_t seed, Span<double> uniforms);
+// Rows of numbers strictly between 0 and 1, with a column for each key.
+void keyed_uniforms(Span<const std::uint64_t> keys, std::uint64_t seed, Matrix<double> uniforms);
 
 }  // namespace nar::donors

@@ -1,19 +1,21 @@
+#include "donors/tree.hpp"
+
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
 #include <utility>
 
-#include "core/parallel.hpp"
-#include "donors/donors.hpp"
-
 namespace nar::donors {
 namespace {
 
-// Guides were fitted to the donors, so of two near equals the plain column is the safer split.
-constexpr double guide_discount = 0.95;
-constexpr Index most_donors = 1'000'000'000;
-constexpr Index cells_for_threads = 50'000;
+// Predictions were fitted to the donors, so of two near equals the plain column is the safer split.
+constexpr double prediction_discount = 0.95;
+// The fewest donors on either side of a split that has evidence, and of one that has none.
+constexpr Index fewest_rows = 4;
+constexpr Index fewest_leaf_rows = 8;
 
 // The first `n_low` donors of a node, in the order of `column`, go to the low side.
 struct Split {
@@ -22,10 +24,8 @@ struct Split {
     double evidence = 0;
 };
 
-struct Node {
-    std::int32_t parent;
+struct Range {
     Index begin, end;
-    Index first_recipient, end_recipient;
 
     Index size() const { return end - begin; }
 };
@@ -38,91 +38,65 @@ struct Totals {
 
 class Grower {
   public:
-    Grower(Matrix<const double> donors, Matrix<const double> recipients, const Targets& targets,
-           const Growth& growth, int n_threads)
+    Grower(Matrix<const float> donors, Index n_predictions, const Targets& targets)
         : donors_(donors),
-          recipients_(recipients),
+          n_predictions_(n_predictions),
           targets_(targets),
-          growth_(growth),
-          n_threads_(n_threads),
+          leaf_rows_(std::max(static_cast<Index>(std::sqrt(donors.cols)), fewest_leaf_rows)),
+          significance_(std::sqrt(9 + 2 * std::log(donors.rows))),  // 3, and more for each column
           sorted_(donors.size()),
-          waiting_(recipients.cols),
           is_low_(donors.cols),
           x_log_x_(donors.cols + 1),
           counts_(*std::ranges::max_element(targets.classes) + 1),
-          low_counts_(n_threads, counts_),
-          spare_(n_threads),
-          splits_(donors.rows) {
-        std::iota(waiting_.begin(), waiting_.end(), 0);
+          low_counts_(counts_),
+          spare_(donors.cols) {
         for (Index n = 1; n <= donors.cols; ++n) x_log_x_[n] = n * std::log(n);
-        each_column(donors.cols, [&](Index column, int) { sort_donors(column); });
+        for (Index column = 0; column < donors.rows; ++column) {
+            sort_positions(Span<const float>(donors.row(column), donors.cols),
+                           rows_of({0, donors.cols}, column));
+        }
     }
 
-    Tree grow() {
-        Tree tree;
-        tree.leaves.resize(recipients_.cols);
-        std::vector<Node> pending{{0, 0, donors_.cols, 0, recipients_.cols}};
+    std::vector<Node> grow() {
+        std::vector<Node> nodes;
+        std::vector<std::pair<Range, std::int32_t>> pending{{{0, donors_.cols}, 0}};
         while (!pending.empty()) {
-            const Node node = pending.back();
+            const auto [range, parent] = pending.back();
             pending.pop_back();
-            const auto id = static_cast<std::int32_t>(length(tree.links) / n_links);
-            for (const Index link : {node.begin, node.end, Index{node.parent}}) {
-                tree.links.push_back(static_cast<std::int32_t>(link));
-            }
-            if (const Split split = choose_split(node); split.column >= 0) {
-                const Index middle = node.begin + split.n_low;
-                const Index first_high = divide(node, split);
-                pending.push_back({id, middle, node.end, first_high, node.end_recipient});
-                pending.push_back({id, node.begin, middle, node.first_recipient, first_high});
-                continue;
-            }
-            for (Index i = node.first_recipient; i < node.end_recipient; ++i) {
-                tree.leaves[waiting_[i]] = id;
+            const auto id = static_cast<std::int32_t>(nodes.size());
+            nodes.push_back({.parent = parent});
+            nodes[parent].high = id;  // the high child comes last
+            if (const Split split = choose_split(range); split.column >= 0) {
+                nodes[id].column = static_cast<std::int32_t>(split.column);
+                nodes[id].threshold = divide(range, split);
+                pending.push_back({{range.begin + split.n_low, range.end}, id});
+                pending.push_back({{range.begin, range.begin + split.n_low}, id});
             }
         }
-        tree.order.assign(sorted_.end() - donors_.cols, sorted_.end());
-        return tree;
+        return nodes;
     }
 
   private:
-    template <class Body>
-    void each_column(Index n_rows, const Body& body) {
-        const bool is_large = n_rows * donors_.rows >= cells_for_threads;
-        parallel_for(donors_.rows, is_large ? n_threads_ : 1, body);
-    }
-
-    Span<std::int32_t> rows_of(const Node& node, Index column) {
+    Span<std::int32_t> rows_of(Range node, Index column) {
         return Span<std::int32_t>(sorted_).subspan(column * donors_.cols + node.begin, node.size());
     }
 
-    void sort_donors(Index column) {
-        std::vector<std::pair<double, std::int32_t>> cells(donors_.cols);
-        for (std::int32_t row = 0; row < donors_.cols; ++row) {
-            cells[row] = {donors_(column, row), row};
-        }
-        std::sort(cells.begin(), cells.end());
-        for (Index i = 0; i < donors_.cols; ++i) {
-            sorted_[column * donors_.cols + i] = cells[i].second;
-        }
-    }
-
-    Split choose_split(const Node& node) {
-        if (node.size() < 2 * growth_.fewest_rows) return {};
+    Split choose_split(Range node) {
+        if (node.size() < 2 * fewest_rows) return {};
         const Totals totals = count(node);
         const bool is_pure = length(totals.classes) == 1 && totals.squares == 0;
-        if (!is_pure) {
-            each_column(node.size(), [&](Index column, int thread) {
-                splits_[column] = best_cut(node, column, totals, low_counts_[thread]);
-            });
+        Split best;
+        for (Index column = 0; column < donors_.rows && !is_pure; ++column) {
+            const Split split = best_cut(node, column, totals);
+            if (split.evidence > best.evidence) best = split;
         }
         for (const auto kind : totals.classes) counts_[kind] = 0;
         if (is_pure) return {};
-        const Split best = *std::ranges::max_element(splits_, {}, &Split::evidence);
-        return best.evidence > growth_.significance ? best : median_cut(node);
+        return best.evidence > significance_ ? best : median_cut(node);
     }
 
     // Leaves the size of each class in counts_.
-    Totals count(const Node& node) {
+    Totals count(Range node) {
         const auto rows = rows_of(node, 0);
         const double origin = targets_.ranks[rows[0]];
         Totals totals;
@@ -141,48 +115,47 @@ class Grower {
 
     // The evidence for a cut is the larger of two normal deviates: sqrt(n R^2) for the ranks, and
     // sqrt(G) - sqrt(df) + 1 for the classes, whose likelihood-ratio statistic is G.
-    Split best_cut(const Node& node, Index column, const Totals& totals,
-                   std::vector<std::int32_t>& low_counts) {
+    Split best_cut(Range node, Index column, const Totals& totals) {
         const auto rows = rows_of(node, column);
-        const double* cells = donors_.row(column);
+        const float* cells = donors_.row(column);
         const Index n = node.size();
         Split by_rank{column};
         Split by_class{column};
         double low_sum = 0;
         double log_likelihood = x_log_x_[n];
-        for (Index n_low = 1; n_low <= n - growth_.fewest_rows; ++n_low) {
+        for (Index n_low = 1; n_low <= n - fewest_rows; ++n_low) {
             const auto row = rows[n_low - 1];
             const auto kind = targets_.classes[row];
-            const Index low = low_counts[kind]++;
+            const Index low = low_counts_[kind]++;
             const Index high = counts_[kind] - low;
             log_likelihood += x_log_x_[low + 1] - x_log_x_[low];
             log_likelihood += x_log_x_[high - 1] - x_log_x_[high];
             low_sum += targets_.ranks[row] - totals.mean_rank;
-            if (n_low < growth_.fewest_rows || cells[row] == cells[rows[n_low]]) continue;
+            if (n_low < fewest_rows || cells[row] == cells[rows[n_low]]) continue;
             const double between = low_sum * low_sum / static_cast<double>(n_low * (n - n_low));
             const double gain = log_likelihood - x_log_x_[n_low] - x_log_x_[n - n_low];
             if (between > by_rank.evidence) by_rank = {column, n_low, between};
             if (gain > by_class.evidence) by_class = {column, n_low, gain};
         }
-        for (const auto kind : totals.classes) low_counts[kind] = 0;
+        for (const auto kind : totals.classes) low_counts_[kind] = 0;
 
         const Index df = length(totals.classes) - 1;
         by_rank.evidence =
             totals.squares > 0 ? n * std::sqrt(by_rank.evidence / totals.squares) : 0;
         by_class.evidence = df > 0 ? std::sqrt(2 * by_class.evidence) - std::sqrt(df) + 1 : 0;
         Split best = by_class.evidence > by_rank.evidence ? by_class : by_rank;
-        if (column >= donors_.rows - growth_.n_guides) best.evidence *= guide_discount;
+        if (column >= donors_.rows - n_predictions_) best.evidence *= prediction_discount;
         return best;
     }
 
-    Split median_cut(const Node& node) {
+    Split median_cut(Range node) {
         Split best;
         const Index n = node.size();
-        for (Index column = donors_.rows - growth_.n_guides; column < donors_.rows; ++column) {
+        for (Index column = donors_.rows - n_predictions_; column < donors_.rows; ++column) {
             const auto rows = rows_of(node, column);
             const auto cell = [&](Index i) { return donors_(column, rows[i]); };
             Index cut = 0;
-            for (Index i = growth_.leaf_rows; i <= n - growth_.leaf_rows; ++i) {
+            for (Index i = leaf_rows_; i <= n - leaf_rows_; ++i) {
                 const bool is_nearer = std::abs(2 * i - n) < std::abs(2 * cut - n);
                 if (is_nearer && cell(i - 1) < cell(i)) cut = i;
             }
@@ -192,65 +165,65 @@ class Grower {
         return best;
     }
 
-    // Keeps each column's donors sorted on both sides. Returns where the high recipients begin.
-    Index divide(const Node& node, const Split& split) {
+    // Keeps each column's donors sorted on both sides, and returns the threshold.
+    float divide(Range node, const Split& split) {
         const auto rows = rows_of(node, split.column);
-        const double threshold = std::midpoint(donors_(split.column, rows[split.n_low - 1]),
-                                               donors_(split.column, rows[split.n_low]));
+        const float low = donors_(split.column, rows[split.n_low - 1]);
+        const float high = donors_(split.column, rows[split.n_low]);
         for (Index i = 0; i < node.size(); ++i) is_low_[rows[i]] = i < split.n_low ? 1 : 0;
-        each_column(node.size(), [&](Index column, int thread) {
+        for (Index column = 0; column < donors_.rows; ++column) {
             const auto part = rows_of(node, column);
-            auto& high = spare_[thread];
-            high.resize(donors_.cols);
             Index n_low = 0;
             Index n_high = 0;
             for (const auto row : part) {
-                part[n_low] = high[n_high] = row;
+                part[n_low] = spare_[n_high] = row;
                 n_low += is_low_[row];
                 n_high += 1 - is_low_[row];
             }
-            std::copy_n(high.begin(), n_high, part.begin() + n_low);
-        });
-        const auto goes_low = [&](Index row) {
-            return recipients_(split.column, row) <= threshold;
-        };
-        const auto first = waiting_.begin();
-        return std::partition(first + node.first_recipient, first + node.end_recipient, goes_low) -
-               first;
+            std::copy_n(spare_.begin(), n_high, part.begin() + n_low);
+        }
+        const float middle = std::midpoint(low, high);
+        return middle < high ? middle : low;
     }
 
-    Matrix<const double> donors_;
-    Matrix<const double> recipients_;
-    Targets targets_;
-    Growth growth_;
-    int n_threads_;
+    Matrix<const float> donors_;
+    Index n_predictions_;
+    const Targets& targets_;
+    Index leaf_rows_;
+    double significance_;
     std::vector<std::int32_t> sorted_;  // columns x donors
-    std::vector<Index> waiting_;        // recipients, by node
     std::vector<std::uint8_t> is_low_;
     std::vector<double> x_log_x_;
-    std::vector<std::int32_t> counts_;
-    std::vector<std::vector<std::int32_t>> low_counts_, spare_;  // for each thread
-    std::vector<Split> splits_;
+    std::vector<std::int32_t> counts_, low_counts_, spare_;
 };
-
-bool all_finite(Span<const double> cells) {
-    return std::ranges::all_of(cells, [](double cell) { return std::isfinite(cell); });
-}
 
 }  // namespace
 
-Tree grow(Matrix<const double> donors, Matrix<const double> recipients, const Targets& targets,
-          const Growth& growth, int n_threads) {
-    require(donors.size() > 0 && donors.cols < most_donors, "a tree needs donors and columns");
-    require(growth.n_guides >= 0 && growth.n_guides <= donors.rows, "a guide is not a column");
-    require(growth.fewest_rows > 0 && growth.fewest_rows <= growth.leaf_rows &&
-                growth.leaf_rows < most_donors,
-            "leaves need rows");
-    require(growth.significance >= 1, "the significance must be at least 1");
-    require(all_finite(Span<const double>(donors.data, donors.size())) && all_finite(targets.ranks),
-            "the donors' cells must be finite");
-    require_within(targets.classes, 0, donors.cols, "a class is out of range");
-    return Grower(donors, recipients, targets, growth, n_threads).grow();
+std::vector<Node> grow(Matrix<const float> columns, Index n_predictions, const Targets& targets) {
+    const auto is_finite = [](float cell) { return std::isfinite(cell); };
+    require(std::all_of(columns.data, columns.data + columns.size(), is_finite),
+            "the donors' features and predictions must be finite");
+    return Grower(columns, n_predictions, targets).grow();
+}
+
+// A radix sort, a byte at a time, of keys whose bits are in the order of the floats.
+void sort_positions(Span<const float> cells, Span<std::int32_t> positions) {
+    std::vector<std::uint64_t> items(cells.size());
+    std::vector<std::uint64_t> spare(cells.size());
+    std::array<std::array<std::int32_t, 256>, 4> starts{};
+    for (Index i = 0; i < length(cells); ++i) {
+        const auto bits = std::bit_cast<std::uint32_t>(cells[i] + 0.0F);
+        const std::uint32_t key = bits ^ ((bits >> 31) != 0 ? 0xffffffff : 0x80000000);
+        items[i] = std::uint64_t{key} << 32 | static_cast<std::uint64_t>(i);
+        for (int byte = 0; byte < 4; ++byte) ++starts[byte][key >> (8 * byte) & 255];
+    }
+    for (int byte = 0; byte < 4; ++byte) {
+        auto& next = starts[byte];
+        std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
+        for (const auto item : items) spare[next[item >> (32 + 8 * byte) & 255]++] = item;
+        items.swap(spare);
+    }
+    for (Index i = 0; i < length(cells); ++i) positions[i] = static_cast<std::int32_t>(items[i]);
 }
 
 }  // namespace nar::donors

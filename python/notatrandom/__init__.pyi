@@ -60,6 +60,7 @@ from .ratings import (
 from .tables import (
     FactorMixture,
     HeckmanRegression,
+    Imputations,
     Imputer,
     LatentClass,
     PooledTest,
@@ -80,6 +81,7 @@ __all__ = [
     "FactorDiscriminant",
     "FactorMixture",
     "HeckmanRegression",
+    "Imputations",
     "Imputer",
     "KernelLogisticRegression",
     "LatentClass",

@@ -35,7 +35,10 @@ def test_a_migrated_model_has_the_attributes_of_a_fresh_one_and_can_be_saved(pat
     (specimen,) = (specimen for specimen in SPECIMENS if specimen.name == path.stem)
     model = nar.load(path)
     assert lasting_state(fitted(specimen)).keys() <= lasting_state(model).keys()
-    model.save(tmp_path / "again.nar")
+    # An imputer knows its clusters only by its rows.
+    model.save(
+        tmp_path / "again.nar", **{"keep_rows": True} if isinstance(model, nar.Imputer) else {}
+    )
     rows = pd.DataFrame(json.loads(path.with_suffix(".json").read_text())["rows"])
     again = nar.load(tmp_path / "again.nar")
     assert_same(specimen.answers(again, rows), specimen.answers(model, rows))

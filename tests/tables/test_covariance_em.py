@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from notatrandom._base.loop import run_steps
 from notatrandom._stats.factors import Chunk, FactorEM, FactorPrior, start_from
-from notatrandom.tables._imputer._covariance_em import fit_by_covariance
+from notatrandom.tables.impute.member import fit_by_covariance
 
 
 def gappy_rows(n_rows):

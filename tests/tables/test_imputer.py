@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
 from notatrandom._stats.factors.parameters import FactorParameters
-from notatrandom.tables._imputer._levels import contrasts
+from notatrandom.tables.impute.encoding import contrasts
 
 
 def people(n_rows=200, seed=0):
@@ -130,10 +130,10 @@ def test_gross_outliers_are_kept_but_are_no_evidence():
     truth = correlated()
     table = hide(truth)
     clean = rmse(impute(table), table, truth)
-    table[:4, 0], table[5, 1] = -9999, 1e12
+    table[:4, 0], table[5, 1] = [-5021, -4877, -6130, -3904], 1.234e12
     filled = impute(table)
     assert rmse(filled, table, truth) < 1.1 * clean
-    assert filled[5, 1] == 1e12
+    assert filled[5, 1] == 1.234e12
 
 
 @pytest.mark.parametrize("told_by", ["numbers", "category"])
@@ -229,7 +229,8 @@ def test_shifts(fitted):
     (plain,), (shifted,) = (imputer.sample_imputations(table, 1, shift=s) for s in (None, shift))
     (taller,) = imputer.sample_imputations(table, 1, shift=pd.Series({"height": 5}))
     assert_allclose(taller["height"] - plain["height"], 5 * table["height"].isna(), atol=1e-4)
-    assert shifted["income"].min() == 0
+    (poorer,) = imputer.sample_imputations(table, 1, shift={"income": -2})
+    assert_allclose(poorer["income"] - plain["income"], -2 * table["income"].isna())
     assert shifted["member"][table["member"].isna()].all()
     assert (shifted["plan"][table["plan"].isna()] == "small").all()
     assert_frame_equal(shifted.mask(table.isna()), table)
@@ -238,23 +239,38 @@ def test_shifts(fitted):
             imputer.sample_imputations(table, shift=bad)
 
 
-def test_saving_and_pickling(fitted, tmp_path):
+def test_a_saved_imputer_holds_no_rows_and_takes_its_donors_from_the_call(fitted, tmp_path):
     imputer, table = fitted
-    imputer.save(tmp_path / "whole")
-    imputer.save(tmp_path / "slim", keep_rows=False)
-    for copy in (nar.load(tmp_path / "whole"), pickle.loads(pickle.dumps(imputer))):
+    imputer.save(tmp_path / "slim")
+    imputer.save(tmp_path / "whole", keep_rows=True)
+    slim, whole = nar.load(tmp_path / "slim"), nar.load(tmp_path / "whole")
+    for copy in (slim, whole, pickle.loads(pickle.dumps(imputer))):
         assert_frame_equal(*(model.sample_imputations(table, 1)[0] for model in (copy, imputer)))
-    slim = nar.load(tmp_path / "slim")
-    assert_frame_equal(slim.transform(table), imputer.transform(table))
-    with pytest.raises(ValueError, match="keep_rows=False"):
-        slim.sample_imputations(table)
+        assert_frame_equal(copy.transform(table), imputer.transform(table))
+    with np.load(tmp_path / "slim") as arrays:
+        assert all(len(table) not in np.shape(array) for array in arrays.values())
+
+    new = hide(people(5, seed=3), 0.4)
+    assert_frame_equal(*(model.sample_imputations(new, 1)[0] for model in (whole, imputer)))
+    with pytest.warns(nar.DataWarning, match="too few donors"):
+        draws = slim.sample_imputations(new, 1)
+    assert draws[0].notna().all(axis=None)
+    assert set(draws.methods) == {"model"}
+
+
+def test_new_rows_are_drawn_apart_from_each_other(fitted):
+    imputer, table = fitted
+    new = hide(people(30, seed=3), 0.3)
+    together = imputer.sample_imputations(pd.concat([new, table]), 2)[1]
+    assert_frame_equal(imputer.sample_imputations(new[4:7], 2)[1], together[4:7])
+    assert_frame_equal(imputer.sample_imputations(table, 2)[1], together[30:])
 
 
 def test_same_bits_at_any_thread_count():
     table = hide(correlated(1500, 3))
     table[:, 2] = np.sign(table[:, 2]).clip(0)
     models = [nar.Imputer(random_state=0, n_jobs=n_jobs).fit(table) for n_jobs in (1, 2, 5)]
-    one, *others = ([m.transform(table), *m.sample_imputations(table, 1)] for m in models)
+    one, *others = ([m.transform(table), *m.sample_imputations(table, 3)] for m in models)
     assert_array_equal(others, [one, one])
 
 

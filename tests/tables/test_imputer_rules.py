@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import notatrandom as nar
 from notatrandom._data import Columns
-from notatrandom.tables._rules import Expression
+from notatrandom.tables.constraints import Expression
 from tests.tables.drawing import completions, drawn, fitted, hidden
 
 both_draws = pytest.mark.parametrize("draws", ["auto", "model"])
@@ -157,7 +157,7 @@ def test_carried_columns_pass_through_and_are_no_evidence(rng):
     [
         ({"clusters": "class"}, "clusters= names 'class', which is no column"),
         ({"clusters": "a"}, "4 different value"),
-        ({"clusters": ["a", "b"]}, "must name one column"),
+        ({"clusters": {"a": "b"}}, "must name a column"),
         ({"carry": ["z"]}, "carry= names 'z'"),
         ({"weights": "b"}, "a number of at least 0 in each row of 'b'"),
         ({"derived": "a + 1"}, "derived must be a dict"),
@@ -180,7 +180,7 @@ def test_carried_columns_pass_through_and_are_no_evidence(rng):
         ({"bounds": {"b": ("a", 0)}}, "lower bound of 'b' is above the upper"),
         ({"not_at_random": {"b": ["z"]}}, "not_at_random= names 'z'"),
         ({"not_at_random": {"b": ["b"]}}, "instrument is another column"),
-        ({"not_at_random": {"b": ["a"]}}, "3 known cells and 1 gaps"),
+        ({"not_at_random": {"b": ["a"]}}, "3 known cells and 1 missing"),
     ],
 )
 def test_a_faulty_rule_is_named(settings, message):
@@ -201,7 +201,7 @@ TABLE = pd.DataFrame(
 
 def evaluate(text):
     columns = Columns.of(TABLE)
-    return Expression.of(text, columns, "The rule")(columns.encode(TABLE))
+    return Expression(text, columns, "The rule")(columns.encode(TABLE))
 
 
 @pytest.mark.parametrize(
@@ -237,5 +237,6 @@ def test_an_open_lower_bound_keeps_an_amount_from_being_negative(rng):
         {"x": rng.normal(size=200), "amount": np.where(amount < 1, np.nan, amount)}
     )
     imputer = fitted(table, bounds={"amount": (None, 1)})
+    assert imputer.sample_imputations(table, 1)[0]["amount"].min() > 0
     (shifted,) = imputer.sample_imputations(table, 1, shift={"amount": -0.5})
-    assert shifted["amount"].min() == 0
+    assert shifted["amount"].min() < 0  # only the user's own bounds cut a shift short

@@ -104,11 +104,9 @@ def test_other_columns_and_infinities_are_refused(model):
 
 def test_numbers_that_were_read_as_text_are_pointed_out():
     table = gappy().assign(age=[*map(str, range(20, 39)), "?"] * 3)
-    message = r"columns \['age'\] count as text, because of cells such as '\?'"
-    with pytest.warns(nar.DataWarning, match=message):
-        nar.Imputer().fit(table)
-    with pytest.raises(ValueError, match=r"'\?' in 'age'"):
-        nar.FactorMixture().fit(table)
+    for model in (nar.Imputer(), nar.FactorMixture()):
+        with pytest.raises(ValueError, match=r"'\?' in 'age'"):
+            model.fit(table)
     assert "'?' in 'age'" in str(nar.diagnose(table[["age"]]))
 
 

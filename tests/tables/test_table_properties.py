@@ -73,13 +73,15 @@ def test_fills_are_valid_and_nothing_else_changes(name, data):
         assert_frame_equal(backwards[table.columns], filled, check_exact=True)
         assert_same_known_cells(filled, table)
         assert filled.dtypes.equals(table.dtypes)
-        assert filled.notna().all(axis=None)
         for label, column in table.items():
             known = column.dropna()
+            is_ticked = known.nunique() == 1 and (column.dtype.kind in "bOU" or known.iloc[0] == 1)
+            is_left = column.isna() & bool(name == "Imputer" and is_ticked)
+            assert filled[label].isna().tolist() == is_left.tolist()
             if name == "LatentClass" or column.dtype.kind in "bOU":
-                assert set(filled[label]) == set(known)
+                assert set(filled[label].dropna()) == set(known)
             elif column.dtype.kind in "iufm" and (known.to_numpy().astype(float) >= 0).all():
-                assert (filled[label].to_numpy().astype(float) >= 0).all()
+                assert (filled[label].dropna().to_numpy().astype(float) >= 0).all()
     assert_frame_equal(table, before)
 
 

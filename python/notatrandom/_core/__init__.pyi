@@ -46,8 +46,9 @@ class _Discriminant:
     conditional_likelihood = staticmethod(_discriminant.conditional_likelihood)
 
 class _Donors:
-    grow = staticmethod(_donors.grow)
-    draw = staticmethod(_donors.draw)
+    select_terms = staticmethod(_donors.select_terms)
+    Regression = _donors.Regression
+    Donors = _donors.Donors
     keyed_uniforms = staticmethod(_donors.keyed_uniforms)
 
 class _Factors:

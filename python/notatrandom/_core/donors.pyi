@@ -1,35 +1,66 @@
 from numpy import ndarray
 
-def grow(
-    donors: ndarray,
-    recipients: ndarray,
+def select_terms(
+    features: ndarray,
+    rows: ndarray,
+    targets: ndarray,
     *,
-    ranks: ndarray,
-    classes: ndarray,
-    n_guides: int,
-    leaf_rows: int,
-    fewest_rows: int,
-    significance: float,
-    n_threads: int,
-) -> tuple[ndarray, ndarray, ndarray]:
-    """The donors' order, the nodes' links and the recipients' leaves.
+    candidates: ndarray,
+    is_main: ndarray,
+    n_forced: int,
+    n_linear: int,
+    n_products: int,
+) -> tuple[ndarray, ndarray]:
+    """The candidates that vary, most relevant first, and the pairs of them to multiply.
 
-    Twin: tests/reference/donors.py::leaves
+    Twin: tests/reference/donors.py::select_terms
     """
 
-def draw(
-    order: ndarray,
-    links: ndarray,
-    leaves: ndarray,
-    *,
-    weights: ndarray,
-    outcomes: ndarray,
-    donor_leanings: ndarray,
-    recipient_leanings: ndarray,
-    uniforms: ndarray,
-    height: int,
-) -> ndarray:
-    """Twin: tests/reference/donors.py::draw"""
+class Regression:
+    def __init__(
+        self,
+        features: ndarray,
+        rows: ndarray,
+        targets: ndarray,
+        *,
+        linear: ndarray,
+        pairs: ndarray,
+        weights: ndarray,
+        groups: ndarray,
+    ) -> None: ...
+    def predict(self, features: ndarray, rows: ndarray) -> ndarray:
+        """Twin: tests/reference/donors.py::predict"""
 
-def keyed_uniforms(keys: ndarray, seed: int) -> ndarray:
+class Donors:
+    def __init__(
+        self,
+        features: ndarray,
+        rows: ndarray,
+        predictions: ndarray,
+        *,
+        splitters: ndarray,
+        sample: ndarray,
+        weights: ndarray,
+        cells: ndarray,
+        scores: ndarray,
+        is_mass: ndarray,
+        outcomes: ndarray,
+        codes: ndarray,
+        has_scale: bool,
+    ) -> None: ...
+    def draw(
+        self,
+        features: ndarray,
+        rows: ndarray,
+        predictions: ndarray,
+        *,
+        heights: ndarray,
+        uniforms: ndarray,
+    ) -> tuple[ndarray, ndarray]:
+        """Heights x rows: the values' positions, and the scores of those that are extrapolated.
+
+        Twin: tests/reference/donors.py::draw
+        """
+
+def keyed_uniforms(keys: ndarray, seed: int, count: int) -> ndarray:
     """Twin: tests/tables/test_donor_kernels.py::test_uniforms_are_even_and_follow_their_keys"""

@@ -11,6 +11,7 @@ from .columns import CATEGORY, DURATION, NUMBER, TIME, Columns
 from .containers import as_table, has_names
 from .libraries import is_polars
 
+_DOUBLE = np.dtype(float)
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6}  # seconds in a float64 hold no finer unit
 
 
@@ -30,20 +31,38 @@ def fill_table(
         if all(_are_numbers(levels) for levels in columns.levels):
             return _fill_array(columns, data, values)[:, keep]
         data = pd.DataFrame(data)
-    filled = [
-        _fill_column(data.iloc[:, places[d]], values[:, d], columns.kinds[d], columns.levels[d])
-        for d in keep
-    ]
     if is_polars(table):
         originals = table.get_columns()
+        filled = (_fill_column(data.iloc[:, places[d]], values[:, d], columns, d) for d in keep)
         pairs = zip(places[keep], filled, strict=True)
         return type(table)([_fill_polars(originals[place], column) for place, column in pairs])
-    frame = pd.DataFrame(dict(enumerate(filled)), index=range(len(data)))
+    frame = _fill_frame(columns, data, values, places, keep)
     if has_names(table):
-        return frame.set_axis(data.index).set_axis(data.columns[places[keep]], axis=1)
+        return frame
     if isinstance(table, list | tuple):
         frame = frame.infer_objects()
     return frame.to_numpy(copy=True)
+
+
+def _fill_frame(
+    columns: Columns, data: pd.DataFrame, values: np.ndarray, places: np.ndarray, keep: np.ndarray
+) -> pd.DataFrame:
+    """Doubles are filled as one block, and another column is read only if it gains a cell."""
+    dtypes = data.dtypes.to_numpy()[places[keep]]
+    is_double = np.array([dtype is _DOUBLE for dtype in dtypes], bool)
+    is_double &= np.array(columns.kinds)[keep] == NUMBER
+    doubles, others = keep[is_double], keep[~is_double]
+    block = data.take(places[doubles], axis=1).to_numpy()
+    block = np.where(np.isnan(block), values[:, doubles], block)
+    rest = data.take(places[others], axis=1)
+    gains = np.asarray(rest.isna(), bool) & ~np.isnan(values[:, others])
+    for k in np.flatnonzero(gains.any(axis=0)).tolist():
+        column = _fill_column(rest.iloc[:, k], values[:, others[k]], columns, others[k])
+        rest.isetitem(k, column.set_axis(rest.index))
+    frame = pd.concat([pd.DataFrame(block, data.index), rest], axis=1, ignore_index=True)
+    frame = frame.take(np.argsort(np.argsort(~is_double, kind="stable")), axis=1)
+    frame.columns = data.columns[places[keep]]
+    return frame
 
 
 def _are_numbers(levels: list[Any]) -> bool:
@@ -60,8 +79,8 @@ def _fill_array(columns: Columns, data: np.ndarray, values: np.ndarray) -> np.nd
     return filled
 
 
-def _fill_column(column: pd.Series, values: np.ndarray, kind: str, levels: list[Any]) -> pd.Series:
-    column = column.reset_index(drop=True)
+def _fill_column(column: pd.Series, values: np.ndarray, columns: Columns, d: int) -> pd.Series:
+    column, kind, levels = column.reset_index(drop=True), columns.kinds[d], columns.levels[d]
     gaps = column.isna().to_numpy() & ~np.isnan(values)
     if not gaps.any():
         return column

@@ -4,7 +4,7 @@ from ._classification import decision_regions, kernel_repair
 from ._missingness import detection_curve, missing_patterns
 from ._presence import permutation_importance, raster_map, regularization_path, response_curves
 from ._ratings import item_averages, selection_effect, selection_sensitivity
-from ._tables import imputed_values, tipping_point
+from ._tables import imputed_values, tipping_point, traces
 
 __all__ = [
     "decision_regions",
@@ -20,4 +20,5 @@ __all__ = [
     "selection_effect",
     "selection_sensitivity",
     "tipping_point",
+    "traces",
 ]

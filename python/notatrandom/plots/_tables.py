@@ -1,4 +1,4 @@
-"""Imputed values beside observed ones, and the shift at which a conclusion turns."""
+"""Imputed values beside observed ones, the traces of the chains, and tipping points."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr
 
 from .._data import as_frame, has_names
 from ._axes import given_or_new, subplots
@@ -26,7 +27,7 @@ def imputed_values(
     Parameters
     ----------
     table : frame or array
-        The table with its gaps.
+        The table with its missing values.
     imputed : frame or array, or a list of them
         The result of `transform`, `impute` or `sample_imputations`.
     columns : list, optional
@@ -58,9 +59,7 @@ def imputed_values(
         columns = sorted(fills, key=lambda name: -len(fills[name]))[:_MOST_PANELS]
     if not len(columns) or any(name not in fills for name in columns):
         raise ValueError(f"Choose from the columns with observed and imputed cells: {list(fills)}.")
-    axes = _panels(len(columns)) if axes is None else np.ravel(axes)
-    if len(axes) != len(columns):
-        raise ValueError(f"axes must hold one Axes for each of {len(columns)} columns.")
+    axes = _axes_for(columns, axes)
     for ax, name in zip(axes, columns, strict=True):
         groups = {"observed": frame[name].dropna().infer_objects(), "imputed": fills[name]}
         observed = groups["observed"]
@@ -74,8 +73,57 @@ def imputed_values(
     return axes
 
 
+def traces(draws: Any, *, columns: Sequence[Hashable] | None = None, axes: Any = None) -> Any:
+    """Draw the mean of each column's imputed cells against the cycle, with a line for each table.
+
+    Chains that have converged cross each other and show no trend. If they drift, raise `n_cycles`.
+
+    Parameters
+    ----------
+    draws : Imputations
+        From `Imputer.sample_imputations`.
+    columns : list, optional
+        By default the twelve with the highest `rhat`.
+    axes : matplotlib Axes or a sequence of them, optional
+        One for each column.
+
+    Returns
+    -------
+    ndarray of matplotlib Axes
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import notatrandom as nar
+    >>> table = pd.DataFrame({"a": [1, 2, 3, None] * 10, "b": [None, 4, 5, 7] * 10})
+    >>> draws = nar.Imputer(random_state=0).fit(table).sample_imputations(table, 3, n_cycles=8)
+    >>> len(nar.plots.traces(draws))
+    2
+    """
+    if not isinstance(trace := getattr(draws, "trace", None), pd.DataFrame):
+        raise TypeError("draws must be the list that Imputer.sample_imputations returns, whole.")
+    if trace.empty:
+        raise ValueError("These tables needed no chained equations, so they have no traces.")
+    rhat = draws.rhat.sort_values(ascending=False, kind="stable")
+    columns = list(rhat.index[:_MOST_PANELS]) if columns is None else columns
+    if not len(columns) or any(name not in list(rhat.index) for name in columns):
+        raise ValueError(f"Choose from the columns that were drawn: {list(rhat.index)}.")
+    axes = _axes_for(columns, axes)
+    for ax, name in zip(axes, columns, strict=True):
+        means = trace[trace["column"].isin([name])].pivot(index="cycle", columns="table")["mean"]
+        ax.plot(means.index, means.to_numpy(float), ".-", lw=0.8, ms=3, alpha=0.8)
+        note = "" if math.isnan(rhat[name]) else f" (R-hat {rhat[name]:.2f})"
+        ax.set_title(f"{name}{note}", parse_math=False)
+        ax.set(xlabel="cycle", ylabel="mean of imputed cells")
+        ax.locator_params(axis="x", integer=True)
+        ax.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
 def tipping_point(results: pd.DataFrame, *, term: Hashable | None = None, ax: Any = None) -> Any:
     """Draw a pooled estimate and its interval against the shift, and mark where it turns.
+
+    A grid over two arms is drawn as its p-values, with a line through the tipping points.
 
     Parameters
     ----------
@@ -111,6 +159,8 @@ def tipping_point(results: pd.DataFrame, *, term: Hashable | None = None, ax: An
         raise ValueError(f"term must be one of {terms}, not {term!r}.")
     rows = results[[name == term for name in results["term"]]].sort_values("shift")
     ax = given_or_new(ax, figsize=(5.5, 3.6))
+    if "other_shift" in results:
+        return _grid(ax, rows, results.attrs, term)
     colour = _COLOURS["observed"]
     ax.fill_between(rows["shift"], rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
     ax.plot(
@@ -127,8 +177,25 @@ def tipping_point(results: pd.DataFrame, *, term: Hashable | None = None, ax: An
     return ax
 
 
+def _grid(ax: Any, rows: pd.DataFrame, attrs: dict[Hashable, Any], term: Hashable) -> Any:
+    distances = abs(rows["estimate"] - attrs.get("null", 0.0)) / rows["std_error"]
+    cells = rows.assign(p=2 * stdtr(rows["df"], -distances))
+    cells = cells.pivot_table("p", "other_shift", "shift", dropna=False)
+    mesh = ax.pcolormesh(cells.columns, cells.index, cells, cmap="Blues_r", vmin=0, vmax=0.25)
+    ax.figure.colorbar(mesh, ax=ax, label="p-value", extend="max")
+    points = rows.groupby("other_shift")["tipping_point"].first()
+    ax.plot(points, points.index, "o--", color=_COLOURS["imputed"], ms=4)
+    verb = "factor on" if attrs.get("factor") else "added to"
+    change = f"{verb} the missing {attrs.get('column', 'values')}"
+    first, second = attrs.get("arms", ["first arm", "second arm"])
+    ax.set_xlabel(f"{change}: {first}", parse_math=False)
+    ax.set_ylabel(f"{change}: {second}", parse_math=False)
+    ax.set_title("" if term == 0 else str(term), parse_math=False)
+    return ax
+
+
 def _fills(frame: pd.DataFrame, tables: list[pd.DataFrame]) -> dict[Hashable, pd.Series]:
-    """What the tables hold in the gaps of each column that has both fills and known cells."""
+    """The imputed cells of each column that has known cells too."""
     if not tables or any(len(table) != len(frame) for table in tables):
         raise ValueError("imputed must be a table with the rows of `table`, or a list of such.")
     fills = {}
@@ -138,6 +205,13 @@ def _fills(frame: pd.DataFrame, tables: list[pd.DataFrame]) -> dict[Hashable, pd
             if len(cells):
                 fills[name] = cells.infer_objects()
     return fills
+
+
+def _axes_for(columns: Sequence[Hashable], axes: Any) -> np.ndarray:
+    axes = _panels(len(columns)) if axes is None else np.ravel(axes)
+    if len(axes) != len(columns):
+        raise ValueError(f"axes must hold one Axes for each of {len(columns)} columns.")
+    return axes
 
 
 def _panels(count: int) -> np.ndarray:

@@ -2,14 +2,14 @@
 
 from ._factor_mixture import FactorMixture
 from ._heckman import HeckmanRegression
-from ._imputer import Imputer
 from ._latent_class import LatentClass
 from ._pooling import PooledTest, pool, pooled_test
-from ._tipping import tipping_point
+from .impute import Imputations, Imputer, tipping_point
 
 __all__ = [
     "FactorMixture",
     "HeckmanRegression",
+    "Imputations",
     "Imputer",
     "LatentClass",
     "PooledTest",

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._base.checks import check_integer, check_memory
 from .._stats.factors import row_keys
@@ -22,4 +21,7 @@ def check_table_count(n: Any, n_rows: int, n_columns: int, *, copies: int = 1) -
 def distinct_keys(rows: np.ndarray) -> np.ndarray:
     """Keys by contents. Repeats of a row are numbered, as they need independent draws."""
     keys = row_keys(rows)
-    return keys + pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy(np.uint64)
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    keys[order] += (np.arange(len(keys)) - np.searchsorted(ordered, ordered)).astype(np.uint64)
+    return keys

@@ -1,0 +1,331 @@
+"""Draws that are compatible with an analysis model (Bartlett, Seaman, White and Carpenter 2015).
+
+A covariate is proposed by donors given the other covariates, and weighted by the analysis model's
+likelihood of the row's outcome. Columns outside the formula join that model linearly, so that what
+they tell of the outcome is not counted twice.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ...._base.checks import check_choice
+from ...._base.errors import InputError, InputTypeError
+from ...._base.native import core
+from ...._data import Columns, column_position
+from ...constraints import Constraints, Rules
+from ..chain import Chain
+from ..formula import Formula, inputs_of
+from .donors import Donors, product_budget
+
+FAMILIES = ("linear", "logistic", "poisson", "cox")
+_CYCLES = 10
+_RIDGE = 0.1
+_MOST_STEPS = 30
+_MOST_WIDTH = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """For Cox, the formula's left side is the time, and `event` says if it was observed."""
+
+    text: str
+    family: str
+    event: int | None
+
+    @classmethod
+    def of(cls, imputer: Any, rules: Rules, known: np.ndarray) -> "Analysis | None":
+        text, family, labels = imputer.analysis, imputer.family, rules.columns.labels
+        if text is None:
+            if family is not None or imputer.event is not None:
+                raise InputError("`family=` and `event=` describe `analysis=`, which is not given.")
+            return None
+        if not isinstance(text, str):
+            raise InputTypeError(f"`analysis` must be a formula such as 'y ~ x * z', not {text!r}.")
+        event = None if imputer.event is None else column_position("event", imputer.event, labels)
+        formula = Formula(text, rules.columns)
+        y = _response(formula, known)
+        y = np.unique(y[~np.isnan(y)])
+        if family is None:
+            family = "cox" if event is not None else "logistic" if len(y) == 2 else "linear"
+        if (check_choice("family", family, FAMILIES) == "cox") != (event is not None):
+            raise InputError(
+                "`family='cox'` and `event=` go together.",
+                "Name the column that is 1 for an event and 0 for a censored time.",
+            )
+        analysis = cls(text, family, event)
+        analysis._check(formula, rules, known, y)
+        return analysis
+
+    def _check(self, formula: Formula, rules: Rules, known: np.ndarray, y: np.ndarray) -> None:
+        columns, outcomes = rules.columns, self.outcomes(formula)
+        is_category = isinstance(formula.response, int)
+        faults = {
+            "has an outcome that does not vary": len(y) < 2,
+            "has its outcome among its terms": not outcomes.isdisjoint(formula.inputs),
+            "needs an outcome with two values": self.family == "logistic" and len(y) != 2,
+            "needs an outcome of numbers": is_category and (self.family == "cox" or len(y) > 2),
+            "needs an outcome that is never negative": self.family == "poisson" and (y < 0).any(),
+            f"has over {_MOST_WIDTH:,} coefficients": _width(formula, known) > _MOST_WIDTH,
+        }
+        for fault in (fault for fault, holds in faults.items() if holds):
+            raise InputError(f"The {self.family} model `analysis={self.text!r}` {fault}.")
+        for d in sorted(outcomes | formula.inputs):
+            is_unfilled = d in rules.carry or (
+                d not in rules.derived and np.isnan(known[:, d]).all()
+            )
+            if is_unfilled and np.isnan(known[:, d]).any():
+                raise InputError(
+                    f"`analysis=` uses {columns.labels[d]!r}, which is carried or empty."
+                )
+        if (
+            self.event is not None
+            and not np.isin(_events(columns, self.event, known), [0, 1, -1]).all()
+        ):
+            raise InputError(
+                f"`event=` needs 1 or True for an event, and 0 or False for a censored time, in "
+                f"{columns.labels[self.event]!r}."
+            )
+
+    def outcomes(self, formula: Formula) -> set[int]:
+        return inputs_of(formula.response) | ({self.event} if self.event is not None else set())
+
+
+def _width(formula: Formula, known: np.ndarray) -> float:
+    levels = formula.levels(known)
+    return sum(
+        math.prod(len(levels[f]) for f in term if isinstance(f, int)) for term in formula.terms
+    )
+
+
+def _response(formula: Formula, values: np.ndarray) -> np.ndarray:
+    return (
+        values[:, formula.response]
+        if isinstance(formula.response, int)
+        else formula.response(values)
+    )
+
+
+def _events(columns: Columns, d: int, values: np.ndarray) -> np.ndarray:
+    """1 for an event, 0 for none, -1 if unknown; and 2 for a level that is neither."""
+    if not (levels := columns.levels[d]):
+        return np.nan_to_num(values[:, d], nan=-1)
+    meanings = [float(level) if level in (0, 1) else 2.0 for level in levels]
+    return np.array([*meanings, -1.0])[np.fmin(values[:, d], len(levels)).astype(np.intp)]
+
+
+class OutcomeModel:
+    """One draw of the analysis model's parameters, fitted to a bootstrap of the completed rows."""
+
+    def __init__(
+        self, chain: Chain, analysis: Analysis, formula: Formula, rng: np.random.Generator
+    ) -> None:
+        self.chain, self.analysis, self.formula = chain, analysis, formula
+        whole = chain.concluded(slice(chain.n_fitted))
+        y = _response(formula, whole)
+        is_fitted = ~np.isnan(y + _response(formula, chain.known[: chain.n_fitted]))
+        rows = np.flatnonzero(
+            is_fitted if is_fitted.sum() > len(formula.terms) + 2 else ~np.isnan(y)
+        )
+        whole, y, family = whole[rows], y[rows], analysis.family
+        self.levels = formula.levels(whole)
+        self.origin = y.min() if family == "logistic" else y.mean() if family == "linear" else 0.0
+        self.unit = (
+            np.ptp(y) if family == "logistic" else y.std() if family == "linear" else y.mean()
+        )
+        self.unit = self.unit or 1.0
+        events = (
+            None if analysis.event is None else _events(formula.columns, analysis.event, whole) == 1
+        )
+        self.auxiliary = self._auxiliary(
+            rows, y if events is None else events - np.argsort(np.argsort(y)) / len(y)
+        )
+        self.mates = [
+            _mates(groups, rows, y if events is None else events) for groups in chain.table.groups
+        ]
+        X = self._terms(rows, whole)
+        self.centres, self.scales = (
+            X.mean(axis=0),
+            np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf),
+        )
+        X, y = (X - self.centres) / self.scales, (y - self.origin) / self.unit
+        weights = chain.bootstrap(rng, rows)
+        weights /= weights.mean()
+        if events is not None:
+            order = np.argsort(y, kind="stable")
+            self.times = y[order]
+            self.slopes, self.hazards = _fit_cox(
+                X[order], self.times, events[order], weights[order]
+            )
+            self.intercept = 0.0
+            return
+        slopes = _fit_glm(
+            np.column_stack([np.ones(len(y)), X]),
+            y,
+            weights * (self.unit if family == "poisson" else 1),
+            family,
+        )
+        self.intercept, self.slopes = slopes[0], slopes[1:]
+        errors = y - self.intercept - X @ self.slopes
+        self.variance = max(weights @ errors**2 / max(len(y) - len(slopes), 1), 1e-10)
+
+    def _auxiliary(self, rows: np.ndarray, target: np.ndarray) -> np.ndarray:
+        chain, outcomes = self.chain, self.analysis.outcomes(self.formula)
+        own = with_sources(chain.rules, outcomes | self.formula.inputs)
+        usable = chain.design.without(
+            chain.constraints.following(*own, *chain.rules.passed), codes=False
+        )
+        ranked = core().donors.select_terms(
+            chain.features,
+            rows,
+            target[None],
+            candidates=usable,
+            is_main=chain.design.is_main,
+            n_forced=0,
+            n_linear=0,
+            n_products=0,
+        )[0]
+        return ranked[: product_budget(len(rows))]
+
+    def _terms(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        auxiliary = self.chain.features[self.auxiliary][:, rows].T
+        return np.column_stack(
+            [self.formula.matrix(values, self.levels), auxiliary, *(m[rows] for m in self.mates)]
+        )
+
+    def index(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The linear predictor of some of the chain's `rows`, were they to hold these `values`."""
+        slopes = self.slopes / self.scales
+        return self._terms(rows, values) @ slopes + (self.intercept - self.centres @ slopes)
+
+    def log_likelihood(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Up to a constant for each row. A row to which the outcome does not apply gets 0."""
+        eta, y = (
+            self.index(rows, values),
+            (_response(self.formula, values) - self.origin) / self.unit,
+        )
+        if self.analysis.family == "linear":
+            result = -0.5 * (y - eta) ** 2 / self.variance
+        elif self.analysis.family == "logistic":
+            result = y * eta - np.logaddexp(0, eta)
+        elif self.analysis.event is None:
+            result = self.unit * (y * eta - np.exp(np.minimum(eta, 50)))
+        else:
+            died = _events(self.formula.columns, self.analysis.event, values) == 1
+            hazards = np.r_[0, self.hazards][np.searchsorted(self.times, y, side="right")]
+            result = died * eta - hazards * np.exp(np.minimum(eta, 50))
+        return np.where(np.isnan(y), 0.0, result)
+
+
+def with_sources(rules: Rules, columns: set[int]) -> set[int]:
+    """These columns, and those from which the derived ones among them are computed."""
+    return columns.union(*(rules.sources[d] for d in columns if d in rules.derived))
+
+
+def _mates(groups: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The shrunken mean outcome of the other rows in each row's cluster."""
+    own = np.zeros((2, len(groups)))
+    own[0, rows], own[1, rows] = y - y.mean(), 1
+    sums, counts = (np.bincount(groups, each)[groups] - each for each in own)
+    return sums / (counts + 2)
+
+
+def _newton(
+    derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], width: int
+) -> np.ndarray:
+    """Maximise a concave log-likelihood with a slight ridge, in steps of bounded length."""
+    slopes = np.zeros(width)
+    for _ in range(_MOST_STEPS):
+        gradient, information = derivatives(slopes)
+        step = np.linalg.solve(information + _RIDGE * np.eye(width), gradient - _RIDGE * slopes)
+        slopes = slopes + step / max(abs(step).max(), 1)
+        if abs(step).max() < 1e-4:
+            break
+    return slopes
+
+
+def _fit_glm(X: np.ndarray, y: np.ndarray, weights: np.ndarray, family: str) -> np.ndarray:
+    def derivatives(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        eta = X @ slopes
+        mean = {"linear": np.asarray, "logistic": expit, "poisson": np.exp}[family](
+            np.minimum(eta, 50)
+        )
+        variance = (
+            1.0 if family == "linear" else mean * (1 - mean) if family == "logistic" else mean
+        )
+        return weights * (y - mean) @ X, X.T * (weights * variance) @ X
+
+    return _newton(derivatives, X.shape[1])
+
+
+def _fit_cox(
+    X: np.ndarray, times: np.ndarray, events: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes by the partial likelihood, and Breslow's cumulative hazard. The times ascend."""
+    first, last = np.searchsorted(times, times), np.searchsorted(times, times, side="right") - 1
+    deaths = weights * events
+
+    def hazards(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        risks = weights * np.exp(np.clip(X @ slopes, -50, 50))
+        at_risk = np.cumsum(risks[::-1])[::-1][first]
+        return risks, at_risk, np.cumsum(deaths / at_risk)[last]
+
+    def derivatives(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        risks, at_risk, cumulative = hazards(slopes)
+        means = np.cumsum((X * risks[:, None])[::-1], axis=0)[::-1][first] / at_risk[:, None]
+        expected = risks * cumulative
+        return (deaths - expected) @ X, X.T * expected @ X - means.T * deaths @ means
+
+    slopes = _newton(derivatives, X.shape[1])
+    return slopes, hazards(slopes)[2]
+
+
+@dataclass(frozen=True, eq=False)
+class Compatible:
+    """A covariate of the analysis, or with no `proposer` its outcome.
+
+    The first cycle is by plain `donors`, so that every fill is a value that could donate.
+    """
+
+    donors: Donors
+    proposer: Donors | None
+    analysis: Analysis
+    formula: Formula
+    name = "compatible donors"
+    cycles = _CYCLES
+
+    @classmethod
+    def wrapping(
+        cls, donors: Donors, analysis: Analysis, formula: Formula, constraints: Constraints
+    ) -> "Compatible | None":
+        """None if the analysis does not use the donors' columns."""
+        covariates = with_sources(constraints.rules, formula.inputs)
+        outcomes = with_sources(constraints.rules, analysis.outcomes(formula)) - covariates
+        if not constraints.following(*donors.columns).isdisjoint(formula.inputs):
+            hidden = donors.hidden | constraints.following(*outcomes, *analysis.outcomes(formula))
+            is_free = donors.anchor and hidden.isdisjoint(donors.anchor.terms)
+            proposer = replace(donors, hidden=hidden, anchor=donors.anchor if is_free else None)
+            return cls(donors, proposer, analysis, formula)
+        return None if outcomes.isdisjoint(donors.columns) else cls(donors, None, analysis, formula)
+
+    @property
+    def columns(self) -> list[int]:
+        return self.donors.columns
+
+    def draw(self, chain: Chain, rng: np.random.Generator) -> None:
+        if chain.cycle == 0:
+            self.donors.draw(chain, rng)
+            return
+        model = chain.fitted(self, lambda: OutcomeModel(chain, self.analysis, self.formula, rng))
+        rows = chain.lacking(*self.columns)
+        if self.proposer is not None:
+            self.proposer.draw_rows(chain, rows, rng, model.log_likelihood, completed=True)
+            return
+        index = model.index(np.arange(len(chain.values)), chain.concluded())
+        self.donors.draw_rows(
+            chain, rows, rng, summary=index / (index[: chain.n_fitted].std() + 1e-9)
+        )

@@ -1,0 +1,440 @@
+"""Drawing a column from donors: like rows, found by a regression and a tree.
+
+cpp/donors has the arithmetic. Here a step says who donates, what, and given which features.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._base.native import core
+from ...constraints import Combination
+from ..chain import Chain
+from ..design import N_SUMMARIES, Design, level_scores
+from ..encoding import CategoryColumn, NumberColumn, is_skewed, point_masses
+from .multilevel import Grouping, group_means
+
+# From some rows, and candidate values for them, to the candidates' log weights.
+LogWeight = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+_ROWS_PER_LINEAR_TERM = 5
+_MOST_LINEAR_TERMS = 100
+_ROWS_PER_PRODUCT = 20
+_MOST_PRODUCTS = 30
+_MOST_SPLITTERS = 12
+# Donors that choose the terms and shape the tree: before the last cycle, and in it.
+_SAMPLE_ROWS = 2_000, 10_000
+_DOMINANT_SHARE = 0.1
+_FEWEST_ON_SCALE = 10
+_FEWEST_AT_A_LIMIT = 4
+_CANDIDATES = 32
+_CELLS_AT_ONCE = 2**21
+# How far above its leaf each candidate is drawn, in rounds, while the rules refuse them.
+_HEIGHTS = [0], [0, 0, 0, 1, 1, 1, 1], [2, 2, 3, 3, 4, 4, 6, 6, 8, 8] + [99] * 20
+_NO_GROUPS = np.empty(0, np.int32)
+
+
+def linear_budget(n_rows: int) -> int:
+    return min(max(n_rows // _ROWS_PER_LINEAR_TERM, 2), _MOST_LINEAR_TERMS)
+
+
+def product_budget(n_rows: int) -> int:
+    return min(n_rows // _ROWS_PER_PRODUCT, _MOST_PRODUCTS)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The donors' cells, as positions among their distinct `values`.
+
+    Levels and point masses are `outcomes`, which the regression predicts by their `codes`. Numbers
+    on a scale have a `number`, and their `scores` are linear and then, if skewed, normal.
+    """
+
+    values: np.ndarray
+    cells: np.ndarray
+    scores: np.ndarray
+    is_mass: np.ndarray
+    outcomes: np.ndarray
+    codes: np.ndarray
+    number: NumberColumn | None = None
+    limits: tuple[float, float] = -np.inf, np.inf
+
+    @classmethod
+    def of(
+        cls, design: Design, columns: list[int], rows: np.ndarray, anchor: Combination | None
+    ) -> "Pool":
+        """A near-copy donates its difference from its `anchor`, and a block all its cells."""
+        part, cells = design.layout.part(columns[0]), rows[:, columns[0]]
+        if len(columns) > 1:
+            values, which = np.unique(rows[:, columns], axis=0, return_inverse=True)
+            return cls._of_levels(values, which, values / (values[which].std(axis=0) + 0.1), False)
+        if isinstance(part, CategoryColumn):
+            values, which = np.unique(cells, return_inverse=True)
+            is_ordered = columns[0] in design.ordered
+            codes = level_scores(part.shares) if is_ordered else part.codes
+            levels = (values - part.origin).astype(np.intp)
+            return cls._of_levels(values[:, None], which, codes[levels], is_ordered)
+        if anchor is not None:
+            cells = cells - anchor(rows)
+            part = NumberColumn.of(cells, (-np.inf, np.inf), [])
+        return cls._of_numbers(cells, part)
+
+    @classmethod
+    def _of_levels(
+        cls, values: np.ndarray, which: np.ndarray, codes: np.ndarray, is_ordered: bool
+    ) -> "Pool":
+        ranks, each = codes.T[:1] * is_ordered, np.arange(len(values))
+        return cls(values, which.astype(np.int32), ranks, each >= 0, each, codes)
+
+    @classmethod
+    def _of_numbers(cls, cells: np.ndarray, part: NumberColumn) -> "Pool":
+        values, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        is_mass, top = point_masses(counts), counts.argmax()
+        if counts[~is_mass].sum() < max((len(cells) - counts[top]) / 2, _FEWEST_ON_SCALE):
+            pool = cls._of_levels(values[:, None], which, part.forward(values, True)[:, None], True)
+            return replace(pool, is_mass=is_mass, scores=(np.cumsum(counts) - counts / 2)[None])
+        outcomes, codes = np.zeros(len(values), np.int32), np.empty((1, 0))
+        # A semicontinuous column, such as costs that are often 0, is predicted in two parts.
+        if is_mass[top] and (share := counts[top] / len(cells)) >= _DOMINANT_SHARE:
+            outcomes[np.arange(len(values)) != top] = 1
+            codes = np.array([[0], [1 / math.sqrt(share * (1 - share))]])
+        scales = [False] if part.knots is None else [False, True]
+        scores = np.array([part.forward(values, warped) for warped in scales])
+        # An end at which values pile up is a limit of the scale.
+        is_limit = counts[[0, -1]] >= np.maximum(counts[[1, -2]], _FEWEST_AT_A_LIMIT)
+        low, high = np.where(is_limit, values[[0, -1]], [part.lowest, np.inf])
+        which = which.astype(np.int32)
+        return cls(values[:, None], which, scores, is_mass, outcomes, codes, part, (low, high))
+
+
+class Predictors(NamedTuple):
+    """Features x rows. The first `n_forced` of the `candidates` are never left out."""
+
+    features: np.ndarray
+    is_main: np.ndarray
+    candidates: np.ndarray
+    n_forced: int = 0
+
+
+class DonorModel:
+    """One draw of the regression and the tree, given the donors in `rows` and their `weights`."""
+
+    def __init__(
+        self,
+        given: Predictors,
+        rows: np.ndarray,
+        pool: Pool,
+        weights: np.ndarray,
+        rng: np.random.Generator,
+        *,
+        is_last: bool,
+        grouping: Grouping | None = None,
+    ) -> None:
+        self.pool, self.warped, features = pool, False, given.features
+        stride = math.ceil(len(rows) / _SAMPLE_ROWS[is_last])
+        sample = np.arange(rng.integers(stride), len(rows), stride)
+        codes = pool.codes.T[:, pool.outcomes[pool.cells]]
+        scores = pool.scores[:, pool.cells] if pool.number else codes[:0]
+        ranked, pairs = core().donors.select_terms(
+            features,
+            rows[sample],
+            np.vstack([scores[-1:, sample], codes[:, sample]]),
+            candidates=given.candidates,
+            is_main=given.is_main,
+            n_forced=given.n_forced,
+            n_linear=linear_budget(len(rows)),
+            n_products=product_budget(len(rows)),
+        )
+        linear = ranked[: linear_budget(len(rows))]
+
+        def regress(fitted: Any, targets: np.ndarray) -> Predictor:
+            own, n_rows = rows[fitted], len(rows[fitted])
+            terms = linear if n_rows == len(rows) else linear[: n_rows // 3]
+            products = pairs
+            if n_rows < len(rows):
+                products = pairs[np.isin(pairs, terms).all(axis=1)][: product_budget(n_rows)]
+            within = None if grouping is None else grouping.within(own, len(terms) + len(products))
+            regression = core().donors.Regression(
+                features,
+                own,
+                targets[:, fitted],
+                linear=terms,
+                pairs=products,
+                weights=weights[fitted],
+                groups=_NO_GROUPS if within is None else within,
+            )
+            if grouping is None:
+                return regression.predict
+            residuals = targets[:, fitted] - regression.predict(features, own)
+            effects = grouping.draw(features, terms, own, residuals, rng)
+            return lambda features, rows: regression.predict(features, rows) + effects(rows)
+
+        self.parts = [regress(slice(None), codes)] if len(codes) else []
+        if pool.number:
+            self.parts.insert(0, regress(codes[0] > 0 if len(codes) else slice(None), scores))
+        predictions = np.vstack([predict(features, rows) for predict in self.parts])
+        self.outputs = np.arange(len(predictions))
+        if (
+            len(scores) > 1
+        ):  # a skewed column keeps its own scale if the predictors explain the skew
+            errors = (scores[0] - predictions[0])[~pool.is_mass[pool.cells]]
+            self.warped = is_skewed((errors - errors.mean()) / (errors.std() + 1e-12))
+            self.outputs = self.outputs[self.outputs != (not self.warped)]
+        self.donors = core().donors.Donors(
+            features,
+            rows,
+            predictions[self.outputs],
+            splitters=ranked[given.is_main[ranked]][:_MOST_SPLITTERS],
+            sample=sample,
+            weights=weights,
+            cells=pool.cells,
+            scores=pool.scores[int(self.warped)],
+            is_mass=pool.is_mass,
+            outcomes=pool.outcomes,
+            codes=pool.codes,
+            has_scale=pool.number is not None,
+        )
+
+    def propose(
+        self, features: np.ndarray, rows: np.ndarray, heights: Sequence[int], uniforms: np.ndarray
+    ) -> np.ndarray:
+        """Heights x rows x columns."""
+        predictions = np.vstack([predict(features, rows) for predict in self.parts])[self.outputs]
+        chosen, scores = self.donors.draw(
+            features, rows, predictions, heights=np.array(heights), uniforms=uniforms
+        )
+        cells = self.pool.values[chosen]
+        if self.pool.number and (is_beyond := ~np.isnan(scores)).any():
+            beyond = self.pool.number.extrapolated(scores[is_beyond], self.warped)
+            cells[is_beyond, 0] = np.clip(beyond, *self.pool.limits)
+        return cells
+
+
+@dataclass(frozen=True, eq=False)
+class Donors:
+    """Draws one column, or a block of indicators, from all features but those of the `hidden`.
+
+    With `coupled` columns it draws only the rows that lack them all.
+    """
+
+    columns: list[int]
+    hidden: set[int]
+    anchor: Combination | None = None
+    coupled: Sequence[int] = ()
+    name: str = "donors"
+    cycles = 1
+
+    def draw(
+        self, chain: Chain, rng: np.random.Generator, log_weight: LogWeight | None = None
+    ) -> None:
+        rows = chain.lacking(*self.columns)
+        if self.coupled:
+            rows = rows[np.isnan(chain.known[rows[:, None], self.coupled]).all(axis=1)]
+        if len(rows):
+            self.draw_rows(chain, rows, rng, log_weight)
+
+    def draw_rows(
+        self,
+        chain: Chain,
+        rows: np.ndarray,
+        rng: np.random.Generator,
+        log_weight: LogWeight | None = None,
+        *,
+        summary: np.ndarray | None = None,
+        completed: bool = False,
+    ) -> None:
+        """`summary` is one more feature. With `completed`, fills donate as known cells do."""
+        if completed:
+            donors = np.flatnonzero(chain.rules.applicable(self.columns[0], chain.concluded()))
+            donors = donors[: np.searchsorted(donors, chain.n_fitted)]
+            pool = Pool.of(chain.design, self.columns, chain.values[donors], self.anchor)
+        else:
+            donors, pool = self.pool(chain)
+        given = self.predictors(chain, len(donors), summary)
+        if self.columns[0] in chain.rules.cluster_level:
+            self._draw_clusters(chain, given, donors, rows, rng)
+            return
+        grouping = Grouping.of(chain, self.hidden)
+
+        def fit() -> DonorModel:
+            weights = donor_weights(chain, donors, rng)
+            return DonorModel(
+                given, donors, pool, weights, rng, is_last=chain.is_last, grouping=grouping
+            )
+
+        model = chain.fitted((self, completed), fit)
+        self.donate(chain, model, given.features, rows, rows, rng, log_weight)
+
+    def pool(self, chain: Chain) -> tuple[np.ndarray, Pool]:
+        """The rows that can donate, and their cells."""
+
+        def gather() -> tuple[np.ndarray, Pool]:
+            needed = self.anchor.members if self.anchor else self.columns
+            known, layout = chain.known[: chain.n_fitted], chain.design.layout
+            is_whole = ~np.isnan(layout.part(needed[-1]).screened(known[:, needed[-1]]))
+            donors = np.flatnonzero(is_whole & ~np.isnan(known[:, needed]).any(axis=1))
+            return donors.astype(np.int32), Pool.of(
+                chain.design, self.columns, known[donors], self.anchor
+            )
+
+        return chain.table.shared((Pool, *self.columns, self.anchor), gather)
+
+    def predictors(
+        self, chain: Chain, n_donors: int, summary: np.ndarray | None = None
+    ) -> Predictors:
+        design, rules = chain.design, chain.rules
+        usable = design.without(self.hidden, codes=False)
+        forced = [
+            design.flag(e)
+            for e in rules.dependants(*self.columns)
+            if e in design.flagged and e in rules.applies
+        ]
+        if rules.weights is not None and rules.weights not in self.hidden:
+            forced += design.of([rules.weights]).tolist()
+        summaries = [] if summary is None else [summary]
+        if len(usable) > (budget := linear_budget(n_donors)):
+            summaries.extend(_factor_predictions(chain, self.columns, usable)[: budget // 2])
+        for place, cells in enumerate(summaries[:N_SUMMARIES], design.first_summary):
+            chain.features[place] = cells
+            forced.append(place)
+        if forced:
+            usable = np.r_[forced, np.setdiff1d(usable, forced)]
+        return Predictors(chain.features, design.is_main, usable, len(forced))
+
+    def _draw_clusters(
+        self,
+        chain: Chain,
+        given: Predictors,
+        donors: np.ndarray,
+        rows: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        """One row stands for each cluster, with the mean features of all its rows."""
+        level = chain.rules.cluster_level[self.columns[0]]
+        groups = chain.table.groups[level]
+        (donating, donors), (lacking, first) = (
+            (found, each[places])
+            for each in (donors, rows)
+            for found, places in [np.unique(groups[each], return_index=True)]
+        )
+        means = np.ascontiguousarray(group_means(given.features, groups), np.float32)
+        pool = Pool.of(chain.design, self.columns, chain.known[donors], self.anchor)
+        standing = np.unique(groups, return_index=True)[1]
+        outer = (
+            Grouping([each[standing] for each in chain.table.groups[:level]], []) if level else None
+        )
+        weights, given = donor_weights(chain, donors, rng), given._replace(features=means)
+        model = DonorModel(given, donating, pool, weights, rng, is_last=True, grouping=outer)
+        self.donate(chain, model, means, lacking, first, rng)
+        sources = first[np.searchsorted(lacking, groups[rows])]
+        cells, known = (
+            chain.values[sources[:, None], self.columns],
+            chain.known[rows[:, None], self.columns],
+        )
+        chain.write(rows, self.columns, np.where(np.isnan(known), cells, known))
+
+    def donate(
+        self,
+        chain: Chain,
+        model: DonorModel,
+        features: np.ndarray,
+        places: np.ndarray,
+        rows: np.ndarray,
+        rng: np.random.Generator,
+        log_weight: LogWeight | None = None,
+    ) -> None:
+        """Draw the chain's `rows`, which lie at these `places` among the features.
+
+        A row takes the first candidate that the rules admit, or else keeps its value. With a
+        `log_weight` it picks among many and its present value, which leaves the weighted
+        distribution as it is (Andrieu, Doucet and Holenstein 2010).
+        """
+        columns, width = self.columns, chain.values.shape[1]
+        is_ruled = chain.constraints.restricts(columns)
+        for heights in _HEIGHTS if log_weight is None else [[0] * _CANDIDATES]:
+            seed, size = int(rng.integers(2**62)), max(_CELLS_AT_ONCE // (len(heights) * width), 1)
+            is_done = np.ones(len(rows), bool)
+            for piece in (slice(start, start + size) for start in range(0, len(rows), size)):
+                own = rows[piece]
+                uniforms = core().donors.keyed_uniforms(
+                    chain.table.keys[own], seed, 2 * len(heights) + 1
+                )
+                cells = model.propose(features, places[piece], heights, uniforms[1:])
+                if self.anchor is not None:
+                    lowest = chain.design.layout.part(columns[0]).lowest  # type: ignore[union-attr]
+                    cells = np.maximum(cells + self.anchor(chain.values[own])[:, None], lowest)
+                if is_ruled or log_weight is not None:
+                    cells, is_done[piece] = self._choose(chain, own, cells, uniforms[0], log_weight)
+                chain.write(own, columns, cells[0])
+            rows, places = rows[~is_done], places[~is_done]
+            if not len(rows):
+                return
+
+    def _choose(
+        self,
+        chain: Chain,
+        rows: np.ndarray,
+        cells: np.ndarray,
+        uniforms: np.ndarray,
+        log_weight: LogWeight | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One candidate for each row, and whether that is a new one."""
+        cells = np.concatenate([cells, chain.values[rows[:, None], self.columns][None]])
+        repeated = np.tile(rows, len(cells))
+        trial, known = chain.values[repeated], chain.known[repeated]
+        trial[:, self.columns] = cells.reshape(len(trial), -1)
+        is_fine = chain.constraints.admits(self.columns, trial, known).reshape(len(cells), -1)
+        is_fine[-1] |= ~is_fine.any(axis=0)
+        chosen = is_fine.argmax(axis=0)
+        if log_weight is not None:
+            logs = log_weight(repeated, chain.rules.concluded(trial, known)).reshape(is_fine.shape)
+            logs = np.where(is_fine, np.nan_to_num(logs, nan=-1e300), -np.inf)
+            totals = np.exp(logs - logs.max(axis=0)).cumsum(axis=0)
+            chosen = (totals < uniforms * totals[-1]).sum(axis=0)
+        return cells[chosen, np.arange(len(rows))][None], chosen < len(cells) - 1
+
+
+def donor_weights(chain: Chain, donors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A bootstrap of the donors, a little wider than usual.
+
+    The usual one gives the mean of a leaf of m donors only 1 - 2 / m of its variance, and the
+    donors' errors are too small by about half as much again. A leaf has about sqrt(n) donors.
+    """
+    return chain.bootstrap(rng, donors, max(1 - 3 / math.sqrt(len(donors)), 0.6))
+
+
+def _factor_predictions(chain: Chain, columns: list[int], usable: np.ndarray) -> np.ndarray:
+    """The columns' best linear prediction under a factor model of all features.
+
+    It speaks for the features that a regression has too few donors to take in.
+    """
+
+    def factorise() -> tuple[np.ndarray, np.ndarray]:
+        features = chain.features[
+            : chain.design.first_summary, : min(chain.n_fitted, _SAMPLE_ROWS[0])
+        ]
+        centred = (features - features.mean(axis=1, keepdims=True)).astype(float)
+        covariance = centred @ centred.T / centred.shape[1]
+        variances, axes = np.linalg.eigh(covariance)
+        recipe = chain.table.ensemble.starter.recipe
+        rank = min(
+            recipe.n_factors + recipe.n_components - 1, len(axes) // 2, centred.shape[1] // 5
+        )
+        rank = max(rank, 1)
+        loadings = axes[:, -rank:] * np.sqrt(
+            np.maximum(variances[-rank:] - variances[:-rank].mean(), 0)
+        )
+        return loadings, np.maximum(covariance.diagonal() - np.square(loadings).sum(axis=1), 0.05)
+
+    if Predictors not in chain.memo:
+        chain.memo[Predictors] = factorise()
+    loadings, noise = chain.memo[Predictors]
+    scaled, wanted = np.zeros_like(loadings), chain.design.of(columns)
+    scaled[usable] = loadings[usable] / noise[usable, None]
+    inner = np.eye(scaled.shape[1]) + loadings.T @ scaled
+    slopes = scaled @ np.linalg.solve(inner, loadings[wanted[:N_SUMMARIES]].T)
+    return slopes.T.astype(np.float32) @ chain.features[: len(slopes)]
