@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from narwhals.dependencies import get_polars
+from numpy.dtypes import Float64DType
 
 from .columns import CATEGORY, DURATION, NUMBER, TIME, Columns
 from .containers import as_table, has_names
 from .libraries import is_polars
 
-_DOUBLE = np.dtype(float)
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6}  # seconds in a float64 hold no finer unit
 
 
@@ -47,19 +47,19 @@ def fill_table(
 def _fill_frame(
     columns: Columns, data: pd.DataFrame, values: np.ndarray, places: np.ndarray, keep: np.ndarray
 ) -> pd.DataFrame:
-    """Doubles are filled as one block, and another column is read only if it gains a cell."""
+    """Doubles are filled as one block, since pandas takes long over each column."""
     dtypes = data.dtypes.to_numpy()[places[keep]]
-    is_double = np.array([dtype is _DOUBLE for dtype in dtypes], bool)
+    is_double = np.array([isinstance(dtype, Float64DType) for dtype in dtypes], bool)
     is_double &= np.array(columns.kinds)[keep] == NUMBER
     doubles, others = keep[is_double], keep[~is_double]
     block = data.take(places[doubles], axis=1).to_numpy()
     block = np.where(np.isnan(block), values[:, doubles], block)
     rest = data.take(places[others], axis=1)
-    gains = np.asarray(rest.isna(), bool) & ~np.isnan(values[:, others])
-    for k in np.flatnonzero(gains.any(axis=0)).tolist():
-        column = _fill_column(rest.iloc[:, k], values[:, others[k]], columns, others[k])
-        rest.isetitem(k, column.set_axis(rest.index))
-    frame = pd.concat([pd.DataFrame(block, data.index), rest], axis=1, ignore_index=True)
+    filled = rest.copy(deep=False)
+    for k, (d, (_, column)) in enumerate(zip(others.tolist(), rest.items(), strict=True)):
+        if (own := _fill_column(column, values[:, d], columns, d)) is not column:
+            filled.isetitem(k, own)
+    frame = pd.concat([pd.DataFrame(block, data.index), filled], axis=1, ignore_index=True)
     frame = frame.take(np.argsort(np.argsort(~is_double, kind="stable")), axis=1)
     frame.columns = data.columns[places[keep]]
     return frame
@@ -80,8 +80,8 @@ def _fill_array(columns: Columns, data: np.ndarray, values: np.ndarray) -> np.nd
 
 
 def _fill_column(column: pd.Series, values: np.ndarray, columns: Columns, d: int) -> pd.Series:
-    column, kind, levels = column.reset_index(drop=True), columns.kinds[d], columns.levels[d]
-    gaps = column.isna().to_numpy() & ~np.isnan(values)
+    kind, levels = columns.kinds[d], columns.levels[d]
+    gaps = np.asarray(column.array.isna()) & ~np.isnan(values)
     if not gaps.any():
         return column
     fills = _decode(values[gaps], kind, levels, column)
@@ -96,8 +96,8 @@ def _fill_column(column: pd.Series, values: np.ndarray, columns: Columns, d: int
     except (TypeError, ValueError, OverflowError):
         cells = column.to_numpy(object, copy=True)
         cells[gaps] = list(fills)
-        return pd.Series(cells, dtype=object).infer_objects()
-    return pd.Series(cells, dtype=column.dtype)
+        return pd.Series(cells, column.index, object).infer_objects()
+    return pd.Series(cells, column.index, column.dtype, copy=False)
 
 
 def _decode(values: np.ndarray, kind: str, levels: list[Any], column: pd.Series) -> Any:

@@ -44,6 +44,7 @@ from .scenarios import Scenarios
 from .search import MaskedRows, mean_square
 from .sensitivity import Dropout
 
+_FEW_COLUMNS = 30  # with more, a fit that only fills would notice the cost of preparing for draws
 # Working memory, in bytes for each cell of a table.
 _FIT_BYTES = 100
 _FILL_BYTES = 64
@@ -252,7 +253,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             )
             self._training = Training(known, own_codes)
             columns.report_to(self)
-            is_prepared = self._plan.from_donors and not rules.clusters
+            is_prepared = 0 < len(self._plan.from_donors) <= _FEW_COLUMNS and not rules.clusters
             baseline = self._baseline if is_prepared else None
         if baseline is not None:  # so that the first call for a new row is as quick as the next
             self._baseline = baseline
@@ -409,10 +410,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     def _read(self, X: Any) -> tuple[Any, np.ndarray]:
         """The table with its sentinels masked, and the cells that are settled."""
         check_is_fitted(self)
-        _check_room(as_table(X).shape, _FILL_BYTES)
         rules = self._plan.rules
         X = mask_sentinels(X, self.missing_in, rules.columns.labels)
-        known = rules.deduce(rules.encode(X, self))
+        values = rules.encode(X, self)
+        _check_room(values.shape, _FILL_BYTES)
+        known = rules.deduce(values)
         rules.check(known, self._plan.layout.scales)
         return X, known
 
