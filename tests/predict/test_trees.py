@@ -42,6 +42,20 @@ def test_a_prediction_is_the_sum_of_the_leaves_reached(core, n_rows):
     assert np.array_equal(trees.select([2]).predict(X), trees.predict(X)[:, [2]])
 
 
+def test_many_rows_are_predicted_to_the_same_bits_as_few(core):
+    trees = extra_trees(*gaussian_classes(n_classes=3, apart=1), 3, n_trees=40)
+    X = gaussian_classes(2500, n_classes=3, seed=1)[0]
+    X[::7, 0] = np.nan
+    for forest in (trees, trees.select([1])):
+        halves = [forest.predict(half) for half in np.split(X, 2)]
+        assert np.array_equal(forest.predict(X, 2), np.vstack(halves))
+    for place, value in [(0, 4), (0, -1), (1, 0), (2, 10**6), (1, -(10**6))]:
+        links = trees.links.copy()
+        links[0, place] = value
+        with pytest.raises(ValueError, match="a tree"):
+            replace(trees, links=links).predict(X)
+
+
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_a_leaf_is_its_rows_mean_shrunk_toward_its_ancestors(core, n_classes):
     X, classes = gaussian_classes(90, n_classes=3, apart=1)

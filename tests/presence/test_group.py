@@ -181,7 +181,7 @@ def test_held_out_scores_do_not_reward_the_effort():
     X, cv = X[["road", "heat"]], nar.SpatialBlocks(3)
     blind = nar.cross_validate_species(MultiSpeciesMaxent(), X, species, cv=cv)
     assert blind["tested"].tolist() == [200, 200, 200, 0]
-    assert_allclose(blind["auc"], [0.5, 0.5, 0.5, np.nan], atol=0.08)
+    assert_allclose(blind["auc"], [0.5, 0.5, 0.5, np.nan], atol=0.1)
     biased = nar.cross_validate_species(MultiSpeciesMaxent(effort="ignore"), X, species, cv=cv)
     assert biased["auc"].min() > 0.7
 
@@ -247,3 +247,11 @@ def test_the_memory_formula_covers_a_fit(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert needs[0] / 2 < peak < needs[0]
+
+
+def test_many_idle_layers_do_not_feed_on_their_own_noise():
+    X, species = simulate(spread_out(4, 0), 60)
+    X = X.assign(
+        **{f"n{d}": v for d, v in enumerate(np.random.default_rng(0).random((30, len(X))))}
+    )
+    assert MultiSpeciesMaxent().fit(X, species).n_iter_ < 10

@@ -238,3 +238,14 @@ def test_a_point_outside_the_projection_is_off_the_grid():
         assert stack.thin(x, y).tolist() == [True, False, True]
     with pytest.raises(ValueError, match="no coordinate system"):
         stack.project([14], [50], "north")
+
+
+@pytest.mark.filterwarnings("ignore:Nothing is known")
+def test_a_suspect_value_that_the_model_knows_does_not_stop_a_map(model):
+    write(A, np.where(EAST < 1, 255, EAST), nodata=None)
+    with pytest.raises(ValueError, match="holds 255"):
+        model.predict_raster(A, "map.tif")
+    assert not Path("map.tif").exists()
+    for codes in ([255], []):
+        X = {"a": np.r_[EAST[0], 255, 12:16]}
+        nar.Maxent(missing_in={"a": codes}).fit(X, np.arange(21) > 16).predict_raster(A, "map.tif")

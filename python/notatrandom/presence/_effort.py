@@ -285,8 +285,11 @@ def _learn_prior(species: Gaussian, spread: float) -> Gaussian:
     n_species, n_curves = species.mean.shape
     mean = species.mean.sum(axis=0) / (n_species + _MEAN_COUNT)
     scatter = (species.mean - mean).T @ (species.mean - mean) + species.covariance.sum(axis=0)
-    believed = _COVARIANCE_COUNT * isotropic(n_curves, spread).covariance
-    return Gaussian(mean, (scatter + believed) / (n_species + _COVARIANCE_COUNT))
+    # An inverse-Wishart prior needs a pseudo-species for each dimension. With fewer, the noise in
+    # the species' weights widens the covariance that should shrink it, without end.
+    count = max(_COVARIANCE_COUNT, n_curves)
+    believed = count * isotropic(n_curves, spread).covariance
+    return Gaussian(mean, (scatter + believed) / (n_species + count))
 
 
 def split_common_part(

@@ -4,35 +4,39 @@ Whatever the effort at a site, species s is the share n_s p_s(x) / sum_t n_t p_t
 there. So the logarithm of that share is log p_s(x), but for a term that the group has in common.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._stats.trees import Trees, extra_trees
 
-# Chosen by spatial cross-validation on presence-only records, as was the weight of 1/2.
-N_TREES, LEAF_RECORDS, _SHRINKAGE, RECORDS_PER_TREE = 64, 3, 20.0, 8192
+# Chosen by spatial cross-validation on presence-only records, as was the default weight.
+_N_TREES, _LEAF_RECORDS, _SHRINKAGE = 80, 5, 20.0
+_HALF_WEIGHT_RECORDS = 5  # with so few, a species gives the trees half of their full weight
+# These bound the time of a fit, and that of a map.
+_RECORDS_PER_TREE, _MOST_LEAVES = 32_768, 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
     trees: Trees
-    weight: float  # in the blend with the smooth model
+    weights: np.ndarray  # of each species' trees, in the blend with the smooth model
 
     @classmethod
     def of(cls, tables: list[np.ndarray], weight: float, seed: int, n_threads: int) -> "Forest":
         """From each species' records."""
         rng = np.random.default_rng([seed, 2])
-        pooled = np.concatenate(tables)
+        pooled, counts = np.concatenate(tables), np.array(list(map(len, tables)))
         trees = extra_trees(
             np.concatenate([_filled(table, pooled, rng) for table in tables]),
-            np.repeat(np.arange(len(tables), dtype=np.int32), list(map(len, tables))),
+            np.repeat(np.arange(len(tables), dtype=np.int32), counts),
             len(tables),
-            n_trees=N_TREES,
-            min_leaf_rows=LEAF_RECORDS,
+            n_trees=_N_TREES,
+            columns_per_split=int(np.ceil(2 * np.sqrt(pooled.shape[1]))),
+            min_leaf_rows=max(_LEAF_RECORDS, min(len(pooled), _RECORDS_PER_TREE) // _MOST_LEAVES),
             shrinkage=_SHRINKAGE,
-            max_rows=RECORDS_PER_TREE,
+            max_rows=_RECORDS_PER_TREE,
             seed=seed,
             n_threads=n_threads,
         )
@@ -41,15 +45,19 @@ class Forest:
         turned = rng.random(len(trees.links)) < 0.25
         _, low, high, majority = trees.links[turned].T
         trees.links[turned, 3] = low + high - majority
-        return cls(trees, weight)
+        return cls(trees, weight * counts / (counts + _HALF_WEIGHT_RECORDS))
 
     def select(self, outputs: Any) -> "Forest":
-        return replace(self, trees=self.trees.select(outputs))
+        return Forest(self.trees.select(outputs), self.weights[outputs])
 
     def score(self, values: np.ndarray, n_threads: int) -> np.ndarray:
         """Species x sites: the trees' term of log p."""
         shares = np.maximum(self.trees.predict(values, n_threads).T, 1e-30, order="C", dtype=float)
-        return self.weight * np.log(shares, out=shares)
+        return self.weights[:, None] * np.log(shares, out=shares)
+
+
+def most_leaves(n_records: int) -> int:
+    return _N_TREES * min(n_records // _LEAF_RECORDS, _MOST_LEAVES)
 
 
 def _filled(table: np.ndarray, pooled: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -15,10 +15,10 @@ from .._base.process import serial_blas
 from .._base.warnings import ConvergenceWarning, SelectionWarning, warn
 from .._data import NUMBER, content_order, listed
 from .._persist import PathLike
-from . import _effort, _explain, _forest
+from . import _effort, _explain
 from ._density import Replicates, as_output, normalise
 from ._effort import Curves, Gaussian, Records, Sites
-from ._forest import Forest
+from ._forest import Forest, most_leaves
 from ._maps import Map, file_names, write_maps
 from ._maxent import Maxent
 from ._metrics import threshold_frame, threshold_table
@@ -62,7 +62,8 @@ class MultiSpeciesMaxent(SiteModel):
     regularization : float, default 1.0
         Divides the prior standard deviation of the smooth weights. Larger values give flatter maps.
     tree_weight : float, default 0.5
-        The trees' share in the log of the differences between species. 0 grows no trees.
+        The trees' share in the log differences between species, which is less for a rare one.
+        0 grows no trees.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that are codes. Text, booleans and pandas categoricals need no mention.
         If nothing is declared, whole numbers that are plainly classes are taken so. An empty list
@@ -207,10 +208,10 @@ class MultiSpeciesMaxent(SiteModel):
             self._curves = Curves.of(values, found, self._columns.n_levels, self._threads)
             records = Records.of(self._curves, tables)
             beliefs, contrasts = self._estimate(records, tables, background)
-            self._forest = None
+            self._forest, ceded = None, np.zeros_like(beliefs.mean)
             if is_group and tree_weight:
                 self._forest = Forest.of(tables, tree_weight, self._seed, self._threads)
-            ceded = np.vstack([contrasts, 0 * contrasts[0]]) * tree_weight * is_group
+                ceded[:-1] = self._forest.weights[:, None] * contrasts
 
             background = background[self._coverage.contains(background.T)]
             self._densities = self._normalise(beliefs, ceded, records, tables, background)
@@ -333,11 +334,10 @@ class MultiSpeciesMaxent(SiteModel):
         n_species, n_levels = len(self.species_), int(self._columns.n_levels.sum())
         n_numbers = len(self._columns.where(NUMBER))
         n_curves, n_features = 3 * n_numbers + n_levels, 12 * n_numbers + n_levels
-        n_leaves = _forest.N_TREES * min(n_records, _forest.RECORDS_PER_TREE) / _forest.LEAF_RECORDS
         # Covariances of the curves, their coefficients, and two copies of the leaves' shares.
         check_memory(
             8.0 * n_curves * ((5 * n_species + 12) * n_curves + n_features)
-            + 8.0 * has_trees * n_leaves * n_species,
+            + 8.0 * has_trees * most_leaves(n_records) * n_species,
             f"A fit of {n_species:,} species with {n_curves:,} weights each",
             "Merge rare levels, or use fewer layers or species.",
         )
@@ -463,7 +463,7 @@ class MultiSpeciesMaxent(SiteModel):
         variances, axes = np.linalg.eigh(fits.covariances[s])
         root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
         moves = np.vstack([np.zeros(len(root)), rng.normal(size=(_N_DRAWS, len(root))) @ root])
-        reach = min(1, 1 / forest.weight - 1) if forest else 0
+        reach = min(1, 1 / forest.weights[0] - 1) if forest else 0
         factors = np.r_[1, 1 + reach * rng.uniform(-1, 1, _N_DRAWS)]
         weights = fits.weights[s] + moves + np.outer(1 - factors, fits.ceded[s])
         slopes, offsets = curves.terms(weights, fits.centres[s])

@@ -45,8 +45,15 @@ def write_maps(
     named = [names.index(name) for name in stack._layers_in(mask) if name in names]
     coverage = model._coverage.without(named) if stack._layers_in(mask) else model._coverage
     paths, windows = list(maps), stack._grid.windows()
+
+    def is_harmless(layer: int, code: float) -> bool:
+        """Whether the model takes a value for missing, or was trained on the like."""
+        value = model._encode(np.full((1, len(names)), code))[0, layer]
+        low, high = (-np.inf, np.inf) if features is None else features.scalings[layer, 2:]
+        return not (value < low or value > high)
+
     with (
-        stack._reading(names) as read,
+        stack._reading(names, is_harmless) as read,
         stack._masking(mask) as allowed,
         progress_bar(len(paths) * len(windows), "Map", model.verbose) as bar,
     ):

@@ -1,7 +1,7 @@
 """Environmental layers in raster files, read a window at a time."""
 
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -301,8 +301,13 @@ class RasterStack:
         return values
 
     @contextmanager
-    def _reading(self, names: Sequence[Hashable], *, checks: bool = True) -> Iterator[Read]:
-        """Yield a function from a window to its layers x rows x columns, with NaN if missing."""
+    def _reading(
+        self, names: Sequence[Hashable], is_harmless: Callable[[int, float], bool] | None = None
+    ) -> Iterator[Read]:
+        """Yield a function from a window to its layers x rows x columns, with NaN if missing.
+
+        An undeclared NoData value is refused at the end, unless `is_harmless(position, value)`.
+        """
         bands = [self._bands[name] for name in names]
         with ExitStack() as opened:
             paths = dict.fromkeys(band.path for band in bands)
@@ -316,8 +321,11 @@ class RasterStack:
                 return cells
 
             yield read
-        found = zip(names, map(BandReader.suspects, readers), strict=True) if checks else ()
-        if suspects := {name: codes for name, codes in found if codes}:
+        found = {
+            name: [code for code in reader.suspects() if not (is_harmless and is_harmless(d, code))]
+            for d, (name, reader) in enumerate(zip(names, readers, strict=True))
+        }
+        if suspects := {name: codes for name, codes in found.items() if codes}:
             raise undeclared_nodata(suspects)
 
     def _layers_in(self, mask: Any) -> list[Hashable]:
@@ -334,7 +342,7 @@ class RasterStack:
     def _masking(self, mask: Any) -> Iterator[Read]:
         """Yield a function from a window to the cells that `mask` allows."""
         if names := self._layers_in(mask):
-            with self._reading(names, checks=False) as read:
+            with self._reading(names, lambda *_: True) as read:
                 yield lambda window: ~np.isnan(read(window)).any(axis=0)
         elif isinstance(mask, Mapping) or hasattr(mask, "__geo_interface__"):
             yield cells_of_shapes(self._grid, mask)
@@ -370,7 +378,7 @@ def preview(path: PathLike, n_across: int) -> tuple[np.ndarray, np.ndarray, np.n
     height, width = stack.shape
     step = -(-max(height, width) // n_across)
     cells = np.empty((-(-height // step), -(-width // step)))
-    with stack._reading(stack.names[:1], checks=False) as read:
+    with stack._reading(stack.names[:1], lambda *_: True) as read:
         for i, top in enumerate(range(0, height, step)):
             cells[i] = read(((top, top + 1), (0, width)))[0, 0, ::step]
     edges = (np.r_[0:size:step, size] - 0.5 for size in stack.shape)
