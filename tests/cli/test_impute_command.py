@@ -95,7 +95,7 @@ def test_rules_and_shifts_are_those_of_the_library(command):
         ("--bounds a=1", "give two ends"),
         ("--bounds a=2,1", "--bounds for 'a' must give the lowest value first"),
         ("--bounds a=1,2 --bounds a=3,4", "--bounds is given twice"),
-        ("--clusters c", "has no column 'c'"),
+        ("--clusters c", "--clusters names 'c'"),
         ("--derived a=b", "--derived contradicts the table"),
         ("--shift a=1", "need --multiple"),
     ],

@@ -38,7 +38,7 @@ MISTAKES = {
     "impute table.csv -o out.csv --random-state -1": "--random-state: give a whole number",
     "impute table.csv -o out.csv --n-jobs 0": "--n-jobs must be",
     "impute table.csv -o out.csv --categorical vists": "Did you mean 'visits'?",
-    "diagnose table.csv --text-columns zip": "Its columns are 'visits', 'weight', 'plan'.",
+    "diagnose table.csv --text-columns zip": "--text-columns names 'zip', which is no column.",
     "diagnose table.csv --plot gaps.doc": "End the name in .png",
     "diagnose table.csv --encoding klingon": "--encoding must be",
     "diagnose table.csv --skip-lines 0": "line numbers from 1",
@@ -58,7 +58,7 @@ MISTAKES = {
     "compare fine.csv --bins 1": "--bins must be",
     "compare fine.csv --bins a,b,c": "--bins must be",
     "compare fine.csv --bins 0,1,2": "name it in --unrated.",
-    "compare ratings.csv --user 0 --item 0": "--user, --item and --rating",
+    "compare ratings.csv --user 0 --item 0": "--user and --item different",
     "experiment ratings.csv --random ratings.csv --validation-size 20": "--validation-size must",
     "experiment fine.csv --random fine.csv --bins 5": "--bins -10,0,10",
 }

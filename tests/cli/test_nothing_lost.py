@@ -123,6 +123,6 @@ def test_no_permission_is_found_before_any_work(command, monkeypatch, line, read
 
 
 def test_what_a_sheet_cannot_hold_is_found_before_the_fit(command, monkeypatch):
-    monkeypatch.setattr("notatrandom.io._sheet_writer._MOST_ROWS", 21)
+    monkeypatch.setattr("notatrandom.io._writing._MOST_ROWS", 21)
     monkeypatch.delattr(_impute, "Imputer")
     assert "this table has 22 and 3" in command("impute table.csv -o out.xlsx").refusal()

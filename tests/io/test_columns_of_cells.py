@@ -1,4 +1,4 @@
-"""Decimal marks, codes, gaps in disguise and dates: each column is judged by its own cells."""
+"""Decimal marks, codes, sentinels and dates: each column is judged by its own cells."""
 
 import ast
 import re
@@ -19,7 +19,6 @@ import notatrandom as nar
         ("pay\tx\ty\n1.234\t1,5\t2.5\n", ",", [1234]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*is not a number")
 def test_another_column_does_not_settle_a_decimal_mark(file_of, text, mark, amounts):
     with pytest.raises(ValueError, match=r"line 2: .* thousands mark. Pass decimal="):
         nar.read_table(file_of(text))
@@ -27,20 +26,17 @@ def test_another_column_does_not_settle_a_decimal_mark(file_of, text, mark, amou
 
 
 @pytest.mark.parametrize(("cell", "value"), [("1,234", 1.234), ("45.000", 45000)])
-def test_a_borrowed_decimal_mark_is_pointed_out(file_of, cell, value):
-    with pytest.warns(nar.DataWarning, match=rf"\['a'\] tells. It was read as {value},.*decimal="):
-        assert nar.read_table(file_of(f"a;b\n{cell};1,5\n"))["a"][0] == value
+def test_a_file_has_one_decimal_mark(file_of, cell, value):
+    assert nar.read_table(file_of(f"a;b\n{cell};1,5\n"))["a"][0] == value
 
 
 def test_a_list_of_choices_beside_decimal_points_stays_text(file_of):
-    with pytest.warns(nar.DataWarning, match="line 2: '2,4' seems to have a decimal comma"):
-        table = nar.read_table(file_of('x,choices\n1.5,"2,4"\n2.5,3\n'))
+    table = nar.read_table(file_of('x,choices\n1.5,"2,4"\n2.5,3\n'))
     assert table.to_dict("list") == {"x": [1.5, 2.5], "choices": ["2,4", "3"]}
 
 
 def test_a_chapter_number_leaves_prices_as_numbers(file_of):
-    with pytest.warns(nar.DataWarning, match="Each has its own"):
-        table = nar.read_table(file_of("price;chapter\n1,5;1.2\n2,25;3.4\n"))
+    table = nar.read_table(file_of("price;chapter\n1,5;1.2\n2,25;3.4\n"))
     assert table["price"].tolist() == [1.5, 2.25]
 
 
@@ -48,15 +44,14 @@ def test_a_chapter_number_leaves_prices_as_numbers(file_of):
     ("cells", "expected"),
     [(["008.45", "250.00", "250.0"], None), (["001.5", "012.5", "250.0"], [1.5, 12.5, 250])],
 )
-def test_zeros_before_a_point_are_pointed_out(file_of, cells, expected):
-    with pytest.warns(nar.DataWarning, match=r"line 2: .*text_columns=\['icd'\]"):
-        table = nar.read_table(file_of("icd\n" + "\n".join(cells)))
+def test_zeros_before_a_point_mark_codes_unless_they_pad_to_one_shape(file_of, cells, expected):
+    table = nar.read_table(file_of("icd\n" + "\n".join(cells)))
     assert table["icd"].tolist() == (expected or cells)
 
 
-def cure_in(caught):
-    """The first argument that a warning offers, as keywords."""
-    found = re.search(r"pass (\w+)=(.*?[]}])[.,] (?:or|If|A )", str(caught[0].message))
+def hint_in(message):
+    """The first argument that a message offers, as keywords."""
+    found = re.search(r"pass (\w+)=(\{.*?\})\.", str(message))
     return {found[1]: ast.literal_eval(found[2])}
 
 
@@ -65,9 +60,9 @@ def cure_in(caught):
 def test_words_among_numbers_are_named_however_common(file_of, words, share):
     cells = [words[n % len(words)] if n < 200 * share else 1 + n % 3 for n in range(200)]
     path = file_of("id,x,y\n" + "".join(f"{n},{cell},?\n" for n, cell in enumerate(cells)))
-    with pytest.warns(nar.DataWarning, match=re.escape(words[-1])) as caught:
+    with pytest.raises(ValueError, match=re.escape(words[-1])) as refusal:
         nar.read_table(path)
-    table = nar.read_table(path, **cure_in(caught))
+    table = nar.read_table(path, **hint_in(refusal.value))
     assert table["x"].dtype == "Int64"
     assert table.isna().sum().tolist() == [0, 200 * share, 200]
 
@@ -85,7 +80,7 @@ def test_a_code_is_named_and_its_cure_spares_other_columns(tmp_path, code, suffi
     getattr(frame, "to_excel" if suffix == "xlsx" else f"to_{suffix}")(path, index=False)
     with pytest.warns(nar.DataWarning, match=f"{code} in 'stars'") as caught:
         assert nar.read_table(path)["stars"][4] == code
-    assert nar.read_table(path, **cure_in(caught)).isna().sum().tolist() == [0, 30]
+    assert nar.read_table(path, **hint_in(caught[0].message)).isna().sum().tolist() == [0, 30]
     assert nar.read_table(path, missing_in={"stars": []})["stars"][4] == code
 
 
@@ -116,19 +111,18 @@ def test_times_with_zones_are_moments(file_of):
 
 def test_a_day_and_a_month_that_could_be_swapped(file_of):
     path = file_of("day,other\n01/01/2024,31/01/2024\n01/02/2024,01/02/2024\n")
-    with pytest.warns(nar.DataWarning, match="line 3: '01/02/2024' in column 'day'.*day_first="):
-        table = nar.read_table(path, dates=True)
+    with pytest.raises(ValueError, match=r"line 3: '01/02/2024' in column 'day'.*day_first="):
+        nar.read_table(path, dates=True)
+    table = nar.read_table(path, dates=True, text_columns=["day"])
     assert table.iloc[1].tolist() == ["01/02/2024", pd.Timestamp("2024-02-01")]
-    with pytest.raises(ValueError, match="day_first="):
-        nar.read_table(path, dates=["day"])
     assert nar.read_table(path, dates=["day"], day_first=False)["day"][1].month == 1
 
 
 @pytest.mark.parametrize("odd", ["unknown", "01/31/2024", "31/02/2024"])
 def test_a_cell_that_is_no_date_like_the_others_is_named(file_of, odd):
     path = file_of(f"day,x\n30/01/2024,1\n31/01/2024,2\n{odd},3\n")
-    with pytest.warns(nar.DataWarning, match=f"line 4: '{odd}'.*missing_in="):
-        assert nar.read_table(path, dates=True)["day"][2] == odd
+    with pytest.raises(ValueError, match=f"line 4: '{odd}'.*missing_in="):
+        nar.read_table(path, dates=True)
     assert nar.read_table(path, dates=True, missing_in={"day": odd})["day"].dtype.kind == "M"
 
 
@@ -138,6 +132,20 @@ def test_numbers_and_versions_are_dates_only_on_request(file_of):
     assert nar.read_table(path, dates="day")["day"][0] == pd.Timestamp("2024-01-31")
 
 
-def test_a_short_year_that_lands_in_the_future_is_pointed_out(file_of):
-    with pytest.warns(nar.DataWarning, match="'31/01/65' .* no century"):
+def test_a_short_year_that_lands_in_the_future_is_refused(file_of):
+    with pytest.raises(ValueError, match=r"'31/01/65' .* no century"):
         nar.read_table(file_of("born,x\n31/01/65,1\n"), dates=True)
+
+
+@pytest.mark.parametrize("levels", [["1", "2", "3", "4+"], [*map(str, range(1, 23)), "X", "Y"]])
+def test_levels_that_are_mostly_numbers_are_text(file_of, levels):
+    path = file_of("x,n\n" + "".join(f"{level},1\n" for level in levels * 3))
+    assert nar.read_table(path)["x"].tolist() == levels * 3
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"), [(['"$1,200.50"', "-$3", "0"], [1200.5, -3, 0]), (["45%", "7 %"], None)]
+)
+def test_amounts_that_share_a_sign_are_numbers(file_of, cells, numbers):
+    path = file_of("x,n\n" + "".join(f"{cell},1\n" for cell in cells))
+    assert nar.read_table(path)["x"].tolist() == (numbers or cells)

@@ -1,12 +1,18 @@
 """Formats whose cells or columns have types."""
 
 import datetime
+import json
+import re
 import sys
+import tarfile
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 from pandas.testing import assert_frame_equal
@@ -183,10 +189,129 @@ def test_stata_as_pandas_writes_it(tmp_path, version):
     [
         (b"$FL2@(#)", "pyreadstat"),
         (b"\xd0\xcf\x11\xe0", "python_calamine"),
-        (b"ARROW1\0\0", "pyarrow.feather"),
     ],
 )
 def test_the_extra_is_named_when_it_is_absent(file_of, monkeypatch, start, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=r"notatrandom\[files\]"):
         nar.read_table(file_of(start))
+
+
+def test_merged_cells_are_filled_and_an_empty_row_stays(workbook):
+    rows = [["site", "kg"], ["A", 1.5], [None, 2.5], [None, None], ["B", 3.5]]
+    table = nar.read_table(workbook(rows, lambda book: book.active.merge_cells("A2:A3")))
+    assert table["site"].fillna("").tolist() == ["A", "A", "", "B"]
+
+
+def test_merged_cells_that_calamine_cannot_see_are_refused(tmp_path):
+    frame = pd.DataFrame({"site": list("AAB"), "visit": [1, 2, 1], "kg": 1.5})
+    frame.set_index(["site", "visit"]).to_excel(tmp_path / "t.ods", engine="odf")
+    with pytest.raises(ValueError, match="merged cells"):
+        nar.read_table(tmp_path / "t.ods")
+
+
+def test_a_workbooks_durations(workbook):
+    took = [datetime.timedelta(hours=hours) for hours in (9, 30)]
+    assert nar.read_table(workbook([["km", "t"], *enumerate(took)]))["t"].tolist() == took
+
+
+def test_a_formula_with_no_result_is_refused_on_its_own_sheet_only(workbook, tmp_path):
+    def add_data(book):
+        for row in (["a", "b"], [1, None], [2, 5]):
+            (book["data"] if "data" in book else book.create_sheet("data")).append(row)
+
+    path = workbook([["n", "sum"], [1, "=1+1"], [2, 3]], add_data)
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "moved", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"(<sheet [^>]*>)(<sheet [^>]*>)", rb"\2\1", old.read(name)))
+    assert nar.read_table(tmp_path / "moved", sheet="data")["b"].isna().tolist() == [True, False]
+    with pytest.raises(ValueError, match="line 2, has a formula with no saved result"):
+        nar.read_table(tmp_path / "moved", sheet="Sheet")
+
+
+def test_a_password_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "")
+        book.writestr("META-INF/manifest.xml", "<manifest:encryption-data/>")
+        book.writestr("content.xml", bytes(range(256)))
+    with pytest.raises(ValueError, match="has a password"):
+        nar.read_table(tmp_path / "t.ods")
+
+
+SPSS_DAY = (DAY - datetime.datetime(1582, 10, 14)).total_seconds()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "shown", "number", "expected"),
+    [
+        ("sav", "EDATE10", SPSS_DAY, DAY),
+        ("sav", "TIME8", 25.5 * 3600, datetime.timedelta(hours=25.5)),
+        ("dta", "%tdnn/dd/CCYY", 21916, DAY),
+        ("dta", "%tcDDmonCCYY_HH:MM", 21916 * 86_400_000, DAY),
+        ("dta", "%tq", 241, datetime.datetime(2020, 4, 1)),
+        ("xport", "YYMMDD10", 21916, DAY),
+    ],
+)
+def test_times_under_any_display_format(tmp_path, suffix, shown, number, expected):
+    frame = pd.DataFrame({"t": [number, np.nan, 1e17], "n": 1.0})
+    getattr(pyreadstat, f"write_{suffix}")(frame, tmp_path / "t", variable_format={"t": shown})
+    with pytest.raises(ValueError, match=r"'t' holds 1e\+17.*missing_in="):
+        nar.read_table(tmp_path / "t")
+    times = nar.read_table(tmp_path / "t", missing_in={"t": 1e17})["t"]
+    assert times.tolist() == [expected, pd.NaT, pd.NaT]
+
+
+def test_a_range_of_missing_dates_that_is_open_below(tmp_path):
+    frame, spans = pd.DataFrame({"t": [SPSS_DAY, -99]}), {"t": [{"lo": -np.inf, "hi": 0}]}
+    pyreadstat.write_sav(
+        frame, tmp_path / "t", variable_format={"t": "DATE11"}, missing_ranges=spans
+    )
+    assert nar.read_table(tmp_path / "t")["t"].tolist() == [DAY, pd.NaT]
+
+
+def test_a_code_that_is_labelled_but_not_declared_is_asked_about(tmp_path):
+    frame = pd.DataFrame({"user": 1.0, "item": range(8), "rating": range(1, 9)})
+    labels = {"rating": {1: "Left", 7: "Right", 8: "Don't know"}}
+    pyreadstat.write_sav(frame, path := tmp_path / "t", variable_value_labels=labels)
+    for read in (nar.read_table, nar.read_ratings):
+        with pytest.raises(ValueError, match="Don't know"):
+            read(path)
+    assert nar.read_table(path, missing="Don't know")["rating"].max() == 7
+    assert nar.read_table(path, missing_in={"rating": []})["rating"].max() == 8
+    with pytest.warns(nar.DataWarning, match="1 of the 8"):
+        assert nar.read_ratings(path, unrated="Don't know").scale[-1] == 7
+
+
+def test_an_encoding_has_pythons_name_in_stata(tmp_path):
+    pd.DataFrame({"town": ["Malmö"]}).to_stata(tmp_path / "t", write_index=False, version=114)
+    assert nar.read_table(tmp_path / "t", encoding="latin-1")["town"][0] == "Malmö"
+
+
+def test_the_one_file_in_a_tar_archive(file_of, tmp_path):
+    with tarfile.open(tmp_path / "t.tgz", "w:gz") as archive:
+        archive.add(file_of("a,b\n1,2\n"), "t.csv")
+    assert nar.read_table(tmp_path / "t.tgz").to_dict("list") == {"a": [1], "b": [2]}
+
+
+def test_a_json_document_is_no_record_and_half_an_emoji_stops_nothing(file_of):
+    with pytest.raises(ValueError, match="JSON, XML or HTML document"):
+        nar.read_table(file_of(pd.DataFrame({"a": [1, 2]}).to_json()))
+    assert nar.read_table(file_of(json.dumps({"a": "x\ud83d"})))["a"][0] == "x\ufffd"
+
+
+def test_parquets_old_timestamps_and_its_decimals(tmp_path):
+    end = datetime.datetime(9999, 12, 31)
+    table = pa.table({"end": [end, None], "x": [Decimal("4.50"), Decimal("-99.90")]})
+    pq.write_table(table, tmp_path / "t", use_deprecated_int96_timestamps=True, store_schema=False)
+    read = nar.read_table(tmp_path / "t", missing=-99.9)
+    assert (read["end"][0], read["x"].isna().tolist()) == (end, [False, True])
+
+
+def test_a_folder_gives_only_its_parts_and_is_refused_if_it_has_a_log(tmp_path):
+    pd.DataFrame({"x": pd.array([1, None], "Int64")}).to_parquet(tmp_path / "p0.parquet")
+    pd.DataFrame({"x": [1.5, 2, 3]}, [4, 5, 7]).to_parquet(tmp_path / "p1.parquet")
+    (tmp_path / "README.md").write_text("What these files hold.")
+    assert nar.read_table(tmp_path).dropna().to_dict("list") == {"x": [1, 1.5, 2, 3]}
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(ValueError, match="Delta Lake"):
+        nar.read_table(tmp_path)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import notatrandom as nar
-from notatrandom.io._clicks import read_clicks
+from notatrandom.io._ratings import read_clicks, read_exposures
 from notatrandom.ratings._errors import NoRatingsError
 
 TRIPLES = [(1, 10, 5), (1, 20, 3), (2, 10, 1), (3, 30, 4)]
@@ -24,8 +24,8 @@ LAYOUTS = {
     "tabs": lines("{u}\t{i}\t{r}"),
     "spaces": lines("{u} {i}  {r}"),
     "another order": lines("{r};x;{i};{u}", "Stars;Title;Product ID;customer_id\n"),
-    "unknown names": lines("{u},{i},{r}", "who,what,liking\n"),
-    "pandas index": lines("{i}{u},{u},{i},{r}", ",user,book,liking\n"),
+    "the only other id": lines("{u},{i},{r},4.1", "user,parkId,Your Rating,avg_rating\n"),
+    "pandas index": lines("{i}{u},{u},{i},{r}", ",user,book,stars\n"),
     "saved as floats": lines("{u:.18e} {i:.18e} {r:.18e}"),
     "decimal commas": lines("{u};{i};{r},0"),
     "title and blank rows": lines("{u},{i},{r}\n,,\n", "My ratings\n\nuser,item,rating\n"),
@@ -83,9 +83,9 @@ def test_words_need_their_scale(file_of):
         ("ana,hat,2\n\nana,hat,5\n", "line 1 and 5 in line 3", {"duplicates": "last"}, 1),
         ("a,b,c,d\n1,x,y,2\n1,z,y,3\n", "user=", {"user": "a", "item": 1, "rating": "D"}, 2),
         ("1 2 3 4\n4 3 2 1\n", "layout='matrix'", {"layout": "matrix"}, 8),
-        ("a,b,c\n1,2,3\n2,3,4\n", "layout='matrix'", {"layout": "long"}, 2),
+        ("a,b,c\n1,2,3\n2,3,4\n", "layout='matrix'", {"user": 0, "item": 1, "rating": 2}, 2),
         (",a,b,c\n0,1,2,3\n1,1,3,4\n", "layout='matrix'", {"layout": "matrix"}, 6),
-        ("ana,hat,good\nbob,cap,bad\n", "scale=", {"scale": ["bad", "good"]}, 2),
+        ("ana,hat,good\nbob,cap,bad\n", "header=False", {"scale": ["bad", "good"]}, 2),
         ("1 2 0 2 2\n1 1 2 0 1\n", "0 could mean unrated", {"unrated": 0}, 8),
         ("1 2 0 2 2\n1 1 2 0 1\n", "unrated='NA'", {"unrated": "NA"}, 10),
         ("1 2 0 2 2\n1 1 2 0 1\n", "0 could mean unrated", {"scale": [1, 2]}, 8),
@@ -125,9 +125,9 @@ def test_zero_is_a_rating_in_a_matrix_with_empty_cells(file_of):
     assert len(nar.read_ratings(file_of("0,0,2,0,\n0,1,,0,0\n"))) == 8
 
 
-def test_a_count_of_bins_for_a_second_file_is_warned_of(file_of):
+def test_a_count_of_bins_for_a_second_file_is_refused(file_of):
     train = nar.read_ratings(file_of("1,1,0.013\n1,2,7.9\n1,3,3.14159\n"), bins=2)
-    with pytest.warns(nar.DataWarning, match="same edges"):
+    with pytest.raises(ValueError, match="same edges"):
         nar.read_ratings(file_of("2,1,0.5\n2,2,0.75\n"), bins=2, like=train)
 
 
@@ -173,11 +173,15 @@ def test_a_code_is_a_rating_if_the_user_says_so(file_of):
     assert nar.read_ratings(file_of(stars(99)), unrated="NA").scale[-1] == 99
 
 
-def test_minus_one_below_zero_is_kept_and_pointed_out(file_of):
-    text = "".join(f"{n},1,{max(n % 7 - 2, -1)}\n" for n in range(70))
-    with pytest.warns(nar.DataWarning, match="It was kept.*unrated=-1") as caught:
-        assert nar.read_ratings(file_of(text)).scale[0] == -1
-    assert len(caught) == 1
+@pytest.mark.parametrize(
+    "counts", [{-1: 20, 0: 10, 1: 10, 2: 10, 3: 10}, {0: 60, 1: 2, 2: 9, 3: 20}]
+)
+def test_minus_one_or_a_heap_of_zeros_below_the_ratings_is_asked_about(file_of, counts):
+    ratings, code = np.repeat(list(counts), list(counts.values())), min(counts)
+    path = file_of("".join(f"{n},1,{rating}\n" for n, rating in enumerate(ratings)))
+    with pytest.raises(ValueError, match=f"unrated={code}"):
+        nar.read_ratings(path)
+    assert nar.read_ratings(path, unrated="NA").scale[0] == code
 
 
 @pytest.mark.parametrize("codes", [[-1], [98, 99]])
@@ -205,9 +209,9 @@ def test_items_that_all_like_are_no_columns_about_the_users(file_of, low, high):
     assert nar.read_ratings(file_of("user,a,b,c,d,e\n" + rows)).n_items == 5
 
 
-def test_a_column_named_like_a_trait_is_pointed_out(file_of):
+def test_a_column_named_like_a_trait_is_asked_about(file_of):
     path = file_of("user,sex,a,b,c\nana,1,5,4,\nbob,2,,3,1\n")
-    with pytest.warns(nar.DataWarning, match=r"skip_columns=\['sex'\]"):
+    with pytest.raises(ValueError, match=r"skip_columns=\['sex'\]"):
         nar.read_ratings(path)
     assert nar.read_ratings(path, items=["sex", "a", "b", "c"]).n_items == 4
 
@@ -232,7 +236,7 @@ def test_the_last_rating_is_the_newest(file_of, header, times):
 def test_a_time_that_cannot_be_read_matters_only_where_it_is_needed(file_of):
     path = file_of("user,item,rating,date\n1,10,5,02/01/2024\n1,20,2,01/02/2024\n")
     assert len(nar.read_ratings(path)) == 2
-    with pytest.warns(nar.DataWarning, match="order of the lines.*day_first="):
+    with pytest.raises(ValueError, match=r"day_first=.*order of the lines"):
         nar.read_ratings(path, duplicates="last")
     with pytest.raises(ValueError, match="day_first="):
         nar.read_ratings(path, time="date")
@@ -254,8 +258,7 @@ def test_clicks_are_pointed_to_their_model_and_keep_their_ids(file_of, text):
 
 
 @pytest.mark.parametrize("late", ["007", "+7", "NA", "7.5"])
-def test_an_id_far_down_a_large_file_is_kept_exactly(file_of, monkeypatch, late):
-    monkeypatch.setattr("notatrandom.io._delimited._SMALL_FILE", 0)
+def test_an_id_far_down_a_large_file_is_kept_exactly(file_of, late):
     text = "".join(f"{n},1,{n % 5}.5\n" for n in range(250)) + f"{late},1,2.5\n"
     assert {late, "7"} <= set(nar.read_ratings(file_of(text)).users)
 
@@ -274,3 +277,52 @@ def test_a_word_that_fills_most_of_a_matrix_is_named(file_of, word):
     with pytest.raises(ValueError, match=f"'{word}' in line 2 .*unrated="):
         nar.read_ratings(path)
     assert len(nar.read_ratings(path, unrated=word)) == 3
+
+
+USER, ITEM = np.divmod(np.arange(400), 40)
+STARS = 1 + (USER + ITEM) % 5
+
+
+@pytest.mark.parametrize(
+    ("columns", "message", "settings"),
+    [
+        (
+            {"Member": USER, "Film": ITEM, "Rating": ITEM % 5, "Your Rating": STARS},
+            r"the rating.*\['Rating', 'Your Rating'\].*rating=",
+            {"rating": "Your Rating"},
+        ),
+        (
+            {"Member": USER, "Film": ITEM, "Rating": ITEM % 5, "Mine": STARS},
+            r"the rating.*\['Rating', 'Mine'\]",
+            {"rating": "Mine"},
+        ),
+        (
+            {"Member": USER, "Const": ITEM, "Title": [f"F{k % 34}" for k in ITEM], "Rating": STARS},
+            r"the item.*\['Const', 'Title'\].*item=",
+            {"item": "Const"},
+        ),
+        ({"Title": ITEM, "Year": USER, "Rating": STARS}, r"the user.*user=", {"user": "Year"}),
+        (
+            {"customer_id": USER, "product_id": ITEM, "quantity": STARS},
+            r"the rating.*'quantity'.*ResponseModel",
+            {"rating": "quantity"},
+        ),
+    ],
+)
+def test_a_role_is_certain_or_asked_for(file_of, columns, message, settings):
+    path = file_of(pd.DataFrame(columns).to_csv(index=False))
+    with pytest.raises(ValueError, match=message):
+        nar.read_ratings(path)
+    assert triples(nar.read_ratings(path, **settings)) == list(zip(USER, ITEM, STARS, strict=True))
+
+
+def test_a_log_keeps_its_times_and_what_marks_a_row_as_no_click(file_of):
+    log = read_clicks(file_of("user,item,Clicked,date\n1,2,false,2024-01-31\n"), as_log=True)
+    assert log.iloc[0].tolist() == [1, 2, pd.Timestamp("2024-01-31"), 0]
+
+
+def test_exposures_are_pairs_or_counts(file_of):
+    assert read_exposures(file_of("sku,customer\n007,1\n")).iloc[0].tolist() == [1, "007"]
+    assert read_exposures(file_of("item,count\n7,120\n8,3\n")).to_dict() == {7: 120, 8: 3}
+    with pytest.raises(ValueError, match="pairs or counts"):
+        read_exposures(file_of("7,120\n8,3\n"))

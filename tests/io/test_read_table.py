@@ -154,13 +154,45 @@ def test_an_unclear_file_is_refused_and_the_cure_works(file_of, content, message
     assert nar.read_table(path, **hint).iloc[0, 0] == first_cell
 
 
-@pytest.mark.parametrize(("word", "encoding"), [("Zoë", "cp1252"), ("Москва", "cp1251")])
-def test_a_code_page_is_a_guess_that_is_shown(file_of, word, encoding):
-    path = file_of(("a,b\n" + "x,1\n" * 60_000 + f"{word},1\n").encode(encoding))
-    shown = word.encode(encoding).decode("cp1252")
-    with pytest.warns(nar.DataWarning, match=f"'{shown}'.*encoding="):
-        assert nar.read_table(path)["a"].iloc[-1] == shown
-    assert nar.read_table(path, encoding=encoding)["a"].iloc[-1] == word
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        *(
+            (word, "cp1252")
+            for word in ("Zoë", "España", "naïve", "µg/L", "Città", "ÉTÉ", "Tromsø")
+        ),
+        ("Москва", "cp1251"),
+        ("Łódź Kraków", "cp1250"),
+        ("Αθήνα", "cp1253"),
+        ("東京 大阪", "cp932"),
+    ],
+)
+def test_a_code_page_is_found_from_words_far_down(file_of, words, encoding):
+    path = file_of(("a,b\n" + "x,1\n" * 20_000 + f"{words},1\n").encode(encoding))
+    assert nar.read_table(path)["a"].iloc[-1] == words
+
+
+@pytest.mark.parametrize("cell", ["Київ".encode("cp1251"), "Zoë,1\nJosé,1\n".encode() + b"\xe9"])
+def test_text_whose_encoding_is_in_doubt_is_refused(file_of, cell):
+    with pytest.raises(ValueError, match="encoding="):
+        nar.read_table(file_of(b"a,b\n%b,1\n" % cell))
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(file_of):
+    places = ["site"] * 9
+    places[2], places[6] = '"Long Meadow', '12 deg 15"'
+    text = "id,place,x\n" + "".join(f"{n},{place},1.5\n" for n, place in enumerate(places))
+    assert nar.read_table(file_of(text.replace(",", "\t")))["place"].tolist() == places
+    with pytest.raises(ValueError, match=r"line 4: a quote opens .*quoting=False"):
+        nar.read_table(file_of(text))
+    assert nar.read_table(file_of(text), quoting=False)["place"].tolist() == places
+    assert len(nar.read_table(file_of(text), quoting=True)) == 5
+
+
+def test_a_second_row_of_headings_above_tick_boxes_is_no_respondent(file_of):
+    rows = "".join(f"{n},{20 + n},{'Bus' * (n % 2)}\n" for n in range(8))
+    with pytest.raises(ValueError, match=r"skip_lines=\[2\]"):
+        nar.read_table(file_of("id,age,way\n,Open-Ended Response,Bus\n" + rows))
 
 
 def test_a_surplus_field_is_found_far_down_the_file(file_of):
@@ -168,32 +200,28 @@ def test_a_surplus_field_is_found_far_down_the_file(file_of):
         nar.read_table(file_of("a,b\n" + "1,2\n" * 5000 + "1,2,\n"))
 
 
-def test_a_word_among_numbers_is_pointed_out(file_of):
+def test_a_word_among_numbers_is_asked_about(file_of):
     path = file_of("a,b\n1,1\n2,2\nabout 3,3\n4,4\n5,5\n")
-    with pytest.warns(nar.DataWarning, match="line 4: 'about 3' is not a number"):
-        assert nar.read_table(path)["a"][2] == "about 3"
+    with pytest.raises(ValueError, match="line 4: 'about 3' is not a number"):
+        nar.read_table(path)
     assert nar.read_table(path, text_columns=["a"])["a"][0] == "1"
     assert nar.read_table(path, missing="about 3")["a"].sum() == 12
 
 
-def test_the_cure_for_a_word_keeps_the_other_marks_for_gaps(file_of):
-    path = file_of("a,b\n1,?\n2,x\nlost,x\n4,y\n5,y\n")
-    with pytest.warns(nar.DataWarning, match=r"missing=\['\?', 'lost'\]"):
-        nar.read_table(path)
-    assert nar.read_table(path, missing=["?", "lost"]).isna().sum().tolist() == [1, 1]
-
-
-def test_spellings_that_look_the_same_are_shown_apart(file_of):
-    with pytest.warns(nar.DataWarning, match=r"xe9' and 'cafe.u0301'"):
-        nar.read_table(file_of("a,b\n1,caf\u00e9\n2,caf\u00e9\n3,cafe\u0301\n"))
-
-
-def test_levels_spelled_in_two_ways_are_pointed_out(file_of):
-    path = file_of("a,b\n1,yes\n2,YES\n3,no\n4,YES\n")
-    with pytest.warns(nar.DataWarning, match="'YES' and 'yes'.*merge_spellings="):
-        assert nar.read_table(path)["b"][0] == "yes"
-    assert nar.read_table(path, merge_spellings=False)["b"][0] == "yes"
-    assert nar.read_table(path, merge_spellings=True)["b"][0] == "YES"
+def test_words_that_differ_in_case_spacing_or_form_are_one_level(file_of):
+    cells = [
+        "yes",
+        "YES",
+        " YES",
+        "caf\u00e9 noir",
+        "Caf\u00e9  noir",
+        "cafe\u0301 noir",
+        "Aa",
+        "aa",
+    ]
+    path = file_of("a,b\n" + "".join(f"1,{cell}\n" for cell in cells))
+    assert nar.read_table(path)["b"].unique().tolist() == ["YES", "caf\u00e9 noir", "Aa", "aa"]
+    assert nar.read_table(path, merge_spellings=False)["b"].nunique() == 7
 
 
 def test_a_long_cell_far_down_a_column_of_short_ones(file_of):
@@ -201,9 +229,11 @@ def test_a_long_cell_far_down_a_column_of_short_ones(file_of):
     assert table.iloc[-1].tolist() == [123456789, "Zoëëëëë"]
 
 
-def test_a_row_of_totals_is_pointed_out(file_of):
-    with pytest.warns(nar.DataWarning, match=r"totals.*skip_lines=\[4\]"):
-        assert len(nar.read_table(file_of("who,x\nana,1\nbob,2\nTotal,3\n"))) == 3
+def test_a_row_of_totals_is_asked_about(file_of):
+    path = file_of("who,x\nana,1\nbob,2\nTotal,3\n")
+    with pytest.raises(ValueError, match=r"totals.*skip_lines=\[4\]"):
+        nar.read_table(path)
+    assert len(nar.read_table(path, text_columns=["who"])) == 3
 
 
 @pytest.mark.parametrize(
@@ -213,8 +243,8 @@ def test_a_row_of_totals_is_pointed_out(file_of):
         ("a,b\n", "no rows"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         (zipped(a=CLEAN, b=CLEAN), "archive of 2 files"),
-        (zipped(**{"[Content_Types].xml": "<"}), "not a readable workbook"),
-        (b"PAR1\x15\x04", "not readable Parquet"),
+        (zipped(**{"[Content_Types].xml": "<"}), "could not be read as a workbook"),
+        (b"PAR1\x15\x04", "could not be read as Parquet"),
         (b"\xd0\xcf\x11\xe0\xa1", "Excel"),
         (bytes(range(256)), "not text"),
         ('[{"a": 1}]', "JSON"),
@@ -280,9 +310,10 @@ def test_a_workbook_is_read_below_its_title(tmp_path):
     with pd.ExcelWriter(path) as book:
         dated.to_excel(book, sheet_name="people", index=False, startrow=2, startcol=1)
         book.sheets["people"]["A1"] = "All members"
-        pd.DataFrame({"x": ["=1+1", "b"]}).to_excel(book, sheet_name="other", index=False)
-    with pytest.warns(nar.DataWarning, match="'other'.*sheet="):
-        table = nar.read_table(path)
+        pd.DataFrame({"x": ["=1+1", "b"], "n": 1}).to_excel(book, sheet_name="other", index=False)
+    with pytest.raises(ValueError, match=r"'other'.*sheet="):
+        nar.read_table(path)
+    table = nar.read_table(path, sheet="people")
     assert_frame_equal(table, dated.astype({"day": "datetime64[us]"}))
     assert nar.read_table(path, sheet=1)["x"].tolist() == ["=1+1", "b"]
     with pytest.raises(ValueError, match="'people', 'other'"):
@@ -333,5 +364,5 @@ def test_parquet_takes_the_arguments_about_values(tmp_path):
     ],
 )
 def test_the_uci_tables(data_folder, name, shape, n_missing):
-    table = nar.read_table(data_folder / "uci" / name, merge_spellings=True)
+    table = nar.read_table(data_folder / "uci" / name)
     assert (table.shape, table.isna().sum().sum()) == (shape, n_missing)

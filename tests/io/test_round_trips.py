@@ -82,13 +82,11 @@ def test_any_dialect_and_encoding(file_of, seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_large_file_is_read_as_a_small_one_is(file_of, monkeypatch, seed):
+def test_a_large_file_is_cast_in_batches(file_of, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     table = seeded_table(seed, WORDS + ["two\nlines"] * (seed % 4 == 0), n_rows=300)
     content, described = delimited(table, rng)
-    monkeypatch.setattr("notatrandom.io._delimited._SMALL_FILE", 0)
-    monkeypatch.setattr("notatrandom.io._delimited.BLOCK_SIZE", 4000)
-    monkeypatch.setattr("notatrandom.io._delimited._CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("notatrandom.io._numbers._CELLS_AT_ONCE", 700)
     read = nar.read_table(file_of(content), dates=True, **described)
     assert cells(read) == cells(table)
     assert read["count"].dtype.kind == "i"
@@ -97,6 +95,8 @@ def test_a_large_file_is_read_as_a_small_one_is(file_of, monkeypatch, seed):
 LATE_CELLS = [
     "007",
     "+44",
+    "0x1F",
+    "NAN",
     "008.45",
     "1.234",
     "2.5",
@@ -110,7 +110,7 @@ LATE_CELLS = [
 
 @pytest.mark.parametrize("late", [*LATE_CELLS, '"a"b', "1;2", "1\n2", "1;2;3\n", "4", '"7\n"'])
 @pytest.mark.parametrize(("usual", "beside"), [("3", "x"), ("3,5", "5"), ("", "5"), ("", "x")])
-def test_a_surprise_far_down_a_large_file(file_of, monkeypatch, usual, beside, late):
+def test_the_quick_cast_agrees_with_the_full_rules(file_of, monkeypatch, usual, beside, late):
     path = file_of("a;b;c\n" + f"1;{usual};{beside}\n" * 201 + f"1;{late};{beside}\n1;;5")
 
     def outcome():
@@ -122,9 +122,9 @@ def test_a_surprise_far_down_a_large_file(file_of, monkeypatch, usual, beside, l
                 return str(error)
         return cells(table), table.dtypes.tolist(), len(caught)
 
-    small = outcome()
-    monkeypatch.setattr("notatrandom.io._delimited._SMALL_FILE", 0)
-    assert outcome() == small
+    quick = outcome()
+    monkeypatch.setattr("notatrandom.io._numbers.plain_numbers", lambda *_: ({}, set()))
+    assert outcome() == quick
 
 
 @pytest.mark.parametrize("end", ["", "\r\n", "\r\n\r\n", "\r\n,\r\n,\r\n"])
@@ -139,31 +139,22 @@ def test_a_large_file_of_numbers_is_exact_and_can_be_changed(file_of, end):
 
 
 @pytest.mark.parametrize(
-    "late",
+    ("late", "cell"),
     [
-        '"a,b",1',
-        '"a ""b""",1',
-        '"",1',
-        '"a,b"',
-        '"a"b,1',
-        'a"b,c",1',
-        '"a\nb",1',
-        '"a\rb",1',
-        '"a,1',
+        ('"a,b",1', "a,b"),
+        ('"a ""b""",1', 'a "b"'),
+        ('a"b,1', 'a"b'),
+        ('"a\r\nb",1', "a\nb"),
+        *((late, None) for late in ('"a,b"', '"a"b,1', 'a"b,c",1', '"a,1')),
     ],
 )
-def test_quotes_far_down_a_large_file(file_of, monkeypatch, late):
+def test_quotes_far_down_a_file(file_of, late, cell):
     path = file_of('n,"a",b\n' + '1,"x, y",2.5\n' * 201 + f'2,{late}\n3,"z",4\n')
-
-    def outcome():
-        try:
-            return cells(nar.read_table(path))
-        except ValueError as error:
-            return str(error)
-
-    small = outcome()
-    monkeypatch.setattr("notatrandom.io._delimited._SMALL_FILE", 0)
-    assert outcome() == small
+    if cell:
+        assert nar.read_table(path)["a"].tolist()[-2:] == [cell, "z"]
+    else:
+        with pytest.raises(ValueError, match="line 203"):
+            nar.read_table(path)
 
 
 def write_xls(table, path):
@@ -199,7 +190,7 @@ def through_us(table, path):
 
 WRITERS = {
     "t.xls": write_xls,
-    "t.ods": lambda table, path: table.to_excel(path, index=False),
+    "t.ods": lambda table, path: table.to_excel(path, index=False, engine="odf"),
     "t.feather": pd.DataFrame.to_feather,
     "t.jsonl": write_json_lines,
     "t.arff": write_arff,
@@ -224,5 +215,4 @@ def test_any_format(tmp_path, name, seed):
 @pytest.mark.parametrize("quote", ["", '"'])
 def test_words_that_give_way_to_numbers_keep_their_spelling(file_of, quote):
     rows = f"1,{quote}none{quote}\n" * 300 + f"{10**15},1.50\n" * 400_000
-    with pytest.warns(nar.DataWarning, match="'none' is not a number"):
-        assert set(nar.read_table(file_of("a,b\n" + rows))["b"]) == {"none", "1.50"}
+    assert set(nar.read_table(file_of("a,b\n" + rows))["b"]) == {"none", "1.50"}

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import notatrandom as nar
@@ -87,9 +88,9 @@ def test_a_file_that_grows_beyond_the_memory(tmp_path, little_memory, write):
 @pytest.mark.parametrize("read", [nar.read_table, nar.read_ratings])
 def test_memory_that_runs_out_unforeseen(file_of, monkeypatch, read):
     def run_out(*_, **__):
-        raise pd.errors.ParserError("Error tokenizing data. C error: out of memory")
+        raise pa.ArrowMemoryError("malloc failed")
 
-    monkeypatch.setattr(pd, "read_csv", run_out)
+    monkeypatch.setattr("pyarrow.csv.read_csv", run_out)
     with pytest.raises(MemoryError, match=r"ran out while .*table\.csv was read"):
         read(file_of("1,2,3\n4,5,6\n"))
 

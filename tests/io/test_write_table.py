@@ -1,4 +1,5 @@
 import datetime
+import errno
 import gzip
 
 import openpyxl
@@ -75,7 +76,7 @@ def test_the_index_of_a_parquet_file_is_not_lost(tmp_path, name):
 
 
 def test_rows_stay_in_step_across_blocks(file_of, tmp_path, monkeypatch):
-    monkeypatch.setattr("notatrandom.io._rows._CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("notatrandom.io._writing._CELLS_AT_ONCE", 1)
     text = "a,b\n" + "".join(f"{n}.50,{n if n % 7 else '?'}\n" for n in range(2500))
     source = read_table_file(file_of(text))
     write_tables({tmp_path / "out.csv": source.frame.fillna(0)}, like=source)
@@ -101,3 +102,26 @@ def test_a_workbooks_cells_are_written_as_text_with_one_spelling(tmp_path):
     source = read_table_file(tmp_path / "in.xlsx", text_columns=["note"])
     write_tables({tmp_path / "out.csv": source.frame}, like=source)
     assert (tmp_path / "out.csv").read_text() == "note,x\n'=1+1,1.234\n-5,2.5\n"
+
+
+def test_a_date_before_excels_calendar_survives_a_workbook(tmp_path):
+    born = pd.to_datetime(["1850-06-01", "1899-12-31", "1980-01-01"])
+    write_tables({tmp_path / "t.xlsx": pd.DataFrame({"born": born, "n": 1})})
+    assert read_table(tmp_path / "t.xlsx", dates=True)["born"].tolist() == born.tolist()
+
+
+def test_a_filled_amount_has_the_sign_of_the_known_ones(file_of, tmp_path):
+    source = read_table_file(file_of("a;b\n1;2,50 €\n2;\n"))
+    write_tables({tmp_path / "out.csv": source.frame.fillna(1.5)}, like=source)
+    assert (tmp_path / "out.csv").read_text("utf-8") == "a;b\n1;2,50 €\n2;1,5 €\n"
+
+
+def test_a_failed_write_names_its_file_and_leaves_the_old_one(file_of, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    path = file_of("old")
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(OSError, match=r"Cannot write .*table\.csv: No space.*unchanged"):
+        write_tables({path: pd.DataFrame({"a": [1]})})
+    assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])

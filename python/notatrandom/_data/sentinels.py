@@ -78,6 +78,11 @@ def find_sentinels(
     if lowest != 0 and lowest not in _LOW_CODES and highest not in high_codes:
         return []
     finite = np.isfinite(numbers)
+    only_zeros_could_be = lowest not in _LOW_CODES and highest not in high_codes
+    if only_zeros_could_be and counts is None and kind == "table":  # spares most columns a sort
+        zeros = numbers == 0
+        if not finite.all() or not _HEAP <= zeros.sum() < len(numbers) / 3:
+            return []
     if counts is None:
         distinct, tally = np.unique(numbers[finite], return_counts=True)
     else:
@@ -90,6 +95,8 @@ def find_sentinels(
     end = len(distinct) - _n_beyond(distinct[n_low:], tally[n_low:], n_high)
     rest, tally = distinct[:end], tally[:end]
     start = max(_n_beyond(-rest[::-1], tally[::-1], n_low), _n_stray_negatives(rest, tally, n_low))
+    if kind == "ratings" and n_low and rest[n_low:].size and 0 <= rest[n_low] <= 1:
+        start = max(start, n_low * (rest[-1] > -2 * rest[0]))  # no scale runs from -1 to 5
     if end - start > 3 and rest[start] == 0:
         if kind == "ratings":
             start += _zeros_outnumber_low_ratings(tally[start:])
@@ -185,8 +192,10 @@ def sentinel_words(words: Sequence[str], numbers: np.ndarray) -> list[str]:
     many = len(numbers) >= _MANY_VALUES
     measured = many and 2 * np.count_nonzero(numbers % 1) > len(numbers)
     others = [word for word in words if not means_missing(word)]
+    if many or (numbers % 1 > 0).any() or any("." in word for word in others):
+        others = [word for word in others if not _LIMIT.fullmatch(word)]
     if many:
-        others = [w for w in others if not _LIMIT.fullmatch(w) and w.casefold() != "none"]
+        others = [word for word in others if word.casefold() != "none"]
     # Among whole numbers, other words may be levels too, as chromosomes X and Y are.
     return list(words) if len(others) <= measured * len(numbers) / _MANY_VALUES else []
 
@@ -198,11 +207,15 @@ def suspected_sentinels(table: Any, missing_in: Any = None, categorical: Any = N
     settled = column_mask("categorical", categorical, labels)
     settled[list(declared_sentinels(missing_in, labels))] = True
     columns = (column for _, column in data.items()) if isinstance(data, pd.DataFrame) else data.T
+    triples = zip(labels, columns, settled, strict=True)
+    return suspects_among({label: column for label, column, known in triples if not known})
+
+
+def suspects_among(columns: Mapping[Hashable, Any]) -> Suspects:
+    """Each column is a Series, or an array of numbers."""
     found: Suspects = {}
     floored = []
-    for label, column, is_settled in zip(labels, columns, settled, strict=True):
-        if is_settled:
-            continue
+    for label, column in columns.items():
         if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
             column = _as_numbers_if_all_are(column)
         if column.dtype.kind in "iuf":
@@ -223,7 +236,7 @@ def suspected_sentinels(table: Any, missing_in: Any = None, categorical: Any = N
 
 def _has_detection_floor(values: np.ndarray) -> bool:
     """Whether zeros stand beside nothing under 10,000, as in a mass spectrometer's intensities."""
-    if not values.min() == 0 < 1e4 < values.max():
+    if values.min() != 0 or not values.max() > 1e4:
         return False
     positive = values[values > 0]
     n_zeros = len(values) - len(positive)

@@ -28,5 +28,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        if error.errno is None:  # worded already, as by the writing of another file
+            raise
+        outcome = "The older file is unchanged" if target.exists() else "No part of it was left"
+        raise OSError(f"Cannot write {path}: {os.strerror(error.errno)}. {outcome}.") from error
     finally:
         draft.unlink(missing_ok=True)

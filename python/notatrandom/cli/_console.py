@@ -11,7 +11,7 @@ from typing import TextIO
 import pandas as pd
 
 from ..io._table import TableFile
-from ..io._text_writer import write_text
+from ..io._writing import write_text
 
 STREAM = "-"  # in place of a file's name
 

@@ -1,10 +1,11 @@
 """`notatrandom diagnose`."""
 
+import io
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from .._base.checks import import_extra
-from ..io._output import writing
+from .._persist import replacing
 from ..missingness import diagnose
 from ..plots import missing_patterns
 from ._console import show
@@ -26,13 +27,15 @@ def run(arguments: Namespace) -> None:
     if arguments.plot is not None:
         check_apart(arguments.plot, arguments.table)
         image_format = _image_format(arguments.plot)
-    source, categorical = table_of(arguments, keep_spelling=False)
+    source, categorical = table_of(arguments)
     report = diagnose(source.frame, categorical=categorical, verbose=arguments.verbose)
     try:
         if arguments.plot is not None:
             figure = missing_patterns(source.frame).figure
-            with writing(arguments.plot) as draft:
-                figure.savefig(draft, format=image_format, dpi=150)
+            image = io.BytesIO()  # matplotlib's PDF writer does not survive a full disk
+            figure.savefig(image, format=image_format, dpi=150)
+            with replacing(arguments.plot) as draft:
+                draft.write_bytes(image.getvalue())
     finally:
         show(report)
 

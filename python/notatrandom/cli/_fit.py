@@ -121,7 +121,7 @@ def _flags_of_ratings(arguments: Namespace) -> list[str]:
 def _fit_clicks(arguments: Namespace) -> tuple[ResponseModel, str]:
     if flags := _flags_of_ratings(arguments):
         raise InputError(f"--clicks has no use for {' or '.join(flags)}.", "Leave one out.")
-    clicks = pairs_in(arguments.ratings, arguments)
+    clicks = pairs_in(arguments.ratings, arguments, as_log=True)
     announce("fitting", arguments)
     model = ResponseModel(**settings_for(ResponseModel, arguments)).fit(clicks)
     return model, f"{len(model._cells.items):,} clicked pairs"

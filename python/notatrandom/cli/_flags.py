@@ -56,13 +56,13 @@ def add_table(parser: ArgumentParser) -> None:
         "--missing",
         action="append",
         metavar="TEXT",
-        help="what marks a gap, in place of ?, NA and the like; may be repeated",
+        help="what means missing, in place of ?, NA and the like; may be repeated",
     )
     group.add_argument(
         "--missing-in",
         action=_MarksByColumn,
         metavar="COLUMN=TEXT",
-        help="one more mark for a gap in one column, as age=99; may be repeated",
+        help="what means missing in one column, as age=99, or age= for nothing; may be repeated",
     )
     group.add_argument(
         "--dates",
@@ -89,7 +89,7 @@ def add_table(parser: ArgumentParser) -> None:
     group.add_argument(
         "--merge-spellings",
         action=BooleanOptionalAction,
-        help="whether levels such as YES and yes are one",
+        help="whether levels such as YES and yes are one (by default they are)",
     )
 
 
@@ -169,6 +169,9 @@ def add_reading(parser: ArgumentParser) -> Any:
     )
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
+    group.add_argument(
+        "--quoting", action=BooleanOptionalAction, help="whether double quotes enclose fields"
+    )
     group.add_argument(
         "--skip-lines",
         type=_line_numbers,

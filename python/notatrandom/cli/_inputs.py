@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import InputError
+from .._data import column_position
 from .._persist import PathLike
 from ..io import read_ratings, read_table
 from ..io._bytes import local_path
-from ..io._columns import position_of
-from ..io._output import check_writable
 from ..io._roles import names_ratings
 from ..io._table import TableFile, read_table_file
+from ..io._writing import check_writable
 from ..ratings import Ratings
 from ._console import STREAM, announce
 
@@ -38,14 +38,12 @@ def check_apart(output: PathLike, *inputs: str | None) -> None:
             raise ValueError(f"{output} is also the input, and would be lost. Give another name.")
 
 
-def table_of(
-    arguments: Namespace, *, keep_spelling: bool = True
-) -> tuple[TableFile, list[Hashable]]:
+def table_of(arguments: Namespace) -> tuple[TableFile, list[Hashable]]:
     """The table, and the columns that are said to be categories."""
     name = input_path(arguments.table)
     announce(f"reading {name}", arguments)
     settings = settings_for(read_table, arguments) | {"categorical": arguments.categorical}
-    source = read_table_file(name, keep_spelling=keep_spelling, **settings)
+    source = read_table_file(name, **settings)
     names = list(source.frame.columns)
     if names_ratings(names) and not source.frame.isna().any(axis=None):
         raise ValueError(
@@ -55,13 +53,13 @@ def table_of(
     for column, values in source.frame.select_dtypes("floating").items():
         if (infinite := np.isinf(values.to_numpy(float, na_value=np.nan))).any():
             row = int(infinite.argmax())
-            place = source.grid.place(row) if source.grid else f"{name}, row {row}"
+            place = source.table.place(row)
             marks = f"`missing_in={ {column: [str(values.iloc[row])]}!r}`"
             raise InputError(
                 f"{place}: column {column!r} holds an infinity.",
                 (f"Mend it, or if it marks a gap, pass {marks}."),
             )
-    return source, [names[position_of(code, names, name)] for code in arguments.categorical]
+    return source, [names[column_position("categorical", x, names)] for x in arguments.categorical]
 
 
 def ratings_of(arguments: Namespace) -> tuple[Ratings, Ratings | None]:

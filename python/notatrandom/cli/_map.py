@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -121,8 +122,14 @@ def run(arguments: Namespace) -> None:
     if folder.is_dir():
         check_apart(folder / "scores.csv", arguments.records)
     announce(f"reading {name}", arguments)
-    source = read_table_file(name, **settings_for(read_table, arguments))
     given = {role: getattr(arguments, role, None) for role in ("species", "x", "y", "presence")}
+
+    def coordinates(names: list[Hashable]) -> list[int]:
+        return [
+            place for role, place in record_columns(names, **given).items() if role in ("x", "y")
+        ]
+
+    source = read_table_file(name, typed=coordinates, **settings_for(read_table, arguments))
     records, place = source.frame, record_columns(list(source.frame), **given).get("species")
     if place is None:  # one species, named after the file
         records = records.assign(species=Path(name).name.partition(".")[0])

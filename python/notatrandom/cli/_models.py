@@ -10,9 +10,9 @@ import pandas as pd
 from .._base.errors import InputError
 from .._persist import load
 from ..io import read_ratings
-from ..io._clicks import read_clicks
-from ..io._formulas import revived
+from ..io._cells import unescape_formula
 from ..io._numbers import PLAIN_INTEGER
+from ..io._ratings import read_clicks
 from ..io._writing import format_of, write_tables
 from ..ratings import Ratings, ResponseModel
 from ..ratings._data._ids import Ids
@@ -72,13 +72,15 @@ def pairs_in(
     arguments: Namespace,
     model: Recommender | None = None,
     history: Ratings | None = None,
+    *,
+    as_log: bool = False,
 ) -> pd.DataFrame:
     """The columns user and item of a file, with ids of the model's types if there is one."""
     announce(f"reading {input_path(name)}", arguments)
     settings = settings_for(read_clicks, arguments)
     known = {} if model is None else {"user": model._users, "item": model._items}
     text_axes = {axis for axis, ids in known.items() if ids.are_text}
-    pairs = read_clicks(input_path(name), text_axes=text_axes, **settings)
+    pairs = read_clicks(input_path(name), text_axes=text_axes, as_log=as_log, **settings)
     for axis, ids in known.items():
         others = [history._users] if history is not None and axis == "user" else []
         pairs[axis] = _revived(pairs[axis], ids, *others)
@@ -90,7 +92,7 @@ def _revived(ids: pd.Series, *known: Ids) -> pd.Series:
     if not isinstance(ids.dtype, pd.CategoricalDtype):
         return ids
     written = ids.cat.categories.to_numpy(object)
-    plain = np.array([revived([x])[0] if isinstance(x, str) else x for x in written], object)
+    plain = np.array([unescape_formula(x) if isinstance(x, str) else x for x in written], object)
     if (plain == written).all():
         return ids
     as_written, as_plain = (
@@ -116,7 +118,7 @@ def history_for(model: Recommender, arguments: Namespace) -> Ratings | None:
             raise InputError("--history-adds and --history-complete need a --history.")
         return None
     if isinstance(model, ResponseModel):
-        return as_clicks(pairs_in(arguments.history, arguments, model))
+        return as_clicks(pairs_in(arguments.history, arguments, model, as_log=True))
     assert isinstance(model, RatingModel)
     like = Ratings._of(model._users, model._items, model._scale, model._cells)
     announce(f"reading {input_path(arguments.history)}", arguments)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from .._base.errors import InputError
-from ..io._columns import position_of
+from .._data import column_position
 from ._flags import COLUMN_LIST, names
 
 _OUTER_COMMA = re.compile(r",(?![^(]*\))")
@@ -50,22 +50,24 @@ def rules_of(arguments: Namespace, frame: Any) -> dict[str, Any]:
     """The flags that were given, as the arguments of `Imputer` and `sample_imputations`."""
     labels, given = list(frame.columns), vars(arguments)
 
-    def label(name: str) -> Hashable:
-        return labels[position_of(name, labels, arguments.table)]
+    def label(setting: str, name: str) -> Hashable:
+        return labels[column_position(setting, name, labels)]
 
-    rules: dict[str, Any] = {k: label(given[k]) for k in ("clusters", "weights") if k in given}
+    rules: dict[str, Any] = {k: label(k, given[k]) for k in ("clusters", "weights") if k in given}
     if "carry" in given:
-        rules["carry"] = list(map(label, arguments.carry))
+        rules["carry"] = [label("carry", name) for name in arguments.carry]
     for setting in ("derived", "applies", "bounds", "not_at_random", "shift", "factor"):
         for name, rule in given.get(setting, []):
-            rule = list(map(label, rule)) if setting == "not_at_random" else rule
+            rule = [label(setting, x) for x in rule] if setting == "not_at_random" else rule
             target = rules.setdefault(setting, {})
             if setting == "shift" and name not in labels and (found := _LEVEL.fullmatch(name)):
-                target = target.setdefault(label(found[1]), {})
-                levels = {str(level): level for level in frame[label(found[1])].dropna().unique()}
+                target = target.setdefault(label(setting, found[1]), {})
+                levels = {
+                    str(level): level for level in frame[label(setting, found[1])].dropna().unique()
+                }
                 key = levels.get(found[2], levels.get(f"{found[2]}.0", found[2]))
             else:
-                key = label(name)
+                key = label(setting, name)
             if not isinstance(target, dict) or key in target:
                 raise InputError(f"`{setting}` is given twice for {name!r}.")
             target[key] = rule

@@ -1,8 +1,7 @@
 """Reading and writing users' files.
 
-Reading is one road. `_bytes` unpacks and `_text` decodes. A module for each format, chosen in
-`_formats`, gives a `Grid` of cells, or a `TypedTable` if the format has types of its own. `_typing`
-turns cells into columns, and `_roles` finds the users, items and ratings among them.
+Every file takes one route: bytes and text (`_bytes`), cells (`_cells`, from a module for each
+format), typed columns (`_typing`), and for ratings their roles (`_roles`).
 """
 
 from ._ratings import read_ratings

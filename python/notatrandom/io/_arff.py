@@ -1,14 +1,18 @@
 """Weka's ARFF. Neither SciPy's reader nor liac-arff takes all that its specification allows."""
 
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from .._base.errors import InputError
-from ._bytes import check_fit_memory
-from ._grid import SAMPLE_ROWS, CellColumn, Grid, Loaded, PlainColumns, Row, check_width, no_rows
-from ._text import Text
+from ._bytes import check_file_memory
+from ._cells import Column, Distinct, FileOptions, Row, Table, check_width, no_rows
+from ._dates import read_dates
+from ._numbers import is_number, parse
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(
@@ -27,63 +31,70 @@ _JAVA_DATES = {
 }
 
 
-def is_arff(text: Text) -> bool:
+def is_arff(text: bytes) -> bool:
     return next(_statements(text), (0, ""))[1].lower().split()[:1] == ["@relation"]
 
 
-def _statements(text: Text) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text.lines(), 1):
+def _statements(text: bytes) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(text), "utf-8"), 1):
         if "%" in line and (kept := _UNCOMMENTED.match(line)):
             line = kept[0]
         if line := line.strip():
             yield number, line
 
 
-def read_arff(text: Text) -> Grid:
-    path, statements = text.path, _statements(text)
-    names: Row = []
-    declared: dict[int, str | list[str]] = {}
-    date_formats = {}
+def read_arff(text: bytes, path: Path, options: FileOptions) -> Table:
+    statements, attributes = _statements(text), []
     for number, line in statements:
         if line.lower().startswith("@data"):
             break
         if attribute := _ATTRIBUTE.match(line):
-            kind = attribute[2].lower()
-            if kind == "relational":
+            attributes.append(attribute)
+            if attribute[2].lower() == "relational":
                 raise InputError(
                     f"{path}, line {number}, declares a table inside each row.",
                     "Flatten it with Weka's MultiInstanceToPropositional filter.",
                 )
-            if kind == "date" and attribute[3]:
-                date_formats[len(names)] = _date_format(_unquote(attribute[3]))
-            declared[len(names)] = _declaration(attribute[2])
-            names.append(_unquote(attribute[1]))
         elif not line.lower().startswith("@relation"):
             raise InputError(f"{path}, line {number}, should be an @attribute or @data. Mend it.")
-
-    check_width(len(names), path)
-    n_lines = sum(block.count("\n") for block in text.blocks()) - len(names)
-    check_fit_memory(_BYTES_PER_CELL * len(names) * n_lines, path)
+    check_width(width := len(attributes), path)
+    check_file_memory(_BYTES_PER_CELL * width * (text.count(b"\n") - width), path)
+    levels = [_levels(attribute[2]) for attribute in attributes]
     # A sparse row leaves out zeros, and a category's zero is its first level.
-    zeros = [kind[0] if kind and isinstance(kind, list) else "0" for kind in declared.values()]
-    rows = _rows(statements, zeros, text)
-    if not rows or not names:
+    rows = _rows(statements, [some[0] if some else "0" for some in levels], path, options)
+    if not rows or not width:
         raise no_rows(path)
+    texts = (pa.array(cells, pa.string()) for cells in zip(*rows.values(), strict=True))
+    names, lines = [_unquote(attribute[1]) for attribute in attributes], list(rows)
+    table = Table(path, names, list(map(Column, texts)), lambda: lines, is_typed=True)
+    for j, column in enumerate(table.columns):
+        column.values = pd.Series(_typed(table, j, attributes[j], levels[j]))
+    return table
 
-    def load(positions: Sequence[int], _: PlainColumns) -> Loaded:
-        columns = ([row[j] for row in rows.values()] for j in positions)
-        return [CellColumn.of_texts(column) for column in columns], pd.Index(list(rows))
 
-    sample = list(rows.values())[:SAMPLE_ROWS]
-    return Grid(path, names, sample, load, None, declared, date_formats, missing=frozenset())
+def _levels(kind: str) -> list[str]:
+    if not kind.startswith("{"):
+        return []
+    fields = _fields(kind[1:-1]) if "," in kind else _TOKEN.findall(kind[1:-1])
+    return [_unquote(field).strip() for field in fields]
 
 
-def _declaration(kind: str) -> str | list[str]:
-    if kind.startswith("{"):
-        return list(
-            map(_unquote, _fields(kind[1:-1]) if "," in kind else _TOKEN.findall(kind[1:-1]))
-        )
-    return "number" if kind.lower() in ("numeric", "real", "integer") else "text"
+def _typed(table: Table, position: int, attribute: re.Match[str], levels: list[str]) -> object:
+    cells, kind = Distinct.of(table.columns[position].text), attribute[2].lower()
+    if levels:
+        return pd.Categorical(cells.as_text(), list(dict.fromkeys([*levels, *cells.texts])))
+    if kind == "date":
+        spelling = _date_format(_unquote(attribute[3])) or None
+        return cells.spread(read_dates(cells, table, position, None, spelling).values.array)
+    if kind not in ("numeric", "real", "integer"):
+        return cells.as_text()
+    cells = cells.without(["NaN"])
+    if any(words := [not is_number(text, ".") for text in cells.texts]):
+        row, word = cells.first(words)
+        raise InputError(f"{table.place(row)}: {word!r} is not the number that is declared.")
+    numbers = parse(cells.texts, ".")
+    whole = numbers.dtype.kind == "i" and len(numbers)
+    return cells.spread(pd.array(numbers, "Int64") if whole else numbers.astype(float))
 
 
 def _date_format(java: str) -> str:
@@ -91,7 +102,9 @@ def _date_format(java: str) -> str:
     return "".join(piece[1] or _JAVA_DATES.get(piece[0], piece[0]) for piece in pieces)
 
 
-def _rows(statements: Iterator[tuple[int, str]], zeros: Row, text: Text) -> dict[int, Row]:
+def _rows(
+    statements: Iterator[tuple[int, str]], zeros: Row, path: Path, options: FileOptions
+) -> dict[int, Row]:
     rows = {}
     for number, line in statements:
         if line.endswith("}") and (weight := _WEIGHT.search(line)):
@@ -99,9 +112,9 @@ def _rows(statements: Iterator[tuple[int, str]], zeros: Row, text: Text) -> dict
         rows[number] = _sparse(line, zeros) if line.startswith("{") else _dense(line, len(zeros))
         if len(rows[number]) != len(zeros):
             raise InputError(
-                f"{text.path}, line {number}, does not have one field for each of the "
+                f"{path}, line {number}, does not have one field for each of the "
                 f"{len(zeros)} attributes.",
-                (f"Mend it, or leave it out with {text.options.skipping(number)}."),
+                f"Mend it, or leave it out with {options.skipping(number)}.",
             )
     return rows
 
@@ -128,7 +141,7 @@ def _fields(line: str) -> Row:
 
 
 def _value(field: str) -> str:
-    """In quotes, a question mark is no gap."""
+    """In quotes, a question mark is not missing."""
     return "" if field == "?" else _unquote(field)
 
 

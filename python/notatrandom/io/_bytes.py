@@ -1,15 +1,20 @@
-"""From a path to a file's bytes, unpacked, if there is room for them."""
+"""From a path to a file's bytes, unpacked, and from those to UTF-8."""
 
+import codecs
 import io
 import os
 import re
+import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import chardet
+import numpy as np
+import pyarrow as pa
 from xopen import xopen
 
 from .._base.checks import check_memory
@@ -17,28 +22,18 @@ from .._base.errors import InputError, InputTypeError, TooLargeError
 from .._persist import PathLike
 
 ZIP = b"PK\x03\x04"
-# A table takes several times the size of its text while it is built.
-_WORKING_COPIES = 3
+_WORKING_COPIES = 3  # the bytes, the cells and the typed columns
 _SMALLER = "Use part of the file, or a larger machine."
 
-
-@dataclass
-class Source:
-    """Bytes that can be read more than once. A plain file stays on the disk."""
-
-    path: Path
-    content: bytes | None = None
-
-    @property
-    def size(self) -> int:
-        return self.path.stat().st_size if self.content is None else len(self.content)
-
-    def open(self) -> IO[bytes]:
-        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
-
-    def start(self) -> bytes:
-        with self.open() as file:
-            return file.read(4096)
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# What Windows, DOS and the Macintosh save as plain text. Rarer code pages only add false verdicts.
+_CODE_PAGES = (
+    *(f"cp{number}" for number in (*range(1250, 1258), 850, 874, 932, 949)),
+    *("gb18030", "big5", "koi8-r", "mac-roman"),
+)
+_WEAK_VERDICT = 0.02  # chardet's confidence in a word or two that it does not know
+# Rare signs of Windows-1252, or more accented letters in a row than a Western word has.
+_NOT_WESTERN = re.compile(rb"[\x81\x83\x86-\x90\x98\x9a\x9b\x9d-\x9f]|[\xa1-\xff]{4}")
 
 
 def local_path(path: PathLike) -> Path:
@@ -49,55 +44,121 @@ def local_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
-def unpacked(path: Path) -> Source:
-    check_fit_memory(_WORKING_COPIES * path.stat().st_size, path)
+def read_bytes(path: Path) -> bytes:
+    """A file's content, without its compression or the archive in which it is alone."""
+    check_file_memory(_WORKING_COPIES * path.stat().st_size, path)
     # Opened by its number, a file has no name for xopen to trust, and names are often wrong.
     with (
         path.open("rb") as named,
         open(named.fileno(), "rb", closefd=False) as file,
-        refusing_damage(path, "is compressed, but damaged or cut short"),
+        refusing(path, "could not be unpacked, and may be cut short"),
     ):
         stream: Any = xopen(file, "rb", threads=0)
-        # On macOS, /dev/stdin cannot be read twice even if it is a file.
-        on_disk = stream is file and path.is_file() and not path.is_relative_to("/dev")
-        source = Source(path, None if on_disk else _read_all(stream, path))
-    return _only_member(source) if source.start().startswith(ZIP) else source
+        content = file.read() if stream is file and path.is_file() else _read_stream(stream, path)
+        return _only_member(content, path)
 
 
-def _only_member(source: Source) -> Source:
-    """The one file in a zip archive. A workbook is left as it is."""
-    path = source.path
-    fault = "is a zip archive that is damaged, cut short or locked"
-    with source.open() as file, refusing_damage(path, fault), zipfile.ZipFile(file) as archive:
-        names = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
-        if "[Content_Types].xml" in names or "mimetype" in names:
-            return source
+def _only_member(content: bytes, path: Path) -> bytes:
+    def only(names: list[str]) -> str:
+        # macOS adds a file of attributes for each of the user's.
+        names = [name for name in names if not re.search(r"/$|(^|/)(\._|\.DS_Store)", name)]
         if len(names) != 1:
             raise InputError(f"{path} is an archive of {len(names)} files. Unpack it and name one.")
-        check_fit_memory(_WORKING_COPIES * archive.getinfo(names[0]).file_size, path)
-        return Source(path, _read_all(archive.open(names[0]), path))
+        return names[0]
+
+    if content[257:263] in (b"ustar\0", b"ustar "):
+        with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+            member: Any = tar.extractfile(only([entry.name for entry in tar if entry.isfile()]))
+            return _read_stream(member, path)
+    if content.startswith(ZIP):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if not {"[Content_Types].xml", "mimetype"} & {*archive.namelist()}:  # a workbook
+                entry = archive.getinfo(only(archive.namelist()))
+                if entry.flag_bits & 1:
+                    raise password_error(path)
+                check_file_memory(_WORKING_COPIES * entry.file_size, path)
+                return _read_stream(archive.open(entry), path)
+    return content
 
 
-def _read_all(stream: IO[bytes], path: Path) -> bytes:
+def _read_stream(stream: IO[bytes], path: Path) -> bytes:
     """A stream has no size to ask for, so it is read only until it is plainly too large."""
     content = io.BytesIO()
     while content.write(stream.read(2**24)):
-        check_fit_memory(_WORKING_COPIES * content.tell(), path)
+        check_file_memory(_WORKING_COPIES * content.tell(), path)
     return content.getvalue()
 
 
+def as_utf8(content: bytes, encoding: str | None, path: Path) -> bytes:
+    """The text, without a byte-order mark, the NULs that pad fields, or DOS's closing Ctrl-Z."""
+    encoding = encoding or _encoding_of(content)
+    if codecs.lookup(encoding).name != "utf-8" or not _is_utf8(content):
+        try:
+            content = content.decode(encoding).encode()
+        except UnicodeDecodeError as error:
+            line = content[: error.start].decode(encoding, "replace").count("\n") + 1
+            raise InputError(
+                f"{path}, line {line}, is not text in {encoding.upper()}.",
+                "Save the file as UTF-8, or name its encoding, as in `encoding='cp1252'`.",
+            ) from None
+    content = content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
+    return content.replace(b"\0", b"") if b"\0" in content else content
+
+
+def as_arrow(content: bytes, kind: pa.DataType) -> pa.Array:
+    """The whole content as the one value of an array, without a copy."""
+    offsets = pa.py_buffer(np.array([0, len(content)], np.int64))
+    return pa.Array.from_buffers(kind, 1, [None, offsets, pa.py_buffer(content)])
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        as_arrow(content, pa.large_string()).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _encoding_of(content: bytes) -> str:
+    """chardet's verdict. Where it has none to trust, UTF-8, as which the file is then refused."""
+    start = content[:4096]
+    if b"\0" in start:
+        verdict = chardet.detect(start, include_encodings=_UNICODE, no_match_encoding="utf-8")
+        if (verdict["encoding"] or "").lower().startswith(("utf-16", "utf-32")):
+            return str(verdict["encoding"])
+    if _is_utf8(content):
+        return "utf-8"
+    # The numbers and the English of a table would drown the few words that tell.
+    telling = re.finditer(rb'(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][^,;"\t\r\n]{0,80}', content)
+    words = list(dict.fromkeys(match[0] for match in islice(telling, 5000)))
+    if 2 * sum(map(_is_utf8, words)) >= len(words):  # UTF-8 with a flaw
+        return "utf-8"
+    sample = b" ".join(words)
+    ranked = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_CODE_PAGES)
+    scores = {codecs.lookup(v["encoding"]).name: v["confidence"] for v in ranked if v["encoding"]}
+    best = max(scores.values(), default=0)
+    if best < _WEAK_VERDICT:
+        return "utf-8" if _NOT_WESTERN.search(sample) else "cp1252"
+    # The Latin code pages share most letters, and Windows-1252 is by far the commonest.
+    return "cp1252" if 1.5 * scores.get("cp1252", 0) > best else max(scores, key=scores.__getitem__)
+
+
+def password_error(path: Path) -> InputError:
+    return InputError(f"{path} has a password.", "Save a copy without one.")
+
+
 @contextmanager
-def refusing_damage(path: Path, fault: str) -> Iterator[None]:
+def refusing(path: Path, fault: str) -> Iterator[None]:
     """Each library has errors of its own for a bad file, and lets those of its parsers through."""
     try:
         yield
     except (MemoryError, InputError):
         raise
     except Exception as error:
-        raise InputError(f"{path} {fault} ({error}).", "Get a fresh copy.") from error
+        raise InputError(f"{path} {fault} ({error}).", "Save or export it again.") from error
 
 
-def check_fit_memory(n_bytes: float, what: Path | str) -> None:
+def check_file_memory(n_bytes: float, what: Path | str) -> None:
     check_memory(n_bytes, f"Reading {what}", _SMALLER)
 
 

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._base.errors import InputError
-from .._base.warnings import DataWarning, warn
-from ._grid import Grid
+from ._cells import Distinct, Table
 from ._numbers import all_match
-from ._reading import Reading
 
 _ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
 _ISO = rf"\d{{4}}-\d\d?-\d\d?(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:{_ZONE})?)?"
@@ -23,6 +21,7 @@ _DAY = (
 )
 _DATE = re.compile(rf"({_DAY})(?:(,? |[T:])(\d\d?:\d\d.*))?")
 
+_YEARS_AHEAD = 10
 _YEARS = ("%Y", "%y")
 _PLAIN_DAYS = [
     *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
@@ -42,57 +41,50 @@ class Dates:
     spelling: str | None = None  # for strftime; None for ISO 8601 with a time
 
 
-class DateError(InputError):
-    """A column looks like dates, but cannot be read as such."""
-
-
-def looks_like_dates(texts: np.ndarray) -> bool:
-    top = texts[:20]
+def looks_like_dates(cells: Distinct) -> bool:
+    top = cells.top(20)
     return 2 * sum(bool(_DATE.fullmatch(text)) for text in top) >= max(len(top), 1)
 
 
 def read_dates(
-    reading: Reading, name: object, grid: Grid, day_first: bool | None, spelling: str | None = None
+    cells: Distinct,
+    table: Table,
+    position: int,
+    day_first: bool | None,
+    spelling: str | None = None,
 ) -> Dates:
-    """The date of each known distinct cell. `spelling` is the one that the file declares."""
-    texts = reading.texts
+    """The date of each distinct cell. `spelling` is the one that the file declares."""
+    texts, name = np.array(cells.texts, object), table.names[position]
     spelling = spelling or next((f for p, f in _ON_REQUEST.items() if all_match(p, texts)), None)
     if spelling:
-        options = [Dates(_parsed(texts, spelling, utc="%z" in spelling), spelling)]
+        readings = [Dates(_parsed(texts, spelling, utc="%z" in spelling), spelling)]
     elif all_match(_ISO, texts):
-        options = [_iso_dates(texts)]
+        readings = [_iso_dates(texts)]
     else:
         orders = {True: [_DAY_FIRST], False: [_MONTH_FIRST], None: [_DAY_FIRST, _MONTH_FIRST]}
-        options = _spelled_dates(texts, orders[None if day_first is None else bool(day_first)])
+        readings = _spelled_dates(texts, orders[None if day_first is None else bool(day_first)])
 
-    def first(marked: pd.Series) -> str:
-        among_all = np.zeros(len(reading.known), bool)
-        among_all[reading.known] = marked
-        row, text = reading.first_of(among_all)
-        return f"{grid.place(row)}: {text!r} in column {name!r}"
+    def refusal(marked: pd.Series, fault: str, hint: str) -> InputError:
+        row, text = cells.first(marked.to_numpy())
+        return InputError(
+            f"{table.place(row)}: {text!r} in column {name!r} {fault}.",
+            hint,
+            f"Or keep the column as text with `text_columns={[name]!r}`.",
+        )
 
-    whole = [dates for dates in options if not dates.values.hasnans]
+    whole = [dates for dates in readings if not dates.values.hasnans]
     if not whole:
-        best = max(options, key=lambda dates: dates.values.count())
-        raise DateError(
-            f"{first(best.values.isna())} is not a date spelled like the others.",
-            ("Mend it, or if it marks a gap, name it in `missing_in=`."),
-        )
+        best = max(readings, key=lambda dates: dates.values.count())
+        hint = "Mend it, or if it means missing, name it in `missing_in=`."
+        raise refusal(best.values.isna(), "is not a date spelled like the others", hint)
     if (swapped := whole[0].values != whole[-1].values).any():
-        raise DateError(
-            f"{first(swapped)} could have its day or its month first.",
-            ("Pass `day_first=True` or `day_first=False`."),
-        )
-    dates = whole[0]
-    ahead = dates.values.dt.year > datetime.date.today().year + 1
-    if "%y" in (dates.spelling or "") and ahead.any():
-        warn(
-            f"{first(ahead)} has no century, and was put in the future, as 00 to 68 are 2000 to "
-            "2068.",
-            DataWarning,
-            "If it is in the past, save the years with four digits.",
-        )
-    return dates
+        hint = "Pass `day_first=True` or `day_first=False`."
+        raise refusal(swapped, "could have its day or its month first", hint)
+    # strptime puts the years 00 to 68 in this century, where a date of birth does not belong.
+    ahead = whole[0].values.dt.year > datetime.date.today().year + _YEARS_AHEAD
+    if "%y" in (whole[0].spelling or "") and ahead.any():
+        raise refusal(ahead, "has no century", "Save the years with four digits.")
+    return whole[0]
 
 
 def _parsed(texts: np.ndarray, spelling: str, utc: bool = False) -> pd.Series:

@@ -1,149 +1,276 @@
-"""Text with a separator between its fields: where its table starts, and what is no row of it."""
+"""Text with a separator between its fields.
+
+Arrow's reader splits it into cells. The csv module splits only the first lines, to find the
+separator and the header, and the whole file only to tell on which line a row stands.
+"""
 
 import csv
+import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from .._base.errors import InputError
-from ._blocks import BLOCK_SIZE, BlockParser, Part
-from ._bytes import check_fit_memory
-from ._dialect import Dialect, FieldError, find_separator
-from ._grid import SAMPLE_ROWS, Grid, Loaded, PlainColumns, Row, check_width, no_rows
+from ._bytes import as_arrow, check_file_memory
+from ._cells import SAMPLE_ROWS, WHITESPACE, Column, FileOptions, Row, Table, check_width, no_rows
 from ._header import find_start
-from ._joining import joined
-from ._options import Options
-from ._text import Text
-from ._whole_file import whole_file
+from ._numbers import is_number, is_word
 
-# The least memory that reading takes.
-_BYTES_PER_LINE, _BYTES_PER_CELL, _BYTES_PER_DISTINCT_CELL = 24, 12, 110
-# A smaller file is kept as text, so that a message can list every mark that it uses for a gap.
-_SMALL_FILE = 2**18
-_CHARACTERS_PER_COLUMN = 4000  # in a block, or a wide table is slow
+# In order of preference: a comma is the likeliest to be part of a value.
+_SEPARATORS = ("\t", "::", ";", "|", ",")
+_STAND_IN = "\x1f"  # for a separator that is not one byte, which no parser takes
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
+_LONGEST_LINE = 20_000_000
+_BYTES_PER_CELL = 13  # its offset among the cells, and its value
+_BYTES_PER_LINE = 24  # while one column is typed
 
 
-def read_delimited(text: Text, options: Options) -> Grid:
-    start = next(text.blocks(BLOCK_SIZE), "")
-    if hint := re.match(r'"?sep=([ -~\t])"?[,;]*\n', start):  # Excel's
-        text.skip([1])
-    dialect = Dialect.of(options.separator or (hint[1] if hint else find_separator(text)), start)
-    with _naming_field_errors(text):
-        sample = list(islice(dialect.rows(_without_padding(text.blocks(), dialect)), SAMPLE_ROWS))
-        if not sample:
-            raise no_rows(text.path)
-        check_width(len(sample[-1][1]), text.path)
-        lines, rows = [line for line, _ in sample], [dialect.restored(row) for _, row in sample]
-        top, has_header = find_start(rows, lines, text.path, options)
-        below = rows[top + has_header :]
-        if not below:
-            list(dialect.rows(text.blocks(), strict=True))  # an open quote swallows what follows
-            raise no_rows(text.path)
-    model = _fit_header(rows[top], below) if has_header else rows[top]
-    expected_lines = (
-        text.source.size * start.count("\n") / len(start.encode(text.encoding, "replace"))
-    )
-    body = _Body(text, dialect, lines[top + has_header], len(model), lines[top], expected_lines)
-    if any(len(row) != len(model) for row in below):
-        with _naming_field_errors(text):  # refused, unless they are rows of bare separators
-            list(islice(body.checked_rows(body.blocks(), body.first_line), SAMPLE_ROWS))
-    body.sample = [row for row in below if len(row) == len(model)]
-    if not body.sample:
-        raise no_rows(text.path)
-    header, is_large = model if has_header else None, text.source.size >= _SMALL_FILE
-    return Grid(text.path, header, body.sample, body.load, dialect.separator, is_large=is_large)
+def read_delimited(text: bytes, path: Path, options: FileOptions) -> Table:
+    first_line = _start(text, path, 1)
+    hint = re.match(rb'"?sep=([ -~\t])"?[,;]*(?=[\r\n])', text)  # Excel's
+    text = text[hint.end() :] if hint else text
+    separator = options.separator or (hint and hint[1].decode()) or _separator(text, path, options)
+    if options.quoting is not None:
+        return _Text.of(text, path, options, separator, bool(options.quoting)).table()
+    try:
+        return _Text.of(text, path, options, separator, True).table()
+    except _QuoteError:
+        # Tab-separated text is often not quoted at all, as its header then shows.
+        if separator in ("\t", "::") and b'"' not in first_line:
+            with suppress(InputError):
+                return _Text.of(text, path, options, separator, False).table()
+        raise
+
+
+def blank_lines(text: bytes, numbers: list[int]) -> bytes:
+    """The text with these lines empty, so that the others keep their numbers."""
+    if not numbers:
+        return text
+    skipped = set(numbers)
+    lines = [match[0] for match in islice(_LINE.finditer(text), min(max(numbers), len(text)))]
+    kept = (b"\r\n" if n in skipped else line for n, line in enumerate(lines, 1))
+    return b"".join([*kept, memoryview(text)[sum(map(len, lines)) :]])
+
+
+class _QuoteError(InputError):
+    """The quotes of a file do not enclose its fields."""
 
 
 @dataclass
-class _Body:
-    """The rows from `first_line` on, which are to have the `width` of the one on `model_line`."""
+class _Text:
+    content: bytes
+    path: Path
+    options: FileOptions
+    separator: str
+    delimiter: str  # the one byte that stands for it in the content
+    quoting: bool
 
-    text: Text
-    dialect: Dialect
-    first_line: int
-    width: int
-    model_line: int
-    expected_lines: float
-    sample: list[Row] = field(default_factory=list)
+    @classmethod
+    def of(
+        cls, text: bytes, path: Path, options: FileOptions, separator: str, quoting: bool
+    ) -> "_Text":
+        """Fields may be parted by several bytes, as they are if spaces precede a quote."""
+        quoting = quoting and b'"' in text
+        mark = separator.encode()
+        padded = quoting and mark + b' "' in text[: 2**20]
+        if len(mark) == 1 and separator != WHITESPACE and not padded:
+            return cls(text, path, options, separator, separator, quoting)
+        stand_in, between = _STAND_IN.encode(), re.escape(mark) + b" *" * padded
+        if separator == WHITESPACE:
+            text, between = re.sub(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)", b"", text), rb"[ \t]+"
+        if quoting:
+            quoted = rb'(?<![^\s%b])"(?:[^"]|"")*+"' % re.escape(mark[-1:])
+            text = re.sub(b"(%b)|%b" % (quoted, between), lambda m: m[1] or stand_in, text)
+        else:
+            text = re.sub(between, stand_in, text)
+        return cls(text, path, options, separator, _STAND_IN, quoting)
 
-    def blocks(self) -> Iterator[str]:
-        size = max(BLOCK_SIZE, min(_CHARACTERS_PER_COLUMN * self.width, 8 * BLOCK_SIZE))
-        return _without_padding(self.text.blocks(size, self.first_line), self.dialect)
-
-    def load(self, positions: Sequence[int], plain: PlainColumns) -> Loaded:
-        self._require_room(positions, plain)
-        parser = BlockParser(self.dialect, self.width, positions, plain)
-        with _naming_field_errors(self.text):
-            columns, lines = joined(self._parts(parser), parser, int(1.02 * self.expected_lines))
-        if doubtful := [j for j in positions if j not in columns]:
-            columns.update(zip(doubtful, self.load(doubtful, PlainColumns())[0], strict=True))
-        return [columns[j] for j in positions], lines
-
-    def _parts(self, parser: BlockParser) -> Iterable[Part]:
-        text, dialect = self.text, self.dialect
-        as_saved = text.source.content is None and max(text.skipped, default=0) < self.first_line
-        is_usual = text.encoding.lower().startswith("utf-8") and dialect.separator in set(",;\t|")
-        if as_saved and is_usual and (part := whole_file(text.path, self.first_line, parser)):
-            return [part]
-        return parser.parts(self.blocks(), self.first_line, self.checked_rows)
-
-    def _require_room(self, positions: Sequence[int], plain: PlainColumns) -> None:
-        # Distinct fractions are measurements. Distinct ids may well recur further down.
-        tops = ({row[j] for row in self.sample} for j in positions if j not in plain.gaps)
-        n_measured = sum(
-            2 * sum(bool(re.match(r"-?\d+[.,]\d{5}", cell)) for cell in top) > len(self.sample)
-            for top in tops
+    def rows(self, *, strict: bool = True, first_line: int = 1) -> Iterator[tuple[int, Row]]:
+        """The rows that are not blank lines, each with the line on which it starts."""
+        lines = io.TextIOWrapper(io.BytesIO(self.content), "utf-8", newline="")
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE
+        reader = csv.reader(
+            islice(lines, first_line - 1, None),
+            delimiter=self.delimiter,
+            quoting=quoting,
+            strict=strict,
         )
-        cells = _BYTES_PER_CELL * len(positions) + _BYTES_PER_DISTINCT_CELL * n_measured
-        check_fit_memory(self.expected_lines * (_BYTES_PER_LINE + cells), self.text.path)
+        line = first_line
+        try:
+            for row in reader:
+                # In a file of one column, "" is a missing value.
+                if len(row) > 1 or (row and not row[0].isspace()):
+                    yield line, row
+                line = first_line + reader.line_num
+        except csv.Error as error:
+            fault = "a quoted field is not closed, or has text after its closing quote"
+            if "field limit" in str(error):
+                fault = f"a field is longer than {csv.field_size_limit():,} characters"
+                fault += ", or its quote is not closed" * self.quoting
+            raise self._quote_error(line, fault) from None
 
-    def checked_rows(self, blocks: Iterable[str], first_line: int) -> Iterator[tuple[int, Row]]:
-        rows = self.dialect.rows(blocks, first_line, strict=True)
-        for line, row in rows:
-            if len(row) == self.width:
-                yield line, row
+    def _quote_error(self, line: int, fault: str, *hints: str) -> _QuoteError:
+        return _QuoteError(
+            f"{self.path}, line {line}: {fault}.",
+            f"Mend it, or leave the line out with {self.options.skipping(line)}.",
+            "If quotes are part of the text, pass `quoting=False`." * self.quoting,
+            *hints,
+        )
+
+    def table(self) -> Table:
+        n_cells, sample = 0, []
+        end = self._end_of_rows()
+        self.content = self.content[:end] if self.content[end:].strip() else self.content
+        for line, row in islice(self.rows(strict=False), SAMPLE_ROWS):
+            check_width(len(row), self.path)
+            sample.append((line, row))
+            if (n_cells := n_cells + len(row)) > 20_000 and len(sample) > 10:
+                break
+        if not sample:
+            raise no_rows(self.path)
+        lines, rows = [line for line, _ in sample], [row for _, row in sample]
+        top, has_header = find_start(rows, lines, self.path, self.options)
+        if not (below := rows[top + has_header :]):
+            list(self.rows())  # an open quote swallows what follows
+            raise no_rows(self.path)
+        model = _fit_header(rows[top], below) if has_header else rows[top]
+        first_line, width = lines[top + has_header], len(model)
+        start = sum(len(match[0]) for match in islice(_LINE.finditer(self.content), first_line - 1))
+        n_lines = _count(self.content, start, end, b"\n" if b"\n" in self.content else b"\r")
+        n_lines += not self.content.endswith((b"\r", b"\n"), 0, end)
+        check_file_memory(
+            2 * end + n_lines * (_BYTES_PER_LINE + _BYTES_PER_CELL * width), self.path
+        )
+
+        def find_lines() -> list[int]:
+            return self._lines_of_rows(first_line, width, lines[top])
+
+        try:
+            cells = self._split(start, end, width)
+        except pa.ArrowInvalid as error:
+            find_lines()
+            raise InputError(f"{self.path} could not be split into cells ({error}).") from None
+        columns = [Column(column) for column in cells.columns]
+        if not len(cells):
+            raise no_rows(self.path)
+        header = model if has_header else None
+        if len(cells) == n_lines:
+            one_a_line = range(first_line, first_line + n_lines)
+            return Table(self.path, header, columns, lambda: one_a_line, separator=self.separator)
+        table = Table(self.path, header, columns, find_lines, separator=self.separator)
+        if self.quoting and self.options.quoting is None and width > 1:
+            self._refuse_swallowed_rows(table, width)
+        return table
+
+    def _end_of_rows(self) -> int:
+        """Where the blank lines and the rows of bare separators that end a sheet's export start.
+
+        One such row alone is kept, as a row with nothing known.
+        """
+        content, bare = self.content, f"{self.delimiter} \t\r\n".encode()
+        tail = content[-(2**16) :].rstrip(bare)
+        filled = max(len(content) - 2**16, 0) + len(tail) if tail else len(content.rstrip(bare))
+        end = _LINE.match(content, filled).end()  # type: ignore[union-attr]
+        n_bare = sum(self.delimiter.encode() in line for line in content[end:].splitlines())
+        return len(content) if n_bare == 1 else end
+
+    def _split(self, start: int, end: int, width: int) -> pa.Table:
+        mark = rf"\x{ord(self.delimiter):02x}"
+        body = pa.py_buffer(self.content).slice(start, end - start)
+        # Arrow would drop the quotes of "a"b, and close an open one at the end of the file.
+        field = rf'(?:"(?:[^"]|"")*"|[^"{mark}\r\n][^{mark}\r\n]*)?'
+        if self.quoting:
+            whole = as_arrow(body, pa.large_binary())
+            if not pc.match_substring_regex(
+                whole, rf"\A{field}(?:[{mark}\r\n]{field})*\z"
+            ).true_count:
+                raise pa.ArrowInvalid("a quote is out of place")
+        names, bare = list(map(str, range(width))), f"{self.delimiter} \t"
+        cells = pyarrow.csv.read_csv(
+            body,
+            # A block costs time in each column, and must hold the longest row.
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=min(2**22 + 8000 * width, 2**28)
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                quote_char=self.quoting and '"',
+                newlines_in_values=self.quoting,
+                invalid_row_handler=lambda row: "error" if row.text.strip(bare) else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        if width == 1:
+            return cells.filter(pc.invert(pc.utf8_is_space(cells[0]).fill_null(False)))
+        return cells
+
+    def _lines_of_rows(self, first_line: int, width: int, model_line: int) -> list[int]:
+        """The line of each row, or an error that names the first with another width."""
+        lines, wrong = [], {}
+        for line, row in self.rows(first_line=first_line):
+            if len(row) == width:
+                lines.append(line)
             elif any(map(str.strip, row)):
-                raise self._misshapen(line, len(row), rows)
-
-    def _misshapen(self, line: int, size: int, rest: Iterator[tuple[int, Row]]) -> InputError:
-        wrong, last = [line], line
-        for last, row in rest:
-            if len(row) != self.width:
-                wrong.append(last)
-        options = self.text.options
+                wrong[line] = len(row)
+        if not wrong:
+            return lines
+        line, size = next(iter(wrong.items()))
         others = f" ({len(wrong):,} lines differ in all)" if len(wrong) > 1 else ""
-        hint: str = f"Mend it, or leave it out with {options.skipping(*wrong[:5])}."
-        if 2 * len(wrong) > last - self.first_line + 1:
+        hint = f"Mend it, or leave it out with {self.options.skipping(*islice(wrong, 5))}."
+        if len(wrong) > len(lines):
             hint = (
-                f"Give line {self.model_line} a name for every column, or leave it out "
-                f"with {options.skipping(self.model_line)}. If the separator is another, "
-                "name it, as in `separator=';'`."
+                f"Give line {model_line} a name for every column, or leave it out with "
+                f"{self.options.skipping(model_line)}. If the separator is another, name it, as in "
+                "`separator=';'`."
             )
-        return InputError(
-            f"{self.text.path}, line {line}, has {size} field{'s' * (size != 1)} separated by "
-            f"{self.dialect.separator!r} where line {self.model_line} has {self.width}{others}.",
+        raise (_QuoteError if self.quoting else InputError)(
+            f"{self.path}, line {line}, has {size} field{'s' * (size != 1)} separated by "
+            f"{self.separator!r} where line {model_line} has {width}{others}.",
             hint,
         )
 
+    def _refuse_swallowed_rows(self, table: Table, width: int) -> None:
+        """Two stray quotes make one field of the lines between them, each of which is a row."""
+        mark = self.separator
+        for j, column in enumerate(table.columns):
+            broken = pc.indices_nonzero(pc.match_substring(column.text, "\n").fill_null(False))
+            for row, cell in zip(
+                broken.to_pylist(), pc.take(column.text, broken).to_pylist(), strict=True
+            ):
+                lines = [line.split(mark) for line in cell.split("\n")]
+                if [len(line) for line in lines] != [width - j, *[width] * (len(lines) - 2), j + 1]:
+                    continue
+                # Two lines of prose may have that many separators by chance, but no numbers.
+                beside = [*lines[0][1:], *lines[-1][:-1]]
+                if len(lines) > 3 or any(is_number(x.strip()) for x in beside):
+                    raise self._quote_error(
+                        table.lines[row],
+                        f"a quote opens a field of {len(lines):,} lines that could each be a row",
+                        "If it is one field, pass `quoting=True`.",
+                    )
 
-@contextmanager
-def _naming_field_errors(text: Text) -> Iterator[None]:
-    try:
-        yield
-    except FieldError as error:
-        fault, hint = (
-            (f"a field is longer than {csv.field_size_limit():,} characters, or its quote is not "
-             "closed.", "Mend it")
-            if error.too_long
-            else ("a quoted field is not closed, or has text after its closing quote.",
-                  'Write a quote inside quotes as ""')
-        )  # fmt: skip
-        raise InputError(
-            f"{text.path}, line {error.line}: {fault}",
-            (f"{hint}, or leave the line out with {text.options.skipping(error.line)}."),
-        ) from None
+
+def _count(content: bytes, start: int, end: int, byte: bytes) -> int:
+    """Several times quicker than `bytes.count`."""
+    text = np.frombuffer(content, np.uint8)[start:end]
+    return sum(
+        int(np.count_nonzero(text[at : at + 2**18] == byte[0])) for at in range(0, len(text), 2**18)
+    )
 
 
 def _fit_header(header: Row, body: list[Row]) -> Row:
@@ -155,18 +282,72 @@ def _fit_header(header: Row, body: list[Row]) -> Row:
     return (header + [""] * width)[:width]
 
 
-def _without_padding(blocks: Iterable[str], dialect: Dialect) -> Iterator[str]:
-    """Drop the blank lines and the rows of bare separators that end a sheet's export.
+def _start(text: bytes, path: Path, n_lines: int) -> bytes:
+    """The first lines that are not blank, and fewer if they are long."""
+    lines, size = [], 0
+    for number, match in enumerate(_LINE.finditer(text), 1):
+        if match.end() - match.start() >= _LONGEST_LINE:
+            raise InputError(
+                f"{path}, line {number}, is longer than {_LONGEST_LINE // 10**6} MB.",
+                "Check that each row has a line of its own.",
+            )
+        if match[0].strip():
+            lines.append(match[0].rstrip(b"\r\n") + b"\n")
+            size += len(match[0])
+        if len(lines) == n_lines or (size > 2**16 and len(lines) > 4):
+            break
+    return b"".join(lines)
 
-    One such row alone is kept, as a row with nothing known.
-    """
-    bare, held = dialect.separator + " \t\n", ""
-    for block in blocks:
-        if not (filled := len(block) if block[-2:].strip(bare) else len(block.rstrip(bare))):
-            held += block
-            continue
-        end = block.index("\n", filled - 1) + 1
-        yield held + block[:end]
-        held = block[end:]
-    if sum(dialect.separator in line for line in held.split("\n")) == 1:
-        yield held
+
+def _separator(text: bytes, path: Path, options: FileOptions) -> str:
+    """The separator that splits most of the first lines into the same number of fields."""
+    start = _start(text, path, SAMPLE_ROWS)
+    start = re.sub(rb"(?m)^[#%] .*\n", b"", start) or start
+    if options.decimal == "," and b'"' not in start:
+        start = start.replace(b",", b".")
+
+    def split(separator: str) -> list[Row]:
+        rows: list[Row] = []
+        sample = _Text.of(start, path, options, separator, options.quoting is not False)
+        with suppress(_QuoteError):
+            rows.extend(row for _, row in sample.rows(strict=False))
+        return rows
+
+    shares = {s: _regularity(split(s) if s.encode() in start else []) for s in _SEPARATORS}
+    best = max(_SEPARATORS, key=lambda separator: shares[separator][0])
+    separating_comma = re.search(rb"\D,|,\D|,\d+,", start)  # as no decimal comma stands
+    if separating_comma and best != "\t" and shares[","] > shares[best]:
+        best = ","
+    if shares[best][0] == 1 and (best != "," or separating_comma):
+        return best
+    spaced = split(WHITESPACE)
+    cells = [cell for row in spaced[1:] or spaced for cell in row]
+    spaced_share = _regularity(spaced)[0]
+    likelier = spaced_share > shares[","][0] or (spaced_share and all(map(is_number, cells)))
+    if best == "," and not separating_comma and likelier:
+        return WHITESPACE
+    if shares[best][0] < 1 and best != "\t" and _has_numbers_between_spaces(spaced):
+        return WHITESPACE
+    if shares[best][0] > 0 and (shares[best][0] >= 0.5 or shares[best][0] >= spaced_share):
+        return best
+    numeric = 2 * sum(map(is_word, cells)) < len(cells)
+    if spaced_share and (numeric or ".csv" not in path.name.lower()):
+        return WHITESPACE
+    return "\t" if ".tsv" in path.name.lower() else ","
+
+
+def _has_numbers_between_spaces(rows: list[Row]) -> bool:
+    """Whether the rows, below a title if any, are alike and have two columns of numbers."""
+    if len(rows) < 4 or len(set(map(len, rows[1:]))) > 1:
+        return False
+    columns = zip(*rows[2:], strict=True)
+    return sum(any(map(is_number, cells)) and not any(map(is_word, cells)) for cells in columns) > 1
+
+
+def _regularity(rows: list[Row]) -> tuple[float, int]:
+    """The share of rows that have the commonest number of fields above one, and that number."""
+    sizes = Counter(len(row) for row in rows if len(row) > 1)
+    if not sizes or (len(rows[0]) == 1 and 2 * sizes.total() < len(rows) and len(rows[-1]) == 1):
+        return 0.0, 0
+    size, count = sizes.most_common(1)[0]
+    return count / len(rows), size

@@ -1,74 +1,109 @@
-"""Which reader a file needs, judged by its content."""
+"""Which reader a file needs, judged by its content, and the reader of JSON Lines."""
 
+import json
 import re
-from collections.abc import Collection
+from pathlib import Path
+from typing import Any
 
 from .._base.errors import InputError
 from .._persist import PathLike
 from ._arff import is_arff, read_arff
 from ._arrow import read_feather, read_parquet, read_parquet_folder
-from ._bytes import ZIP, local_path, unpacked
-from ._delimited import read_delimited
-from ._grid import Grid
-from ._json_lines import read_json_lines
-from ._options import Options
+from ._bytes import ZIP, as_utf8, check_file_memory, local_path, read_bytes
+from ._cells import Column, FileOptions, Table, check_width
+from ._delimited import blank_lines, read_delimited
 from ._statistical import read_statistical, statistical_format
-from ._text import Text
-from ._typed_table import TypedTable
 from ._workbook import read_workbook
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_NO_TABLES = {
+_NOT_READ = {
     rb"%PDF": "a PDF document",
     rb"\x93NUMPY": "a NumPy array",
     rb"\x89HDF": "an HDF5 file",
     rb"SQLite format 3": "an SQLite database",
     rb"RD[AX]\d\n|X\n\0\0\0": "an R data file",
     rb"\x80[\x02-\x05]": "a pickle",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive",
+    rb"Obj\x01": "an Avro file",
+    rb"ORC[\0-\x1f]": "an ORC file",
 }
 _SAVE = "Save the table as CSV, xlsx or Parquet."
+_JSON_BYTES_PER_BYTE, _JSON_BYTES_PER_CELL = 8, 24
 
 
-def open_table(name: PathLike, options: Options) -> Grid | TypedTable:
+def open_table(name: PathLike, options: FileOptions) -> Table:
     path = local_path(name)
     if path.is_dir():
         return read_parquet_folder(path)
-    source = unpacked(path)
-    start = source.start()
-    if start.startswith(b"PAR1\x15"):
-        return read_parquet(source)
-    if start.startswith((b"ARROW1\0\0", b"FEA1\0")):
-        return read_feather(source)
-    if start.startswith((ZIP, _OLD_EXCEL)):
-        return read_workbook(source, options)
-    if kind := statistical_format(start):
-        return read_statistical(source, kind, options)
-    for magic, kind in _NO_TABLES.items():
-        if re.match(magic, start):
-            raise InputError(f"{path} is {kind}.", _SAVE)
-    return _read_text(Text.of(source, options), options)
+    content = read_bytes(path)
+    if content.startswith(b"PAR1\x15"):
+        return read_parquet(content, path)
+    if content.startswith((b"ARROW1\0\0", b"FEA1\0")):
+        return read_feather(content, path)
+    if content.startswith((ZIP, _OLD_EXCEL)):
+        return read_workbook(content, path, options)
+    if kind := statistical_format(content):
+        return read_statistical(content, path, kind, options)
+    for magic, kind in _NOT_READ.items():
+        if re.match(magic, content):
+            raise InputError(f"{path} is {kind}, which is not read.", _SAVE)
+    start = content[:4096]
+    n_controls = len(re.findall(rb"[\x01-\x08\x0e-\x19]", start))
+    # In UTF-16 every byte occurs, but line ends have their NUL.
+    if n_controls > len(start) / 100 and not re.search(rb"\A\xff\xfe|\A\xfe\xff|\n\0|\0\n", start):
+        raise InputError(f"{path} is not text, nor a kind of table that is read.", _SAVE)
+    content = blank_lines(as_utf8(content, options.encoding, path), options.skip_lines)
+    if re.match(rb"\s*```", content):  # a table that was copied from Markdown
+        content = re.sub(rb"(?m)^```[^\r\n]*", b"", content)
+    if is_arff(content):
+        return read_arff(content, path, options)
+    if re.match(rb'(\s|(#|//).*)*+\{ *".*\}[ \t\r]*(\n|\Z)', content):
+        return _read_json_lines(content, path, options)
+    if re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[?!]|<html|<table)', content):
+        raise _document_error(path)
+    return read_delimited(content, path, options)
 
 
-def open_grid(name: PathLike, options: Options, words: Collection[str] = ()) -> Grid:
-    """Any format as cells. `words` are those of a scale, which value labels may have."""
-    opened = open_table(name, options)
-    return opened if isinstance(opened, Grid) else opened.as_grid(set(words))
+def _document_error(path: Path) -> InputError:
+    return InputError(
+        f"{path} holds a JSON, XML or HTML document, not a table.",
+        "Save it as CSV, or as JSON Lines with one record on each line.",
+    )
 
 
-def _read_text(text: Text, options: Options) -> Grid:
-    top = next((block for block in text.blocks() if not block.isspace()), "")
-    if len(re.findall(r"[\x01-\x08\x0e-\x19]", top[:4096])) > len(top[:4096]) / 100:
-        raise InputError(f"{text.path} is not text, nor a kind of table that can be read.", _SAVE)
-    if top.lstrip().startswith("```"):  # a table that was copied from Markdown
-        text.skip(n for n, line in enumerate(text.lines(), 1) if line.startswith("```"))
-        top = next(text.blocks())
-    if is_arff(text):
-        return read_arff(text)
-    if re.match(r'(\s|(#|//).*)*+\{ *".*\}[ \t]*\n', top):
-        return read_json_lines(text)
-    if re.match(r'\s*(\{\s*"|\[\s*[\[{]|<[?!]|<html|<table)', top):
-        raise InputError(
-            f"{text.path} holds a JSON, XML or HTML document, not a table.",
-            "Save it as CSV, or as JSON Lines with one record on each line.",
-        )
-    return read_delimited(text, options)
+def _read_json_lines(text: bytes, path: Path, options: FileOptions) -> Table:
+    """A key that a record lacks is missing, as null is. Lists and objects are kept as JSON text."""
+    check_file_memory(_JSON_BYTES_PER_BYTE * len(text), path)
+    records = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.strip():
+            continue
+        try:
+            records[number] = json.loads(line)
+        except (ValueError, RecursionError):
+            records[number] = None
+        if not isinstance(records[number], dict):
+            raise InputError(
+                f"{path}, line {number}, is not one JSON object.",
+                f"Mend it, or leave it out with {options.skipping(number)}.",
+            )
+    lines, first = list(records), next(iter(records.values()))
+    if len(lines) == 1 and any(isinstance(value, list | dict) for value in first.values()):
+        raise _document_error(path)
+    names = list(dict.fromkeys(name for record in records.values() for name in record))
+    check_width(len(names), path)
+    check_file_memory(_JSON_BYTES_PER_CELL * len(records) * len(names), path)
+    columns = []
+    for name in names:
+        cells = [_flat(record.get(name)) for record in records.values()]
+        columns.append(Column.of_cells(cells))
+        columns[-1].is_text = set(map(type, cells)) - {type(None)} == {str}
+    return Table(path, list(map(_flat, names)), columns, lambda: lines)
+
+
+def _flat(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):  # JSON can spell half of an emoji, which is no character
+        return value if value.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", value)
+    return None if value != value else value  # Python writes NaN, which JSON lacks

@@ -6,38 +6,36 @@ from itertools import pairwise
 from pathlib import Path
 
 from .._base.errors import InputError
-from .._data.gap_marks import GAP_MARKS
-from ._grid import Row
+from .._data.sentinels import NA_TEXTS
+from ._cells import FileOptions, Row
 from ._numbers import is_number, is_word, parse
-from ._options import Options
 
 _MOST_TITLE_ROWS = 50
-_MOST_CELLS = 20_000
+_MOST_CELLS, _MOST_COLUMNS = 20_000, 200  # that are judged
 
 
 def find_start(
-    rows: list[Row], lines: Sequence[int], path: Path, options: Options
+    rows: list[Row], lines: Sequence[int], path: Path, options: FileOptions
 ) -> tuple[int, bool]:
     """The number of title rows among a file's first `rows`, and whether a header comes next."""
-    rows = rows[: 10 + _MOST_CELLS // len(rows[-1])]
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [list(map(str.strip, row)) for row in rows[: 10 + _MOST_CELLS // len(rows[-1])]]
     start = _count_titles(rows, lines)
     if options.header != "auto":
         return start, bool(options.header)
-    first, body = rows[start], rows[start + 1 :]
+    first, *body = (row[:_MOST_COLUMNS] for row in rows[start:])
     if (header := options.judge_header(first)) is None:
         header = _is_header(first, body)
     if header is None:
         raise InputError(
             f"{path}, line {lines[start]}, could be column names or data.",
-            ("Pass `header=True` or `header=False`."),
+            "Pass `header=True` or `header=False`.",
         )
     if header and len(body) > 2 and _is_second_header(body[0], body[1:]):
         upper, lower = lines[start], lines[start + 1]
         raise InputError(
             f"{path}: lines {upper} and {lower} both look like headings, such as names and units.",
-            (f"Leave one out with {options.skipping(upper)} or {options.skipping(lower)}."),
-            (f"Or keep line {lower} as data with `header=True`."),
+            f"Leave one out with {options.skipping(upper)} or {options.skipping(lower)}.",
+            f"Or keep line {lower} as data with `header=True`.",
         )
     return start, header
 
@@ -77,13 +75,13 @@ def _count_titles(rows: list[Row], lines: Sequence[int]) -> int:
 def _is_comment(row: Row, width: int) -> bool:
     if not _filled(row):
         return len(row) != width
-    return row[0].startswith(("#", "%")) and row[0] not in GAP_MARKS and len(row) != width
+    return row[0].startswith(("#", "%")) and row[0] not in NA_TEXTS and len(row) != width
 
 
 def _columns(first: Row, body: list[Row]) -> list[list[str]]:
     """The known cells below each cell of `first`."""
     return [
-        [row[j] for row in body if j < len(row) and row[j] not in GAP_MARKS]
+        [row[j] for row in body if j < len(row) and row[j] not in NA_TEXTS]
         for j in range(len(first))
     ]
 
@@ -103,10 +101,11 @@ def _is_second_header(row: Row, body: list[Row]) -> bool:
     if set(row) - {""} == {"-"}:
         return not any("-" in other for other in body)
     words, numbers = _votes(row, body)
+    unnamed = not row[0] and all(other[0] for other in body)  # every row of data has an id
     repeats = any(
         is_word(top) and top in cells for top, cells in zip(row, _columns(row, body), strict=True)
     )
-    return words > 0 and not repeats and not numbers and (words > 1 or not all(row))
+    return words > 0 and not numbers and (unnamed or (not repeats and (words > 1 or not all(row))))
 
 
 def _is_header(first: Row, body: list[Row]) -> bool | None:
@@ -120,7 +119,7 @@ def _is_header(first: Row, body: list[Row]) -> bool | None:
     if numbers or (any(map(is_number, first)) and not any(map(is_word, first))):
         return False
     pairs = list(zip(first, columns, strict=True))
-    if any(top in GAP_MARKS and cells and all(map(is_number, cells)) for top, cells in pairs):
+    if any(top in NA_TEXTS and cells and all(map(is_number, cells)) for top, cells in pairs):
         return False
     recurring = sum(top in cells for top, cells in pairs)
     if recurring == 0:

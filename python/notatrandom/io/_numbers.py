@@ -1,16 +1,24 @@
-"""How numbers and gaps are spelled."""
+"""How numbers are spelled, and the quick reading of columns that hold only plain ones."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from .._data.gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
+from .._data.sentinels import NA_TEXTS, NA_TEXTS_AMONG_NUMBERS
 
 PLAIN_INTEGER = "0|-?[1-9][0-9]*"
+USUAL_NA = NA_TEXTS | NA_TEXTS_AMONG_NUMBERS
 
 _SPACES = " \u00a0\u202f'\u2019"
 _SIGN = "[-+\u2212]?"
+_CELLS_AT_ONCE = 2**18
+_PROBED_ROWS = 32
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -32,12 +40,8 @@ def is_number(text: str, decimal: str | None = None) -> bool:
     return bool(re.fullmatch(_NUMBER[decimal], text) if decimal else _EITHER.fullmatch(text))
 
 
-def among(texts: np.ndarray, marks: Collection[str]) -> np.ndarray:
-    return np.fromiter(map(marks.__contains__, texts), bool, len(texts))
-
-
 def is_word(text: str) -> bool:
-    return text not in GAP_MARKS and text not in GAP_MARKS_AMONG_NUMBERS and not is_number(text)
+    return text not in USUAL_NA and not is_number(text)
 
 
 def all_match(pattern: str, texts: Collection[str]) -> bool:
@@ -48,13 +52,8 @@ def all_match(pattern: str, texts: Collection[str]) -> bool:
 
 
 def decimal_marks(texts: Collection[str]) -> set[str]:
-    """The decimal marks under which every text is a number."""
+    """The decimal marks under which every text is a number. 1,5 proves one, and 1,500 does not."""
     return {mark for mark, pattern in _NUMBER.items() if all_match(pattern, texts)}
-
-
-def numeric_marks(marks: Iterable[str]) -> np.ndarray:
-    """The marks for a gap that are numbers, since -999 also stands for -999.0."""
-    return parse([mark for mark in marks if is_number(mark, ".")], ".")
 
 
 def parse(texts: Collection[str], decimal: str, *, floats: bool = False) -> np.ndarray:
@@ -70,3 +69,111 @@ def parse(texts: Collection[str], decimal: str, *, floats: bool = False) -> np.n
         return np.array(integers, dtype=np.int64)
     except OverflowError:
         return np.array(integers, dtype=object)
+
+
+def plain_numbers(
+    texts: dict[int, Any], na: Collection[str], decimal: str | None, separator: str | None
+) -> tuple[dict[int, Any], set[str]]:
+    """Those columns that Arrow can cast as they stand, and the decimal mark if they prove one.
+
+    A few cells of each column choose the type to try. Short columns are cast together, since a
+    call costs as much as a thousand cells.
+    """
+    if not texts:
+        return {}, set()
+    positions, marks = np.array(list(texts)), pa.array(list(na), pa.string())
+    n_rows = len(texts[positions[0]])
+    rows = np.linspace(0, n_rows - 1, min(n_rows, _PROBED_ROWS)).astype(np.int64)
+    probe = _joined(list(texts.values()))
+    if n_rows < 10_000:
+        probe = probe.take((rows + n_rows * np.arange(len(texts))[:, None]).ravel())
+    else:  # taking from chunks would first copy them all into one
+        probe = _joined([text.slice(row, 1) for text in texts.values() for row in rows])
+    probe = pc.if_else(pc.is_in(probe, marks), None, probe)
+
+    def all_are(pattern: str) -> Any:
+        found = pc.match_substring_regex(probe, f"^(?:{pattern})$").fill_null(True)
+        return np.asarray(found).reshape(len(texts), -1).all(axis=1)
+
+    whole, doubtful = all_are(r"-?\d+"), all_are(r"-?\d+|-?[1-9]\d?\d?[.,]\d\d\d")
+    fits = {mark: all_are(rf"-?\d+([{mark}]\d+)?([eE][-+]?\d+)?") & ~whole for mark in ".,"}
+    has_commas = (fits[","] & ~fits["."]).any()
+    mark = decimal or ("," if has_commas and separator != "," else ".")
+    sure = bool(decimal) or not (has_commas or separator == ";")
+    fractional = fits[mark] & (sure | ~doubtful)
+    size = max(1, _CELLS_AT_ONCE // n_rows)
+    batches = [
+        (chosen[start : start + size], kind)
+        for chosen, kind in (
+            (positions[whole].tolist(), ""),
+            (positions[fractional].tolist(), mark),
+        )
+        for start in range(0, len(chosen), size)
+    ]
+
+    def cast(batch: tuple[list[int], str]) -> dict[int, Any]:
+        return _cast({j: texts[j] for j in batch[0]}, marks, batch[1])
+
+    if n_rows * len(texts) < _CELLS_AT_ONCE:
+        parts = list(map(cast, batches))
+    else:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            parts = list(pool.map(cast, batches))
+    found = {j: values for part in parts for j, values in part.items()}
+    proving = positions[fractional & ~doubtful & ~(fits["."] & fits[","])].tolist()
+    return found, {mark} if found.keys() & proving else set()
+
+
+def _joined(texts: Sequence[Any]) -> pa.ChunkedArray:
+    return pa.chunked_array([x for text in texts for x in getattr(text, "chunks", [text])])
+
+
+def _cast(texts: dict[int, Any], na: pa.Array, decimal: str) -> dict[int, Any]:
+    """Floats with this decimal mark, or else integers. Columns that hold more are left out."""
+    kind = pa.float64() if decimal else pa.int64()
+    chunks = _joined(list(texts.values()))
+    try:
+        pieces = [chunks.combine_chunks()] if len(texts) > 1 else chunks.chunks
+        cells = _joined([_castable(piece, na, decimal).cast(kind) for piece in pieces])
+    except pa.ArrowInvalid:
+        pairs, half = list(texts.items()), len(texts) // 2
+        halves = (pairs[:half], pairs[half:]) if half else ()
+        return {j: x for part in halves for j, x in _cast(dict(part), na, decimal).items()}
+    filled = cells.fill_null(0) if cells.null_count and not decimal else cells
+    values = np.require(filled.to_numpy(), requirements="W").reshape(len(texts), -1)
+    if not cells.null_count:
+        return dict(zip(texts, values, strict=True))
+    missing = np.isnan(values) if decimal else np.asarray(cells.is_null()).reshape(values.shape)
+    n_missing = missing.sum(axis=1)
+    return {
+        j: pd.arrays.IntegerArray(values[d], missing[d])
+        if n_missing[d] and not decimal
+        else values[d]
+        for d, j in enumerate(texts)
+        if n_missing[d] < values.shape[1]
+    }
+
+
+def _castable(cells: pa.Array, na: pa.Array, decimal: str) -> pa.Array:
+    """The cells with nulls for `na` and with decimal points, or an error if one is a code."""
+    _, offsets, data = cells.buffers()
+    if cells.null_count == len(cells):
+        return cells
+    ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    characters, lengths = np.frombuffer(data, np.uint8), np.diff(ends)
+    first = characters.take(ends[:-1], mode="clip")
+    # Arrow would take 007, 0x1F and +44 for numbers, and NAN too.
+    zeros = np.flatnonzero((first == ord("0")) & (lengths > 1))
+    if not np.isin(characters[ends[zeros] + 1], list(f"{decimal}eE".encode())).all():
+        raise pa.ArrowInvalid
+    known = lengths > 0
+    words = (first - np.uint8(ord("0")) > 9) & ((first != ord("-")) | (lengths < 3)) & known
+    if len(rows := np.flatnonzero(words)):
+        named = np.asarray(pc.is_in(cells.take(rows), na))
+        if (first[rows[~named]] != ord("-")).any():
+            raise pa.ArrowInvalid
+        known[rows[named]] = False
+    if decimal == ",":  # a point becomes a comma, which then fails the cast
+        data = pa.py_buffer(data.to_pybytes().translate(bytes.maketrans(b",.", b".,")))
+    validity = pa.py_buffer(np.packbits(known, bitorder="little"))
+    return pa.Array.from_buffers(pa.string(), len(cells), [validity, pa.py_buffer(ends), data])

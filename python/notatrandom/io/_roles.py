@@ -1,62 +1,75 @@
-"""Whether a file of ratings is a long table or a matrix, and which column is which."""
+"""Whether a file of ratings is a long table or a matrix, and which column is which.
+
+A column has a role if the caller says so, if its name claims the role and no other's does as well,
+or in a file without names by the convention user, item, rating, time. Nothing else decides.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+
+import numpy as np
 
 from .._base.errors import InputError
+from .._data import listed
 from ..ratings._data._clicks import FOR_CLICKS
 from ..ratings._errors import NoRatingsError
-from ._columns import column_names, listing, position_of
-from ._grid import Grid, Row
+from ._cells import Distinct, Row, Table
 from ._numbers import all_match, is_number, is_word
 
-ROLES = ("user", "item", "rating")
-# Earlier names win, so that `movieId` is preferred to `title`.
-_NAMES = {
-    "user": "user u uid customer cust reviewer rater respondent member person visitor reader",
-    "item": "item i iid mid movie product book song track joke film game anime business recipe "
-    "article asin isbn sku title",
-    "rating": "rating ratings r stars star score overall rate grade vote value",
+Roles = dict[str, int]
+
+_NOUNS = {
+    "user": "user customer cust client reviewer rater respondent member person visitor reader "
+    "viewer listener buyer shopper player participant critic judge profile account",
+    "item": "item movie film product book song track album artist joke game anime show series "
+    "video app business restaurant hotel place venue recipe beer wine article news course title",
+    "rating": "rating ratings stars star score overall",
     "time": "timestamp time ts date datetime createdat ratedat unixreviewtime",
 }
-# What a survey asks about its users, beside their ratings.
-_TRAITS = {
-    "age",
-    "gender",
-    "sex",
-    "income",
-    "education",
-    "occupation",
-    "zip",
-    "zipcode",
-    "postcode",
-}
-ROLE_SETTINGS = "`user=`, `item=` and `rating=`"
+_IDS = {"user": "uid", "item": "iid mid asin isbn sku"}
+# These may mean something else, so they claim a role only if no other name does.
+_VAGUE = {"user": "u", "item": "i", "rating": "r rate grade vote value"}
+_NOT_ONES_OWN = {"avg", "average", "mean", "total", "num", "number", "count", "n"}
+_RECORDS = "row review rating order session transaction event record"  # their ids are no items
+_ID, _NOUN, _HINT = 3, 2, 1  # the strengths of a claim
+_TRAITS = "age gender sex income education occupation zip zipcode postcode"
+_CHECKED_ROWS = 100_000
 
 
-def _rank(name: object, role: str) -> int | None:
-    plain = re.sub(r"[\W_]", "", str(name).partition(":")[0].casefold())
-    forms = {plain, re.sub(r"^id|(id|idx|index|name)$", "", plain)}
-    if role == "rating" and plain.endswith("rating"):
-        forms.add("value")
-    return next((rank for rank, known in enumerate(_NAMES[role].split()) if known in forms), None)
+def _letters(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name).partition(":")[0].casefold())
 
 
-def names_users(cell: str) -> bool:
-    return len(cell) > 1 and _rank(cell, "user") is not None
+def _claim(name: object, role: str) -> int:
+    """How strongly a name claims a role. `movieId` outranks `title`, which may not be unique."""
+    plain, nouns = _letters(name), _NOUNS[role].split()
+    if role in _IDS:
+        stem = re.sub(r"^id|(id|idx|index|no|number|key|code)$", "", plain)
+        if plain in _IDS[role].split() or (stem != plain and stem in nouns):
+            return _ID
+        plain = re.sub(r"(?<=.)(name|title)$", "", plain)
+    if role == "rating":  # as in Your Rating or bookRating
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+        is_own = not _NOT_ONES_OWN.intersection(words)
+        if is_own and (plain.endswith("rating") or words[-1:] in (["stars"], ["score"])):
+            return _NOUN
+    return _NOUN if plain in nouns else _HINT * (plain in _VAGUE.get(role, "").split())
+
+
+def names_users(name: str) -> bool:
+    return _claim(name, "user") > _HINT
 
 
 def names_trait(name: object) -> bool:
-    return re.sub(r"[\W_]", "", str(name).casefold()) in _TRAITS
+    """Whether it is what a survey asks about its users, beside their ratings."""
+    return _letters(name) in _TRAITS.split()
 
 
 def names_ratings(names: list[Hashable]) -> bool:
     """Whether the names are those of a long table of ratings, with at most a time besides."""
-    roles = [*ROLES, "time"][: max(len(names), 3)]
-    return len(roles) == len(names) and all(
-        any(_rank(name, role) is not None for name in names) for role in roles
-    )
+    roles = [*_NOUNS][: max(len(names), 3)]
+    return len(roles) == len(names) and all(any(_claim(x, role) for x in names) for role in roles)
 
 
 def judge_header(words: set[str], first: Row) -> bool | None:
@@ -73,154 +86,156 @@ def judge_click_header(first: Row) -> bool | None:
     return False if first[0] and any(map(is_number, first[:4])) else None
 
 
-def click_columns(grid: Grid, chosen: dict[str, Hashable | None]) -> dict[str, int]:
-    """The positions of user and item."""
-    names = column_names(grid, grid.width)
-    candidates = _candidates(grid, set())
-    found = _with_named_roles(grid, candidates, _chosen_positions(chosen, names, grid))
-    rest = [j for j in candidates if j not in found.values()]
-    n_open = len(chosen.keys() - found.keys())
-    if n_open in (0, len(rest)) or (not grid.header and len(rest) > n_open):
-        return {axis: found[axis] if axis in found else rest.pop(0) for axis in chosen}
-    raise InputError(
-        f"Cannot tell the user and the item among the columns of {grid.path}: {listing(names)}.",
-        ("Name them with `user=` and `item=`."),
-    )
+def given_roles(table: Table, **keys: Hashable | None) -> Roles:
+    """The columns that the caller names."""
+    named = {role: key for role, key in keys.items() if key is not None and key is not False}
+    roles = {role: table.position(role, key) for role, key in named.items()}
+    if len(set(roles.values())) < len(roles):
+        raise InputError(f"Give {_arguments(roles)} different columns of {table.path}.")
+    return roles
 
 
-def time_column(grid: Grid, chosen: Hashable | None, roles: dict[str, int]) -> dict[str, int]:
-    """The column that is asked for, or else one with the name or the look of a time, if any."""
-    if chosen is False:
-        return {}
-    if chosen is not None:
-        position = position_of(chosen, column_names(grid, grid.width), grid.path)
-        if position in roles.values():
-            raise InputError("Give `time=` a column of its own.")
-        return {"time": position}
-    free = [j for j in range(grid.width) if j not in roles.values()]
-    if not grid.header:
-        return {"time": free[0]} if free and _holds_times(grid, free[0]) else {}
-    ranked = [(rank, j) for j in free if (rank := _rank(grid.title(j), "time")) is not None]
-    return {"time": min(ranked)[1]} if ranked else {}
+def _arguments(roles: Iterable[str]) -> str:
+    *others, last = (f"`{role}=`" for role in roles)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
-def _holds_times(grid: Grid, position: int) -> bool:
+def claimants(table: Table, role: str, taken: Roles) -> list[int]:
+    """The free columns whose names have the strongest claim to a role."""
+    free = [j for j in range(len(table.columns)) if j not in taken.values()]
+    # Among many columns, `i` and `r` are more likely items than roles.
+    named = (j for j in free if len(table.title(j)) > 1 or len(_data_columns(table)) <= 3)
+    claims = {j: _claim(table.title(j), role) for j in named}
+    strongest = max([_HINT, *claims.values()])
+    return [j for j, claim in claims.items() if claim == strongest]
+
+
+def _data_columns(table: Table) -> list[int]:
+    """All but empty columns, an unnamed index and times."""
+    positions = range(len(table.columns))
+    if table.header:
+        return [j for j in positions if table.title(j) and not _claim(table.title(j), "time")]
+    return [j for j in positions if any(table.top(j)) and (j < 2 or not _holds_times(table, j))]
+
+
+def _holds_times(table: Table, position: int) -> bool:
     """Seconds or milliseconds since 1970, or dates that start with their year."""
-    cells = list(filter(None, grid.top(position)))
+    cells = list(filter(None, table.top(position)))
     return bool(cells) and all_match(r"\d{9,13}|\d{4}-\d\d-\d\d.*", cells)
 
 
-def _chosen_positions(
-    chosen: dict[str, Hashable | None], names: list[Hashable], grid: Grid
-) -> dict[str, int]:
-    found = {role: position_of(c, names, grid.path) for role, c in chosen.items() if c is not None}
-    if len(set(found.values())) < len(found):
-        raise InputError(f"Give three different columns to {ROLE_SETTINGS}.")
-    return found
+def time_candidates(table: Table, roles: Roles) -> list[int]:
+    if table.header:
+        return claimants(table, "time", roles)
+    free = [j for j in range(len(table.columns)) if j not in roles.values()]
+    return [j for j in free[:1] if _holds_times(table, j)]
 
 
-def long_columns(
-    grid: Grid,
-    layout: str,
-    chosen: dict[str, Hashable | None],
-    words: set[str],
-    time: Hashable | None,
-) -> dict[str, int] | None:
-    """The positions of user, item and rating, or None for a matrix. `words` are on the scale."""
-    if layout == "matrix":
-        return None
-    names = column_names(grid, grid.width)
-    found = _chosen_positions(chosen, names, grid)
-    timed = [] if time is None or time is False else [position_of(time, names, grid.path)]
-    told_long = layout == "long" or bool(found.keys() - {"user"}) or bool(timed)
-    candidates = [j for j in _candidates(grid, words) if j not in timed]
-    found = _with_named_roles(grid, candidates, found)
-    guess = (
-        "long"
-        if told_long or "rating" in found or len(found) > 1
-        else _guess(grid, candidates, words)
-    )
-    if guess == "matrix":
-        return None
-    rest = [j for j in candidates if j not in found.values()]
-    n_open = len(ROLES) - len(found)
-    # Without names the order decides. With them, only a column that nothing else could be.
-    if guess == "long" and (n_open in (0, len(rest)) or (not grid.header and len(rest) > n_open)):
-        return {role: found[role] if role in found else rest.pop(0) for role in ROLES}
-    cause = f"Cannot tell the user, item and rating among the columns of {grid.path}: "
-    cause += f"{listing(names)}."
-    name_them = f"Name them with {ROLE_SETTINGS}."
-    if len(candidates) == 2 or found.keys() == {"user", "item"}:
-        raise (NoRatingsError if len(candidates) == 2 else InputError)(cause, name_them, FOR_CLICKS)
-    raise InputError(
-        cause,
-        name_them,
-        ("If each row is a user and each column an item, pass `layout='matrix'`."),
-        ("Name any column of other data in `skip_columns=`."),
+def find_roles(table: Table, wanted: tuple[str, ...], given: Roles, *hints: str) -> Roles:
+    """A column for each `wanted` role, or an error that lists the candidates."""
+    roles, data = dict(given), _data_columns(table)
+    candidates: dict[str, list[int]] = {}
+    for role in (role for role in wanted if role not in given):
+        free = [j for j in data if j not in roles.values()]
+        candidates[role] = claimants(table, role, roles) if table.header else free[:1]
+        roles |= {role: candidates[role][0]} if len(candidates[role]) == 1 else {}
+    for role, other in (("item", "user"), ("user", "item")):
+        if other in roles and candidates.get(role) == []:  # then `placeId` is the other axis
+            candidates[role] = [
+                j for j in data if j not in roles.values() and _is_id(table.title(j))
+            ]
+            roles |= {role: candidates[role][0]} if len(candidates[role]) == 1 else {}
+    spare = [j for j in data if j not in roles.values()]
+    if table.header and spare and roles.keys() >= {*wanted}:
+        for role in {"item", "rating"} & candidates.keys():
+            if rivals := _rivals(table, role, roles, spare):
+                candidates[role] = [roles.pop(role), *rivals]
+    if not (unclear := [role for role in wanted if role not in roles]):
+        return roles
+    positions = sorted({j for role in unclear for j in candidates[role] or spare})
+    names = listed([table.names[j] for j in positions])
+    problem = f"The candidates are {names}." if positions else "No column is left for it."
+    has_no_ratings = "rating" in unclear and not candidates["rating"]
+    raise (NoRatingsError if has_no_ratings and len(data) == 2 else InputError)(
+        f"Cannot tell which column of {table.path} is the {' or the '.join(unclear)}.",
+        problem,
+        f"Name {'it' if len(unclear) == 1 else 'them'} with {_arguments(unclear)}.",
+        FOR_CLICKS * has_no_ratings,
+        "If the first line is data, pass `header=False`." * (not roles and not table.is_typed),
+        *hints,
     )
 
 
-def _candidates(grid: Grid, words: set[str]) -> list[int]:
-    """The columns that could play a role: not empty ones, an unnamed index or times."""
-    if grid.header:
-        return [
-            j for j in range(grid.width) if grid.title(j) and _rank(grid.title(j), "time") is None
-        ]
-    used = (j for j in range(grid.width) if any(grid.top(j)))
-    return [
-        j
-        for j in used
-        if j < 2 or (not _holds_times(grid, j) if j == 2 else _could_be_ratings(grid, j, words))
-    ]
+def _is_id(name: str) -> bool:
+    stem = re.fullmatch(r"(.+?)(?:[\W_](?i:id)|(?<=[a-z])I[Dd])", name)
+    return stem is not None and _letters(stem[1]) not in _RECORDS.split()
 
 
-def _with_named_roles(grid: Grid, candidates: list[int], chosen: dict[str, int]) -> dict[str, int]:
-    # Among many columns, `i` and `r` are more likely items than roles.
-    named = [j for j in candidates if len(grid.title(j)) > 1 or len(candidates) == 3]
-    found = dict(chosen)
-    for role in ROLES:
-        free = (j for j in named if j not in found.values())
-        ranked = [(rank, j) for j in free if (rank := _rank(grid.title(j), role)) is not None]
-        if ranked:
-            found.setdefault(role, min(ranked)[1])
-    return found
+def _rivals(table: Table, role: str, roles: Roles, spare: list[int]) -> list[int]:
+    """The columns that the cells prefer to the one whose name claims a role.
+
+    A title that stands for two values of another column, as a film and its remake do, is no id.
+    A rating that every user of an item shares is the site's average.
+    """
+
+    def codes(j: int) -> np.ndarray:
+        return Distinct.of(table.columns[j].spelled(slice(_CHECKED_ROWS))).codes.astype(np.int64)
+
+    def sizes(j: int) -> tuple[int, int, int]:
+        """The numbers of items, of their pairs with the column's values, and of rows."""
+        known = (cells := codes(j)) >= 0
+        pairs = items[known] * len(cells) + cells[known]
+        return len(np.unique(items[known])), len(np.unique(pairs)), len(pairs)
+
+    is_title = _claim(table.title(roles["item"]), "item") < _ID
+    if role == "item" and not (is_title and any(map(is_word, table.top(roles["item"])))):
+        return []
+    items = codes(roles["item"])
+    if role == "item":
+        counts = {j: sizes(j) for j in spare}
+        return [j for j, (n, pairs, rows) in counts.items() if n < pairs <= min(1.25 * n, rows / 2)]
+    n_items, n_pairs, n_rows = sizes(roles["rating"])
+    is_shared = n_pairs == n_items < n_rows - 20 and codes(roles["rating"]).max() > 0
+    return [j for j in spare if any(map(is_number, table.top(j)))] if is_shared else []
 
 
-def _guess(grid: Grid, candidates: list[int], words: set[str]) -> str | None:
-    """The layout by the cells alone, or None if they allow both or neither."""
-    if not _could_be_matrix(grid, words | _shared_words(grid)):
-        return "long" if len(candidates) == 3 else None
-    if not grid.header or len(candidates) > 3:
-        return "matrix"
-    if all(is_number(grid.title(j)) for j in candidates if j):
-        return "matrix"
-    first = grid.top(0)
-    if not grid.title(0):
-        return "matrix" if all(map(is_word, first)) else None
-    return "long" if len(set(first)) < len(first) else None
+def is_matrix(table: Table, given: Roles, words: set[str]) -> bool:
+    """Whether the columns are items. `words` may stand among the ratings."""
+    if given.keys() - {"user"}:
+        return False
+    width, named = len(table.columns), {role: claimants(table, role, given) for role in _NOUNS}
+    if named["rating"] or (named["item"] and (named["user"] or given)):
+        return False
+    others = [j for j in range(1, min(width, 50)) if not names_users(table.title(j))]
+    words = words | _shared_words(table, others)
+    fit = [_could_be_ratings(table.top(j), words) for j in others]
+    if not table.header:
+        if width == 4 and fit[-1] and not _holds_times(table, 3):
+            raise InputError(
+                f"{table.path} has four columns and no names for them.",
+                "If they start with user, item and rating, pass `layout='long'`.",
+                "If each row is a user and each column an item, pass `layout='matrix'`.",
+            )
+        return width > 4 and all(fit)
+    if width < 3 or not all(fit):
+        return False
+    numbered = all(is_number(table.title(j)) for j in range(1, width))
+    labelled = not table.title(0) and all(map(is_word, table.top(0)))
+    return len(_data_columns(table)) > 3 or numbered or labelled
 
 
-def _shared_words(grid: Grid) -> set[str]:
+def _shared_words(table: Table, positions: list[int]) -> set[str]:
     """A few words that recur across columns of numbers, as "unknown" or ".a" may for not rated."""
-    tops = [set(grid.top(j)) for j in range(1, min(grid.width, 50))]
+    tops = [set(table.top(j)) for j in positions]
     uses = Counter(cell for top in tops for cell in top)
     shared = {cell for cell, n in uses.items() if (n > 1 or cell[:1] == ".") and is_word(cell)}
     n_numeric = sum(any(map(is_number, top)) for top in tops)
     return shared if len(shared) < 6 and n_numeric > 1 else set()
 
 
-def _could_be_ratings(grid: Grid, position: int, words: set[str]) -> bool:
+def _could_be_ratings(cells: Row, words: set[str]) -> bool:
     """Not mostly text, or long numbers such as timestamps."""
-    cells = grid.top(position)
-    return 2 * sum(
-        is_word(cell) or bool(re.match(r"\d{5}|.*[eE]\+?0*([5-9]|[1-9]\d)", cell))
-        for cell in cells
-        if cell not in words
-    ) <= sum(map(bool, cells))
-
-
-def _could_be_matrix(grid: Grid, words: set[str]) -> bool:
-    # Four unnamed columns may as well be a long table with one to spare.
-    narrowest = 3 if grid.header else 5
-    columns = [j for j in range(1, min(grid.width, 50)) if not names_users(grid.title(j))]
-    return grid.width >= narrowest and all(_could_be_ratings(grid, j, words) for j in columns)
+    counts = Counter(filter(None, cells))
+    long = r"\d{5}|.*[eE]\+?0*([5-9]|[1-9]\d)"
+    odd = (n for x, n in counts.items() if x not in words and (is_word(x) or re.match(long, x)))
+    return 2 * sum(odd) <= counts.total()

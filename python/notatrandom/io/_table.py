@@ -1,43 +1,43 @@
 """Reading a table from a user's file."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
+from .._base.errors import InputError
+from .._base.warnings import DataWarning, warn
+from .._data.sentinels import describe_sentinels, suspects_among
 from .._persist import PathLike
 from ._bytes import naming_memory_errors
-from ._columns import column_names
-from ._decimal import plain_columns
-from ._disguises import warn_of_codes
+from ._cells import Column, Distinct, FileOptions, Table, check_switches
 from ._formats import open_table
-from ._grid import CellColumn, Grid, PlainColumns
-from ._options import Options, check_switch
-from ._retyping import blank_marks, declarations, retyped, with_gap_kinds
-from ._totals import warn_of_totals
-from ._typed_table import TypedTable
-from ._typing import Typing
-from ._wishes import Wishes
+from ._typing import ColumnOptions, Spelling, TypedColumns
+
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|mean):?")
 
 
 @dataclass
 class TableFile:
-    """A table with the way its file spelled it, for `write_tables(..., like=)` to keep."""
+    """A frame with the cells that it came from, for `write_tables(..., like=)` to keep."""
 
     frame: pd.DataFrame
-    grid: Grid | None = None  # a format with types of its own has none
-    cells: dict[Hashable, CellColumn] = field(default_factory=dict)
-    decimals: dict[Hashable, str] = field(default_factory=dict)
-    date_spellings: dict[Hashable, str | None] = field(default_factory=dict)
+    table: Table
+    cells: dict[Hashable, Column]
+    spellings: dict[Hashable, Spelling]
+    unsettled: dict[Hashable, Any]  # the columns that `missing_in` does not name
 
     def as_labels(self, position: int) -> pd.Series:
-        """A column as the file spells it, so that 1.10 is not 1.1 and NA is no gap."""
+        """A column as the file spells it, so that 1.10 is not 1.1 and NA is not missing."""
         values = self.frame.iloc[:, position]
-        if (cells := self.cells.get(values.name)) is None:
+        if self.table.is_typed:
             return values.convert_dtypes().astype("string")
-        texts = pd.Series(cells.labels[cells.codes], values.index, "string", values.name)
-        return texts.mask(texts == "")
+        texts = Distinct.of(self.cells[values.name].spelled()).as_text()
+        return pd.Series(texts, values.index, "string", values.name)
 
 
 def read_table(
@@ -47,18 +47,19 @@ def read_table(
     header: bool | str = "auto",
     decimal: str | None = None,
     encoding: str | None = None,
+    quoting: bool | None = None,
     missing: Any = None,
     missing_in: Mapping[Hashable, Any] | None = None,
     skip_lines: Iterable[int] = (),
     sheet: str | int | None = None,
     text_columns: Iterable[Hashable] = (),
-    merge_spellings: bool | None = None,
+    merge_spellings: bool = True,
     dates: bool | Iterable[Hashable] = False,
     day_first: bool | None = None,
     value_labels: bool = True,
     gap_kinds: bool = False,
 ) -> pd.DataFrame:
-    """Read a table with gaps from a local file.
+    """Read a table with missing values from a local file.
 
     The format, separator, encoding, header and decimal marks are worked out from the content.
     Titles above the table and blank lines are passed over. Where a file could be read in two
@@ -67,9 +68,9 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        Delimited text, JSON Lines or ARFF, plain or compressed (gzip, bzip2, xz, Zstandard, zip).
-        With the `files` extra, also a workbook (xlsx, xlsb, xls, ODS), Parquet (a file or a
-        folder), Feather, SPSS, Stata or SAS.
+        Delimited text, JSON Lines, ARFF, Parquet (a file or a folder) or Feather, plain or packed
+        (gzip, bzip2, xz, Zstandard, zip, tar). With the `files` extra, also a workbook (xlsx,
+        xlsb, xls, ODS), SPSS, Stata or SAS.
     separator : str, optional
         What stands between fields. `","`, `";"`, `"tab"`, `"|"`, `"::"` and `"space"` (any run
         of spaces and tabs) are recognised unaided.
@@ -79,23 +80,24 @@ def read_table(
         The decimal mark. The other one may then group thousands. By default each column's own
         cells decide.
     encoding : str, optional
-        Needed unless the text is Unicode or Windows-1252.
+        By default Unicode, or the code page that chardet finds.
+    quoting : bool, optional
+        Whether double quotes enclose fields. Needed only if a file could be read both ways.
     missing : str, number or list of them, optional
-        What marks a gap, in place of `?`, `NA`, `N/A`, `NaN`, `NULL`, spreadsheet errors and,
-        among numbers, `.` and `-`. An empty cell is always a gap. `None` is a word, not a gap.
+        What means missing, in place of `?`, `NA`, `N/A`, `NaN`, `NULL`, spreadsheet errors and,
+        among numbers, `.` and `-`. An empty cell is always missing. `None` is a word.
     missing_in : dict, optional
-        More marks for single columns, as in `{"age": [99]}`. An empty list says that a column has
-        no codes for a gap.
+        More such values for single columns, as in `{"age": [99]}`. An empty list says that all of
+        a column's values are real.
     skip_lines : list of int, optional
         Lines to leave out, counted from 1 as an editor or a spreadsheet shows them.
     sheet : str or int, optional
-        A workbook's sheet, by name or by position from 0. By default the first visible one with a
-        table.
+        A workbook's sheet, by name or by position from 0. Needed if several hold a table.
     text_columns : list, optional
         Columns to keep as text even if they hold numbers or dates.
-    merge_spellings : bool, optional
-        Whether levels that differ only in letter case or Unicode form, such as `YES` and `yes`,
-        become the commonest of them. By default they stay apart, with a warning.
+    merge_spellings : bool, default True
+        Whether words that differ only in letter case, spacing or Unicode form, such as `YES` and
+        `yes`, become the commonest of them.
     dates : bool or list, default False
         Read text as dates: in every column that holds them, or in these columns. Cells that a file
         stores as dates are always dates.
@@ -110,22 +112,23 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        Whole numbers and booleans with gaps have the dtypes `Int64` and `boolean`. Codes such
-        as `007` and integers beyond 64 bits stay text. For SPSS, Stata and SAS, `attrs` has the
-        file's "column_labels" and "value_labels", and the counts of its "gap_kinds".
+        Whole numbers and booleans with missing values have the dtypes `Int64` and `boolean`.
+        Codes such as `007` and integers beyond 64 bits stay text. For SPSS, Stata and SAS, `attrs`
+        has the file's "column_labels" and "value_labels", and the counts of its "gap_kinds".
 
     Raises
     ------
     ValueError
-        If the file is ambiguous or damaged, or a row has too many or too few fields.
+        If the file is ambiguous or cannot be read, a row has too many or too few fields, words
+        stand among measurements, or the last row holds totals.
     MemoryError
         If the file, once unpacked, is too large for this process.
 
     Warns
     -----
     DataWarning
-        If words turn a column of numbers into text, a number such as -999 looks like a code for a
-        gap, or the last row looks like totals.
+        If a number such as -999 looks like a code for missing. No model is fitted to such a
+        column until `missing_in` settles it.
 
     See Also
     --------
@@ -144,13 +147,13 @@ def read_table(
     1  008 2024-02-01   NaN
     >>> folder.cleanup()
     """
-    return read_table_file(
+    source = read_table_file(
         path,
-        keep_spelling=False,
         separator=separator,
         header=header,
         decimal=decimal,
         encoding=encoding,
+        quoting=quoting,
         missing=missing,
         missing_in=missing_in,
         skip_lines=skip_lines,
@@ -161,57 +164,88 @@ def read_table(
         day_first=day_first,
         value_labels=value_labels,
         gap_kinds=gap_kinds,
-    ).frame
+    )
+    if suspects := suspects_among(source.unsettled):
+        cause, *hints = describe_sentinels(suspects)
+        warn(f"{source.table.path}: {cause}", DataWarning, *hints)
+    return source.frame
 
 
 def read_table_file(
     path: PathLike,
     *,
-    keep_spelling: bool = True,
-    value_labels: bool = True,
     gap_kinds: bool = False,
+    typed: Callable[[list[Hashable]], Iterable[int]] | None = None,
     **settings: Any,
 ) -> TableFile:
-    """As `read_table`. To keep the spelling of every cell takes several times as long."""
-    check_switch("value_labels", value_labels)
-    check_switch("gap_kinds", gap_kinds)
-    options = Options(
-        **{f.name: settings.pop(f.name) for f in fields(Options) if f.name in settings}
+    """As `read_table`, without its warning.
+
+    From the names, `typed` picks the columns that matter. The others stay text, and stop nothing.
+    """
+    check_switches(gap_kinds=gap_kinds)
+    file = FileOptions(
+        **{f.name: settings.pop(f.name) for f in fields(FileOptions) if f.name in settings}
     )
     with naming_memory_errors(path):
-        opened = open_table(path, options)
-        if isinstance(opened, Grid):
-            return _from_cells(opened, options, settings, keep_spelling)
-        return _from_types(opened, options, settings, value_labels, gap_kinds)
+        table = open_table(path, file)
+        names, options = table.names, ColumnOptions.of(table, **settings)
+        positions = range(len(names))
+        if typed and not table.is_typed:
+            options.text |= {*positions} - {*typed(names)}
+        typing = TypedColumns(table, file, options)
+        for j in positions[:3]:
+            if j not in options.text:
+                refuse_totals(table, j, file, f"If it is data, pass `text_columns={[names[j]]!r}`.")
+        columns = typing.of(positions)
+        frame = _frame(table, columns, gap_kinds)
+    settled = options.missing_in.keys() | options.text
+    return TableFile(
+        frame,
+        table,
+        dict(zip(names, table.columns, strict=True)),
+        {names[j]: spelling for j, spelling in typing.spellings.items()},
+        {names[j]: x for j, x in columns.items() if j not in settled and x.dtype.kind in "iuf"},
+    )
 
 
-def _from_cells(
-    grid: Grid, options: Options, settings: dict[str, Any], keep_spelling: bool
-) -> TableFile:
-    names = column_names(grid, grid.width)
-    wishes = Wishes.of(names, grid.path, **settings)
-    plain = PlainColumns()
-    if not keep_spelling and grid.is_large:
-        open_columns = set(range(grid.width)) - wishes.text - wishes.dates
-        plain = plain_columns(
-            grid, {j: wishes.gaps(j).among_numbers for j in open_columns}, options
+def refuse_totals(table: Table, position: int, options: FileOptions, hint: str) -> None:
+    """A spreadsheet often ends in a row of totals, which only its label tells from data."""
+    text = table.columns[position].text
+    if table.is_typed or text is None or len(text) < 3:
+        return
+    label = text[-1].as_py() or ""
+    if _TOTAL.fullmatch(label.strip()) and pc.sum(pc.equal(text, label)).as_py() == 1:
+        raise InputError(
+            f"{table.place(-1)}, looks like a row of totals.",
+            f"Leave it out with {options.skipping(table.lines[-1])}.",
+            hint,
         )
-    columns = grid.load_all(plain)
-    cells = {names[j]: column for j, column in enumerate(columns) if isinstance(column, CellColumn)}
-    warn_of_totals(grid, list(cells.values()), options)
-    typing = Typing(grid, names, options, wishes)
-    frame = typing.frame(columns, plain)
-    warn_of_codes(frame, grid.path, wishes, typing.marks_in_use)
-    return TableFile(frame, grid, cells, typing.decimals, typing.date_spellings)
 
 
-def _from_types(
-    table: TypedTable, options: Options, settings: dict[str, Any], labels: bool, kinds: bool
-) -> TableFile:
-    wishes = Wishes.of(list(table.frame.columns), table.path, **settings)
-    blank_marks(table, wishes)
-    warn_of_codes(table.frame, table.path, wishes, wishes.missing or ())
-    frame = retyped(table, wishes, options, labels)
-    frame = with_gap_kinds(frame, table) if kinds else frame
-    frame.attrs.update(declarations(table))
-    return TableFile(frame)
+def _frame(table: Table, columns: dict[int, Any], with_kinds: bool) -> pd.DataFrame:
+    data: dict[Hashable, Any] = {}
+    notes: dict[str, dict[Hashable, Any]] = {
+        "column_labels": {},
+        "value_labels": {},
+        "gap_kinds": {},
+    }
+    for j, values in columns.items():
+        name, column = table.names[j], table.columns[j]
+        # pandas would look into an array of objects, and might change its type.
+        data[name] = pd.Series(values, dtype=object) if values.dtype == np.object_ else values
+        if column.label:
+            notes["column_labels"][name] = column.label
+        if column.value_labels:
+            notes["value_labels"][name] = column.value_labels
+        if column.missing_kinds is not None and column.missing_kinds.count():
+            notes["gap_kinds"][name] = column.missing_kinds.value_counts().to_dict()
+            title = f"{name}_gap"
+            while title in table.names:
+                title += "_"
+            data |= {title: column.missing_kinds.array} if with_kinds else {}
+    # Each of many short columns would slow down every later use of the frame.
+    frame = pd.DataFrame(data, copy=len(data) > 100 or table.is_typed)
+    if table.index is not None:
+        frame.index = table.index
+    frame.attrs.update({key: note for key, note in notes.items() if note})
+    return frame

@@ -1,187 +1,405 @@
 """From cells to columns of numbers, booleans, dates and text."""
 
-import datetime
 import re
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from .._base.warnings import DataWarning, warn
+from .._base.checks import bad_setting
+from .._base.errors import InputError
+from .._data.columns import usual_spellings
+from .._data.sentinels import (
+    NA_TEXTS,
+    as_sentinels,
+    is_sentinel,
+    means_missing,
+    sentinel_words,
+    without_sentinels,
+)
 from . import _numbers
-from ._dates import DateError, looks_like_dates, read_dates
-from ._decimal import decimal_marks
-from ._disguises import warn_of_words
-from ._grid import CellColumn, Grid, ParsedColumn, PlainColumns
-from ._options import Options
-from ._reading import Reading
-from ._spellings import usual_spellings, warn_of_spellings
-from ._wishes import Wishes
+from ._cells import Distinct, FileOptions, Table, check_switches, is_formula, unescape_formula
+from ._dates import looks_like_dates, read_dates
+from ._statistical import code_text
+
+_AMOUNT = re.compile(r"([$€£¥]\s?|)([-+]?\d[\d.,\s]*?)(\s?[%$€£¥]|)")
+_CODE = re.compile(r"[A-Z]{1,3}|[A-Za-z]+-?\d+|\d+[A-Za-z+]|\d+-\d+")  # X, A45, 12b, 20+, 5-9
+_MOST_LEVELS = 10_000  # beyond which text is not looked at for other spellings
+
+
+def as_texts(setting: str, codes: Any) -> frozenset[str]:
+    """One value that means missing, or several, as a file would spell them."""
+    return frozenset(str(code).strip() for code in as_sentinels(setting, codes))
+
+
+def as_columns(setting: str, columns: Any) -> list[Any]:
+    """One column's name or position, or several."""
+    if isinstance(columns, bool) or not isinstance(columns, Integral | Iterable):
+        raise bad_setting(setting, "a list of columns", columns)
+    return [columns] if isinstance(columns, str | Integral) else list(columns)
 
 
 @dataclass
-class Typing:
-    """Gives a grid's columns their types, and notes how the file spelled each."""
+class ColumnOptions:
+    """What the arguments of `read_table` ask of the columns, which go by their positions."""
 
-    grid: Grid
-    names: list[Hashable]
-    options: Options
-    wishes: Wishes
-    decimals: dict[Hashable, str] = field(default_factory=dict)
-    date_spellings: dict[Hashable, str | None] = field(default_factory=dict)
-    marks_in_use: set[str] | None = None  # for a gap; None unless every column was seen as text
-    _respelled: dict[Hashable, tuple[str, str]] = field(default_factory=dict)
+    missing: frozenset[str] | None
+    missing_in: dict[int, frozenset[str]]
+    text: set[int]
+    dates: set[int]
+    finds_dates: bool
+    categorical: set[int]  # those that are to be categories, and so neither dates nor amounts
+    merge_spellings: bool
+    value_labels: bool
 
-    def frame(self, columns: list[CellColumn | ParsedColumn], plain: PlainColumns) -> pd.DataFrame:
-        readings = {
-            j: Reading.of(column, self.wishes.gaps(j, self.grid.missing))
-            for j, column in enumerate(columns)
-            if isinstance(column, CellColumn)
-        }
-        if len(readings) == len(columns):
-            used = (reading.cells.texts[~reading.known] for reading in readings.values())
-            self.marks_in_use = set(self.wishes.missing or ()).union(*used)
-        undeclared = {self.names[j]: r for j, r in readings.items() if self._kind(j) is None}
-        proven = {plain.decimal} if plain.proves_decimal and len(readings) < len(columns) else set()
-        self.decimals = decimal_marks(undeclared, proven, self.grid, self.options)
-        typed = {
-            self.names[j]: self._plain(c, j)
-            if isinstance(c, ParsedColumn)
-            else self._typed(readings[j], j)
-            for j, c in enumerate(columns)
-        }
-        if self._respelled and self.wishes.merge_spellings is None:
-            warn_of_spellings(self.grid.path, self._respelled)
-        return pd.DataFrame(typed, copy=False)
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        *,
+        missing: Any = None,
+        missing_in: Any = None,
+        text_columns: Any = (),
+        dates: Any = False,
+        categorical: Any = (),
+        merge_spellings: bool | None = True,
+        value_labels: bool = True,
+    ) -> "ColumnOptions":
+        def positions(setting: str, columns: Any) -> set[int]:
+            return {table.position(setting, column) for column in as_columns(setting, columns)}
 
-    def _kind(self, position: int) -> str | list[str] | None:
-        """What the user or the format says that a column is."""
-        if position in self.wishes.text:
-            return "text"
-        return "date" if position in self.wishes.dates else self.grid.declared.get(position)
+        if not isinstance(missing_in, Mapping | None):
+            raise bad_setting("missing_in", "values by column, such as {'age': [99]}", missing_in)
+        if isinstance(missing, Mapping):
+            raise InputError("Give values by column in `missing_in=`.")
+        check_switches(merge_spellings=merge_spellings, value_labels=value_labels)
+        return cls(
+            None if missing is None else as_texts("missing", missing),
+            {
+                table.position("missing_in", column): as_texts("missing_in", codes)
+                for column, codes in (missing_in or {}).items()
+            },
+            positions("text_columns", text_columns),
+            set() if isinstance(dates, bool) else positions("dates", dates),
+            dates is True,
+            positions("categorical", categorical),
+            merge_spellings is None or bool(merge_spellings),
+            value_labels,
+        )
 
-    def _plain(self, column: ParsedColumn, position: int) -> Any:
-        values = column.values
-        if column.whole and values.dtype.kind == "f":
-            gaps = np.isnan(values)
-            return self._without_codes(np.where(gaps, 0, values).astype(np.int64), position, gaps)
-        return self._without_codes(values, position)
+    def named(self, position: int) -> frozenset[str]:
+        """What the user says is missing in a column."""
+        return (self.missing or frozenset()) | self.missing_in.get(position, frozenset())
 
-    def _without_codes(self, values: np.ndarray, position: int, gaps: Any = False) -> Any:
-        if len(codes := _numbers.numeric_marks(self.wishes.named_marks(position))):
-            gaps = gaps | np.isin(values, codes)
-        if not np.any(gaps):
-            return values
-        if values.dtype.kind == "f":
-            return np.where(gaps, np.nan, values)
-        return pd.arrays.IntegerArray(values, gaps)
+    def na(self, position: int, *, among_numbers: bool = False) -> frozenset[str]:
+        usual = _numbers.USUAL_NA if among_numbers else NA_TEXTS
+        return self.named(position) | (usual if self.missing is None else frozenset())
 
-    def _typed(self, reading: Reading, position: int) -> Any:
-        name, kind = self.names[position], self._kind(position)
-        if position in self.wishes.text:
-            return _as_text(reading)
-        if (dates := self._dates(reading, position)) is not None:
-            return dates
-        if isinstance(kind, list):
-            levels = dict.fromkeys([*(level.strip() for level in kind), *reading.texts])
-            return pd.Categorical(reading.spread(reading.texts), categories=list(levels))
-        if kind == "text":
-            return _as_text(reading)
-        if kind == "number" and "." in reading.marks:
-            return self._numbers(reading, position, ".")
-        if name in self.decimals:
-            return self._numbers(reading, position, self.decimals[name])
-        if _numbers.all_match("(?ai:true|false)", reading.texts):
-            truths = [text.lower() == "true" for text in reading.texts]
-            return _plain_if_complete(reading.spread(pd.array(truths, "boolean")))
-        if self.options.decimal or not reading.marks:
-            gaps = self.wishes.gaps(position, self.grid.missing)
-            codes = {f"{code:g}" for code in self.wishes.own_codes}
-            warn_of_words(
-                reading, name, self.options.decimal, self.grid, gaps, self.marks_in_use, codes
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a column's text spells its values, so that new ones can be written alike."""
+
+    decimal: str = "."
+    template: str = "{}"  # with the sign of a currency or of a percentage
+    date_format: str | None = None
+
+
+@dataclass
+class Numerals:
+    """Text whose every cell is a number under each of the decimal `marks`."""
+
+    cells: Distinct
+    marks: set[str]
+    template: str = "{}"
+
+    @classmethod
+    def of(cls, cells: Distinct) -> "Numerals | None":
+        if not (first := cells.top(1)):
+            return None
+        if marks := _numbers.is_number(first[0]) and _numbers.decimal_marks(cells.texts):
+            return cls(cells, marks)
+        if not all(map(_amount, cells.top(30))) or not all(
+            amounts := list(map(_amount, cells.texts))
+        ):
+            return None
+        templates = {f"{amount[1]}{{}}{amount[3]}" for amount in amounts} - {"{}"}
+        bare = cells.respelled([amount[2] for amount in amounts])
+        marks = _numbers.decimal_marks(bare.texts)
+        return cls(bare, marks, *templates) if marks and len(templates) == 1 else None
+
+
+def _amount(text: str) -> Any:
+    """A match of the number, with the sign of a currency or a percentage before and after it."""
+    return _AMOUNT.fullmatch(re.sub(r"^-([$€£¥])", r"\1-", text))
+
+
+def choose_decimals(
+    columns: dict[int, Numerals], proven: set[str], table: Table, given: str | None
+) -> dict[int, str]:
+    """The decimal mark of each column of numbers. `proven` are those of the other columns."""
+    chosen = {j: min(column.marks) for j, column in columns.items() if len(column.marks) == 1}
+    proven = proven | set(chosen.values())
+
+    def refusal(j: int, fault: str) -> InputError:
+        row, text = (cells := columns[j].cells).first([bool({*".,"} & {*x}) for x in cells.texts])
+        return InputError(
+            f"{table.place(row)}: {text!r} {fault}.",
+            "Pass `decimal=','` or `decimal='.'`.",
+            f"If the column holds no amounts, pass `text_columns={[table.names[j]]!r}`.",
+        )
+
+    if given:  # beside decimal points, 2,4 is likely a list of two choices
+        usable = {j: column.marks & {given, "."} for j, column in columns.items()}
+        return {j: given if given in marks else "." for j, marks in usable.items() if marks}
+    for j in sorted(columns.keys() - chosen.keys()):
+        texts = columns[j].cells.texts
+        signs = {*".,"} & {*"".join(texts)}
+        comma_is_unheard_of = "," not in proven and table.separator != ";"
+        if not signs:
+            chosen[j] = max(proven, default=".")
+        elif comma_is_unheard_of and (table.separator == "," or signs == {"."}):
+            chosen[j] = "."
+        elif len(proven) == 1 and not _are_thousands(texts, *proven):
+            chosen[j] = min(proven)
+        else:
+            raise refusal(j, "could have a decimal mark or a thousands mark")
+    if len(proven) < 2 or table.separator in (";", None):
+        return chosen
+    if table.separator != ",":
+        comma = next((j for j, mark in chosen.items() if mark == ","), min(chosen))
+        raise refusal(comma, "has another decimal mark than some other column")
+    return {j: mark for j, mark in chosen.items() if mark == "."}
+
+
+def _are_thousands(texts: list[str], decimal: str) -> bool:
+    """Whether a column speaks against the file's decimal mark, as 52,000 beside 900 does."""
+    is_round = [text.endswith("0") for text in texts if decimal in text]
+    return any(is_round) if len(is_round) < len(texts) else all(is_round)
+
+
+@dataclass
+class TypedColumns:
+    """Gives some columns of a table their types, and notes how its text spelled each."""
+
+    table: Table
+    file: FileOptions
+    options: ColumnOptions
+    spellings: dict[int, Spelling] = field(default_factory=dict)
+    _unanswered: dict[Any, list[str]] = field(default_factory=dict)
+
+    def of(self, positions: Collection[int]) -> dict[int, Any]:
+        table, options = self.table, self.options
+        spelled = [j for j in positions if not table.is_typed and j not in options.text]
+        open_to_numbers = [
+            j for j in spelled if j not in options.dates and not table.columns[j].is_text
+        ]
+        typed, proven = _numbers.plain_numbers(
+            {j: table.columns[j].text for j in open_to_numbers if table.columns[j].values is None},
+            options.na(-1, among_numbers=True),
+            self.file.decimal,
+            table.separator,
+        )
+        if (decimal := self.file.decimal or max(proven, default=".")) != ".":
+            self.spellings |= dict.fromkeys(typed, Spelling(decimal))
+        cells = {j: Distinct.of(table.columns[j].text) for j in spelled if j not in typed}
+        numerals = {}
+        for j in cells.keys() & open_to_numbers:
+            if found := Numerals.of(cells[j].without(options.na(j, among_numbers=True))):
+                numerals[j] = found
+        for j, decimal in choose_decimals(numerals, proven, table, self.file.decimal).items():
+            if (numbers := self._numbers(j, numerals[j], decimal)) is not None:
+                typed[j] = numbers
+        for j in positions:
+            if table.is_typed:
+                typed[j] = self._stored(j)
+            elif j in options.text:
+                typed[j] = self._text(j).as_text()
+            elif j not in typed:
+                typed[j] = self._other(j, cells[j], j in numerals)
+            if not table.is_typed and typed[j].dtype.kind in "iuf" and options.named(j):
+                typed[j] = _masked(pd.Series(typed[j]), options.named(j)).array
+        if self._unanswered:
+            name, labels = next(iter(self._unanswered.items()))
+            answers: dict[Any, list[str]] = {key: [] for key in self._unanswered}
+            raise InputError(
+                f"{table.path}: column {name!r} has a code labelled {labels[0]!r}, which the file "
+                "does not declare missing.",
+                f"If such codes are missing, pass `missing_in={self._unanswered!r}`.",
+                f"If they are answers, pass `missing_in={answers!r}`.",
             )
-        return self._levels(reading, name)
+        return {j: _plain_if_complete(typed[j]) for j in positions}
 
-    def _numbers(self, reading: Reading, position: int, decimal: str) -> Any:
-        values = reading.numbers(decimal, reading.known)
-        if not len(values):
-            return np.full(len(reading.cells.codes), np.nan)
-        declared = self._kind(position) == "number"
-        if values.dtype == object or (not declared and self._are_codes(reading, values, position)):
-            self.decimals.pop(self.names[position], None)
-            return _as_text(reading)
-        values = self._without_codes(values, position)
-        if values.dtype.kind == "f":
-            return reading.spread(values)
-        return _plain_if_complete(reading.spread(pd.array(values, "Int64")))
-
-    def _are_codes(self, reading: Reading, values: np.ndarray, position: int) -> bool:
-        """Leading zeros mark ids and postal codes. Padded amounts differ in that many are zero."""
-        if not (padded := reading.first_with(r"(?m)^0\d")):
-            return False
-        counts = reading.counts
-        if counts[values == 0].sum() > np.median(counts) or not values.any():
-            return False
-        if values.dtype.kind == "i":
-            return True
-        # Amounts with a fraction are padded to one shape. Codes such as 008.45 and 250.0 are not.
-        name, shapes = self.names[position], {re.sub(r"[-\d]", "0", t) for t in reading.texts}
-        are_codes = len(shapes) > 1
-        warn(
-            f"{self.grid.place(padded[0])}: {padded[1]!r} starts with a zero, as a code does. "
-            f"Column {name!r} was read as {'text' if are_codes else 'numbers'}.",
-            DataWarning,
-            (f"If it holds codes, pass `text_columns={[name]!r}`."),
-            "If it holds amounts, save them without the zeros." if are_codes else "",
-        )
-        return are_codes
-
-    def _dates(self, reading: Reading, position: int) -> Any:
-        """None unless the column is one of dates."""
-        name, cells, wishes = self.names[position], reading.cells, self.wishes
-        named, declared = position in wishes.dates, self.grid.date_formats.get(position)
-        open_to_dates = position not in wishes.categorical and not isinstance(
-            self._kind(position), list
-        )
-        sought = (
-            wishes.finds_dates and open_to_dates and (declared or looks_like_dates(reading.texts))
-        )
-        typed = cells.typed_as(datetime.datetime)
-        if not (named or sought or typed.any()):
+    def _numbers(self, position: int, numerals: Numerals, decimal: str) -> Any:
+        """None if they are codes."""
+        cells, stored = numerals.cells, self.table.columns[position].values
+        numbers = _numbers.parse(cells.texts, decimal)
+        if numbers.dtype == object or _are_codes(cells, numbers):
             return None
-        marks = wishes.gaps(position, self.grid.missing).among_numbers
-        days = replace(reading, known=~_numbers.among(cells.texts, marks))
-        if not (named or sought) and 2 * typed.sum() < days.known.sum():
+        if stored is not None and stored.dtype.kind not in "if":
             return None
-        try:
-            dates = read_dates(days, name, self.grid, self.options.day_first, declared)
-        except DateError as error:
-            if named:
-                raise
-            warn((f"{error.cause} The column was read as text."), DataWarning, *error.hints)
-            return _as_text(reading)
-        self.date_spellings[name] = dates.spelling if cells.values is None else None
-        return days.spread(dates.values.array)
+        self.spellings[position] = Spelling(decimal, numerals.template)
+        if stored is None or (stored.dtype.kind == numbers.dtype.kind == "i"):
+            values = cells.spread(numbers if numbers.dtype.kind == "f" else pd.array(numbers))
+            return values if stored is None else stored.fillna(pd.Series(values)).array
+        return np.where(
+            stored.isna(), cells.spread(numbers), stored.to_numpy(float, na_value=np.nan)
+        )
 
-    def _levels(self, reading: Reading, name: Hashable) -> pd.Series:
-        texts, merge = reading.texts, self.wishes.merge_spellings
-        usual = texts if merge is False else usual_spellings(texts, reading.counts)
-        if usual is not texts and (rare := np.flatnonzero(usual != texts)).size:
-            self._respelled[name] = usual[rare[0]], texts[rare[0]]
-        return _spread_text(reading, usual if merge else texts)
+    def _other(self, position: int, cells: Distinct, are_numerals: bool) -> Any:
+        """A column whose text is no amounts."""
+        options, column = self.options, self.table.columns[position]
+        known, stored = cells.without(options.na(position, among_numbers=True)), column.values
+        is_named = position in options.dates
+        if stored is not None and not len(known.array):
+            if stored.dtype.kind == "M" or not is_named:
+                return stored.array
+        elif stored is None and not len(cells.without(options.na(position)).array):
+            return np.full(len(cells.codes), np.nan)
+        has_dates = False
+        if stored is not None:
+            has_dates = stored.dtype.kind == "M" and stored.count() >= np.sum(known.codes >= 0)
+            cells = Distinct.of(column.spelled())
+            known = cells.without(options.na(position, among_numbers=True))
+        is_open = position not in options.categorical
+        if is_named or has_dates or (options.finds_dates and is_open and looks_like_dates(known)):
+            return self._dates(position, known)
+        if len(known.array) < 7 and _numbers.all_match("(?ai:true|false)", known.texts or ["-"]):
+            return known.spread(pd.array([text.lower() == "true" for text in known.texts]))
+        all_are_real = position in options.missing_in and not any(options.missing_in[position])
+        if is_open and not (column.is_text or are_numerals or all_are_real):
+            self._refuse_words(position, known)
+        return self._levels(self._unescaped(cells.without(options.na(position)))).as_text()
+
+    def _text(self, position: int) -> Distinct:
+        cells = Distinct.of(self.table.columns[position].spelled())
+        return self._unescaped(cells.without(self.options.na(position)))
+
+    def _unescaped(self, cells: Distinct) -> Distinct:
+        """Without the apostrophes that keep formulas text. Beside a live formula, they stay."""
+        if self.table.separator is None or not pc.starts_with(cells.array, "'").true_count:
+            return cells
+        if any(text[:1] != "'" and is_formula(text) for text in cells.texts):
+            return cells
+        return cells.respelled(list(map(unescape_formula, cells.texts)))
+
+    def _levels(self, cells: Distinct) -> Distinct:
+        if not self.options.merge_spellings or len(cells.array) > _MOST_LEVELS:
+            return cells
+        usual = usual_spellings(cells.texts, cells.counts)
+        return cells if usual == cells.texts else cells.respelled(usual)
+
+    def _dates(self, position: int, cells: Distinct) -> Any:
+        dates = read_dates(cells, self.table, position, self.file.day_first)
+        if self.table.columns[position].values is None:
+            self.spellings[position] = Spelling(date_format=dates.spelling)
+        return cells.spread(dates.values.array)
+
+    def _refuse_words(self, position: int, cells: Distinct) -> None:
+        """A few words would turn a column of measurements into text."""
+        if not any(map(_numbers.is_number, cells.top(30))):
+            return
+        decimal = self.file.decimal or max(
+            ".,", key=lambda mark: sum(_numbers.is_number(text, mark) for text in cells.top(200))
+        )
+        is_word = np.array([not _numbers.is_number(text, decimal) for text in cells.texts])
+        texts = np.array(cells.texts, object)
+        words, numbers = (
+            texts[is_word].tolist(),
+            _numbers.parse(texts[~is_word], decimal, floats=True),
+        )
+        # A remark such as "about 30" is no level beside numbers that are too varied to be levels.
+        varied = len(numbers) >= min(20, 0.8 * cells.counts[~is_word].sum())
+        remarks = 0 < len(words) <= len(numbers) / 4 and not any(map(_CODE.fullmatch, words))
+        if sentinel_words(words, numbers) or (varied and remarks):
+            name, (row, word) = self.table.names[position], cells.first(is_word)
+            raise InputError(
+                f"{self.table.place(row)}: {word!r} is not a number, as the rest of {name!r} is.",
+                f"Mend it, or if it means missing, pass `missing_in={ {name: words[:30]}!r}`.",
+                "A value beyond a limit can then be imputed within `bounds=`."
+                * (word[0] in "<>≤≥"),
+                f"If the column is text, pass `text_columns={[name]!r}`.",
+            )
+
+    def _stored(self, position: int) -> Any:
+        """A column that its format types, under the arguments that are about values."""
+        options, column = self.options, self.table.columns[position]
+        values: pd.Series = column.values
+        labels, named = dict(column.value_labels or {}), options.named(position)
+        if named and values.dtype.kind in "iufO":
+            codes = [*named, *(code for code, label in labels.items() if label in named)]
+            stored, values = values, _masked(values, codes)
+            if labels:
+                gone = stored[values.isna()].dropna().map(lambda x: labels.get(x, code_text(x)))
+                declared = pd.Series(column.missing_kinds, values.index, object)
+                column.missing_kinds = declared.combine_first(gone).astype("category")
+                keys = pd.Series(list(labels))
+                kept = keys[~is_sentinel(keys, codes)]
+                column.value_labels = labels = {code: labels[code] for code in kept}
+        if column.as_times:
+            values = column.as_times(values)
+        elif labels:
+            values = self._labelled(position, values, labels)
+        if position in options.text:
+            return values.astype(str).mask(values.isna()).array
+        if position in options.dates and values.dtype.kind != "M":
+            column.values = values.convert_dtypes()
+            return self._dates(position, Distinct.of(column.spelled()))
+        if options.merge_spellings and pd.api.types.infer_dtype(values) == "string":
+            counts = values.value_counts()
+            if len(counts) <= _MOST_LEVELS:
+                usual = usual_spellings(counts.index.tolist(), counts.to_numpy())
+                values = values.map(dict(zip(counts.index, usual, strict=True))).astype(
+                    values.dtype
+                )
+        return values.array
+
+    def _labelled(self, position: int, values: pd.Series, labels: dict[Any, str]) -> pd.Series:
+        """Categories, if every value has a label, and not only the ends of a scale."""
+        column, used = self.table.columns[position], values.dropna().unique().tolist()
+        as_levels = self.options.value_labels and all(code in labels for code in used)
+        # Without an order, "Don't know" is a level like any other.
+        if (column.is_ordinal or not as_levels) and position not in self.options.missing_in:
+            unanswered = [
+                labels[x] for x in sorted(used) if x in labels and means_missing(labels[x])
+            ]
+            self._unanswered |= {self.table.names[position]: unanswered} if unanswered else {}
+        return as_categories(values, labels, column.is_ordinal) if as_levels else values
 
 
-def _as_text(reading: Reading) -> pd.Series:
-    return _spread_text(reading, reading.texts)
+def as_categories(values: pd.Series, labels: dict[Any, str], ordered: bool) -> pd.Series:
+    uses = Counter(labels.values())
+    levels = {
+        code: label if uses[label] == 1 else f"{label} ({code_text(code)})"
+        for code, label in sorted(labels.items())
+    }
+    dtype = pd.CategoricalDtype(list(levels.values()), ordered=ordered)
+    return values.astype(object).map(levels).astype(dtype)
 
 
-def _spread_text(reading: Reading, texts: np.ndarray) -> pd.Series:
-    """In the dtype that this pandas has for text."""
-    distinct = pd.Series(texts)
-    return pd.Series(reading.spread(texts if distinct.dtype == object else distinct.array))
+def _are_codes(cells: Distinct, numbers: np.ndarray) -> bool:
+    """Leading zeros mark ids and postal codes. Padded amounts differ in that many are zero."""
+    if not re.search(r"(?m)^0\d", "\n".join(cells.texts)):
+        return False
+    counts = cells.counts
+    if counts[numbers == 0].sum() > np.median(counts) or not numbers.any():
+        return False
+    # Amounts with a fraction are padded to one shape. Codes such as 008.45 and 250.0 are not.
+    return numbers.dtype.kind == "i" or len({re.sub(r"[-\d]", "0", x) for x in cells.texts}) > 1
+
+
+def _masked(values: pd.Series, codes: Collection[Any]) -> pd.Series:
+    return (
+        without_sentinels(values, found) if (found := is_sentinel(values, codes)).any() else values
+    )
 
 
 def _plain_if_complete(values: Any) -> Any:
-    return values if values.isna().any() else values.to_numpy(values.dtype.numpy_dtype)
+    if isinstance(values, pd.arrays.IntegerArray | pd.arrays.BooleanArray):
+        return values if values.isna().any() else values.to_numpy(values.dtype.numpy_dtype)
+    return values.to_numpy() if type(values) is pd.arrays.NumpyExtensionArray else values

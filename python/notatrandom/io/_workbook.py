@@ -1,61 +1,84 @@
-"""A sheet of a workbook (xlsx, xlsb, xls or ODS), which calamine reads."""
+"""A sheet of a workbook (xlsx, xlsb, xls or ODS), which calamine reads.
+
+Three things are looked up in a zipped workbook's XML, because calamine does not tell them: the
+size of a sheet, which ends the process if it cannot fit; formulas with no saved result, which come
+as empty cells; and whether an ODS sheet has merged rows.
+"""
 
 import datetime
+import html
+import io
+import re
+import zipfile
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
 from .._base.checks import import_extra
 from .._base.errors import InputError
-from .._base.warnings import DataWarning, warn
-from ._bytes import ZIP, Source, check_fit_memory, refusing_damage
-from ._grid import SAMPLE_ROWS, Grid, grid_of_values, no_rows, text_rows
+from ._bytes import ZIP, check_file_memory, password_error, refusing
+from ._cells import SAMPLE_ROWS, Column, FileOptions, Table, as_text, no_rows
 from ._header import find_start
-from ._options import Options
-from ._sheet_xml import BYTES_PER_CELL, surveyed
+from ._numbers import is_word
 
-Sheet = dict[int, list[Any]]  # rows, by their number from 1
+_BYTES_PER_CELL, _BYTES_PER_XML_BYTE = 64, 5
+# A result that is empty text has t="str". These have no result at all.
+_BARE_FORMULA = (
+    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?: [^>]*)?(?:/>|>([^<]*)</f>)'
+    rb"(?:<v ?/>|<v></v>)?</c>"
+)
 
 
-def read_workbook(source: Source, options: Options) -> Grid:
-    path, calamine = source.path, import_extra("python_calamine", "files")
-    with (
-        refusing_damage(path, "is not a readable workbook of Excel or OpenDocument"),
-        source.open() as file,
-    ):
-        formulas = surveyed(source) if source.start().startswith(ZIP) else {}
+def read_workbook(content: bytes, path: Path, options: FileOptions) -> Table:
+    calamine = import_extra("python_calamine", "files")
+    with refusing(path, "could not be read as a workbook of Excel or OpenDocument"):
+        xmls = _sheet_xmls(content, path) if content.startswith(ZIP) else {}
         try:
-            book = calamine.load_workbook(file)
+            book = calamine.load_workbook(io.BytesIO(content))
         except calamine.PasswordError:
-            raise InputError(f"{path} has a password.", "Save a copy without one.") from None
+            raise password_error(path) from None
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         hidden = {s.name for s in sheets if s.visible != calamine.SheetVisibleEnum.Visible}
-        names = [sheet.name for sheet in sheets]
-        name = _asked_for(names, options.sheet, path) or _first_table(book, names, hidden, path)
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        name = _sheet_name(book, [sheet.name for sheet in sheets], hidden, path, options.sheet)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges or []
+        except calamine.MergedCellsNotSupported:
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
         if sheet.end:
-            check_fit_memory(BYTES_PER_CELL * (sheet.end[0] + 1) * (sheet.end[1] + 1), path)
-        rows = dict(enumerate(sheet.to_python(skip_empty_area=False), 1))
-    # A formula that no spreadsheet has worked out yet is no gap, so it stays text.
-    for line, column, formula in formulas.get(names.index(name) + 1, ()):
-        row = rows.setdefault(line, [])
-        row += [""] * (column - len(row))
-        if row[column - 1] == "":
-            row[column - 1] = formula
-    return _table_in(rows, path, options)
+            check_file_memory(_BYTES_PER_CELL * (sheet.end[0] + 1) * (sheet.end[1] + 1), path)
+        rows = sheet.to_python(skip_empty_area=False)
+    xml = xmls.get(name, b"")
+    if re.search(rb'number-rows-spanned="(?!1")', xml):
+        raise InputError(
+            f"{path} has merged cells, which are not read in this format.",
+            "Save it as xlsx, or unmerge the cells and fill each.",
+        )
+    formulas = {
+        (int(line) - 1, _column_number(letters) - 1): f"={html.unescape(text.decode())}"
+        for letters, line, text in (re.findall(_BARE_FORMULA, xml) if b"<f" in xml else ())
+    }
+    shape = np.max(
+        [(len(rows), len(rows[0]) if rows else 0), *np.add([*formulas] or [(-1, -1)], 1)], 0
+    )
+    cells = np.full(shape, None, dtype=object)
+    for target, row in zip(cells, rows, strict=False):
+        target[: len(row)] = list(map(_plain, row))
+    for place, formula in formulas.items():
+        cells[place] = formula
+    return _table_in(cells, merged, formulas, path, options)
 
 
-def _asked_for(names: list[str], sheet: str | int | None, path: Path) -> str | None:
-    if sheet is None or sheet in names:
-        return None if sheet is None else str(sheet)
-    if str(sheet).isdecimal() and int(sheet) < len(names):
-        return names[int(sheet)]
-    raise InputError(f"{path} has no sheet {sheet!r}.", f"Choose one of {names}.")
-
-
-def _first_table(book: Any, names: list[str], hidden: set[str], path: Path) -> str:
-    """The first sheet in sight whose top rows look like a table."""
+def _sheet_name(book: Any, names: list[str], hidden: set[str], path: Path, asked: Any) -> str:
+    """The sheet that is asked for, or else the only one in sight that holds a table."""
+    if asked in names:
+        return str(asked)
+    if str(asked).isdecimal() and int(asked) < len(names):
+        return names[int(asked)]
+    if asked is not None:
+        raise InputError(f"{path} has no sheet {asked!r}.", f"Choose one of {names}.")
     if len(names) == 1:
         return names[0]
     tops = {
@@ -65,30 +88,49 @@ def _first_table(book: Any, names: list[str], hidden: set[str], path: Path) -> s
     used = [name for name in names if tops[name]]
     if not (used := [name for name in used if name not in hidden] or used):
         raise no_rows(path)
-    n_rows = {name: sum(len(row) - row.count("") > 1 for row in tops[name]) for name in used}
-    name = next((name for name in used if n_rows[name] > 1), used[0])
-    if len(used) > 1:
-        warn(
-            f"{path} has the sheets {used}, and {name!r} was read.",
-            DataWarning,
-            (f"Choose one as in `sheet={name!r}`."),
+    tables = [name for name in used if sum(len(row) - row.count("") > 1 for row in tops[name]) > 1]
+    if len(tables := tables or used) > 1:
+        raise InputError(
+            f"{path} has tables on the sheets {tables}.",
+            f"Choose one, as in `sheet={tables[0]!r}`.",
         )
-    return name
+    return tables[0]
 
 
-def _table_in(rows: Sheet, path: Path, options: Options) -> Grid:
-    skipped = set(options.skip_lines)
-    lines = [n for n in sorted(rows) if n not in skipped and any(str(v).strip() for v in rows[n])]
-    if not lines:
+def _table_in(
+    cells: np.ndarray, merged: list[Any], formulas: dict[Any, str], path: Path, options: FileOptions
+) -> Table:
+    skipped = [line - 1 for line in options.skip_lines if line <= len(cells)]
+    known = np.not_equal(cells, np.array(None))
+    known[skipped] = False
+    if not len(filled := np.flatnonzero(known.any(axis=1))):
         raise no_rows(path)
-    values = np.full((len(lines), max(len(rows[line]) for line in lines)), None, dtype=object)
-    for target, line in zip(values, lines, strict=True):
-        row = rows.pop(line)
-        target[: len(row)] = list(map(_plain, row))
-    top, has_header = find_start(text_rows(_trimmed(values)[:SAMPLE_ROWS]), lines, path, options)
-    values = _trimmed(values[top:])
-    header = text_rows(values[:1])[0] if has_header else None
-    return grid_of_values(path, header, values[int(has_header) :], lines[top + has_header :])
+
+    def span(rows: np.ndarray) -> slice:
+        used = np.flatnonzero(known[rows].any(axis=0))
+        return slice(used[0], used[-1] + 1)
+
+    sample = [list(map(as_text, row)) for row in cells[filled[:SAMPLE_ROWS], span(filled)]]
+    top, has_header = find_start(sample, (filled + 1).tolist(), path, options)
+    if len(filled) == top + has_header:
+        raise no_rows(path)
+    used, first, last = span(filled[top:]), filled[top + has_header], filled[-1]
+    header = list(map(as_text, cells[filled[top], used])) if has_header else None
+    for (upper, left), (lower, right) in merged:
+        if first <= upper <= last and left < cells.shape[1]:
+            cells[upper : lower + 1, left : right + 1] = cells[upper, left]
+    # An empty row within the table has nothing known, as a row of bare separators has.
+    rows = np.setdiff1d(np.arange(filled[top] + has_header, last + 1), skipped)
+    for j in {j for i, j in formulas if i >= first and i not in skipped}:
+        others = (cells[i, j] for i in rows if (i, j) not in formulas)
+        if not any(isinstance(cell, str) and is_word(cell) for cell in others):  # else it is text
+            line = 1 + min(i for i, column in formulas if column == j and i in rows)
+            raise InputError(
+                f"{path}, line {line}, has a formula with no saved result.",
+                "Open the workbook in a spreadsheet program, and save it again.",
+            )
+    columns = [Column.of_cells(column.tolist()) for column in cells[rows, used].T]
+    return Table(path, header, columns, lambda: rows + 1)
 
 
 def _plain(value: Any) -> Any:
@@ -97,10 +139,60 @@ def _plain(value: Any) -> Any:
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
     if type(value) is datetime.date:
         return datetime.datetime(value.year, value.month, value.day)
-    return None if value == "" else value
+    return None if isinstance(value, str) and not value.strip() else value
 
 
-def _trimmed(values: np.ndarray) -> np.ndarray:
-    """Without the empty columns on either side."""
-    used = [j for j, column in enumerate(values.T) if any(value is not None for value in column)]
-    return values[:, used[0] : used[-1] + 1]
+def _sheet_xmls(content: bytes, path: Path) -> dict[str, bytes]:
+    """Each sheet's XML by its name. A workbook that cannot fit in memory is refused."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        names = archive.namelist()
+        size = sum(p.file_size for p in archive.filelist if p.filename.endswith((".xml", ".bin")))
+        check_file_memory(_BYTES_PER_XML_BYTE * size, path)
+        xmls, reach = {}, _excel_reach
+        if "content.xml" in names:
+            manifest = "META-INF/manifest.xml"
+            if manifest in names and b"encryption-data" in archive.read(manifest):
+                raise password_error(path)
+            reach = _open_document_reach
+            for xml in archive.read("content.xml").split(b"</table:table>"):
+                name = re.search(rb'<table:table [^>]*table:name="([^"]*)"', xml)
+                xmls[html.unescape(name[1].decode()) if name else ""] = xml
+        elif "xl/workbook.xml" in names:
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            targets = {link.get("Id"): link.get("Target", "") for link in links}
+            for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(
+                ".//{*}sheet"
+            ):
+                link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+                member = "xl/" + targets.get(link, "").removeprefix("/").removeprefix("xl/")
+                xmls[sheet.get("name", "")] = archive.read(member) if member in names else b""
+    for height, width in map(reach, xmls.values()):
+        what = f"{path}, whose cells reach row {height:,} and column {width:,},"
+        check_file_memory(_BYTES_PER_CELL * height * width, what)
+    return xmls
+
+
+def _excel_reach(xml: bytes) -> tuple[int, int]:
+    """Of the cells that hold something. The stated size also counts those with only a style."""
+    columns = set(re.findall(rb'<c r="([A-Z]+)\d+"[^>/]*>', xml))
+    last = re.compile(rb'<c r="[A-Z]+(\d+)').match(xml, xml.rfind(b'<c r="', 0, xml.rfind(b"</c>")))
+    return (int(last[1]), max(map(_column_number, columns))) if last and columns else (0, 0)
+
+
+def _open_document_reach(xml: bytes) -> tuple[int, int]:
+    """A row or a cell may stand for thousands, and empty ones pad every sheet to its end."""
+
+    def count(part: bytes, tag: bytes, axis: bytes) -> int:
+        filled = (
+            part[: part.find(b">", part.rfind(b"value-type"))] if b"value-type" in part else b""
+        )
+        repeats = re.findall(rb'number-%b-repeated="(\d+)"' % axis, filled)
+        return filled.count(tag) + sum(int(times) - 1 for times in repeats)
+
+    rows = xml.split(b"<table:table-row")[1:]
+    width = max((count(row, b"<table:table-cell", b"columns") for row in rows), default=0)
+    return count(xml, b"<table:table-row", b"rows"), width
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))

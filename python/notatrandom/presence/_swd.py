@@ -85,7 +85,7 @@ def latitude_is_first(first: Any, second: Any) -> bool:
 def _read(path: PathLike, options: dict[str, Any]) -> tuple[pd.Series, pd.DataFrame]:
     """A file's species, and its layers."""
     settings = {"header": True, "text_columns": [0], **options}
-    table = read_table_file(path, keep_spelling=False, own_codes=[NO_DATA], **settings).frame
+    table = read_table_file(path, **settings).frame
     if table.shape[1] < 4:
         raise ValueError(f"{path} has only {table.shape[1]} columns. {_LAYOUT}")
     if (blank := table.iloc[:, 1:].isna().all(axis=1)).any():
