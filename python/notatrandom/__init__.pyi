@@ -25,6 +25,7 @@ from .predict import (
     FactorDiscriminant,
     KernelLogisticRegression,
     MissingDataClassifier,
+    MissingDataRegressor,
     missing_kernel,
 )
 from .presence import (
@@ -88,6 +89,7 @@ __all__ = [
     "LittlesTest",
     "Maxent",
     "MissingDataClassifier",
+    "MissingDataRegressor",
     "ModelFileError",
     "MultiSpeciesMaxent",
     "MultinomialMixture",

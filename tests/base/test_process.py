@@ -80,14 +80,18 @@ def test_bound_threads_keep_their_number_and_threadpool_limits_lowers_it():
     program = """
         import os, sklearn.ensemble, threadpoolctl  # its OpenMP pins this thread first
         import notatrandom as nar
-        from notatrandom.predict._workers import LearnerPool
+        from sklearn.naive_bayes import GaussianNB
+
+        class Learner(GaussianNB):
+            def fit(self, X, y):
+                print(len(os.sched_getaffinity(0)) > 1)
+                return super().fit(X, y)
 
         print(len(os.sched_getaffinity(0)), nar.build_info()["threads"])
         with threadpoolctl.threadpool_limits(1):
             print(nar.build_info()["threads"])
         print(nar.build_info()["threads"])
-        (cpus,) = LearnerPool(1, print, may_be_long=False).map(os.sched_getaffinity, [0])
-        print(len(cpus) > 1)
+        nar.MissingDataClassifier(Learner(), "mean").fit([[0.0], [1.0]], [0, 1])
     """
     printed = run(program, OMP_PROC_BIND="true", OMP_NUM_THREADS="2")
     assert printed == ["1", "2", "1", "2", "True"]

@@ -83,6 +83,8 @@ class Specimen:
         """Call what `answers` leaves out."""
         if hasattr(model, "sample_imputations"):
             model.sample_imputations(data[self.columns], 2)
+        if hasattr(model, "predict_interval"):
+            model.predict_interval(data[self.columns])
         if getattr(model, "n_bootstraps", 0):
             model.predict_std(data[self.columns])
 
@@ -239,6 +241,7 @@ SPECIMENS = [
     Specimen("classifier-zero", partial(classifier, "logistic", "zero"), MIXED),
     Specimen("classifier-multiple", partial(classifier, "logistic", "multiple"), NUMBERS),
     RareClassSpecimen("classifier-reduced", partial(classifier, "logistic", "reduced"), NUMBERS),
+    Specimen("regressor", nar.MissingDataRegressor, MIXED),
     Specimen("kernel-logistic", nar.KernelLogisticRegression, MIXED),
     Specimen("discriminant", partial(nar.FactorDiscriminant, n_factors=1, max_iter=20), MIXED),
     Specimen("maxent", nar.Maxent, MIXED),

@@ -1,5 +1,7 @@
 import numpy as np
 
+from notatrandom.predict._paths import Sample
+
 
 def gaussian_classes(n_rows=120, n_columns=4, n_classes=2, missing=0.2, seed=0, apart=2.0):
     """Correlated Gaussian classes. No row is wholly missing."""
@@ -21,3 +23,16 @@ def with_gaps(X, share, rng):
     gaps = rng.random(X.shape) < share
     gaps[gaps.all(axis=1)] = False
     return np.where(gaps, np.nan, X)
+
+
+def as_sample(X, y, n_classes=0, weights=None):
+    weights = np.ones(len(y)) if weights is None else weights
+    return Sample(X, y, n_classes, weights, np.arange(len(y)), seed=0)
+
+
+def curved_target(n_rows, missing=0.0, seed=0):
+    """Four correlated columns, and a number that is noisier where the last is high."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 4)) + 0.7 * rng.normal(size=(n_rows, 1))
+    noise = np.where(X[:, 3] > 0, 0.6, 0.2) * rng.normal(size=n_rows)
+    return with_gaps(X, missing, rng), 100 + 2 * X[:, 0] + np.abs(X[:, 1]) + noise

@@ -7,8 +7,7 @@ from sklearn.metrics import log_loss
 import notatrandom as nar
 from notatrandom._base.loop import run_steps
 from notatrandom.predict._discriminant_training import Discriminant, GenerativeEM
-from notatrandom.predict._paths import Sample
-from tests.predict.samples import gaussian_classes
+from tests.predict.samples import as_sample, gaussian_classes
 from tests.reference.classify import class_log_proba, joint_log_densities, numeric_gradient
 
 
@@ -28,7 +27,7 @@ def test_likelihood_and_gradient_match_dense_gaussians(core, n_factors, missing)
     X[40] = np.nan
     model = random_model(n_factors)
     expected = class_log_proba(X, *dense(model))
-    np.testing.assert_allclose(model.log_proba(X), expected, atol=1e-10)
+    np.testing.assert_allclose(model.scores(X), expected, atol=1e-10)
 
     def likelihood(flat):
         return core.discriminant.conditional_likelihood(model.unflattened(flat).native(), X, y, 1)
@@ -51,16 +50,16 @@ def test_core_refuses_wrong_shapes_and_labels(core):
     model = random_model(2)
     for name, array in vars(model).items():
         with pytest.raises(ValueError, match="shape"):
-            replace(model, **{name: array[:-1]}).log_proba(X)
+            replace(model, **{name: array[:-1]}).scores(X)
     with pytest.raises(ValueError, match="more factors"):
-        replace(model, loadings=np.zeros((5, 10**5))).log_proba(X)
+        replace(model, loadings=np.zeros((5, 10**5))).scores(X)
     with pytest.raises(ValueError, match="label"):
         core.discriminant.conditional_likelihood(model.native(), X, y + 1, 1)
 
 
 def test_em_reaches_a_stationary_point_of_the_dense_objective():
     X, y = gaussian_classes(24, 3, apart=0.5)
-    problem = GenerativeEM(Sample(X, y, 2, 0))
+    problem = GenerativeEM(as_sample(X, y, 2))
     model = run_steps(problem.steps(problem.start(1, np.random.default_rng(0))), max_iter=150).state
 
     def objective(flat):

@@ -76,6 +76,7 @@ def test_columns_are_matched_by_name(fitted):
         fitted.predict(X.drop(columns="word"))
 
 
+@pytest.mark.filterwarnings("ignore:.*have no value in any")
 def test_new_levels_and_first_gaps_are_unknown_not_zero(fitted):
     X, y = awkward_table()
     unseen, unknown = X.assign(word="blue", code=40), X.assign(word=None, code=None)
@@ -99,6 +100,7 @@ def test_far_outliers_get_valid_probabilities(fitted):
     np.testing.assert_allclose(fitted.predict_proba(X).sum(axis=1), 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*have no value in any")
 def test_saving_and_pickling_change_nothing(fitted, tmp_path):
     X = awkward_table()[0].assign(code=None)
     fitted.save(tmp_path / "model")
@@ -127,7 +129,7 @@ def test_bad_input_is_refused_and_the_fit_is_kept(fitted):
         (X, [1, 1, 1], "one class"),
         (X, ["a", np.nan, "b"], "first in row 1"),
         (X, "code", r"X.pop\('code'\)"),
-        (X, [0.5, 1, 2], "Cut y into groups"),
+        (X, [0.5, 1, 2], "Use MissingDataRegressor"),
         (X, list(enum.Enum("Grade", "a b c")), "cannot be sorted"),
         (X, [1, "a", 1], "mixes text and numbers"),
         (pd.concat([X] * 10), np.arange(30), "30 different labels in 30 rows"),
@@ -184,14 +186,18 @@ def test_labels_may_be_numpy_text_of_any_length():
     assert nar.FactorDiscriminant("generative").fit(X, labels).score(X, labels) == 1
 
 
-def test_labels_left_in_the_table_and_codes_for_missing_are_pointed_out():
+def test_labels_left_in_the_table_are_pointed_out_and_sentinels_refused():
     X, y = gaussian_classes(40)
     frame, labels = pd.DataFrame(X, columns=list("abcd")), np.array(["no", "yes"])[y]
     model = nar.FactorDiscriminant("generative", n_factors=0)
     with pytest.warns(nar.DataWarning, match=r"\['outcome'\] are the same as y"):
         model.fit(frame.assign(outcome=labels), labels)
-    with pytest.warns(nar.DataWarning, match=r"\['b'\] hold -9999"):
-        model.fit(frame.fillna({"b": -9999}).assign(depth=np.linspace(-9999, 0, 40)), labels)
+    coded = frame.fillna({"b": -9999})
+    with pytest.raises(ValueError, match=r"-9999.*missing_in"):
+        model.fit(coded, labels)
+    expected = model.set_params(random_state=0).fit(frame, labels).predict_proba(frame)
+    model.set_params(missing_in={"b": [-9999]}).fit(coded, labels)
+    assert np.array_equal(model.predict_proba(coded), expected)
 
 
 def test_every_mark_of_a_gap_gives_the_same_prediction(fitted):
@@ -214,7 +220,7 @@ def test_the_word_none_is_a_level_and_features_are_named():
             "drug": np.where(y, "None", np.tile(["a", "a", "b", "b"], 30)),
             "sex": np.tile(["f", "m", "m"], 40),
             "town": [f"t{i // 3}" for i in range(120)],
-            "age": np.arange(120.0),
+            "age": np.arange(120) / 2,
         }
     )
     model = nar.FactorDiscriminant("generative", n_factors=0).fit(X, y)
@@ -234,7 +240,7 @@ def test_a_column_near_a_billion_loses_no_precision(fitted):
 @pytest.mark.parametrize(
     ("model", "n_classes", "hint"),
     [
-        (nar.MissingDataClassifier(), 200, "learner='logistic'"),
+        (nar.MissingDataClassifier(), 500, "learner='logistic'"),
         (nar.MissingDataClassifier("logistic"), 9000, "fewer columns or classes"),
         (nar.KernelLogisticRegression(n_landmarks=10**6), 2, "Lower n_landmarks"),
         (nar.FactorDiscriminant(n_factors=199), 200, "Lower n_factors"),
@@ -304,7 +310,8 @@ def test_progress_bar_reaches_its_end(capsys):
 @pytest.mark.parametrize(
     "model",
     [
-        nar.MissingDataClassifier(LogisticRegression(), "augmented"),
+        nar.MissingDataClassifier("logistic", "augmented"),
+        nar.MissingDataRegressor("linear", "augmented"),
         nar.KernelLogisticRegression(sigma=2.0, gamma=0.1, regularization=0.1),
         nar.FactorDiscriminant(n_factors=1, regularization=1.0, tol=1e-4),
     ],

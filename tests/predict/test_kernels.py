@@ -7,9 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import notatrandom as nar
-from notatrandom.predict._kernel_path import softmax_objective
 from tests.predict.samples import gaussian_classes, rings
-from tests.reference.classify import kernel_matrix, numeric_gradient
+from tests.reference.classify import kernel_matrix
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.7])
@@ -43,14 +42,6 @@ def test_repair_mends_the_spectrum_and_maps_new_rows_alike(repair, change):
     np.testing.assert_allclose(np.linalg.eigvalsh(repaired), np.sort(change(raw)), atol=1e-9)
     again = nar.missing_kernel(X[:5], X, sigma=3, repair=repair)
     np.testing.assert_allclose(again, repaired[:5], atol=1e-9)
-
-
-def test_softmax_gradient_matches_finite_differences():
-    rng = np.random.default_rng(0)
-    problem = rng.normal(size=(20, 4)), np.eye(3)[rng.integers(3, size=20)], 0.3
-    weights = rng.normal(size=(5, 3))
-    expected = numeric_gradient(lambda w: softmax_objective(w, *problem)[0], weights)
-    np.testing.assert_allclose(softmax_objective(weights, *problem)[1], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("repair", ["clip", "flip"])

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 import notatrandom as nar
 from tests.predict.samples import gaussian_classes, rings, with_gaps
 
-STRATEGIES = ["zero", "mean", "multiple", "reduced", "augmented"]
+STRATEGIES = ["zero", "mean", "multiple", "reduced", "augmented", "conditional"]
 
 
 def fitted(learner, strategy, X, y):

@@ -5,17 +5,18 @@ import multiprocessing
 import sys
 import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import notatrandom as nar
-from tests.predict.samples import gaussian_classes
+from notatrandom.predict._kernels import radial_path
+from notatrandom.predict._learners import boosting_path, forest_path, linear_path, neural_path
+from tests.predict.samples import as_sample, gaussian_classes
 
 
 def process_settings():
@@ -23,25 +24,32 @@ def process_settings():
 
 
 @pytest.mark.parametrize("strategy", ["mean", "auto"])
-def test_ctrl_c_stops_a_learner_that_would_swallow_it(strategy):
-    ended = threading.Event()
+def test_ctrl_c_returns_while_a_learner_is_still_running(strategy):
+    may_end = threading.Event()
 
-    class Endless(MLPClassifier):
+    class Slow(LogisticRegression):
         def fit(self, X, y):
-            try:
-                _thread.interrupt_main()
-                return super().fit(X, y)
-            finally:
-                ended.set()
+            _thread.interrupt_main()
+            may_end.wait(30)
+            return super().fit(X, y)
 
-    learner = Endless(2, max_iter=10**9, n_iter_no_change=10**9)
-    model, before = nar.MissingDataClassifier(learner, strategy, n_jobs=1), process_settings()
+    model, before = nar.MissingDataClassifier(Slow(), strategy, n_jobs=1), process_settings()
     with pytest.raises(KeyboardInterrupt):
         model.fit(*gaussian_classes())
-    assert ended.wait(30)
     assert process_settings() == before
     with pytest.raises(NotFittedError):
         model.predict([[0.0] * 4])
+    may_end.set()
+
+
+@pytest.mark.parametrize(
+    "path", [linear_path, neural_path, forest_path, boosting_path, radial_path]
+)
+def test_our_own_learners_stop_when_the_search_is_cancelled(path):
+    sample = as_sample(*gaussian_classes(missing=0), 2)
+    sample.cancelled.set()
+    with pytest.raises(CancelledError):
+        next(path(sample))
 
 
 def test_overlapping_fits_restore_the_settings_of_the_process():

@@ -1,143 +1,180 @@
-"""Which combinations of learner and strategy are tried, and how the good ones are pooled."""
+"""Which learners and strategies are tried, and how the good ones are stacked."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
+from scipy.optimize import minimize
 
-from .._stats.predictor import Predictor
-from ._calibration import pooling_weights, tempered
-from ._densities import NOISE_FLOORS, quadratic_path
-from ._discriminant_training import generative_path
-from ._kernel_path import WIDTHS, kernel_bytes, kernel_path
-from ._kernels import REPAIRS
-from ._learners import logistic_path, neural_path, own_path
-from ._paths import Sample
-from ._search import FoldSearch, Grid
-from ._strategies import Learner, combined_path
-from ._trees import boosting_path, forest_bytes, forest_path
+from ._discriminant_training import NOISE_FLOORS, quadratic_path
+from ._kernels import REPAIRS, WIDTHS, kernel_path, radial_path
+from ._learners import boosting_path, forest_path, linear_path, neural_path, own_path
+from ._paths import Sample, normalised
+from ._search import Candidate, FoldSearch, Trial, tempered
+from ._strategies import N_DRAWS, STRATEGIES, Completer, Member, Rows, averaged
 
-STRATEGIES = ("zero", "mean", "multiple", "reduced", "augmented")
-
-_LEARNERS = {
-    "logistic": Learner(logistic_path, warp=False),
-    "neural": Learner(neural_path, warp=True),
-    "kernel": Learner(
-        kernel_path,
-        warp=True,
-        grid={"width": WIDTHS},
-        built_in={
-            "reduced": {"repair": REPAIRS},
-            "augmented": {"repair": REPAIRS, "response_weight": [0.25]},
-        },
-        n_bytes=kernel_bytes,
-    ),
-    # The forest works in single precision, where one outlier could squeeze the rest together.
-    "forest": Learner(forest_path, warp=True, built_in={"augmented": {}}, n_bytes=forest_bytes),
-    "boosting": Learner(boosting_path, warp=False, built_in={"augmented": {}}),
-    "discriminant": Learner(generative_path, warp=True, built_in={"marginal": {}}),
-    "quadratic": Learner(
-        quadratic_path, warp=True, grid={"noise_floor": NOISE_FLOORS}, built_in={"marginal": {}}
-    ),
-}
-# With fewer rows for each column, a network adds nothing to the kernels, and takes longer.
-_ROWS_PER_COLUMN_FOR_NETWORK = 100
 _LEAST_WEIGHT = 0.03
+# The precisions of Gaussian priors: on each weight's distance from their mean, on their sum's
+# distance from 1, and on each offset.
+_EVENNESS, _UNIT_SUM, _NO_OFFSET = 40.0, 50.0, 50.0
 
 
-@dataclass(frozen=True)
-class BlendCandidate:
-    name: str
-    learner: Learner
-    strategy: str
-
-    def __str__(self) -> str:
-        return f"{self.name}, {self.strategy}"
-
-    @property
-    def path(self) -> Any:
-        return partial(combined_path, self.learner, self.strategy)
-
-    @property
-    def grid(self) -> Grid:
-        return {**self.learner.grid, **self.learner.built_in.get(self.strategy, {})}
-
-
-def candidates(learner: Any, strategy: str, sample: Sample) -> list[BlendCandidate]:
+def candidates(learner: Any, strategy: str, sample: Sample) -> list[Candidate]:
     """What the settings leave open. On a complete table, all strategies learn the same."""
-    has_gaps = np.isnan(sample.X).any()
-    strategies = [strategy] if strategy != "auto" else STRATEGIES if has_gaps else ["mean"]
+    is_complete = not np.isnan(sample.X).any()
+    if isinstance(learner, str) and learner == "auto":
+        chosen = "conditional" if strategy == "auto" else strategy
+        linear = "logistic" if sample.n_classes else "linear"
+        found = [_candidate(name, chosen) for name in ("boosting", "radial", "forest", linear)]
+        if strategy == "auto" and sample.n_classes:
+            found.append(
+                Candidate(
+                    "quadratic", quadratic_path, "marginal", grid={"noise_floor": NOISE_FLOORS}
+                )
+            )
+            if not is_complete:  # each split then learns where missing values go
+                found.append(Candidate("boosting", boosting_path, "marginal", shown_as="augmented"))
+        return found
+    strategies = [strategy] if strategy != "auto" else ["mean"] if is_complete else STRATEGIES
+    return [_candidate(learner, each) for each in strategies]
+
+
+def _candidate(learner: Any, strategy: str) -> Candidate:
     if not isinstance(learner, str):
-        own = Learner(partial(own_path, learner), warp=False)
-        return [BlendCandidate(type(learner).__name__, own, each) for each in strategies]
-    if learner != "auto":
-        pairs = [(learner, each) for each in strategies]
-    else:
-        names = ["logistic", "kernel", "forest", "boosting"]
-        if len(sample.X) >= _ROWS_PER_COLUMN_FOR_NETWORK * max(sample.X.shape[1], 10):
-            names.append("neural")
-        pairs = [(name, strategies[-1]) for name in names]  # "augmented", given the choice
-        if strategy == "auto":
-            pairs += [("discriminant", "marginal"), ("quadratic", "marginal")]
-            pairs += [("kernel", "mean")] if has_gaps else []
-    return [BlendCandidate(name, _LEARNERS[name], each) for name, each in pairs]
+        return Candidate(type(learner).__name__, partial(own_path, learner), strategy, warp=False)
+    if learner == "kernel" and strategy in ("reduced", "augmented"):
+        weights = {"response_weight": [0.25]} if strategy == "augmented" else {}
+        grid: Any = {"width": WIDTHS, "repair": REPAIRS, **weights}
+        return Candidate(learner, kernel_path, "marginal", grid=grid, shown_as=strategy)
+    if learner == "kernel":
+        return Candidate(learner, kernel_path, strategy, grid={"width": WIDTHS})
+    if learner in ("logistic", "linear"):
+        return Candidate(learner, linear_path, strategy, warp=False)
+    paths: dict[str, Any] = {
+        "neural": neural_path,
+        "radial": radial_path,
+        "forest": forest_path,
+        "boosting": boosting_path,
+    }
+    return Candidate(learner, paths[learner], strategy)
 
 
 @dataclass(frozen=True, eq=False)
-class Blend(Predictor):
-    """A weighted sum of the members' tempered log probabilities."""
+class Stack:
+    """A weighted sum of members' scores, each tempered about the `prior`."""
 
-    members: list[Predictor]
     confidences: np.ndarray
     weights: np.ndarray
     offsets: np.ndarray
-    log_prior: np.ndarray
+    prior: np.ndarray
 
-    def log_proba(self, X: np.ndarray) -> np.ndarray:
-        parts = zip(self.members, self.confidences, self.weights, strict=True)
-        scores = sum(
-            weight * tempered(member.log_proba(X), confidence, self.log_prior)
-            for member, confidence, weight in parts
+    def __call__(self, scores: Sequence[np.ndarray]) -> np.ndarray:
+        parts = zip(scores, self.confidences, self.weights, strict=True)
+        total = sum(weight * tempered(each, trust, self.prior) for each, trust, weight in parts)
+        return normalised(total + self.offsets)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """Stacked members, or a single one as it is.
+
+    A missing value in a feature marked `drawn` is averaged over draws from the `completer`, since
+    training had too few to show what one means.
+    """
+
+    members: list[Member]
+    stack: Stack | None = None
+    completer: Completer | None = None
+    drawn: np.ndarray | None = None
+
+    def scores(self, X: np.ndarray, vanished: np.ndarray | None = None) -> np.ndarray:
+        """`vanished` is NaN but for features that are missing for a reason new since training.
+
+        Those are drawn too, and left missing in the share of draws that `vanished` gives.
+        """
+        if self.drawn is None or self.completer is None:
+            return self._stacked(X)
+        shares = np.where(self.drawn, 0.0, np.nan if vanished is None else vanished)
+        is_open = (np.isnan(X) & ~np.isnan(shares)).any(axis=1)
+        if not is_open.any():
+            return self._stacked(X)
+        rows, is_drawn = X[is_open], (np.arange(N_DRAWS)[:, None] + 0.5) / N_DRAWS > shares
+        draws = np.array(list(self.completer.draws(rows, range(N_DRAWS))))
+        draws = np.where(is_drawn[:, None], draws, rows).reshape(-1, X.shape[1])
+        answers = self._stacked(np.vstack([draws, X[~is_open]]))
+        scores = np.empty((len(X), answers.shape[1]))
+        scores[is_open] = averaged(answers[: len(draws)].reshape(N_DRAWS, len(rows), -1))
+        scores[~is_open] = answers[len(draws) :]
+        return scores
+
+    def _stacked(self, X: np.ndarray) -> np.ndarray:
+        rows = Rows(X, self.completer)
+        scores = [member.scores(rows) for member in self.members]
+        return scores[0] if self.stack is None else self.stack(scores)
+
+
+def stacking_objective(
+    point: np.ndarray, scores: np.ndarray, sample: Sample, variance: float
+) -> tuple[float, np.ndarray]:
+    """The penalised loss of a weighted sum of scores, in units of `variance`, and its gradient.
+
+    `scores` is members x rows x outputs; `point` holds the weights, then the outputs' offsets.
+    """
+    weights, offsets = np.split(point, [len(scores)])
+    loss, errors = sample.loss(np.tensordot(weights, scores, 1) + offsets)
+    errors /= variance
+    uneven, excess = weights - weights.mean(), weights.sum() - 1
+    penalty = _EVENNESS * uneven @ uneven + _UNIT_SUM * excess**2 + _NO_OFFSET * offsets @ offsets
+    by_weights = np.tensordot(scores, errors, 2) + _EVENNESS * uneven + _UNIT_SUM * excess
+    gradient = np.concatenate([by_weights, errors.sum(axis=0) + _NO_OFFSET * offsets])
+    return penalty / 2 + loss / variance, gradient
+
+
+def stacking_weights(trials: Sequence[Trial], held_out: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Weights of at least 0, and offsets. Few rows leave the weights nearly even."""
+    scores = np.array([trial.scores for trial in trials])
+    n_members, _, n_outputs = scores.shape
+    variance = 1.0 if held_out.n_classes else max(min(trial.loss for trial in trials), 1e-8)
+    found = minimize(
+        stacking_objective,
+        np.concatenate([np.full(n_members, 1 / n_members), np.zeros(n_outputs)]),
+        args=(scores, held_out, variance),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(0, None)] * n_members + [(None, None)] * n_outputs,
+    )
+    return found.x[:n_members], found.x[n_members:]
+
+
+def learn_blend(
+    tried: list[Candidate], search: FoldSearch, *, tune: bool, stack: bool, draw: bool
+) -> tuple[Blend, list[Blend], pd.DataFrame]:
+    """The blend, its like in each fold, and a summary. `draw` prepares for new missing values."""
+    trials = search.tune(tried, temper=stack) if tune else [Trial(tried[0])]
+    X, weights = search.sample.X, np.ones(len(trials))
+    drawn = np.isnan(X).sum(axis=0) < min(10, 0.03 * len(X)) if draw else None
+    blend, kept = Blend([], None, search.rows.completer, drawn), trials
+    if stack:
+        weights, _ = stacking_weights(trials, search.held_out)
+        is_kept = weights >= _LEAST_WEIGHT * weights.sum()
+        kept = [trial for trial, keep in zip(trials, is_kept, strict=True) if keep]
+        weights[~is_kept] = 0
+        weights[is_kept], offsets = stacking_weights(kept, search.held_out)
+        confidences = np.array([trial.confidence for trial in kept])
+        blend = replace(
+            blend, stack=Stack(confidences, weights[is_kept], offsets, search.sample.prior)
         )
-        return log_softmax(scores + self.offsets, axis=1)
-
-
-def blend(
-    tried: list[BlendCandidate], search: FoldSearch, sample: Sample
-) -> tuple[Blend, pd.DataFrame]:
-    trials = [search.climb(each.path, each.grid, str(each), temper=True) for each in tried]
-    held_out = np.array([trial.log_proba for trial in trials])
-    weights, _ = pooling_weights(held_out, search.held_out_y)
-    kept = np.flatnonzero(weights >= _LEAST_WEIGHT * weights.sum())
-    weights = np.zeros(len(tried))
-    weights[kept], offsets = pooling_weights(held_out[kept], search.held_out_y)
-    members = search.refit([trials[i] for i in kept])
-    confidences = np.array([trials[i].confidence for i in kept])
-    pooled = Blend(members, confidences, weights[kept], offsets, sample.log_prior)
-    shares = weights / (weights.sum() or 1.0)
-    return pooled, _summary(tried, [trial.loss for trial in trials], shares)
-
-
-def alone(
-    only: BlendCandidate, search: FoldSearch, *, tune: bool
-) -> tuple[Predictor, pd.DataFrame]:
-    """One combination as it is, with no correction of its confidence."""
-    if not tune:
-        return search.fit_once(only.path), _summary([only], [np.nan], [1.0])
-    trial = search.climb(only.path, only.grid, str(only))
-    return search.refit([trial])[0], _summary([only], [trial.loss], [1.0])
-
-
-def _summary(tried: list[BlendCandidate], losses: Any, weights: Any) -> pd.DataFrame:
-    frame = pd.DataFrame(
+    summary = pd.DataFrame(
         {
             "learner": [each.name for each in tried],
-            "strategy": [each.strategy for each in tried],
-            "log_loss": losses,
-            "weight": weights,
+            "strategy": [each.shown_as or each.strategy for each in tried],
+            "loss": [trial.loss if tune else np.nan for trial in trials],
+            "weight": weights / (weights.sum() or 1.0),
         }
-    )
-    return frame.sort_values(["weight", "log_loss"], ascending=[False, True], ignore_index=True)
+    ).sort_values(["weight", "loss"], ascending=[False, True], ignore_index=True)
+    by_fold = zip(*(trial.fits for trial in kept), strict=True)
+    in_folds = [replace(blend, members=list(fits)) for fits in by_fold]
+    return replace(blend, members=search.refit(kept)), in_folds, summary

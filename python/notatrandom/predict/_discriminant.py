@@ -1,6 +1,7 @@
 """The public estimator for linear discriminant analysis with a factor covariance."""
 
-from functools import partial, reduce
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
 from .._base.errors import InputError
-from .._base.loop import Callback, Run, better_run, progress_bar, restart_streams, run_steps
+from .._base.loop import Callback, Run, best_of_starts, progress_bar, run_steps
 from .._base.process import serial_blas
-from ._checks import check_fit_memory
+from ._blend import Blend
 from ._discriminant_training import (
     PENALTIES,
     Discriminant,
@@ -21,9 +22,8 @@ from ._discriminant_training import (
 )
 from ._estimator import Classifier, is_auto
 from ._paths import Sample
-from ._scaling import Scaling
-from ._search import searching
-from ._strategies import Scaled, scaled
+from ._search import Candidate, searching
+from ._strategies import Member, Rows
 
 
 class FactorDiscriminant(Classifier):
@@ -55,6 +55,11 @@ class FactorDiscriminant(Classifier):
         Start EM from the last fit, whose features, classes and size must not have changed.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that are categories. Text, booleans and pandas categoricals always are.
+    missing_in : dict, optional
+        Values that mean missing, by column, as in `{"income": [-999]}`. `fit` refuses any other
+        value that looks like such a code; an empty list says that a column's values are real.
+    ids : "auto", None, or columns as for `categorical`, default="auto"
+        Columns that are not used, as for `MissingDataClassifier`.
     random_state : int, Generator or RandomState, optional
         Seeds the starts and the folds.
     n_jobs : int, optional
@@ -123,6 +128,8 @@ class FactorDiscriminant(Classifier):
         n_init: int = 1,
         warm_start: bool = False,
         categorical: Any = None,
+        missing_in: Any = None,
+        ids: Any = "auto",
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -136,6 +143,8 @@ class FactorDiscriminant(Classifier):
         self.n_init = n_init
         self.warm_start = warm_start
         self.categorical = categorical
+        self.missing_in = missing_in
+        self.ids = ids
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -160,16 +169,9 @@ class FactorDiscriminant(Classifier):
             if not is_auto(self.regularization):
                 check_number("regularization", self.regularization)
             sample = self._read(X, y)
-            n_features = sample.X.shape[1]
-            n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), n_features - 1)
-            # An M-step holds a few copies of each class's sums over pairs of factors.
-            needed = 8.0 * (sample.n_classes + 2) * n_features * (n_factors + 2) ** 2
-            check_fit_memory(
-                *sample.size,
-                needed,
-                ("Lower `n_factors`, or use a sample of the rows."),
-            )
-            scaling = Scaling.of(sample.X, warp=False)
+            n_factors = min(int(self.n_factors), sample.X.shape[1] - 1)
+            member = Member.unfitted("marginal", Rows(sample.X), warp=False)
+            (scaling,) = member.scalings
             standard = sample.with_features(scaling(sample.X))
             # A constant column is scaled to zeros, and so says nothing whatever its unit.
             units = np.nan_to_num(scaling.scales, posinf=1.0)
@@ -180,13 +182,18 @@ class FactorDiscriminant(Classifier):
                 confidence, self.regularization_ = self._tuned(sample, n_factors)
                 run = self._discriminative(run.state.tempered(confidence), standard)
             fitted = run.state
-            self._predictor = Scaled(scaling, fitted)
+            self._blend = Blend([replace(member, models=[fitted])])
             self.weights_ = np.exp(fitted.log_weights - np.logaddexp.reduce(fitted.log_weights))
             self.means_: np.ndarray = scaling.centres + units * fitted.means
             self.loadings_: np.ndarray = units[:, None] * fitted.loadings
             self.noise_variance_: np.ndarray = units**2 * np.exp(fitted.log_noise)
             run.report_to(self)
         return self
+
+    def _learner_bytes(self, n_rows: int, n_features: int, n_outputs: int) -> tuple[float, str]:
+        """An M-step holds a few copies of each class's sums over pairs of factors."""
+        n_factors = min(check_integer("n_factors", self.n_factors, minimum=0), n_features - 1)
+        return 8.0 * (n_outputs + 2) * n_features * (n_factors + 2) ** 2, "Lower `n_factors`."
 
     @property
     def encoded_features_(self) -> list[str]:
@@ -209,23 +216,24 @@ class FactorDiscriminant(Classifier):
             )
 
         if not (self.warm_start and hasattr(self, "means_")):
-            streams = restart_streams(self.n_init, sample.seed)
-            return reduce(better_run, (run_from(problem.start(n_factors, rng)) for rng in streams))
+            start = partial(problem.start, n_factors)
+            return best_of_starts(run_from, start, self.n_init, sample.seed)
         if (len(self.means_), *self.loadings_.shape) != (sample.n_classes, len(units), n_factors):
             raise InputError("The size of the model has changed.", ("Set `warm_start=False`."))
         means, loadings = (self.means_ - centres) / units, self.loadings_ / units[:, None]
         log_noise = np.log(self.noise_variance_ / units**2)
-        return run_from(Discriminant(sample.log_prior, means, loadings, log_noise))
+        return run_from(Discriminant(sample.prior, means, loadings, log_noise))
 
     def _tuned(self, sample: Sample, n_factors: int) -> tuple[float, float]:
         """How far to trust the generative fit, which wide tables overstate, and the penalty."""
         if not is_auto(self.regularization):
             return 1.0, float(self.regularization)
         with searching(sample, "FactorDiscriminant: search", self.verbose) as search:
-            path = partial(scaled, partial(generative_path, counts=[n_factors]), False)
-            confidence = search.climb(path, {}, "the confidence", temper=True).confidence
-            path = partial(scaled, partial(discriminative_path, n_factors, confidence), False)
-            return confidence, PENALTIES[search.climb(path, {}, "the penalty").step]
+            path: Any = partial(generative_path, counts=[n_factors])
+            (trial,) = search.tune([Candidate("confidence", path, "marginal", False)], temper=True)
+            path = partial(discriminative_path, n_factors, trial.confidence)
+            (best,) = search.tune([Candidate("penalty", path, "marginal", False)])
+            return trial.confidence, PENALTIES[best.step]
 
     def _discriminative(self, start: Discriminant, sample: Sample) -> Run[Discriminant]:
         def after_step(iteration: int, objective: float) -> bool | None:

@@ -1,4 +1,4 @@
-"""Gaussian classes with one factor-analysis covariance: EM, then the conditional likelihood."""
+"""Gaussian classes with factor covariances: one for all, or one for each class."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from .._base.loop import Callback, Run, run_steps
 from .._base.native import core
 from .._data import column_means
 from .._stats.factors import Chunk, FactorParameters, FactorPrior, pattern_order, start_from
-from .._stats.predictor import Predictor
-from ._densities import factor_counts
-from ._paths import Sample
+from ._paths import Predictor, Sample, normalised
+from ._strategies import rough_mixture
 
 if TYPE_CHECKING:
     from .._core import discriminant
 
 PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
+NOISE_FLOORS = (0.03, 0.1, 0.3)
 
 _PRIOR_ROWS = 1.0
 _LOG_NOISE_RANGE = np.log([1e-6, 1e6])
@@ -44,7 +44,7 @@ class Discriminant(Predictor):
             log_noise=self.log_noise,
         )
 
-    def log_proba(self, X: np.ndarray) -> np.ndarray:
+    def scores(self, X: np.ndarray) -> np.ndarray:
         return core().discriminant.classify(self.native(), X, n_threads=1)
 
     def of_class(self, c: int) -> FactorParameters:
@@ -76,19 +76,21 @@ class GenerativeEM:
         self._sample = sample
         self.n_threads = sample.n_threads
         self._prior = FactorPrior(_PRIOR_ROWS, np.zeros(sample.X.shape[1]))
-        classes = (sample.X[sample.y == c] for c in range(sample.n_classes))
-        self._chunks = [Chunk(rows[pattern_order(rows)]) for rows in classes]
+        order = pattern_order(sample.X)
+        classes = (order[sample.y[order] == c] for c in range(sample.n_classes))
+        self._chunks = [Chunk(sample.X[rows], sample.weights[rows]) for rows in classes]
 
     def start(self, n_factors: int, rng: np.random.Generator) -> Discriminant:
         sample = self._sample
         means = np.array([column_means(chunk.rows) for chunk in self._chunks])
         shared = start_from(sample.X - means[sample.y], 1, n_factors, rng)
-        return Discriminant(sample.log_prior, means, shared.loadings[0], shared.log_noise[0])
+        return Discriminant(sample.prior, means, shared.loadings[0], shared.log_noise[0])
 
     def steps(self, start: Discriminant) -> Iterator[tuple[float, Discriminant]]:
         return em_steps(self, start, accelerate=True)
 
     def e_step(self, parameters: Discriminant) -> tuple[float, np.ndarray]:
+        self._sample.heed_cancellation()
         objective = self._sample.counts @ parameters.log_weights
         moments = []
         for c, chunk in enumerate(self._chunks):
@@ -101,7 +103,7 @@ class GenerativeEM:
 
     def m_step(self, parameters: Discriminant, statistics: np.ndarray) -> Discriminant:
         means, loadings, log_noise = _tied_maximum(statistics, parameters.loadings.shape[1])
-        return Discriminant(self._sample.log_prior, means, loadings, log_noise)
+        return Discriminant(self._sample.prior, means, loadings, log_noise)
 
     def repair(self, proposal: Discriminant, safe: Discriminant) -> Discriminant:
         return replace(proposal, log_noise=np.clip(proposal.log_noise, *_LOG_NOISE_RANGE))
@@ -146,6 +148,7 @@ def maximise_conditional(
     stopped = False
 
     def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
+        sample.heed_cancellation()
         value, gradient = core().discriminant.conditional_likelihood(
             model.unflattened(anchor + move).native(), sample.X, labels, sample.n_threads
         )
@@ -192,3 +195,25 @@ def discriminative_path(
     generative = generative.tempered(confidence)
     for penalty in sample.steps(PENALTIES):
         yield maximise_conditional(generative, sample, penalty, max_iter=100, tol=1e-4).state
+
+
+@dataclass(frozen=True, eq=False)
+class ClassDensities(Predictor):
+    log_prior: np.ndarray
+    densities: list[FactorParameters]
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        scores = np.column_stack([density.score(X, 1)[0] for density in self.densities])
+        return normalised(self.log_prior + scores)
+
+
+def quadratic_path(sample: Sample, noise_floor: float) -> Iterator[ClassDensities]:
+    """A factor analyser for each class, with ever more factors."""
+    classes = [sample.rows(sample.y == c) for c in range(sample.n_classes)]
+    prior = FactorPrior(2.0, np.full(sample.X.shape[1], noise_floor))
+    for n_factors in sample.steps(factor_counts(sample)):
+        yield ClassDensities(sample.prior, [rough_mixture(c, 1, n_factors, prior) for c in classes])
+
+
+def factor_counts(sample: Sample) -> list[int]:
+    return [count for count in (0, 2, 4, 8, 16, 32) if count < sample.X.shape[1]]

@@ -1,54 +1,175 @@
-"""What the classifiers share: reading tables and labels, and answering from log probabilities."""
+"""What the supervised estimators share: reading a table and its target, and giving scores."""
 
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
-from .._base.checks import Seed, draw_seed
+from .._base.checks import Seed, check_memory, draw_seed
+from .._base.errors import InputError
 from .._base.estimator import Model
-from .._data import Columns, as_labels, as_table, content_order, warn_of_copies
-from .._stats.predictor import Predictor
-from ._checks import check_fit_memory, coded_classes, warn_of_codes
-from ._completion import N_DRAWS
-from ._features import FeatureMap, learn_features
+from .._base.warnings import DataWarning, warn
+from .._data import (
+    Columns,
+    as_column,
+    as_labels,
+    as_table,
+    check_sentinels,
+    column_mask,
+    content_order,
+    id_columns,
+    listed,
+    mask_sentinels,
+    warn_of_copies,
+)
+from .._stats.factors import row_keys
+from ._blend import Blend
+from ._features import MAX_INDICATORS, FeatureMap, learn_features
 from ._paths import Sample
+from ._strategies import N_DRAWS
 
 # With this many blank training rows, being blank is evidence like any other pattern.
 _BLANK_ROWS_TO_LEARN_FROM = 10
 _CELLS_PER_BATCH = 2**22
+_FEWEST_COPIED_ROWS, _MOST_EXPANDED_ROWS = 8, 20_000
 
 
-class Classifier(ClassifierMixin, Model):
-    """A subclass's `fit` calls `_read`, and sets `_predictor`."""
+class Supervised(Model):
+    """A subclass's `fit` calls `_read`, and sets `_blend`."""
 
     categorical: Any
+    missing_in: Any
+    ids: Any
     random_state: Seed
     _columns: Columns
     _features: FeatureMap
-    _predictor: Predictor
+    _blend: Blend
 
-    def _read(self, X: Any, y: Any) -> Sample:
-        n_rows, n_columns = as_table(X).shape
+    def _code_target(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, int]:
+        """The target as a `Sample` has it, and the number of classes."""
+        raise NotImplementedError
+
+    def _learner_bytes(self, n_rows: int, n_features: int, n_outputs: int) -> tuple[float, str]:
+        """The memory that learning needs beyond copies of the table, and how to need less."""
+        raise NotImplementedError
+
+    def _sentinels(self, labels: list[Any]) -> Any:
+        """What `missing_in` says of the columns of X."""
+        return self.missing_in
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, merge: bool = False
+    ) -> Sample:
+        """The training rows, in an order set by their contents. For `merge`, see `_recounted`."""
+        table = as_table(X)
+        n_rows, names = len(table), list(getattr(table, "columns", []))
+        X = check_sentinels(X, self._sentinels(names), self.categorical)
         labels = column_or_1d(as_labels(y, n_rows), warn=True)
-        self.classes_, codes = coded_classes(labels)
-        check_fit_memory(n_rows, n_columns, len(self.classes_))
+        weights, group = _read_weights(sample_weight, n_rows), _read_groups(groups, n_rows)
         self._columns = columns = Columns.of(X, self.categorical)
         values = columns.encode(X, self)
+        if not (counted := weights > 0).all():
+            values, labels, weights, group = (a[counted] for a in (values, labels, weights, group))
+        target, n_classes = self._code_target(labels, weights)
+        ids = self._ids(values, group)
+        values[:, ids] = np.nan
+        used = [d for d in range(len(columns)) if d not in ids]
+        self._check_memory(len(values), columns.n_levels[used], max(n_classes, 1))
         warn_of_copies(columns, values, labels)
-        warn_of_codes(columns, values)
-        order = content_order(values, codes)
-        values, codes = values[order], codes[order]
-        seed = draw_seed(self.random_state)
-        self._features, features = learn_features(columns, values, codes, seed)
+
+        rows, weights = (
+            _recounted(values, target, weights, group) if merge else (slice(None), weights)
+        )
+        values, target, group = values[rows], target[rows], group[rows]
+        order = content_order(np.column_stack([values, target, group, weights]))
+        values, target, weights, group = (a[order] for a in (values, target, weights, group))
+        group = np.arange(len(group)) if groups is None else pd.factorize(group)[0]
+        seed, weights = draw_seed(self.random_state), weights / weights.mean()
+        coded = Sample(values, target, n_classes, weights, group, seed, self._threads)
+        self._features, features = learn_features(columns, used, coded)
         columns.report_to(self)
-        self.class_prior_ = np.bincount(codes) / len(codes)
-        self._knows_blank_rows = bool(_blank(values).sum() >= _BLANK_ROWS_TO_LEARN_FROM)
+        self._knows_blank_rows = bool(_blank(features).sum() >= _BLANK_ROWS_TO_LEARN_FROM)
         columns.warn_of_empty(values[:0] if self._knows_blank_rows else values)
-        return Sample(features, codes, len(self.classes_), seed, self._threads)
+        return coded.with_features(features)
+
+    def _ids(self, values: np.ndarray, group: np.ndarray) -> list[int]:
+        """The columns that are left out. One that is declared a category, or is alone, is not."""
+        columns = self._columns
+        if not is_auto(self.ids):
+            return np.flatnonzero(column_mask("ids", self.ids, columns.labels)).tolist()
+        found = set(id_columns(columns, values))
+        if group.any():  # a column whose ranks are the groups' is a copy of them
+            found |= {
+                d
+                for d, column in enumerate(values.T)
+                if np.array_equal(np.unique(column, return_inverse=True)[1], group)
+            }
+        found -= set(np.flatnonzero(column_mask("categorical", self.categorical, columns.labels)))
+        if not found or np.isnan(np.delete(values, list(found), axis=1)).all():
+            return []
+        warn(
+            f"The columns {listed([columns.labels[d] for d in sorted(found)])} are ids, so they "
+            "are not used.",
+            DataWarning,
+            "Name the ids in `ids=`, or pass `ids=None` to use every column.",
+        )
+        return sorted(found)
+
+    def _check_memory(self, n_rows: int, n_levels: np.ndarray, n_outputs: int) -> None:
+        """A fit holds about a dozen copies of the features, and as many of the rows' scores."""
+        widths = np.where(n_levels > MAX_INDICATORS, n_outputs, np.maximum(n_levels, 1))
+        n_features = int(widths.sum())
+        learner_bytes, hint = self._learner_bytes(n_rows, n_features, n_outputs)
+        table_bytes = 8 * 14.0 * n_rows * (n_features + n_outputs)
+        classes = f" and {n_outputs:,} classes" if n_outputs > 1 else ""
+        check_memory(
+            table_bytes + learner_bytes,
+            f"A fit to {n_rows:,} rows of {n_features:,} features{classes}",
+            hint if learner_bytes > table_bytes else "",
+            "Use a sample of the rows, or fewer columns or classes.",
+        )
+
+    def _vanished(self, values: np.ndarray) -> np.ndarray | None:
+        """The argument of `Blend.scores`, for a whole call's rows."""
+        return None
+
+    def _scores(self, X: Any, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The blend's scores, and the encoded table."""
+        labels = self._columns.labels
+        values = self._columns.encode(mask_sentinels(X, self._sentinels(labels), labels), self)
+        vanished = self._vanished(values)
+        scores = np.empty((len(values), len(prior)))
+        n_copies = 1 if self._blend.completer is None else N_DRAWS
+        width = n_copies * max(len(self._features.design), len(prior), 256)
+        batch = max(1, _CELLS_PER_BATCH // width)
+        for first in range(0, len(values), batch):
+            part, features = (
+                scores[first : first + batch],
+                self._features(values[first : first + batch]),
+            )
+            part[:] = self._blend.scores(features, vanished)
+            if not self._knows_blank_rows:
+                part[_blank(features)] = prior
+        return scores, values
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Supervised):
+    def _code_target(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, int]:
+        self.classes_, codes = _coded_classes(labels)
+        self.class_prior_ = np.bincount(codes, weights) / weights.sum()
+        return codes, len(self.classes_)
+
+    def _log_proba(self, X: Any) -> np.ndarray:
+        return self._scores(X, np.log(self.class_prior_))[0]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class.
@@ -64,7 +185,8 @@ class Classifier(ClassifierMixin, Model):
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes_`.
         """
-        return softmax(self.predict_log_proba(X), axis=1)
+        proba = np.exp(self.predict_log_proba(X))
+        return proba / proba.sum(axis=1, keepdims=True)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of each class's probability.
@@ -79,16 +201,7 @@ class Classifier(ClassifierMixin, Model):
         ndarray of shape (n_rows, n_classes)
         """
         check_is_fitted(self)
-        values = self._columns.encode(X, self)
-        log_proba = np.empty((len(values), len(self.classes_)))
-        width = max(len(self._features.sources), N_DRAWS * len(self.classes_), 512)
-        batch = max(1, _CELLS_PER_BATCH // width)
-        for first in range(0, len(values), batch):
-            rows = slice(first, first + batch)
-            log_proba[rows] = self._predictor.log_proba(self._features(values[rows]))
-        if not self._knows_blank_rows:
-            log_proba[_blank(values)] = np.log(self.class_prior_)
-        return log_proba
+        return self._log_proba(X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row.
@@ -125,16 +238,95 @@ class Classifier(ClassifierMixin, Model):
             return float(np.average(labels.ravel() == predicted, weights=sample_weight))
         return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        return tags
-
 
 def is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == "auto"
 
 
-def _blank(values: np.ndarray) -> np.ndarray:
-    return np.isnan(values).all(axis=1)
+def _blank(features: np.ndarray) -> np.ndarray:
+    return np.isnan(features).all(axis=1)
+
+
+def _coded_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each row's place among them."""
+    assert_all_finite(labels, input_name="y")
+    if labels.dtype.kind == "f" and (fractions := labels[labels % 1 != 0]).size:
+        raise InputError(
+            f"Unknown label type: continuous. y holds {fractions[0]:g}, and a classifier needs "
+            "classes.",
+            "Use MissingDataRegressor, or make y text if these numbers name the classes.",
+        )
+    if labels.dtype.kind == "O" and len({isinstance(v, str) for v in labels}) > 1:
+        raise InputError("Unknown label type: y mixes text and numbers.", "Make it all text.")
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise InputError(
+            f"Unknown label type: the labels in y cannot be sorted ({error}).", "Make them text."
+        ) from None
+    if len(classes) < 2:
+        raise InputError("y holds only one class.", "A classifier needs rows of at least two.")
+    if len(classes) > max(20, 0.9 * len(labels)):
+        raise InputError(
+            f"y has {len(classes):,} different labels in {len(labels):,} rows, such as "
+            f"{classes[:3].tolist()}.",
+            "It looks like an id or a measurement: give each row's class.",
+        )
+    return classes, codes
+
+
+def _per_row(name: str, given: Any, n_rows: int) -> np.ndarray:
+    cells = np.asarray(as_column(given))
+    if cells.shape != (n_rows,):
+        raise InputError(
+            f"X has {n_rows} rows and `{name}` has the shape {cells.shape}.",
+            "Give one value per row.",
+        )
+    if (is_missing := pd.isna(cells)).any():
+        raise InputError(f"`{name}` is missing in row {is_missing.argmax()}.", "Drop such rows.")
+    return cells
+
+
+def _read_weights(given: Any, n_rows: int) -> np.ndarray:
+    if given is None:
+        return np.ones(n_rows)
+    weights = pd.to_numeric(_per_row("sample_weight", given, n_rows), errors="coerce").astype(float)
+    if (is_bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise InputError(
+            f"`sample_weight` must hold finite numbers of at least 0, and row {is_bad.argmax()} "
+            "does not."
+        )
+    if not weights.any():
+        raise InputError("Every `sample_weight` is zero.", "Give some rows a positive weight.")
+    return weights
+
+
+def _read_groups(given: Any, n_rows: int) -> np.ndarray:
+    if given is None:
+        return np.zeros(n_rows, dtype=np.intp)
+    return pd.factorize(_per_row("groups", given, n_rows), sort=True)[0]
+
+
+def _recounted(
+    values: np.ndarray, target: np.ndarray, weights: np.ndarray, group: np.ndarray
+) -> tuple[Any, np.ndarray]:
+    """Rows and their weights, such that the folds part observations and nothing else.
+
+    Copies of a row become its weight, or a fold would be tested on rows that it was trained on.
+    Rows are copies if they agree in the target too, and could not have agreed by chance. The other
+    way round, a contingency table's counts become rows.
+    """
+    _, first, cell = np.unique(row_keys(values), return_index=True, return_inverse=True)
+    if len(first) == len(values):
+        return slice(None), weights
+    if (target == target[first][cell]).all() and (group == group[first][cell]).all():
+        counts = (np.unique(column, return_counts=True)[1] for column in values[first].T)
+        chance_pairs = len(first) ** 2 * np.prod([(n @ n) / len(first) ** 2 for n in counts])
+        if chance_pairs < 1.01 and len(first) >= _FEWEST_COPIED_ROWS:
+            return first, np.bincount(cell, weights)
+    is_counted = target.dtype.kind == "i" and not (weights % 1).any()
+    is_crossed = 3 * len(first) <= 2 * len(cell)  # most cells have a row for several classes
+    if is_counted and is_crossed and pd.MultiIndex.from_arrays([cell, target, group]).is_unique:
+        copies = np.ceil(weights * min(1, _MOST_EXPANDED_ROWS / weights.sum())).astype(int)
+        return np.repeat(np.arange(len(cell)), copies), np.repeat(weights / copies, copies)
+    return slice(None), weights

@@ -1,20 +1,17 @@
 """The public estimator for kernel logistic regression."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from .._base.checks import Seed, check_choice, check_integer, check_number
-from .._stats.predictor import Predictor
-from ._checks import check_fit_memory
+from ._blend import Blend
 from ._estimator import Classifier, is_auto
-from ._kernel_path import RESPONSE_WEIGHTS, WIDTHS, kernel_bytes, kernel_path
-from ._kernels import REPAIRS, Kernel
+from ._kernels import REPAIRS, RESPONSE_WEIGHTS, WIDTHS, Kernel, kernel_bytes, kernel_path
 from ._paths import Sample
-from ._search import Grid, searching
-from ._strategies import scaled
+from ._search import Candidate, Grid, Trial, searching
 
 _ROWS_FOR_TUNING = 6000
 
@@ -51,6 +48,11 @@ class KernelLogisticRegression(Classifier):
         against skew. `gamma`, `sigma` and `kappa` refer to the scaled columns.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that are categories. Text, booleans and pandas categoricals always are.
+    missing_in : dict, optional
+        Values that mean missing, by column, as in `{"income": [-999]}`. `fit` refuses any other
+        value that looks like such a code; an empty list says that a column's values are real.
+    ids : "auto", None, or columns as for `categorical`, default="auto"
+        Columns that are not used, as for `MissingDataClassifier`.
     random_state : int, Generator or RandomState, optional
         Seeds the folds and the landmarks.
     n_jobs : int, optional
@@ -108,6 +110,8 @@ class KernelLogisticRegression(Classifier):
         n_landmarks: int | str = "auto",
         standardize: bool = True,
         categorical: Any = None,
+        missing_in: Any = None,
+        ids: Any = "auto",
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -122,6 +126,8 @@ class KernelLogisticRegression(Classifier):
         self.n_landmarks = n_landmarks
         self.standardize = standardize
         self.categorical = categorical
+        self.missing_in = missing_in
+        self.ids = ids
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -143,29 +149,23 @@ class KernelLogisticRegression(Classifier):
         with self._fitting():
             sample = self._read(X, y)
             fixed, grid = self._settings(sample)
-            needed = kernel_bytes(sample, fixed.get("n_landmarks"))
-            check_fit_memory(
-                *sample.size, needed, "Lower `n_landmarks`, or use a sample of the rows."
-            )
-            path = partial(self._path, **fixed)
+            warp = self.kernel == "gaussian" if self.standardize else None
+            only = Candidate("kernel", partial(kernel_path, **fixed), "marginal", warp, grid)
             label = type(self).__name__
             with searching(sample, label, self.verbose, max_rows=_ROWS_FOR_TUNING) as search:
-                if grid or "penalty" not in fixed:
-                    (fitted,) = search.refit([search.climb(path, grid, "the kernel")])
-                else:
-                    fitted = search.fit_once(path)
-            self._predictor = fitted
-            expansion = fitted.inner if self.standardize else fitted
+                is_open = grid or "penalty" not in fixed
+                self._blend = Blend(search.refit(search.tune([only]) if is_open else [Trial(only)]))
+            expansion: Any = self._blend.members[0].models[0]
             self.gamma_, self.sigma_ = expansion.kernel.gamma, expansion.kernel.sigma
             self.regularization_, self.repair_ = expansion.penalty, expansion.repair
             self.n_landmarks_ = len(expansion.landmarks)
         return self
 
-    def _path(self, sample: Sample, **settings: Any) -> Iterator[Predictor]:
-        path: Any = partial(kernel_path, **settings)
-        if not self.standardize:
-            return path(sample)
-        return scaled(path, self.kernel == "gaussian", sample)
+    def _learner_bytes(self, n_rows: int, n_features: int, n_outputs: int) -> tuple[float, str]:
+        wanted = (
+            None if is_auto(self.n_landmarks) else check_integer("n_landmarks", self.n_landmarks)
+        )
+        return kernel_bytes(n_rows, n_features, wanted), "Lower `n_landmarks`."
 
     def _settings(self, sample: Sample) -> tuple[dict[str, Any], Grid]:
         """The arguments of `kernel_path` that the user has fixed, and the ranges of the others."""

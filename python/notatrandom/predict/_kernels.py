@@ -1,5 +1,6 @@
-"""Kernels between rows with gaps, and the repair of their spectra."""
+"""Kernels between rows with missing values, and linear models on their eigenfunctions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,11 +8,20 @@ import numpy as np
 
 from .._base.checks import check_choice, check_integer, check_memory, check_number
 from .._data import EMPTY, NUMBER, Columns, as_table, column_means
-from ._features import FeatureMap
-from ._scaling import filled
+from ._features import FeatureMap, filled
+from ._learners import ridge_fits
+from ._paths import Predictor, Sample, normalised
 
 KERNELS = ("linear", "polynomial", "gaussian")
 REPAIRS = ("clip", "flip")
+# sigma^2 over the mean squared distance, and gamma over the mean variance of a column.
+WIDTHS = (0.125, 0.25, 0.35, 0.5, 1.0, 2.0, 4.0)
+RESPONSE_WEIGHTS = (0.08, 0.25, 0.8)
+
+_RELATIVE_PENALTIES = [4.0**power for power in range(1, -9, -1)]
+_ROWS_PER_BLOCK = 2048
+_MANY_LANDMARKS = 2000
+_CENTRES, _NEIGHBOURS, _PILOT_ROWS = 400, 4, 3000
 
 
 @dataclass(frozen=True)
@@ -133,7 +143,7 @@ def missing_kernel(
         f"A kernel matrix of {n_left:,} by {n_right:,} rows with {width:,} features",
         "Pass fewer rows, or use KernelLogisticRegression, which needs only some of them.",
     )
-    features = FeatureMap.of(columns)
+    features = FeatureMap.of(columns, range(len(columns)), {})
     right = features(columns.encode(reference))
     left = right if Y is None else features(columns.encode(X))
     matrix = function(left, right)
@@ -143,3 +153,183 @@ def missing_kernel(
         )
         matrix = (matrix @ vectors * np.sign(spectrum)) @ vectors.T
     return (matrix + matrix.T) / 2 if Y is None else matrix
+
+
+@dataclass(frozen=True, eq=False)
+class KernelExpansion(Predictor):
+    """`fills` holds the mean of each column that had no gap in training, and NaN for the rest.
+
+    A first gap would otherwise bring a row closer to every landmark than any training row was.
+    """
+
+    kernel: Kernel
+    landmarks: np.ndarray
+    fills: np.ndarray
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+    penalty: float
+    repair: str
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        similarities = self.kernel(filled(X, self.fills), self.landmarks)
+        return normalised(similarities @ self.coefficients + self.intercepts)
+
+
+def kernel_path(
+    sample: Sample,
+    *,
+    kernel: Kernel = Kernel("gaussian", 0.0, 1.0, 2, 1.0),
+    width: float | None = None,
+    response_weight: float | None = None,
+    penalty: float | None = None,
+    repair: str = "clip",
+    n_landmarks: int | None = None,
+) -> Iterator[KernelExpansion]:
+    """Fits under falling penalties, or under the one that is given.
+
+    `width` and `response_weight` set the kernel's sigma and gamma in proportion to the data.
+    """
+    X = sample.X
+    landmarks = _landmarks(sample, n_landmarks)
+    if response_weight is not None:
+        variance = column_means((X - column_means(X)) ** 2).mean()
+        kernel = replace(kernel, gamma=float(response_weight * variance))
+    if width is not None:
+        some = landmarks[:: len(landmarks) // 300 + 1]
+        typical = squared_distances(some, some, kernel.gamma).mean()
+        kernel = replace(kernel, sigma=float(np.sqrt(width * typical)) or 1.0)
+    features, projection = _eigenfunctions(X, kernel, landmarks, repair)
+    fills = X.mean(axis=0)
+    penalties = [penalty] if penalty else _penalties(features, sample)
+    for strength, fit in zip(penalties, ridge_fits(features, sample, penalties), strict=True):
+        coefficients = projection @ fit[0]
+        yield KernelExpansion(kernel, landmarks, fills, coefficients, fit[1], strength, repair)
+
+
+def _penalties(features: np.ndarray, sample: Sample) -> list[float]:
+    """In proportion to the features' total variance."""
+    unit = float(features[:_ROWS_PER_BLOCK].var(axis=0).sum()) or 1.0
+    return [unit * relative for relative in sample.steps(_RELATIVE_PENALTIES)]
+
+
+def kernel_bytes(n_rows: int, n_columns: int, n_landmarks: int | None = None) -> float:
+    """The rows' eigenfunctions, and the work of decomposing the landmarks' matrix."""
+    size = min(n_landmarks or _enough_landmarks(n_rows, n_columns), n_rows)
+    return 8.0 * size * (2 * n_rows + 4 * size)
+
+
+def _enough_landmarks(n_rows: int, n_columns: int) -> int:
+    """Few columns need few landmarks, and many rows can afford only few."""
+    return min(max(40 * n_columns, 400), _MANY_LANDMARKS, max(10**8 // n_rows, 100))
+
+
+def _landmarks(sample: Sample, wanted: int | None) -> np.ndarray:
+    n_rows = len(sample.X)
+    if wanted is None:
+        wanted = _enough_landmarks(*sample.X.shape)
+    elif not sample.is_final:
+        wanted = min(wanted, _MANY_LANDMARKS)
+    if wanted >= n_rows:
+        return sample.X.copy()
+    return sample.X[np.random.default_rng(sample.seed).permutation(n_rows)[:wanted]]
+
+
+def _eigenfunctions(
+    X: np.ndarray, kernel: Kernel, landmarks: np.ndarray, repair: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Features whose inner products are the repaired kernel, and the map from a kernel row to them.
+
+    Nystroem's method divides by the roots of the landmarks' eigenvalues. An indefinite kernel has
+    some near zero by chance, so each is raised to the size that its direction has over all the
+    rows.
+    """
+    values, vectors = repaired_spectrum(kernel(landmarks, landmarks), repair)
+    if len(landmarks) == len(X):
+        roots = np.sqrt(np.abs(values))
+        return vectors * roots, vectors * (roots / values)
+    features = np.empty((len(X), len(values)))
+    for first in range(0, len(X), _ROWS_PER_BLOCK):
+        rows = slice(first, first + _ROWS_PER_BLOCK)
+        np.matmul(kernel(X[rows], landmarks), vectors, out=features[rows])
+    sizes = np.sqrt(np.einsum("nj,nj->j", features, features) * len(landmarks) / len(X))
+    factors = np.sign(values) / np.sqrt(np.maximum(np.abs(values), sizes))
+    features *= factors
+    return features, vectors * factors
+
+
+@dataclass(frozen=True, eq=False)
+class RadialBasis(Predictor):
+    """Gaussian bumps around `centres`, after the rows are multiplied by `metric`."""
+
+    metric: np.ndarray
+    centres: np.ndarray
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        bumps = _bumps(_mapped(X, self.metric), self.centres)
+        return normalised(bumps @ self.coefficients + self.intercepts)
+
+
+def _mapped(X: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    return X * metric if metric.ndim == 1 else X @ metric
+
+
+def _distances(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    distances = X @ (-2 * centres.T)
+    distances += np.einsum("nd,nd->n", X, X)[:, None]
+    distances += np.einsum("md,md->m", centres, centres)
+    return distances
+
+
+def _bumps(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    distances = _distances(X, centres)
+    return np.exp(-distances.clip(0, 30, out=distances), out=distances)
+
+
+def _rescaled(metric: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """The multiple under which the mean squared distance between rows is 1."""
+    return metric / (np.sqrt(2 * _mapped(X, metric).var(axis=0).sum()) or 1.0)
+
+
+def _learned_metric(sample: Sample) -> np.ndarray:
+    """A power of the mean outer product of a pilot fit's gradients (Radhakrishnan et al. 2024).
+
+    It stretches the directions along which the target changes. With few rows for each column it is
+    kept diagonal, and returned as a vector.
+    """
+    some = sample.rows(np.arange(min(len(sample.y), _PILOT_ROWS)))
+    Z = some.X * _rescaled(np.ones(some.X.shape[1]), some.X)
+    centres = Z[: _CENTRES // 2]
+    bumps = _bumps(Z, centres)
+    centred = bumps - bumps.mean(axis=0)
+    weighted = centred.T * some.weights
+    ridge = 0.1 * bumps[: len(centres)] + 1e-7 * np.eye(len(centres))
+    targets = some.targets[:, int(some.n_classes == 2) :]
+    is_full, outer = len(Z) >= 10 * Z.shape[1], np.zeros(1)
+    for alpha in np.linalg.solve(weighted @ centred + ridge, weighted @ targets).T:
+        slopes = (bumps * alpha) @ centres - (bumps @ alpha)[:, None] * Z
+        outer = outer + (slopes.T @ slopes if is_full else (slopes**2).sum(axis=0))
+    if not is_full:
+        return _rescaled(outer**0.25, some.X)
+    values, vectors = np.linalg.eigh(outer)
+    return _rescaled(vectors * np.where(values > 1e-12 * values[-1], values, 0) ** 0.25, some.X)
+
+
+def radial_path(sample: Sample) -> Iterator[RadialBasis]:
+    """A kernel machine that keeps no training row: each centre is the mean of a few neighbours."""
+    metric = _learned_metric(sample)
+    Z = _mapped(sample.X, metric)
+    n_centres, size = min(len(Z) // _NEIGHBOURS + 1, _CENTRES), min(_NEIGHBOURS, len(Z))
+    distances = _distances(Z[:n_centres], Z[: 10 * n_centres])
+    centres = Z[np.argpartition(distances, size - 1, axis=1)[:, :size]].mean(axis=1)
+    values, vectors = np.linalg.eigh(_bumps(centres, centres))
+    kept = values > 1e-8 * values[-1]
+    projection = vectors[:, kept] / np.sqrt(values[kept])
+    features = np.empty((len(Z), kept.sum()), np.float32)
+    for first in range(0, len(Z), _ROWS_PER_BLOCK):
+        sample.heed_cancellation()
+        rows = slice(first, first + _ROWS_PER_BLOCK)
+        features[rows] = _bumps(Z[rows], centres) @ projection
+    for slopes, intercepts in ridge_fits(features, sample, _penalties(features, sample)):
+        yield RadialBasis(metric, centres, projection @ slopes, intercepts)
