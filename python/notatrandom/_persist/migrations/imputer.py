@@ -44,6 +44,7 @@ def _plan(saved: Part, version: int) -> None:
     moved = {name: saved.pop(name) for name in ("rules", "blocks", "identities")}
     saved["constraints"] = Part(moved, ranges=_ranges(saved["design"]["layout"]))
     saved.update(models=list(saved.pop("regressions").values()), normal_visits=[], analysis=None)
+    saved["detection"] = None
 
 
 def _to_format_2(saved: Part) -> None:
@@ -68,6 +69,7 @@ def _to_format_2(saved: Part) -> None:
 def _imputer(saved: Part, version: int) -> None:
     if version == 1:
         saved["draws"] = "model"
+    saved["detection"] = False
     if "_layout" in saved:
         _to_format_2(saved)
     if "_plan" in saved:

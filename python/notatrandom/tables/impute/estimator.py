@@ -23,6 +23,7 @@ from ..._data import (
     as_frame,
     as_table,
     check_sentinels,
+    count_empty_rows,
     fill_table,
     is_polars,
     listed,
@@ -37,6 +38,8 @@ from .ensemble import Ensemble
 from .layout import Layout, Rows
 from .longitudinal import check_visits, with_absent_visits
 from .methods.compatible import Analysis
+from .methods.detection import fit_detection, surplus
+from .methods.self_masked import SelfMasked
 from .plan import DRAWS, Plan
 from .report import Imputations
 from .sampler import Sampler, Training, baseline_of, fitted_rows
@@ -50,6 +53,8 @@ _FIT_BYTES = 100
 _FILL_BYTES = 64
 _CHAIN_BYTES = 100
 _COLUMN_BYTES = 1000  # pandas' own cost, which outweighs the cells of a short table
+# If a detection curve fills all missing values, the other models only stand by for new rows.
+_STANDBY_ROWS = 1000
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
@@ -59,8 +64,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     choose for each column. Multiple imputations come from chained equations, mostly with donors
     within trees, and so keep point masses, curves, interactions and skip patterns. Exact sums and
     blocks of indicators stay exact. Ids are passed through, and are no evidence.
-    Known cells are never changed. Values are taken to be missing at random, unless `not_at_random`
-    or `bounds` says otherwise.
+    Known cells are never changed. Values are taken to be missing at random, unless many columns
+    agree on a `detection` curve, or `not_at_random` or `bounds` says otherwise.
 
     Parameters
     ----------
@@ -101,9 +106,16 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         missing ones come from a censored regression.
     carry : list of names, optional
         Columns, such as ids, that are passed through and are no evidence.
-    not_at_random : dict, optional
-        Columns to impute from Heckman's selection model, each with its instruments: the columns
-        that affect only whether it is known, as in `{"wage": ["incentive"]}`.
+    detection : "auto", bool or list of names, default="auto"
+        Columns on one scale, such as intensities, whose low values go undetected: a value y is
+        known with probability `Phi(a[column] + b * y)`. The features may be rows or columns, and
+        raw or logged. "auto" uses the curve only if many columns agree on it decisively, and there
+        are no `clusters` or visits. True uses it for the columns that share a scale.
+    not_at_random : list of names or dict, optional
+        Columns whose own values bear on their being missing. For a list, that effect is estimated
+        from the other columns, on the assumption that few of those act on it directly. A dict
+        gives each column's instruments, which affect only whether it is known, as in
+        `{"wage": ["incentive"]}`, and uses Heckman's selection model.
     add_indicator : bool, default=False
         Append a column `missingindicator_NAME` for each one that had missing values at `fit`.
     random_state : int, Generator, RandomState or None, default=None
@@ -117,10 +129,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     ----------
     draws_ : Series
         What draws each column: "donors", "multilevel donors", "compatible donors", "donors by
-        visit", "visits", "model", "selection model", "censored regression", "derived", "identity"
-        (an exact sum of others), "constant", "carried" or "nothing".
+        visit", "visits", "model", "detection curve", "tilted donors", "selection model", "censored
+        regression", "derived", "identity" (an exact sum of others), "constant", "carried" or
+        "nothing".
+    detection_ : DataFrame or None
+        For each column on the detection curve: its `intercept` and `slope`, which apply to the
+        value's base-2 logarithm if `log2`, and the `midpoint`, where half of values are known.
+    self_masking_ : DataFrame
+        For each column in `not_at_random` with no instruments: the `probability` that its value
+        matters; the `strength`, in log odds of being missing for each standard deviation; and the
+        `mean_shift` from missing at random. The last two have a 95% interval.
     selection_ : DataFrame
-        For each column in `not_at_random`: the `scale` of its model, `rho` with its `std_error`,
+        For each column with instruments: the `scale` of its model, `rho` with its `std_error`,
         and the `instrument_strength`, which should be above 10.
     models_ : DataFrame
         A row for each model tried: `n_components`, `n_factors`, `warped` (skewed columns were
@@ -174,6 +194,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         applies: Mapping[Hashable, str] | None = None,
         bounds: Mapping[Hashable, Any] | None = None,
         carry: Any = None,
+        detection: Any = "auto",
         not_at_random: Any = None,
         add_indicator: bool = False,
         random_state: Seed = None,
@@ -195,6 +216,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         self.applies = applies
         self.bounds = bounds
         self.carry = carry
+        self.detection = detection
         self.not_at_random = not_at_random
         self.add_indicator = add_indicator
         self.random_state = random_state
@@ -227,7 +249,6 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
                     f"Nothing is known in the columns {listed(empty)}.",
                     'Remove them, or set `empty_columns` to "keep" or "drop".',
                 )
-            columns.warn_of_empty(known)
             if rules.visit is not None:
                 check_visits(rules, known)
             analysis = Analysis.of(self, rules, known)
@@ -238,18 +259,32 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
                 columns.gaps(X).any(axis=0) if self.add_indicator else []
             )
             self._seed = draw_seed(self.random_state)
+            n_empty_rows = count_empty_rows(known)
             known, rng = fitted_rows(known, rules.passed), np.random.default_rng(self._seed)
-            layout, own_codes = Layout.of(rules, known, rng)
+            detection = fit_detection(self.detection, rules, known, self._seed, self._threads)
+            columns.warn_of_empty_count(0 if detection else n_empty_rows)
+            block = [] if detection is None else detection.scale.columns.tolist()
+            layout, own_codes = Layout.of(rules, known, rng, surplus(block, known))
             layout = layout.in_clusters(known, groups := rules.groups(known))
             context = layout.context(known, groups, np.ones(len(known), bool))
             rows = Rows(layout, layout.cells(known), context, own_codes)
             with progress_bar(0, "Imputer: models", self.verbose) as bar:
+                if block and not np.isnan(np.delete(known, block + rules.passed, axis=1)).any():
+                    rows = rows.take(slice(_STANDBY_ROWS))
                 rows = rows.take(pattern_order(rows.cells))
                 self._ensemble, self.models_ = Ensemble.fit(rows, rng, self._threads, bar.update)
             dtypes = as_frame(X).dtypes if len(columns.where(CATEGORY)) else []
             ordered = [d for d, dtype in enumerate(dtypes) if getattr(dtype, "ordered", False)]
             self._plan, self.selection_ = Plan.of(
-                draws, rules, layout, self._ensemble, known, ordered, analysis, self._threads
+                draws,
+                rules,
+                layout,
+                self._ensemble,
+                known,
+                ordered,
+                analysis,
+                detection,
+                self._threads,
             )
             self._training = Training(known, own_codes)
             columns.report_to(self)
@@ -267,6 +302,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
     @property
     def draws_(self) -> pd.Series:
         return self._plan.names.copy()
+
+    @property
+    def detection_(self) -> pd.DataFrame | None:
+        model = self._plan.detection
+        return None if model is None else model.report(self._plan.rules.columns.labels)
+
+    @property
+    def self_masking_(self) -> pd.DataFrame:
+        models = [model for model in self._plan.models if isinstance(model, SelfMasked)]
+        labels = [self._plan.rules.columns.labels[model.column] for model in models]
+        index = pd.Index(labels, tupleize_cols=False)
+        return pd.DataFrame([model.posterior.summary() for model in models], index)
 
     def transform(self, X: Any) -> Any:
         """Fill each missing value with the conditional mean of a number or the likeliest level.
@@ -292,6 +339,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         *,
         shift: Mapping[Hashable, Any] | None = None,
         factor: Mapping[Hashable, Any] | None = None,
+        mean: Mapping[Hashable, Any] | None = None,
+        total: Mapping[Hashable, Any] | None = None,
         after_dropout: str | None = None,
         reference: Mapping[Hashable, Any] | None = None,
         carry_shift: bool = False,
@@ -320,6 +369,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             `"-5 * (arm == 'drug')"`.
         factor : mapping or Series, optional
             As `shift`, but the amounts multiply the draws of numeric columns, before any shift.
+        mean, total : mapping or Series, optional
+            A column's known mean or total in the population, as in `{"income": 603}`. Each table
+            gets the shift that meets it, with the survey `weights`; a skewed amount gets a factor.
+            For a category, give shares or counts by level, or with two levels that of the second.
         after_dropout : str, optional
             In long form, the mean of the numbers after a subject's last known visit. With
             "jump_to_reference" it is the reference arm's; with "copy_reference" that of a subject
@@ -344,7 +397,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         """
         check_is_fitted(self)
         dropout = Dropout.of(after_dropout, reference, carry_shift, self._plan)
-        return self._scenarios(X, n, dropout, n_cycles, random_state).imputations(shift, factor)
+        return self._scenarios(X, n, dropout, n_cycles, random_state).imputations(
+            shift, factor, mean, total
+        )
 
     def score(self, X: Any, y: Any = None) -> float:
         """How well known cells of `X` are predicted when a fifth of them are hidden at a time.

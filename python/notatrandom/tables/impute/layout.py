@@ -1,6 +1,6 @@
 """The imputer's picture of a table: every usable column as a block of real coordinates."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -101,15 +101,18 @@ class Layout:
 
     @classmethod
     def of(
-        cls, rules: Rules, values: np.ndarray, rng: np.random.Generator
+        cls,
+        rules: Rules,
+        values: np.ndarray,
+        rng: np.random.Generator,
+        left_out: Collection[int] = (),
     ) -> tuple["Layout", dict[int, np.ndarray]]:
         """The layout of a training table, and its rows' own codes for summarised categories."""
-        columns, unused = rules.columns, set(rules.passed)
+        columns, unused = rules.columns, {*rules.passed, *left_out}
         layout = cls([], [], np.full(len(columns), np.nan), [])
         is_category = columns.n_levels > 0
         for d, kind in enumerate(columns.kinds):
-            known = values[~np.isnan(values[:, d]), d]
-            if not len(known) or d in unused:
+            if d in unused or not len(known := values[~np.isnan(values[:, d]), d]):
                 continue
             if known.min() == known.max():
                 layout.constants[d] = known[0]

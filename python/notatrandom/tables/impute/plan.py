@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._persist import lasting_state
+from ..._stats.detection import DetectionModel
 from ..constraints import Combination, Constraints, Rules, find_combinations, find_indicators
 from ..constraints.reconcile import reconcile
 from .chain import Chain, Method, Table
@@ -21,9 +22,11 @@ from .layout import Layout
 from .methods.censored import Censored, is_censored
 from .methods.compatible import Analysis, Compatible
 from .methods.derived import Derived
+from .methods.detection import Undetected
 from .methods.donors import Donors
 from .methods.normal import Normal
 from .methods.selection import Selection, check_selected
+from .methods.self_masked import SelfMasked
 from .methods.visits import VisitDonors, Visits
 
 DRAWS = ("auto", "donors", "model")
@@ -39,7 +42,8 @@ class Plan:
     """Columns are named by their positions. Those that nothing here names come from the mixture.
 
     `models` were fitted to their columns, and give their single fills too. `normal_visits` are the
-    columns `from_donors` that the normal model of visits draws instead.
+    columns `from_donors` that the normal model of visits draws instead. If `detection` has very
+    many columns, only some of them are in the layout.
     """
 
     constraints: Constraints
@@ -48,8 +52,9 @@ class Plan:
     anchors: dict[int, Combination] = field(default_factory=dict)
     couplings: list[list[int]] = field(default_factory=list)
     normal_visits: list[int] = field(default_factory=list)
-    models: list[Censored | Selection] = field(default_factory=list)
+    models: list[Censored | Selection | SelfMasked] = field(default_factory=list)
     analysis: Analysis | None = None
+    detection: DetectionModel | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return lasting_state(self)
@@ -64,27 +69,35 @@ class Plan:
         known: np.ndarray,
         ordered: list[int],
         analysis: Analysis | None,
+        detection: DetectionModel | None,
         n_threads: int,
     ) -> tuple["Plan", pd.DataFrame]:
         """The plan for some training rows, and a table of its selection models."""
         for d in rules.instruments:
-            check_selected(d, rules, layout, known)
+            check_selected(d, rules, layout, known, ordered)
         modelled = [
             d for d in layout.places if d in rules.instruments or is_censored(d, rules, known)
         ]
         flagged = {*rules.instruments, *(d for d in rules.applies if _tells(d, rules, known))}
         design = Design(layout, len(known), ordered, [], [], sorted(flagged))
-        plan = cls(Constraints(rules, layout.ranges(), [], []), design, analysis=analysis)
-        known = screened(known, layout, modelled)
+        plan = cls(
+            Constraints(rules, layout.ranges(), [], []),
+            design,
+            analysis=analysis,
+            detection=detection,
+        )
+        taken = [*modelled, *plan.modelled]
+        known = screened(known, layout, taken)
         context = layout.context(known, rules.groups(known), np.ones(len(known), bool))
         is_asked = draws == "donors" or analysis is not None or rules.visit is not None
         if draws != "model" and (is_asked or len(layout.parts) <= _MOST_COLUMNS):
-            plan = plan._with_relations(ensemble, known, context, modelled, n_threads)
+            plan = plan._with_relations(ensemble, known, context, taken, n_threads)
             known = plan.constraints.deduce(known)
-            wanted = [d for d in plan.drawn if d not in modelled]
+            wanted = sorted(set(plan.drawn).difference(taken))
             wanted = [d for d in wanted if plan.has_donors(d, known, always=draws == "donors")]
             plan = plan._with_donors(wanted, known)
-        weights, models, report = survey_weights(rules, known), list[Censored | Selection](), {}
+        weights, report = survey_weights(rules, known), {}
+        models = list[Censored | Selection | SelfMasked]()
         table = Table(
             plan.design,
             plan.constraints,
@@ -96,6 +109,9 @@ class Plan:
             n_threads=n_threads,
         )
         for d in modelled:
+            if rules.instruments.get(d) == []:
+                models.append(SelfMasked.fit(table, d, plan.hidden(d)))
+                continue
             chain = _filled_without(table, d)
             if d in rules.instruments:
                 model, report[rules.columns.labels[d]] = Selection.fit(chain, d, plan.hidden(d))
@@ -128,7 +144,17 @@ class Plan:
 
     @property
     def modelled(self) -> list[int]:
-        return [d for model in self.models for d in model.columns]
+        return [*self.undetected, *(d for model in self.models for d in model.columns)]
+
+    @cached_property
+    def undetected(self) -> list[int]:
+        return [] if self.detection is None else self.detection.scale.columns.tolist()
+
+    def is_open(self, known: np.ndarray) -> np.ndarray:
+        """The rows that have something to draw."""
+        return np.isnan(np.hstack([self.layout.cells(known), known[:, self.undetected]])).any(
+            axis=1
+        )
 
     @cached_property
     def by_visit(self) -> list[int]:
@@ -186,7 +212,8 @@ class Plan:
 
     def methods_given(self, arms: Sequence[int]) -> list[Method]:
         """The steps of one cycle. The model of visits always takes in the `arms`."""
-        steps: list[Method] = [*self._coupled()]
+        steps: list[Method] = [Undetected(self.detection)] if self.detection else []
+        steps += self._coupled()
         if self.normal_visits:
             steps.append(Visits(self.normal_visits, self.hidden(*self.normal_visits), arms))
         formula = self.analysis and Formula(self.analysis.text, self.rules.columns)
@@ -237,7 +264,12 @@ class Plan:
     def fill(self, table: Table) -> np.ndarray:
         """The table's rows with each missing value's mean or mode."""
         known, flags = table.known, [d for block in self.constraints.blocks for d in block.members]
-        values = table.ensemble.fill(self.layout, known, table.context, table.n_threads, flags)
+        given = known
+        if self.detection is not None:
+            given, cells = known.copy(), known[:, self.undetected]
+            fills = self.detection.fill(known, table.n_threads)
+            given[:, self.undetected] = np.where(np.isnan(cells), fills, cells)
+        values = table.ensemble.fill(self.layout, given, table.context, table.n_threads, flags)
         for model in (model for model in self.models if table.is_open[model.columns].any()):
             clean = replace(table, known=screened(known, self.layout, model.columns))
             model.fill(chain := _filled_without(clean, *model.columns))

@@ -18,6 +18,10 @@ _METHODS = {
     "model": "from a mixture of factor analysers",
     "censored regression": "from a censored normal regression",
     "selection model": "from Heckman's selection model",
+    "tilted donors": "from donors that were reweighted for the effect of the value on its being "
+    "missing, with that effect drawn from its posterior for each table",
+    "detection curve": "from a factor model in which the probability of detecting a value follows "
+    "a probit curve",
     "identity": "by an exact linear identity",
     "derived": "passively, by formula",
     "constant": "with the one known value",

@@ -122,7 +122,7 @@ class Sampler:
         self.methods = plan.methods_given(arms) if arms else plan.methods
         self.was_missing = np.isnan(given)
         self.keys, self.known = _random_keys(plan, given), plan.constraints.deduce(given)
-        self.is_open = np.isnan(plan.layout.cells(self.known)).any(axis=1)
+        self.is_open = plan.is_open(self.known)
         # Each table has some of the given rows, at some places.
         self.parts: list[tuple[Table, np.ndarray, np.ndarray]] = []
         self._stop = threading.Event()
@@ -153,7 +153,7 @@ class Sampler:
         own_codes = training.own_codes if len(rows) == len(fitted) == len(training.values) else {}
         table = table_of(self.plan, self.ensemble, rows, own_codes, 1)
         self.known = np.where(np.isnan(self.known), table.known[places], self.known)
-        self.is_open = np.isnan(self.plan.layout.cells(self.known)).any(axis=1)
+        self.is_open = self.plan.is_open(self.known)
         if self.is_open.any():
             self.parts.append((table, np.arange(len(given)), places))
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..._base.loop import progress_bar
 from ..._base.process import serial_blas
+from .benchmarks import Benchmark, calibrated, read_benchmarks
 from .plan import Plan
 from .report import Account, Imputations, in_words
 from .sampler import Draw, Sampler
@@ -44,16 +46,21 @@ class Scenarios:
     def table(self, draw: Draw, shifts: Shifts) -> Any:
         return self.decode(self.values(draw, shifts))
 
-    def imputations(self, shift: Any, factor: Any) -> Imputations:
+    def imputations(self, shift: Any, factor: Any, mean: Any, total: Any) -> Imputations:
         shifts, tables, traces = self.shifts(shift, factor), Imputations(), []
-        n_missing = np.zeros(0)
-        for values, trace in self.draws(lambda draw: (self.values(draw, shifts), draw.trace)):
+        n_missing, plan = np.zeros(0), self.sampler.plan
+        benchmarks = read_benchmarks(mean, total, plan, shifts)
+
+        def finish(draw: Draw) -> tuple[np.ndarray, np.ndarray]:
+            complete = partial(self.values, draw)
+            return calibrated(complete, shifts, benchmarks, plan, self.sampler.known), draw.trace
+
+        for values, trace in self.draws(finish):
             if not tables:
                 n_missing = (self.sampler.was_missing & ~np.isnan(values)).sum(axis=0)
             tables.append(self.decode(values))
             traces.append(trace)
-        plan = self.sampler.plan
-        assumptions = [*_design(plan), *_assumptions(plan, self.dropout, shift, factor)]
+        assumptions = [*_design(plan), *_assumptions(plan, self.dropout, shift, factor, benchmarks)]
         tables._account = Account(
             plan.names, len(self.sampler.known), n_missing, assumptions, traces
         )
@@ -80,7 +87,9 @@ def _design(plan: Plan) -> Iterator[str]:
         yield f"Imputed values of {labels[d]} lay between {low} and {high}."
 
 
-def _assumptions(plan: Plan, dropout: Dropout, shift: Any, factor: Any) -> Iterator[str]:
+def _assumptions(
+    plan: Plan, dropout: Dropout, shift: Any, factor: Any, benchmarks: list[Benchmark]
+) -> Iterator[str]:
     columns, departures = plan.rules.columns, []
     if dropout.reference:
         arms = []
@@ -97,6 +106,9 @@ def _assumptions(plan: Plan, dropout: Dropout, shift: Any, factor: Any) -> Itera
             size = amount if np.ndim(amount) == 0 else "an amount for each row"
             carried = ", which carried to later visits" * dropout.carry_shift
             departures.append(f"Imputed values of {label} were {verb} by {size}{carried}.")
+    if benchmarks:
+        known = in_words([benchmark.description for benchmark in benchmarks])
+        departures.append(f"Imputed values were adjusted in each table to give {known}.")
     yield from departures
-    otherwise = "otherwise " if departures or plan.models else ""
+    otherwise = "otherwise " if departures or plan.modelled else ""
     yield f"Values were {otherwise}assumed to be missing at random."

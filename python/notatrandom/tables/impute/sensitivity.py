@@ -44,7 +44,7 @@ class Shifts:
                 example = {"income": -500 if setting == "shift" else 0.8}
                 raise InputTypeError(f"`{setting}` must map columns to amounts, as in {example}.")
             for label, amount in ({} if given is None else given).items():
-                j = _part(setting, label, plan)
+                j = drawn_part(setting, label, plan)
                 part, source = layout.parts[j], f"The {setting} of column {label!r}"
                 if not isinstance(part, CategoryColumn):
                     by_part = shifts.amounts if setting == "shift" else shifts.factors
@@ -295,7 +295,7 @@ def _by_row(amounts: Amounts, values: np.ndarray, neutral: float) -> np.ndarray:
     return np.nan_to_num(amounts(values), nan=neutral) if callable(amounts) else amounts
 
 
-def _part(setting: str, label: Hashable, plan: Plan) -> int:
+def drawn_part(setting: str, label: Hashable, plan: Plan) -> int:
     rules = plan.rules
     part_of = {
         rules.columns.labels[d]: j

@@ -76,13 +76,19 @@ class Selection(ColumnRegression):
         return X, np.hstack([X, chain.features[np.ix_(self.instruments, rows)].T])
 
 
-def check_selected(d: int, rules: Rules, layout: Layout, known: np.ndarray) -> None:
+def check_selected(
+    d: int, rules: Rules, layout: Layout, known: np.ndarray, ordered: list[int]
+) -> None:
     start = f"`not_at_random=` names {rules.columns.labels[d]!r}, "
     part = layout.part(d) if d in layout.part_of else None
-    if part is None or (isinstance(part, CategoryColumn) and len(part.shares) > 2):
+    is_ranked = d in ordered and not rules.instruments[d]
+    if part is None or (
+        isinstance(part, CategoryColumn) and len(part.shares) > 2 and not is_ranked
+    ):
         raise InputError(
-            f"{start}but a selection model needs a column of numbers or of two levels.",
-            "For a category, use `shift=`.",
+            f"{start}but a selection model needs a column of numbers or of two levels, or with no "
+            "instruments an ordered categorical.",
+            "For another category, use `shift=`.",
         )
     n_known = np.count_nonzero(~np.isnan(known[:, d]))
     n_missing = np.count_nonzero(np.isnan(known[:, d]) & rules.applicable(d, known))
