@@ -1,4 +1,4 @@
-"""Coat, Jester and MovieLens as frames of user, item and rating."""
+"""Real ratings as frames of user, item and rating."""
 
 from pathlib import Path
 
@@ -110,3 +110,40 @@ def selections(folder: Path) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
         name: (long_form(ratings, mask), long_form(ratings, ~mask))
         for name, mask in zip(SELECTIONS, kept, strict=True)
     }
+
+
+def songs(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Ratings of songs that were dealt at random: of those that people knew, and the others."""
+    table = pd.read_csv(folder / "songs/ratings.csv.gz")
+    was_known = table.pop("chosen").astype(bool)
+    return table[was_known], table[~was_known]
+
+
+# The log odds that a buyer with each opinion, from 1 to 5, writes a review.
+REVIEW_ODDS = {
+    "J-shaped": [-0.9, -2.2, -2.6, -1.8, -0.6],
+    "fans": [-2.8, -2.3, -1.8, -1.2, -0.6],
+    "complainers": [0, -0.7, -1.4, -2, -2.2],
+    "no selection": [-1.4] * 5,
+}
+
+
+def stores(folder: Path) -> dict[str, pd.DataFrame]:
+    """Real ratings, taken as the opinions of all buyers. In two of the stores each buys once."""
+    films = pd.read_csv(folder / "movielens/ratings.csv", usecols=[0, 1, 2])
+    films.columns = ["user", "item", "rating"]
+    films["rating"] = np.ceil(films["rating"]).astype(int)
+    once = {
+        "films, once": films[films["item"].map(films["item"].value_counts()) >= 30],
+        "jokes, once": jester_full(folder).sample(100_000, random_state=0),
+    }
+    return {"films": films} | {name: x.assign(user=range(len(x))) for name, x in once.items()}
+
+
+def reviews(bought: pd.DataFrame, rule: str, seed: int = 0) -> pd.DataFrame:
+    """Users and items also differ in their odds of a review."""
+    rng, log_odds = np.random.default_rng(seed), np.take(REVIEW_ODDS[rule], bought["rating"] - 1)
+    for axis, sd in (("user", 0.7), ("item", 0.3)):
+        codes, ids = pd.factorize(bought[axis])
+        log_odds = log_odds + rng.normal(0, sd, len(ids))[codes]
+    return bought[rng.random(len(bought)) < expit(log_odds)]

@@ -219,11 +219,12 @@ def ensemble(**settings):
 
 SPECIMENS = [
     RatingSpecimen("mixture", partial(mixture, selection="ignore"), anchored=False),
-    RatingSpecimen("mixture-cpt-v", mixture),
+    RatingSpecimen("mixture-tilt", mixture),
+    RatingSpecimen("mixture-cpt-v", partial(mixture, selection="cpt-v")),
     RatingSpecimen("mixture-logit-vd", partial(mixture, selection="logit-vd")),
     RatingSpecimen("dirichlet", partial(dirichlet, selection="ignore"), anchored=False),
-    RatingSpecimen("dirichlet-cpt-v", dirichlet),
-    RatingSpecimen("rbm", rbm),
+    RatingSpecimen("dirichlet-cpt-v", partial(dirichlet, selection="cpt-v")),
+    RatingSpecimen("rbm", partial(rbm, selection="e-v")),
     RatingSpecimen("ordinal", ordinal),
     FeaturesSpecimen("ordinal-features", ordinal),
     RatingSpecimen("ensemble", ensemble),

@@ -138,7 +138,9 @@ def test_words_count_from_one():
 
 def test_random_ratings_take_the_training_scale():
     random = nar.Ratings(frame([(0, 1, 1), (1, 1, 5)]))
-    model = nar.MultinomialMixture(1).fit(with_values([1, 2, 5]), random_ratings=random)
+    model = nar.MultinomialMixture(1, selection="ignore").fit(
+        with_values([1, 2, 5]), random_ratings=random
+    )
     assert model.profiles_[0, 1, 4] > model.profiles_[0, 1, 1]
     with pytest.raises(ValueError, match=r"rating 5 .* not on the scale \[1, 2, 3\]"):
         model.fit(with_values([1, 2, 3]), random_ratings=random)

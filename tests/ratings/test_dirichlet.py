@@ -65,9 +65,9 @@ def test_the_chance_of_being_rated_is_recovered_without_an_anchor():
 
 def test_an_anchor_holds_the_chance_of_being_rated():
     chosen, anchor, _ = standard_data()
-    fit = model("auto").fit(chosen, random_ratings=anchor)
+    fit = model("cpt-v").fit(chosen, random_ratings=anchor)
     assert (fit.selection_, fit.anchored_) == ("cpt-v", True)
-    mixture = nar.MultinomialMixture(1).fit(chosen, random_ratings=anchor)
+    mixture = nar.MultinomialMixture(1, selection="cpt-v").fit(chosen, random_ratings=anchor)
     assert_allclose(fit.response_probabilities_, mixture.response_probabilities_)
 
 
@@ -75,8 +75,7 @@ def test_selection_warnings():
     chosen, _ = nar.simulate_ratings(500, 40, popularity_spread=1.5, random_state=0)
     with pytest.warns(nar.SelectionWarning, match="contradict"):
         model("cpt-v").fit(chosen)
-    with pytest.warns(nar.SelectionWarning, match="it was ignored"):
-        assert not hasattr(model("auto").fit(chosen), "response_probabilities_")
+    assert not hasattr(model("ignore").fit(chosen), "response_probabilities_")
 
 
 def test_chains_that_still_drift_are_warned_of():
@@ -100,7 +99,7 @@ def test_few_states_are_warned_of_and_predict_almost_as_well_as_many():
         return np.mean((fit.predict(rows["user"], rows["item"]) - rows["rating"]) ** 2)
 
     assert error(few) < 1.03 * error(many)
-    best = few.recommend([0], n=1)
+    best = few.recommend([0], n=1, by="rating")
     assert best["score"].item() == pytest.approx(few.predict(0, best["item"]).item())
 
 
@@ -196,9 +195,9 @@ def test_a_file_without_users_holds_only_what_newcomers_need(tmp_path):
     assert loaded._atoms.counts.size < fit._atoms.counts.size
     pd.testing.assert_frame_equal(*(x.recommend(range(5), history=history) for x in (fit, loaded)))
     means = fit.predict(0, range(40))
-    top = fit.recommend(0, n=40)
+    top = fit.recommend(0, n=40, by="rating")
     assert_allclose(top["score"], means[top["item"]])
-    assert fit.recommend(0, n=3)["item"].tolist() == top["item"][:3].tolist()
+    assert fit.recommend(0, n=3, by="rating")["item"].tolist() == top["item"][:3].tolist()
 
 
 def test_clusters_that_outgrow_memory_are_refused(monkeypatch):

@@ -45,9 +45,9 @@ def test_compare_never_scores_a_model_on_ratings_that_it_trained_on():
             trained.update(pairs(train), pairs(random_ratings))
             return super().fit(train, random_ratings=random_ratings)
 
-        def predict_proba(self, users, items, **options):
-            scored.update(zip(users, items, strict=True))
-            return super().predict_proba(users, items, **options)
+        def _predict_ratings(self, test, **options):
+            scored.update(pairs(test))
+            return super()._predict_ratings(test, **options)
 
     chosen, _, random = standard_data()
     overlapping = pd.concat([random.to_frame(), chosen.to_frame().head(200)])
@@ -58,11 +58,11 @@ def test_compare_never_scores_a_model_on_ratings_that_it_trained_on():
 
 
 def test_compare_without_random_ratings_says_what_it_cannot_show():
-    models = {"plain": nar.MultinomialMixture(3)}
+    models = {"plain": nar.MultinomialMixture(3, max_iter=2)}
     with pytest.warns(nar.SelectionWarning, match="held-out chosen"):
         table = nar.compare(standard_data()[0], models=models)
     assert set(table["tested_on"]) == {"chosen"}
-    assert "no random_ratings" in table.loc["plain", "warning"]
+    assert "max_iter" in table.loc["plain", "warning"]
 
 
 def test_folds_keep_test_ratings_and_test_users_out_of_training():

@@ -47,7 +47,7 @@ def test_cpt_v_plus_holds_mu_where_the_random_ratings_put_it():
     rate = len(chosen) / (500 * 40)
     joint = rate * given / given.sum()
     expected = joint / (joint + (1 - rate) * asked / asked.sum())
-    model = fit("auto", anchor=anchor)
+    model = fit("cpt-v", anchor=anchor)
     assert (model.selection_, model.anchored_) == ("cpt-v", True)
     assert_allclose(model.response_probabilities_, expected)
 
@@ -73,12 +73,11 @@ def test_logit_vd_separates_popularity_from_value(anchored):
     assert model.response_probabilities_.shape == (40, 5)
 
 
-def test_auto_with_no_anchor_ignores_selection_and_warns_once():
-    with pytest.warns(nar.SelectionWarning, match="no random_ratings") as caught:
-        model = fit("auto", n_init=3)
-    assert len(caught) == 1
-    assert model.selection_ == "ignore"
-    assert not hasattr(model, "response_probabilities_")
+def test_auto_is_the_tilt_and_says_how_likely_each_value_is_to_be_rated():
+    model = fit("auto")
+    assert model.selection_ == "tilt"
+    assert_allclose(model.response_probabilities_, [0.1, 0.15, 0.3, 0.5, 0.7], atol=0.08)
+    assert not hasattr(fit("ignore"), "response_probabilities_")
 
 
 def test_ignoring_selection_treats_random_ratings_as_ordinary():

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import notatrandom as nar
 from notatrandom.ratings._ensemble import stacking_weights
-from notatrandom.ratings._tilt import tilted
+from notatrandom.ratings._selection import tilted
 from tests.ratings.cases import standard_data
 
 
@@ -112,10 +112,9 @@ def test_the_ensemble_weights_the_model_that_corrects_for_selection(max_ratings)
     assert not hasattr(models["cpt-v"], "weights_")
 
 
-def test_the_ensemble_warns_only_if_it_has_no_tilt():
+def test_the_ensembles_tilt_reaches_its_models():
     chosen, _ = nar.simulate_ratings(60, 20, random_state=0)
-    with pytest.warns(nar.SelectionWarning, match="cannot judge selection") as caught:
-        nar.RatingEnsemble({"untilted": model(tilt="off")}, random_state=0).fit(chosen)
-    assert len(caught) == 1
+    untilted = nar.RatingEnsemble({"factors": model()}, tilt="off", random_state=0).fit(chosen)
+    assert not untilted.value_effects_.any()
     blend = nar.RatingEnsemble(random_state=0).fit(chosen)
     assert list(blend.weights_.index) == ["ordinal factors", "RBM", "mixture"]

@@ -12,7 +12,7 @@ from tests.ratings.cases import standard_data
 
 def fit(n_hidden=4, **settings):
     chosen, anchor, _ = standard_data()
-    model = nar.ConditionalRBM(n_hidden, random_state=0, **settings)
+    model = nar.ConditionalRBM(n_hidden, random_state=0, **{"selection": "e-v", **settings})
     return model.fit(chosen, random_ratings=anchor)
 
 
@@ -20,9 +20,8 @@ def test_e_v_needs_random_ratings():
     chosen = standard_data()[0]
     with pytest.raises(ValueError, match="'e-v' needs random_ratings"):
         nar.ConditionalRBM(selection="e-v").fit(chosen)
-    with pytest.warns(nar.SelectionWarning, match="no random_ratings"):
-        model = nar.ConditionalRBM(2, random_state=0).fit(chosen)
-    assert (model.selection_, model.anchored_) == ("ignore", False)
+    model = nar.ConditionalRBM(2, random_state=0).fit(chosen)
+    assert (model.selection_, model.anchored_) == ("tilt", False)
 
 
 def test_the_tilt_is_the_log_odds_against_being_rated():

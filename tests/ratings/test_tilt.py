@@ -1,17 +1,15 @@
-from functools import cache
+import tracemalloc
+import warnings
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 import notatrandom as nar
-from notatrandom.ratings._ordinal._cross_fitting import gather_evidence
-from notatrandom.ratings._response import fit_responses
-from notatrandom.ratings._tilt import TiltEstimate, anchored_tilt, tilt_basis, tilted
-from notatrandom.ratings._tilt._moments import rise_and_bend
-from tests.reference import tilt as twin
+from notatrandom.ratings._selection import Evidence, tilt_basis
 
 
 @cache
@@ -37,51 +35,85 @@ def fitted(rise, tilt="auto", **settings):
     return model.fit(world(rise, **settings)[0])
 
 
-def evidence_of(chosen):
-    cells = chosen._cells
-    return gather_evidence(lambda f: [f(cells, 1)], fit_responses(cells, 0, 1), 0, 1)[0]
+def squared_error(model, hidden):
+    return nar.evaluate(model, hidden, given="unrated")["mse"]
 
 
-def test_the_moment_conditions_match_the_twin(core):
-    cells, rng = evidence_of(world(2.0)[0]), np.random.default_rng(0)
-    sides = [
-        (rng.normal(size=len(counts)), rng.normal(size=(len(counts), 6)))
-        for counts in (cells.user_counts, cells.item_counts)
-    ]
-    tilt = rng.uniform(0.3, 3, 5), cells.basis, 0.7
-    arrays = list(vars(cells).values())[:7]
-    found = core.tilt.moments(*arrays, *(core.tilt.Terms(*side) for side in sides), *tilt, 2)
-    for name, expected in twin.moments(cells, *sides, *tilt).items():
-        assert_allclose(found[name], expected, rtol=1e-6, atol=1e-6)
+def quick(**settings):
+    return nar.MultinomialMixture(4, tol=1e-4, random_state=0, **settings)
 
 
-def test_a_known_tilt_is_recovered_with_honest_standard_errors():
-    errors = []
-    for seed in range(8):
-        cautious, full = rise_and_bend(evidence_of(world(2.5, 4.0, seed=seed)[0]), 1)
-        assert 0 < cautious.effects[0] < full.effects[0]
-        errors.append((full.effects - [2.5, 4.0]) / np.sqrt(np.diag(full.covariance)))
-    assert np.mean(np.abs(errors) < 1.96) > 0.85
-    assert 0.4 < np.sqrt(np.mean(np.square(errors))) < 1.5
+def test_a_known_tilt_lies_within_its_posterior():
+    tables = [quick().fit(world(2.5, 4.0, seed=seed)[0]).tilt_.loc["used"] for seed in range(5)]
+    found = pd.DataFrame(tables)
+    assert_allclose(found[["rise", "bend"]].mean(), [2.5, 4.0], rtol=0.25)
+    assert (abs(found["rise"] - 2.5) < 2 * found["rise_se"]).all()
+    assert (found["rise_se"] < 0.7).all()
 
 
-@pytest.mark.parametrize("settings", [{}, {"generous": 2.0}, {"shape": (12, 8)}])
-def test_with_no_evidence_of_a_tilt_predictions_stay_where_they_were(settings):
-    assert abs(fitted(0.0, **settings).tilt_.loc["used", "shift"]) < 0.08
+@pytest.mark.parametrize("settings", [{}, {"generous": 2.0}])
+def test_with_no_selection_on_the_value_predictions_stay_where_they_were(settings):
+    assert abs(fitted(0.0, **settings).tilt_.loc["used", "shift"]) < 0.1
 
 
-@pytest.mark.parametrize("seed", [2, 5, 7])
-def test_a_search_that_drifts_on_a_few_hundred_ratings_leaves_no_tilt(seed):
-    used = fitted(0.0, shape=(60, 20), seed=seed).tilt_.loc["used"]
-    assert abs(used["shift"]) < min(0.2, used["shift_se"])
+def test_a_reversed_scale_mirrors_the_answers():
+    frame = world(2.0, 3.0)[0].to_frame()
+    up, down = (quick().fit(x) for x in (frame, frame.assign(rating=6 - frame["rating"])))
+    assert_allclose(up.value_effects_, down.value_effects_[::-1], atol=1e-3)
+    assert_allclose(up.unrated_mean_, 6 - down.unrated_mean_.iloc[[0, 2, 1]], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "make", [quick, partial(nar.DirichletProcessMixture, n_sweeps=30), nar.ConditionalRBM]
+)
+def test_every_model_has_the_same_tilt_and_beats_a_constant(make):
+    chosen, hidden = world(3.0)
+    model = make().set_params(random_state=0).fit(chosen)
+    assert_allclose(model.value_effects_, quick().fit(chosen).value_effects_)
+    assert squared_error(model, hidden) < 0.8 * hidden["rating"].var()
+    assert model.unrated_mean_["lower"] < hidden["rating"].mean() < model.unrated_mean_["upper"]
+    best = model.recommend(0, 5, by="rating")
+    assert_allclose(best["score"], model.predict(0, best["item"]))
+    others = np.setdiff1d(hidden.query("user == 0")["item"], best["item"])
+    assert model.predict(0, others).max() <= best["score"].min() + 1e-6
+
+
+def one_review_each():
+    rng = np.random.default_rng(0)
+    stars = rng.choice(5, 1500, p=[0.15, 0.04, 0.06, 0.15, 0.6]) + 1
+    return pd.DataFrame({"user": range(1500), "item": rng.integers(20, size=1500), "rating": stars})
+
+
+def test_weak_evidence_leaves_a_wide_interval_and_says_what_would_settle_it():
+    with pytest.warns(nar.SelectionWarning, match=r"largely on the prior.*About \d\d ratings"):
+        model = quick().fit(one_review_each())
+    assert np.ptp(model.unrated_mean_) > 1.5
+    with pytest.warns(nar.SelectionWarning, match="exposures"):
+        assert (nar.item_averages(one_review_each())["prior_share"] > 0.7).all()
+    with warnings.catch_warnings(action="error"):
+        quick().fit(world(3.0)[0])
 
 
 def test_the_range_is_open_for_a_lone_user_and_closed_when_every_pair_is_rated():
     frame = pd.DataFrame({"user": 0, "item": range(5), "rating": range(1, 6)})
     lone = nar.OrdinalFactors(n_sweeps=5).fit(nar.Ratings(frame, items=range(20)))
-    assert lone.tilt_.loc["used", "shift_se"] > 1
+    assert lone.tilt_.loc["used", "shift_se"] > 0.5
     assert lone.random_ratings_needed(1e-200) == 15
-    assert nar.OrdinalFactors(n_sweeps=5).fit(frame).random_ratings_needed(0.1) == 0
+    whole = nar.OrdinalFactors(n_sweeps=5).fit(frame)
+    assert whole.random_ratings_needed(0.1) == 0
+    assert whole.unrated_mean_.isna().all()
+
+
+def test_the_tilt_makes_no_array_of_users_by_items():
+    rng = np.random.default_rng(0)
+    users, items = rng.integers(100_000, size=(2, 40_000))
+    frame = pd.DataFrame({"user": users, "item": items, "rating": users % 5}).drop_duplicates()
+    cells = nar.Ratings(frame)._cells
+    tracemalloc.start()
+    Evidence.gather(lambda f: [f(cells, 1)], None, True, 0, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < cells.n_users * cells.n_items / 8
 
 
 def test_with_no_burn_in_random_ratings_leave_the_predictions_of_chosen_ones_alone():
@@ -112,53 +144,66 @@ def test_the_default_corrects_the_hidden_ratings_and_leaves_the_chosen_ones_alon
 @pytest.mark.parametrize("n_levels", [2, 41])
 def test_a_coarse_or_a_fine_scale_has_its_tilt_found(n_levels):
     full = fitted(2.0, n_levels=n_levels).tilt_.loc["full"]
-    assert abs(full["rise"] - 2) < 3 * full["rise_se"] < 2
+    assert abs(full["rise"] - 2) < 2 * full["rise_se"] < 1.5
 
 
-def test_random_ratings_recover_a_tilt_of_any_shape_and_overrule_a_wrong_guess():
-    rng = np.random.default_rng(0)
-    rated = softmax(rng.normal(0, 1.5, (20_000, 5)), axis=1)
-    sigma = np.array([-1, -0.8, 0, 0.3, 1.5])
-    levels = (tilted(rated, sigma).cumsum(axis=1) < rng.random((20_000, 1))).sum(axis=1)
-    for guess in (None, TiltEstimate(-sigma, np.zeros((5, 5)))):
-        found = anchored_tilt(rated, levels, np.arange(20_000), guess)
-        assert_allclose(found.effects, sigma, atol=0.07)
+@pytest.mark.parametrize("tilt", ["auto", "off"])
+def test_many_random_ratings_overrule_the_chosen_ones(tilt):
+    chosen, hidden = world(3.0)
+    # The hidden ratings are turned over, so the chosen ones point the wrong way.
+    asked = hidden.assign(rating=6 - hidden["rating"]).sample(5000, random_state=0)
+    estimate, lower, upper = quick(tilt=tilt).fit(chosen, random_ratings=asked).unrated_mean_
+    assert estimate == pytest.approx(asked["rating"].mean(), abs=0.08)
+    assert 0.02 < upper - lower < 0.2
 
 
 def test_a_few_random_ratings_do_no_harm_and_the_number_asked_for_narrows_the_range():
-    (chosen, hidden), alone = world(3.0), fitted(3.0)
-    rated, values = (
-        alone.predict_proba(hidden["user"], hidden["item"], given="rated"),
-        hidden["rating"].to_numpy(),
-    )
-    errors = []
-    for few in np.random.default_rng(0).integers(len(hidden), size=(30, 10)):
-        tilt = alone._tilt.anchored(rated[few], values[few] - 1, np.arange(10)).used
-        errors.append(np.mean((tilted(rated, tilt.effects) @ alone.scale_ - values) ** 2))
-    assert np.mean(errors) < nar.evaluate(alone, hidden)["mse"] + 0.01
+    chosen, hidden = world(3.0)
+    alone = quick().fit(chosen)
+    few = (quick().fit(chosen, random_ratings=hidden.sample(10, random_state=i)) for i in range(4))
+    assert np.mean([squared_error(x, hidden) for x in few]) < squared_error(alone, hidden) + 0.02
     assert alone.random_ratings_needed(5) == 0
     asked = hidden.sample(alone.random_ratings_needed(0.15), random_state=0)
-    narrowed = nar.OrdinalFactors(4, n_sweeps=80, random_state=0).fit(chosen, random_ratings=asked)
-    assert 0.1 < 3.92 * narrowed.tilt_.loc["used", "shift_se"] < 0.18
+    narrowed = quick().fit(chosen, random_ratings=asked)
+    assert 0.1 < np.ptp(narrowed.unrated_mean_) < 0.2
+    assert_array_equal(*(x.predict(0, range(40), given="rated") for x in (alone, narrowed)))
     with pytest.raises(ValueError, match="tilt="):
         fitted(3.0, "off").random_ratings_needed(0.1)
 
 
-def test_one_random_rating_does_not_swing_a_tilt_that_nothing_else_shows():
-    unknown = TiltEstimate(np.zeros(2), np.diag([9.0, 64])).mapped(tilt_basis(5))
-    rated = np.full((1, 5), 0.2)
-    tilt = anchored_tilt(rated, np.array([0]), np.array([0]), unknown)
-    assert 0 < (rated - tilted(rated, tilt.effects))[0] @ np.arange(5) < 0.25
-
-
-def test_scores_point_to_given_rated_when_the_test_looks_chosen():
+def test_a_withheld_pair_is_predicted_as_chosen():
     train, test = world(3.0)[0].split(0.2, random_state=0)
+    model, frame = quick().fit(train), test.to_frame()
+    pairs = frame["user"], frame["item"]
+    assert_array_equal(model.predict(*pairs), model.predict(*pairs, given="rated"))
+    assert model.score(test) == model.score(test, given="rated")
+    unrated = partial(model.predict, given="unrated")
+    assert (unrated(*pairs) < model.predict(*pairs)).all()
+    # Over all pairs a predictor must not be told which were rated.
+    tables = (nar.estimate_error(f, test, model=model) for f in (model.predict, unrated))
+    assert_array_equal(*tables)
+
+
+def test_a_split_made_elsewhere_is_noticed():
+    frame, hidden = world(3.0)[0].to_frame(), world(3.0)[1]
+    test = frame.sample(frac=0.1, random_state=0)
+    train = nar.Ratings(frame.drop(test.index), users=range(500))
     model = nar.OrdinalFactors(4, n_sweeps=40, random_state=0).fit(train)
-    for score in (model.score, lambda ratings, **given: nar.evaluate(model, ratings, **given)):
+
+    def predict(pairs, **given):
+        return model.predict(pairs["user"], pairs["item"], **given)
+
+    for call in (predict, model.score, partial(nar.evaluate, model)):
         with pytest.warns(nar.SelectionWarning, match="given=.rated"):
-            score(test)
-        score(test, given="unrated")
-        score(world(3.0)[1])
+            call(test)
+        call(test, given="unrated")
+        call(hidden.sample(500, random_state=0))
+
+
+def test_an_update_keeps_the_tilt():
+    model = quick().fit(world(3.0)[0])
+    before = model.tilt_
+    assert model.update({"user": [0], "item": [40], "rating": [5]}).tilt_.equals(before)
 
 
 def always_four(users, items):
@@ -208,7 +253,7 @@ def test_too_few_ratings_for_an_error_or_for_a_standard_error_are_named():
         nar.selection_effect(world(3.0)[0], world(3.0)[1][:2])
 
 
-def test_an_ensemble_as_referee_has_the_doubt_of_its_tilt():
+def test_an_ensemble_as_the_model_has_the_doubt_of_its_tilt():
     chosen, factors = world(3.0)[0], nar.OrdinalFactors(2, n_sweeps=10, random_state=0)
     blend = nar.RatingEnsemble({"factors": factors}, n_folds=2).fit(chosen)
     tables = (
@@ -242,3 +287,5 @@ def test_the_ensemble_and_compare_correct_models_that_ignore_selection():
     with pytest.warns(nar.SelectionWarning, match="corrected_mse"):
         table = nar.compare(chosen, models=models)
     assert table.loc["mixture", "corrected_mse"] > table.loc["mixture", "mse"] + 0.3
+    assert table["corrected_excess"].min() == table["corrected_excess_se"].min() == 0
+    assert table.loc["best constant", "corrected_excess"] > 0

@@ -99,16 +99,16 @@ def test_ratings_do_not_outlive_their_client(cluster, tmp_path):
 def test_a_model_that_is_lost_on_its_way_is_sent_again(client, tmp_path, monkeypatch):
     scatter, calls = client.scatter, []
 
-    def losing_the_third(*arguments, **options):
+    def losing_one(*arguments, **options):
         sent = scatter(*arguments, **options)
         calls.append(None)
-        if len(calls) == 3:
+        if len(calls) == 5:
             client.cancel(sent)
         return sent
 
-    monkeypatch.setattr(client, "scatter", losing_the_third)
+    monkeypatch.setattr(client, "scatter", losing_one)
     assert_same_mixture(mixture().fit(through_parquet(FRAME, tmp_path)), mixture().fit(FRAME))
-    assert len(calls) == 10  # the start, eight passes and one repeat
+    assert len(calls) == 12  # two for the tilt, the start, eight passes and one repeat
 
 
 def test_the_rating_mixture_survives_a_killed_worker(client, tmp_path):

@@ -67,6 +67,11 @@ class Cells:
         return Cells(offsets, self.items[kept], self.codes[kept], self.n_items, self.n_levels)
 
     @cached_property
+    def chosen(self) -> "Cells":
+        """These cells, less the random ratings."""
+        return self.where(self.codes < RANDOM) if self.code_counts[RANDOM:].any() else replace(self)
+
+    @cached_property
     def code_counts(self) -> np.ndarray:
         """The number of cells with each of the 256 codes."""
         # In pieces, since bincount widens its input to 64 bits.

@@ -23,7 +23,7 @@ from . import ranking as _ranking
 from . import ratings as _ratings
 from . import rbm as _rbm
 from . import response as _response
-from . import tilt as _tilt
+from . import selection as _selection
 from . import trees as _trees
 
 class _Common:
@@ -126,9 +126,10 @@ class _Response:
     pair_scores = staticmethod(_response.pair_scores)
     chances = staticmethod(_response.chances)
 
-class _Tilt:
-    Terms = _tilt.Terms
-    moments = staticmethod(_tilt.moments)
+class _Selection:
+    n_factors = _selection.n_factors
+    adjusted_outcomes = staticmethod(_selection.adjusted_outcomes)
+    tastes = staticmethod(_selection.tastes)
 
 class _Trees:
     missing_bin = _trees.missing_bin
@@ -156,7 +157,7 @@ class Core:
     ratings: _Ratings
     rbm: _Rbm
     response: _Response
-    tilt: _Tilt
+    selection: _Selection
     trees: _Trees
 
     def allowed_threads(self) -> int:

@@ -39,7 +39,7 @@ def _simulated(arguments: Namespace) -> tuple[Ratings, Ratings | None]:
 
 def _report(table: pd.DataFrame) -> Iterator[str]:
     yield f"\nScored on {table['tested_on'].iloc[0]} ratings that no model was fitted to:\n"
-    shown = ["mae", "mae_se", "mse", "ndcg", "log_score", "corrected_mse"]
+    shown = ["mae", "mae_se", "mse", "ndcg", "log_score", "corrected_mse", "corrected_mse_se"]
     figures = table.filter(shown).rename_axis(None)
     yield figures.to_string(float_format="{:.3f}".format)
     yield "\nLower is better for mae and mse, and higher for ndcg and log_score."

@@ -25,7 +25,7 @@ def declare(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--given",
         choices=("unrated", "rated", "any"),
-        help="whether the users chose not to rate these items (the default), chose to, or either",
+        help="whether the users chose not to rate these items, chose to, or either",
     )
     parser.add_argument(
         "--statistic",

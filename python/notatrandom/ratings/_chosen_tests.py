@@ -1,56 +1,48 @@
-"""Whether test ratings that are scored as unrated pairs were in fact chosen by their users."""
+"""Whether pairs that are predicted as unrated were in fact chosen by their users."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
-from .._base.cells import RANDOM
-from .._base.warnings import SelectionWarning, holding_warnings, warn
+from .._base.warnings import SelectionWarning, warn
 
-if TYPE_CHECKING:
-    from ._model import RatingModel
-
-_FEWEST, _MOST = 30, 5000  # of the ratings that are looked at
+FEWEST_PAIRS, MOST_PAIRS = 30, 2000  # that are looked at
 _CLEAR, _CONTRARY = 3.0, -2.0  # in standard errors
 
+ALL_UNRATED = ContextVar("all_unrated", default=False)
 
-def warn_if_chosen(
-    model: "RatingModel",
-    users: np.ndarray,
-    items: np.ndarray,
-    levels: np.ndarray,
-    options: dict[str, Any],
-) -> None:
-    """By the likelihood ratio of their pairs and their values, as rated against as unrated.
+
+@contextmanager
+def all_unrated() -> Iterator[None]:
+    """A predictor that is scored over all pairs must not know which of them were rated."""
+    token = ALL_UNRATED.set(True)
+    try:
+        yield
+    finally:
+        ALL_UNRATED.reset(token)
+
+
+def warn_if_chosen(responses: np.ndarray, rate: float, value_ratios: np.ndarray | None) -> None:
+    """By the pairs' likelihood ratio, as rated against as unrated, and that of any known values.
 
     Random ratings are often asked of popular items only, so the values must not say the contrary.
     """
-    cells = model._cells
-    if len(levels) < _FEWEST or not model._models_response or not len(cells.codes):
-        return
-    some = slice(None, None, len(levels) // _MOST + 1)
-    pairs, truth = (users[some], items[some]), (np.arange(len(levels[some])), levels[some])
-    with holding_warnings():  # the prediction itself has given them
-        responses = model.predict_response(*pairs, **options)
-        rated, unrated = (
-            model.predict_proba(*pairs, given=given, **options)[truth]
-            for given in ("rated", "unrated")
-        )
-    rate = cells.code_counts[:RANDOM].sum() / cells.n_users / cells.n_items
-    by_value = _log(rated) - _log(unrated)
-    by_pair = _log(responses) - _log(1 - responses) - _log(rate) + _log(1 - rate)
-    if _z(by_value + by_pair) > _CLEAR and _z(by_value) > _CONTRARY and by_value.any():
+    terms = _log(responses) - _log(1 - responses) - _log(rate) + _log(1 - rate)
+    by_value = 0 * terms if value_ratios is None else _log(value_ratios)
+    if _z(terms + by_value) > _CLEAR and _z(by_value) > _CONTRARY:
         warn(
-            "These test ratings look like ones that users chose to give, but they were scored "
-            "against predictions for unrated pairs, which are corrected for selection.",
+            "These pairs look like ones that users chose to rate, as in a held-out split. They "
+            "were predicted as unrated pairs, with a correction that they do not need.",
             SelectionWarning,
-            ("Pass `given='rated'`."),
-            ("If they were asked for at random, pass `given='unrated'`."),
+            "Pass `given='rated'`.",
+            "If the users did not choose them, pass `given='unrated'`.",
         )
 
 
-def _log(chances: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(chances, 1e-12))
+def _log(probabilities: np.ndarray | float) -> np.ndarray:
+    return np.log(np.maximum(probabilities, 1e-12))
 
 
 def _z(terms: np.ndarray) -> float:

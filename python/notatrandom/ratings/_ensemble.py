@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,19 +13,18 @@ from sklearn.base import clone
 from .._base.cells import RANDOM, WITHHELD, Cells
 from .._base.checks import Seed, check_integer, draw_seed
 from .._base.loop import progress_bar
-from .._base.warnings import SelectionWarning, holding_warnings, warn
+from .._base.warnings import holding_warnings
 from ._data._training import Training
 from ._explanation import Omissions
 from ._mixture import MultinomialMixture
-from ._model import RatingModel, check_models, no_vectors
+from ._model import RatingModel, check_models, executor_of, no_vectors
 from ._ordinal import OrdinalFactors
 from ._ordinal._posterior import RowMoments
 from ._rbm import ConditionalRBM
 from ._request import UserBatch, in_blocks
 from ._response import ResponseFactors
 from ._revision import Revision
-from ._scores import mixed
-from ._tilt import tilted
+from ._selection import Evidence
 from ._topn import Lists, Query
 
 _LEAST_WEIGHT = 0.05
@@ -35,14 +34,16 @@ class RatingEnsemble(RatingModel):
     """A blend of several rating models, with weights that it learns.
 
     The weights maximise the log score of cross-fitted predictions: of the random ratings if there
-    are some, and otherwise of held-out chosen ratings. Those cannot judge selection, so the
-    models that ignore it then borrow the tilt of `OrdinalFactors`. A model whose weight is under 5%
-    is dropped.
+    are some, and otherwise of held-out chosen ratings. Those cannot judge selection, so every
+    model that ignores it is then corrected by the tilt. One with under 5% of the weight is
+    dropped.
 
     Parameters
     ----------
     models : mapping from names to rating models, optional
-        By default ordinal factors, a conditional RBM and multinomial mixtures. Each is copied.
+        By default ordinal factors, a conditional RBM and a multinomial mixture. Each is copied.
+    tilt : {"auto", "cautious", "full", "off"}
+        As in `OrdinalFactors`, for all the models. With "auto" each keeps its own setting.
     n_folds : int
         Each model is fitted this many times to learn the weights, and once more to be kept.
     max_ratings : int
@@ -66,6 +67,8 @@ class RatingEnsemble(RatingModel):
         That of the model with the most weight.
     anchored_ : bool
         Whether the weights were learned on random ratings.
+    tilt_, unrated_mean_, value_effects_
+        The correction for selection, by the heaviest model that has a tilt.
     user_vectors_, item_vectors_ : ndarray
         Those of the `OrdinalFactors` with the most weight, if one has any.
     users_, items_, scale_, scale_labels_ : ndarray
@@ -98,6 +101,7 @@ class RatingEnsemble(RatingModel):
         self,
         models: Mapping[str, RatingModel] | None = None,
         *,
+        tilt: str = "auto",
         n_folds: int = 3,
         max_ratings: int = 300_000,
         random_state: Seed = None,
@@ -105,6 +109,7 @@ class RatingEnsemble(RatingModel):
         n_jobs: int | None = None,
     ) -> None:
         self.models = models
+        self.tilt = tilt
         self.n_folds = n_folds
         self.max_ratings = max_ratings
         self.random_state = random_state
@@ -129,13 +134,35 @@ class RatingEnsemble(RatingModel):
                 model.n_jobs = self.n_jobs
         return self
 
-    def _learn(self, training: Training) -> dict[str, object]:
+    @property
+    def unrated_mean_(self) -> pd.Series:
+        """The mean rating of the pairs that were not rated: its estimate, lower and upper."""
+        found = super().unrated_mean_
+        blend = sum(self.weights_[n] * m.unrated_mean_["estimate"] for n, m in self.models_.items())
+        return found + np.nan_to_num(blend - found["estimate"])
+
+    def _fit_to(self, training: Training, evidence: Evidence | None) -> None:
+        self._user_states = self._learn(training, evidence)
+        self._hold(training)
+        lead = max(
+            self.models_,
+            key=lambda name: (len(self.models_[name]._tilt.draws), self.weights_[name]),
+        )
+        self._tilt = self.models_[lead]._tilt
+
+    def _learn(self, training: Training, evidence: Evidence | None = None) -> dict[str, object]:
         self.anchored_ = training.has_random
         seed = draw_seed(self.random_state)
         rng = np.random.default_rng(seed)
         sample = _sample_of_users(training, check_integer("max_ratings", self.max_ratings), rng)
         folds = list(_folds(sample, check_integer("n_folds", self.n_folds, minimum=2), rng))
-        candidates = self._contenders(seed)
+        candidates = self._candidates(seed)
+        on_sample = None
+        if self.anchored_:  # the tilt has no bearing on held-out chosen ratings
+            is_whole = sample is training and evidence is not None
+            on_sample = (
+                evidence if is_whole else self._evidence(executor_of(sample, self._threads), None)
+            )
 
         with progress_bar(
             len(candidates) * (len(folds) + 1), "RatingEnsemble", self.verbose
@@ -146,7 +173,7 @@ class RatingEnsemble(RatingModel):
                 start = 0
                 for train, test in folds:
                     likelihoods[row, start : start + len(test.codes)] = _held_out(
-                        model, train, test
+                        model, train, test, on_sample
                     )
                     start += len(test.codes)
                     bar.update()
@@ -159,42 +186,27 @@ class RatingEnsemble(RatingModel):
             for name, model in candidates.items():
                 bar.set_postfix_str(name)
                 if self.weights_[name] > 0:
-                    self.models_[name] = model._copy_fitted_to(training)
+                    self.models_[name] = self._member(model, training, evidence)
                 bar.update()
         self.selection_ = self.models_[self.weights_.idxmax()].selection_
-        self._lent_tilt = None if self.anchored_ else self._tilt_to_lend(candidates, training)
         return {name: model._user_states for name, model in self.models_.items()}
 
-    def _tilt_to_lend(
-        self, candidates: dict[str, RatingModel], training: Training
-    ) -> np.ndarray | None:
-        """That of the first ordinal factors which estimate one, whatever their weight."""
-        for name, model in candidates.items():
-            if (
-                isinstance(model, OrdinalFactors)
-                and model.selection != "ignore"
-                and model.tilt != "off"
-            ):
-                fitted: Any = self.models_.get(name) or model._copy_fitted_to(training)
-                return fitted.value_effects_
-        warn(
-            (
-                "With no `random_ratings` the models are weighted by how well they predict "
-                "held-out chosen ratings, which cannot judge selection: predictions for "
-                "unrated items may be too favourable."
-            ),
-            SelectionWarning,
-            "Add OrdinalFactors to the models: its tilt corrects the others too.",
-        )
-        return None
+    def _member(
+        self, model: RatingModel, training: Training, evidence: Evidence | None
+    ) -> RatingModel:
+        model = model._copy_fitted_to(training, evidence)
+        if model.selection_ == "ignore" and evidence is not None and not self.anchored_:
+            executor = executor_of(training, self._threads)
+            model._tilt = model._estimate_tilt(executor, evidence, model.tilt)
+        return model
 
-    def _borrows_tilt(self, model: RatingModel) -> bool:
-        return self._lent_tilt is not None and model.selection_ == "ignore"
-
-    def _contenders(self, seed: int) -> dict[str, RatingModel]:
-        models = _standard_models(self.anchored_) if self.models is None else self.models
+    def _candidates(self, seed: int) -> dict[str, RatingModel]:
+        models = _standard_models() if self.models is None else self.models
         check_models(models)
-        return {name: model._seeded_copy(seed, self.n_jobs) for name, model in models.items()}
+        copies = {name: model._seeded_copy(seed, self.n_jobs) for name, model in models.items()}
+        for model in copies.values():
+            model.tilt = model.tilt if self.tilt == "auto" else self.tilt
+        return copies
 
     def _fold_in(self, cells: Cells, complete: bool) -> dict[str, object]:
         return self._fold_in_described(cells, complete, None)
@@ -224,11 +236,6 @@ class RatingEnsemble(RatingModel):
         for name, model in self.models_.items():
             own = items if model._takes_features else np.maximum(items, -1)
             chances = model._probabilities(_as_seen_by(name, batch), rows, own, given)
-            if given != "rated" and self._borrows_tilt(model):
-                rated, chances = chances, tilted(chances, cast(np.ndarray, self._lent_tilt))
-                if given == "any" and self._models_response:
-                    responses = self._responses(batch, rows, items)
-                    chances = mixed(responses, rated=rated, unrated=chances)
             blend += self.weights_[name] * chances
         return blend
 
@@ -257,7 +264,7 @@ class RatingEnsemble(RatingModel):
 
     def _best_by_rating(self, query: Query) -> Lists:
         (name, model), *others = self.models_.items()
-        if others or self._borrows_tilt(model):
+        if others:
             return super()._best_by_rating(query)
         return model._best_by_rating(replace(query, batch=_as_seen_by(name, query.batch)))
 
@@ -313,18 +320,11 @@ def _as_seen_by(member: str, batch: UserBatch) -> UserBatch:
     return replace(batch, states=batch.states[member])
 
 
-def _standard_models(anchored: bool) -> dict[str, RatingModel]:
-    if not anchored:
-        return {
-            "ordinal factors": OrdinalFactors(),
-            "RBM": ConditionalRBM(selection="ignore"),
-            "mixture": MultinomialMixture(selection="ignore"),
-        }
+def _standard_models() -> dict[str, RatingModel]:
     return {
         "ordinal factors": OrdinalFactors(),
-        "RBM, E-v": ConditionalRBM(selection="e-v"),
-        "mixture, CPT-v+": MultinomialMixture(selection="cpt-v"),
-        "mixture, Logit-vd": MultinomialMixture(selection="logit-vd"),
+        "RBM": ConditionalRBM(),
+        "mixture": MultinomialMixture(),
     }
 
 
@@ -356,12 +356,12 @@ def _folds(
         yield replace(training, cells=rest), cells.where(tested)
 
 
-def _held_out(model: RatingModel, training: Training, test: Cells) -> np.ndarray:
+def _held_out(
+    model: RatingModel, training: Training, test: Cells, evidence: Evidence | None
+) -> np.ndarray:
     """The probability of each test rating. Only the final fit's warnings are worth showing."""
-    if isinstance(model, OrdinalFactors) and not training.has_random:
-        model = clone(model).set_params(tilt="off")  # which has no bearing on chosen ratings
     with holding_warnings():
-        model = model._copy_fitted_to(training)
+        model = model._copy_fitted_to(training, evidence)
     given = "unrated" if training.has_random else "rated"
     compute = partial(model._probabilities, given=given)
     predict = in_blocks(compute, model._pairs_per_block, (test.n_levels,))

@@ -40,7 +40,7 @@ def best_by_groups(
     n_groups = weigh(query.batch, query.rows[:0]).shape[1]
     mean, moment, mass = (table[:, :n_groups] for table in moments)
     # A complete history's weights already hold the factor P(unrated).
-    linear = query.batch.complete or model.selection_ == "ignore"
+    linear = query.batch.complete if model._models_selection else not model._tilt.effects.any()
     above, below = (mean, None) if linear else (moment, mass)
     top, _ = query.in_parts(
         min(_WEIGHTS_PER_BLOCK, _PRODUCTS_PER_BLOCK // len(query.candidates)) // n_groups,
@@ -59,6 +59,6 @@ def warn_if_unsupported(
         warn(
             doubt,
             SelectionWarning,
-            "Use OrdinalFactors, which allows for how much users rate and needs no anchor.",
+            "Use `selection='auto'`, which allows for how much users rate and needs no anchor.",
             ("Or pass `random_ratings`."),
         )

@@ -2,33 +2,52 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
-from .._base.cells import WITHHELD, Cells
-from .._base.checks import check_choice, check_memory
+from .._base.cells import RANDOM, WITHHELD, Cells
+from .._base.checks import check_choice, check_memory, check_number, draw_seed
 from .._base.errors import InputError
-from .._base.warnings import SelectionWarning, warn
+from .._base.native import core
 from .._data import is_dask, refuse_dask
 from .._persist import lasting_state
-from ._chosen_tests import warn_if_chosen
+from ._chosen_tests import ALL_UNRATED, FEWEST_PAIRS, MOST_PAIRS, warn_if_chosen
+from ._dask._executor import DaskExecutor
+from ._dask._exposures import exposures_on_dask
+from ._dask._merged import MergedRatings
+from ._dask._ratings import DaskRatings
 from ._data import Ratings
 from ._data._column import Column, read_only
 from ._data._log import Log
 from ._data._scale import Scale
-from ._data._side_features import id_labels
+from ._data._side_features import id_labels, side_of
 from ._data._training import Training, as_ratings, known_only, read_with_log
+from ._executor import Executor, LocalExecutor
 from ._recommender import Recommender, on_snapshot
-from ._request import UserBatch, in_blocks, paired
+from ._request import PairFunction, UserBatch, in_blocks, paired
+from ._response import fit_responses_in_parts
 from ._revision import Revision
-from ._scores import STATISTICS, log_score, summarise
+from ._scores import STATISTICS, log_score, mixed, summarise
+from ._selection import (
+    SETTINGS,
+    Evidence,
+    Exposures,
+    RandomRatings,
+    Tilt,
+    estimate_tilt,
+    tilted,
+    users_with_random,
+    with_exposures,
+)
 from ._topn import Criterion, Lists, Query, best_by_pairs, best_under_bounds, unit_rows
 
 GIVEN = ("unrated", "rated", "any")
+_TILTED_SELECTIONS = ("auto", "tilt", "pattern")
 _SAMPLED_USERS = 128  # whose predictions show which items are alike
 _PROBABILITIES_PER_BLOCK = 2**18  # for each thread: bounds the memory, and the wait for Ctrl-C
 
@@ -40,9 +59,15 @@ class RatingModel(Recommender):
     positions, and an item below 0 is one that it has never seen.
     """
 
+    _takes_dask: ClassVar[bool] = False
+
     selection_: str
     anchored_: bool
+    selection: str
+    tilt: str
+    n_jobs: int | None
     _scale: Scale
+    _tilt: Tilt
 
     def fit(
         self,
@@ -50,6 +75,7 @@ class RatingModel(Recommender):
         y: None = None,
         *,
         random_ratings: Any = None,
+        exposures: Any = None,
         withheld: Any = None,
         user_features: Any = None,
         item_features: Any = None,
@@ -67,6 +93,10 @@ class RatingModel(Recommender):
         random_ratings : Ratings or frame, optional
             Ratings of items that users were asked about at random. They take the training scale.
             A pair that the user also chose counts as chosen.
+        exposures : frame with the columns user and item, or Series of counts by item, optional
+            Who could have rated what, such as purchases or enrolments, with or without the rated
+            pairs. The correction for selection is then for the exposures that have no rating, and
+            not for all other pairs. Their users and items join the model's.
         withheld : Ratings, or a frame with the columns user and item, optional
             Pairs that were rated, whose values are hidden. `Ratings.split` marks its own.
         user_features, item_features : frame or array, optional
@@ -81,16 +111,21 @@ class RatingModel(Recommender):
         """
         _refuse_y(y)
         self._check_features(user_features, item_features)
+        check_choice("tilt", self.tilt, SETTINGS)
         with self._fitting():
             if is_dask(train):
-                self._learn_on_dask(train, random_ratings, withheld, (user_features, item_features))
-                return self
-            train, log = read_with_log(train)
-            training = Training.gather(train, random_ratings, withheld)
-            training = training.with_features(user_features, item_features, id_labels(train))
-            self._user_states = self._learn(training)
-            self._hold(training)
-            self._hold_log(train, log)
+                features = user_features, item_features
+                self._fit_on_dask(train, random_ratings, withheld, exposures, features)
+            else:
+                train, log = read_with_log(train)
+                training = Training.gather(train, random_ratings, withheld)
+                training, exposed = with_exposures(training, exposures)
+                training = training.with_features(user_features, item_features, id_labels(train))
+                self._fit_to(
+                    training, self._evidence(executor_of(training, self._threads), exposed)
+                )
+                self._hold_log(train, log)
+            self._tilt.warn_if_weak(self._scale.values.astype(float))
         return self
 
     def update(self, ratings: Any, *, user_features: Any = None, item_features: Any = None) -> Self:
@@ -142,13 +177,65 @@ class RatingModel(Recommender):
         self._require_fit()
         return read_only(self._scale.labels)
 
+    @property
+    def value_effects_(self) -> np.ndarray:
+        """The tilt: how much each value adds to the log odds of being rated."""
+        self._require_fit()
+        return read_only(self._tilt.effects)
+
+    @property
+    def tilt_(self) -> pd.DataFrame:
+        """The correction for selection, and the range that the data leave open.
+
+        The row "used" is what predictions use. "cautious" and "full" are the near and the far end
+        of the central half of the posterior. The columns are the tilt's rise from the bottom of
+        the scale to the top, its bend (positive if both ends are favoured), and the shift that it
+        gives to the mean unrated prediction, each with its posterior standard deviation.
+        """
+        self._require_fit()
+        return self._tilt.table.copy()
+
+    @property
+    def unrated_mean_(self) -> pd.Series:
+        """The mean rating of the pairs that were not rated: its estimate, lower and upper.
+
+        The interval is the central 95% of the tilt's posterior, and NaN in a model with none.
+        """
+        self._require_fit()
+        return self._tilt.unrated_mean(self._scale.values.astype(float))
+
+    def random_ratings_needed(self, width: float) -> int:
+        """Say how many more random ratings would narrow the interval of `unrated_mean_`.
+
+        Parameters
+        ----------
+        width : float
+            The width, on the rating scale, that the 95% interval should have.
+
+        Returns
+        -------
+        int
+            0 if it is already as narrow, and at most the unrated pairs of `users_`. Ask for them
+            from as many users as you can.
+        """
+        self._require_fit()
+        width = check_number("width", width, strict=True)
+        if not len(self._tilt.draws):
+            raise InputError(
+                "This model has no estimate of the range.",
+                "Fit it with `tilt='auto'` and `selection='auto'`.",
+            )
+        needed = self._tilt.random_ratings_needed(self._scale.values.astype(float), width)
+        n_unrated = len(self._users) * len(self._items) - len(self._cells.codes)
+        return min(needed, n_unrated) if len(self._users) else needed
+
     @on_snapshot
     def predict_proba(
         self,
         users: Any,
         items: Any,
         *,
-        given: str = "unrated",
+        given: str | None = None,
         history: Any = None,
         history_complete: bool = False,
         history_adds: bool = False,
@@ -162,8 +249,10 @@ class RatingModel(Recommender):
         users, items : sequences of ids
             The pairs. A single id on either side goes with every id on the other. An unknown id
             with no features falls back on what is known of the other side, with a warning.
-        given : {"unrated", "rated", "any"}
-            Whether the user chose not to rate the item, chose to, or may have done either.
+        given : {"unrated", "rated", "any"}, optional
+            Whether the user chose not to rate the item, chose to, or may have done either. By
+            default a pair that the fit knew to be withheld is "rated". Others are "unrated", with
+            a warning if they look like held-out ratings.
         history : Ratings or frame, optional
             Ratings of users to fold in without refitting. They replace what the model holds.
         history_complete : bool
@@ -179,13 +268,12 @@ class RatingModel(Recommender):
         ndarray (pairs, levels)
             The columns are in the order of `scale_`.
         """
-        compute = partial(self._probabilities, given=check_choice("given", given, GIVEN))
         request = self._request(
             history, history_complete, history_adds, user_features, item_features
         )
         shape = (len(self._scale),)
         return request.for_pairs(
-            in_blocks(compute, self._pairs_per_block, shape), users, items, shape
+            self._given(self._probabilities, given, shape), users, items, shape
         )
 
     @on_snapshot
@@ -195,7 +283,7 @@ class RatingModel(Recommender):
         items: Any,
         *,
         statistic: str = "mean",
-        given: str = "unrated",
+        given: str | None = None,
         history: Any = None,
         history_complete: bool = False,
         history_adds: bool = False,
@@ -217,9 +305,10 @@ class RatingModel(Recommender):
             On the numbers of `scale_`.
         """
         check_choice("statistic", statistic, STATISTICS)
-        check_choice("given", given, GIVEN)
 
-        def compute(batch: UserBatch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        def compute(
+            batch: UserBatch, rows: np.ndarray, columns: np.ndarray, given: str
+        ) -> np.ndarray:
             if statistic == "mean":
                 return self._means(batch, rows, columns, given)
             probabilities = self._probabilities(batch, rows, columns, given)
@@ -228,7 +317,7 @@ class RatingModel(Recommender):
         request = self._request(
             history, history_complete, history_adds, user_features, item_features
         )
-        return request.for_pairs(in_blocks(compute, self._pairs_per_block), users, items)
+        return request.for_pairs(self._given(compute, given), users, items)
 
     @on_snapshot
     def predict_response(
@@ -298,8 +387,8 @@ class RatingModel(Recommender):
         y : None
             The ratings are in `test`, so a `y` is refused.
         given, history, history_complete
-            As in `predict_proba`. Pass `given="rated"` for held-out ratings that users chose. The
-            default is "unrated", with a warning if the ratings look chosen.
+            As in `predict_proba`. Pass `given="rated"` for held-out ratings that users chose,
+            unless the fit knew them as withheld.
 
         Returns
         -------
@@ -320,12 +409,59 @@ class RatingModel(Recommender):
         if not len(ratings):
             raise ValueError("There are no ratings to score. Check the test frame.")
         users, items = ratings.users[ratings._cells.users()], ratings.items[ratings._cells.items]
-        probabilities = self.predict_proba(
-            users, items, given="unrated" if given is None else given, **options
-        )
-        if given is None:
-            warn_if_chosen(self, users, items, ratings._cells.codes, options)
-        return ratings, probabilities
+        request = self._request(options.get("history"), options.get("history_complete", False))
+        shape, values = (len(self._scale),), [ratings._cells.codes]
+        compute = self._given(self._probabilities, given, shape)
+        return ratings, request.for_pairs(compute, users, items, shape, values)
+
+    def _given(
+        self, compute: Callable[..., np.ndarray], given: str | None, shape: tuple[int, ...] = ()
+    ) -> Callable[..., np.ndarray]:
+        """`compute(batch, rows, items, given)` in blocks. By default each pair has its own."""
+        if given is not None or ALL_UNRATED.get():
+            given = check_choice("given", "unrated" if given is None else given, GIVEN)
+
+        def for_all(given: str) -> PairFunction:
+            return in_blocks(partial(compute, given=given), self._pairs_per_block, shape)
+
+        def for_each(
+            batch: UserBatch, rows: np.ndarray, items: np.ndarray, levels: np.ndarray | None = None
+        ) -> np.ndarray:
+            results = for_all(given or "unrated")(batch, rows, items)
+            if given is not None:
+                return results
+            if batch.cells.code_counts[WITHHELD]:
+                withheld = _codes_at(batch.cells, rows, items) == WITHHELD
+                results[withheld] = for_all("rated")(batch, rows[withheld], items[withheld])
+            self._warn_if_chosen(batch, rows, items, levels)
+            return results
+
+        return for_each
+
+    def _warn_if_chosen(
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, levels: np.ndarray | None
+    ) -> None:
+        cells = self._cells
+        if len(rows) < FEWEST_PAIRS or not self._models_response or not len(cells.codes):
+            return
+        if self._tilt.has_exposures or (self._is_tilted and not self._tilt.effects.any()):
+            return  # purchases look chosen too; and with no tilt nothing is at stake
+        some = np.arange(0, len(rows), len(rows) // MOST_PAIRS + 1)
+        some = some[_codes_at(batch.cells, rows[some], items[some]) < 0]
+        if levels is None:
+            # Candidates for a few users, or the same ones for all, are no held-out split.
+            n_users, n_items = len(np.unique(rows[some])), len(np.unique(items[some]))
+            if n_users < FEWEST_PAIRS or 2 * len(rows) > n_users * n_items:
+                return
+        if len(some) < FEWEST_PAIRS:
+            return
+        pairs, ratios = (batch, rows[some], items[some]), None
+        if levels is not None:
+            truth = np.arange(len(some)), levels[some]
+            rated, unrated = (self._probabilities(*pairs, x)[truth] for x in ("rated", "unrated"))
+            ratios = rated / np.maximum(unrated, 1e-12)
+        rate = cells.code_counts[:RANDOM].sum() / cells.n_users / cells.n_items
+        warn_if_chosen(self._responses(*pairs), rate, ratios)
 
     @on_snapshot
     def compact(self) -> Self:
@@ -450,18 +586,123 @@ class RatingModel(Recommender):
         tastes = unit_rows((means - means.mean(axis=1, keepdims=True)).T)
         return self._with_choosers(tastes)
 
-    def _learn_on_dask(
-        self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
-    ) -> None:
+    def _learn_on_dask(self, ratings: MergedRatings, features: tuple[Any, Any]) -> None:
         """Set all the fitted attributes, from ratings that stay on the workers."""
-        refuse_dask(train)
+        raise AssertionError("A model that takes Dask frames supplies this.")
 
-    def _copy_fitted_to(self, training: Training) -> Self:
+    def _fit_on_dask(
+        self, train: Any, random: Any, withheld: Any, exposures: Any, features: tuple[Any, Any]
+    ) -> None:
+        if not self._takes_dask:
+            refuse_dask(train)
+        train = train if isinstance(train, DaskRatings) else DaskRatings(train)
+        ratings = MergedRatings(train, random, withheld)
+        executor = DaskExecutor(ratings, None, self.n_jobs)
+        exposed = None if exposures is None else exposures_on_dask(train, ratings, exposures)
+        evidence = self._evidence(executor, exposed)
+        self._cells = Cells.none(0, len(ratings.items), len(ratings.scale))
+        self._learn_on_dask(ratings, features)
+        self._correct(executor, evidence)
+
+    def _fit_to(self, training: Training, evidence: Evidence | None) -> None:
+        """With no `evidence` there is no tilt."""
+        self._user_states = self._learn(training)
+        self._hold(training)
+        self._correct(executor_of(training, self._threads), evidence)
+
+    def _copy_fitted_to(self, training: Training, evidence: Evidence | None = None) -> Self:
         model = clone(self)
         with model._fitting():
-            model._user_states = model._learn(training)
-            model._hold(training)
+            model._fit_to(training, evidence)
         return model
+
+    def _refit(self, training: Training) -> None:
+        """The tilt stays, as the exposures that it may rest on are not kept."""
+        self.__dict__ = lasting_state(self._copy_fitted_to(training)) | {"_tilt": self._tilt}
+
+    @property
+    def _is_tilted(self) -> bool:
+        """Whether it models the chosen ratings, and leaves selection to the tilt."""
+        return self.selection_ in ("tilt", "pattern")
+
+    @property
+    def _models_selection(self) -> bool:
+        """Whether it has one of the thesis's models of selection."""
+        return not self._is_tilted and self.selection_ != "ignore"
+
+    def _implied_response(self) -> np.ndarray:
+        """P(rated | value) over all pairs, by Bayes' rule from the tilt."""
+        counts = self._cells.code_counts[: len(self._scale)]
+        if not counts.any() or not len(self._tilt.typical):
+            raise AttributeError("response_probabilities_ needs a model that holds its users.")
+        n_unrated = self._cells.n_users * self._cells.n_items - counts.sum()
+        unrated = tilted(self._tilt.typical, self._tilt.effects).mean(axis=0)
+        return counts / (counts + n_unrated * unrated)
+
+    def _evidence(self, executor: Executor, exposures: Exposures | None) -> Evidence:
+        weigh = self.tilt != "off" and getattr(self, "selection", "auto") in _TILTED_SELECTIONS
+        seed = draw_seed(self.random_state)
+        return Evidence.gather(executor.each, exposures, weigh, seed, self._threads)
+
+    def _correct(self, executor: Executor, evidence: Evidence | None) -> None:
+        """The last step of a fit: set the tilt."""
+        if self.selection_ == "tilt":
+            self._response_model = fit_responses_in_parts(
+                executor.each, draw_seed(self.random_state)
+            )
+        self._tilt = Tilt.none(np.empty((0, len(self._scale))))
+        if evidence is not None:
+            self._tilt = self._estimate_tilt(
+                executor, evidence, self.tilt if self._is_tilted else "off"
+            )
+
+    def _estimate_tilt(self, executor: Executor, evidence: Evidence, setting: str) -> Tilt:
+        """For a model that has no tilt yet."""
+        predict = in_blocks(
+            partial(self._probabilities, given="unrated"),
+            self._pairs_per_block,
+            (len(self._scale),),
+        )
+        (rows, items), random = evidence.pairs, None
+        if self._cells.n_users:
+            rated = predict(self._trained, evidence.rows[rows].astype(np.int32), items)
+        else:
+            rated = predict(self._without_random(evidence.sample, None), rows, items)
+        if self._is_tilted and self.anchored_:
+            owners, cells = users_with_random(executor.each)
+            asked = cells.where(cells.codes >= RANDOM)
+            predicted = predict(self._without_random(cells, owners), asked.users(), asked.items)
+            random = RandomRatings(predicted, asked.codes - RANDOM, asked.users())
+        return estimate_tilt(
+            evidence,
+            rated,
+            self._scale.values,
+            setting=setting,
+            random=random,
+            uses_pattern=self.selection_ == "pattern",
+        )
+
+    def _without_random(self, cells: Cells, rows: np.ndarray | None) -> UserBatch:
+        """Users as their chosen ratings show them. They are at `rows`, if the model holds users."""
+        cells, features = cells.chosen, None
+        if self._user_features is not None and self._cells.n_users:
+            features = side_of(self._user_features, self._users.values[rows])
+        return UserBatch(cells, self._fold_in_described(cells, True, features), True)
+
+    def _fitted_cells(self, cells: Cells) -> Cells:
+        """Those that a model of the chosen ratings learns from: random ones only teach the tilt."""
+        return cells.chosen if self.selection_ == "tilt" and self.anchored_ else cells
+
+    def _with_tilt(
+        self, rated: np.ndarray, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
+    ) -> np.ndarray:
+        """`_probabilities`, from those of a model of the chosen ratings."""
+        if given == "rated" or not self._tilt.effects.any():
+            return rated
+        unrated = tilted(rated, self._tilt.effects)
+        if given == "unrated" or not self._models_response:
+            return unrated
+        return mixed(self._responses(batch, rows, items), rated=rated, unrated=unrated)
 
     def _hold(self, training: Training) -> None:
         self._users, self._items, self._scale = training.users, training.items, training.scale
@@ -471,7 +712,7 @@ class RatingModel(Recommender):
             self._item_features = training.item_features
 
     def _update(self, revision: Revision) -> None:
-        self.__dict__ = lasting_state(self._copy_fitted_to(revision.training))
+        self._refit(revision.training)
 
     def _unless_outdated(self, news: Ratings, log: Log | None) -> tuple[Ratings, Log | None]:
         """The `news` that are not older than the model's rating of their pair, and their log.
@@ -496,7 +737,7 @@ class RatingModel(Recommender):
         return news._where(~(times < before)[log.is_newest()]), log.where(is_news)
 
     def _keep_users(self, rows: np.ndarray) -> None:
-        self.__dict__ = lasting_state(self._copy_fitted_to(self._training.of_users(rows)))
+        self._refit(self._training.of_users(rows))
 
     @property
     def _training(self) -> Training:
@@ -514,28 +755,29 @@ class RatingModel(Recommender):
                 setattr(model, setting, value)
         return model
 
-    def _choose_selection(self, setting: str, models: Collection[str], anchored: bool) -> str:
-        """Resolve "auto" to the first of `models` if there are random ratings, or else warn."""
-        if check_choice("selection", setting, ["auto", "ignore", *models]) != "auto":
-            return setting
-        if anchored:
-            return next(iter(models))
-        warn(
-            (
-                "With no `random_ratings` to anchor a model of selection, it was ignored: "
-                "predictions for unrated items will be as favourable as the ratings that "
-                "users chose to give."
-            ),
-            SelectionWarning,
-            "Use OrdinalFactors, which corrects for selection without them.",
-            ("Or pass `random_ratings`."),
-            ("Or pass `selection='ignore'` to accept this."),
-        )
-        return "ignore"
+    def _choose_selection(self, models: Collection[str], has_random: bool) -> None:
+        """Set `selection_` and `anchored_`. `models` are the family's own models of selection."""
+        choice = check_choice("selection", self.selection, ["auto", "tilt", "ignore", *models])
+        self.selection_ = "tilt" if choice == "auto" else choice
+        self.anchored_ = has_random and choice != "ignore"
+        vars(self).pop("_response_model", None)  # of an earlier fit
 
     @property
     def _pairs_per_block(self) -> int:
         return _PROBABILITIES_PER_BLOCK * min(self._threads, 32) // len(self._scale)
+
+
+def executor_of(training: Training, n_threads: int) -> LocalExecutor:
+    return LocalExecutor(training.cells, np.empty((training.cells.n_users, 0)), n_threads)
+
+
+def _codes_at(cells: Cells, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """The code of each pair's cell, or -1."""
+    places = core().ratings.locate(cells.native(), rows, np.maximum(items, 0), 1)
+    codes = np.full(len(rows), -1, np.int16)
+    found = (places >= 0) & (items >= 0)
+    codes[found] = cells.codes[places[found]]
+    return codes
 
 
 def no_vectors(model: RatingModel) -> AttributeError:

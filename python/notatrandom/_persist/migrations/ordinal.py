@@ -16,7 +16,7 @@ def _ordinal_factors(saved: Part, version: int) -> None:
     samples = saved.pop("_samples", None)
     saved["_draws"] = []
     if version == 1:
-        saved.update(tilt="off", _tilt=None, _user_features=None, _item_features=None)
+        saved.update(tilt="off", _user_features=None, _item_features=None)
     if samples is None:
         return
     users = saved["_user_states"]

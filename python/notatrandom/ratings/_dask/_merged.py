@@ -22,8 +22,7 @@ class MergedShard(Held):
 
 
 class MergedRatings:
-    def __init__(self, train: Any, random_ratings: Any, withheld: Any) -> None:
-        train = train if isinstance(train, DaskRatings) else DaskRatings(train)
+    def __init__(self, train: DaskRatings, random_ratings: Any, withheld: Any) -> None:
         check_scale(train._scale)
         self.workers, self.scale, self.some_users = train._workers, train._scale, train._some_users
         random, hidden = read_extras(random_ratings, withheld, train._scale)
@@ -41,6 +40,7 @@ class MergedRatings:
             _deal(hidden, n_shards),
         )
         n_listed, n_random = workers.add(workers.each(_counts, merged))
+        self.has_random = bool(n_random)
         if random is not None and not n_random:
             warn_of_unused_random()
         self.n_users = max(train.n_users, int(n_listed))

@@ -14,15 +14,26 @@ from ._merged import MergedRatings, MergedShard
 
 
 class RemoteCells:
-    def __init__(self, ratings: MergedRatings, n_components: int, n_jobs: int | None) -> None:
+    def __init__(
+        self, ratings: MergedRatings, only_chosen: bool, n_components: int, n_jobs: int | None
+    ) -> None:
         self._workers, self._n_jobs = ratings.workers, n_jobs
-        self.margins: Margins = self._workers.add(self._workers.each(_margins, ratings.shards))
+        shards = (
+            self._workers.each(_chosen, ratings.shards)
+            if only_chosen and ratings.has_random
+            else ratings.shards
+        )
+        self.margins: Margins = self._workers.add(self._workers.each(_margins, shards))
         self._passes = self._workers.each(
-            partial(_Pass, margins=self.margins, n_components=n_components), ratings.shards
+            partial(_Pass, margins=self.margins, n_components=n_components), shards
         )
 
     def statistics(self, parameters: MixtureParameters, prior: DirichletPrior) -> MixtureStatistics:
         return self._workers.total(_Pass.run, self._passes, (parameters, prior), self._n_jobs)
+
+
+def _chosen(shard: MergedShard) -> MergedShard:
+    return MergedShard(shard.cells.chosen, shard.users)
 
 
 def _margins(shard: MergedShard) -> Margins:

@@ -1,6 +1,7 @@
 """`DirichletProcessMixture`: groups of users whose number is learned, by Gibbs sampling."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ from .._data._training import Training
 from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
 from .._model import RatingModel
 from .._request import UserBatch
+from .._selection import odds_weights
 from .._topn import Lists, Query
 from ._memory import check_fit_memory, most_clusters
 from ._samples import Atoms, Thinning
@@ -43,10 +45,15 @@ class DirichletProcessMixture(RatingModel):
 
     Parameters
     ----------
-    selection : {"auto", "ignore", "cpt-v"}
-        What the chance that a cell gets rated depends on: nothing that matters ("ignore"), or its
-        value ("cpt-v"), which random ratings anchor. "auto" is "cpt-v" with random ratings, and
-        "ignore" with a warning without.
+    selection : {"auto", "tilt", "ignore", "cpt-v"}
+        "tilt", which "auto" always is, models the chosen ratings and corrects them by the tilt that
+        all rating models share. In the thesis's models, the probability that a cell gets rated
+        depends on nothing that matters ("ignore"), or on its value ("cpt-v"), which random ratings
+        anchor.
+    tilt : {"auto", "cautious", "full", "off"}
+        How far to correct for a rating's own effect on whether it is given. "auto" is the mean of
+        the tilt's posterior, and "cautious" and "full" are the ends of its central half. "off"
+        takes no tilt from the chosen ratings; random ratings still give one.
     concentration : float, optional
         How readily users start new clusters. By default it is learned, under a Gamma(1, 1) prior.
     prior_count : float
@@ -94,7 +101,10 @@ class DirichletProcessMixture(RatingModel):
     weights_ : ndarray (clusters,)
         The share of the users in each of those clusters.
     profiles_ : ndarray (clusters, items, levels)
-        The distribution of each item's rating in each of them, whether it is rated or not.
+        The distribution of each item's rating in each of them, whether it is rated or not. Under
+        "tilt" it is that of the chosen ratings.
+    tilt_, unrated_mean_, value_effects_
+        The correction for selection, with its uncertainty.
     concentration_ : float
         Its posterior mean.
     response_probabilities_ : ndarray (levels,)
@@ -142,6 +152,7 @@ class DirichletProcessMixture(RatingModel):
         self,
         *,
         selection: str = "auto",
+        tilt: str = "auto",
         concentration: float | None = None,
         prior_count: float = 2.0,
         n_leans: int = 7,
@@ -158,6 +169,7 @@ class DirichletProcessMixture(RatingModel):
         n_jobs: int | None = None,
     ) -> None:
         self.selection = selection
+        self.tilt = tilt
         self.concentration = concentration
         self.prior_count = prior_count
         self.n_leans = n_leans
@@ -174,8 +186,8 @@ class DirichletProcessMixture(RatingModel):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> np.ndarray:
-        self.selection_ = self._choose_selection(self.selection, ("cpt-v",), training.has_random)
-        self.anchored_ = training.has_random and self.selection_ != "ignore"
+        self._choose_selection(("cpt-v",), training.has_random)
+        training = replace(training, cells=self._fitted_cells(training.cells))
         n_sweeps, burn_in = check_sweeps(self._sweeps_for(training.cells), self.burn_in)
         n_chains = check_integer("n_chains", self.n_chains)
         thinning = Thinning(
@@ -216,7 +228,7 @@ class DirichletProcessMixture(RatingModel):
         if self.n_sweeps is not None:
             return self.n_sweeps
         # Under CPT-v each sweep draws every profile, at the cost of some 25 ratings for each slot.
-        slot_cost = 4 if self.selection_ == "ignore" else 25
+        slot_cost = 25 if self._models_selection else 4
         work = len(cells.codes) + slot_cost * cells.n_items * cells.n_levels
         usual = int(np.clip(_DEFAULT_WORK / work, 50, 400))
         if self.burn_in is None:
@@ -225,7 +237,7 @@ class DirichletProcessMixture(RatingModel):
 
     def _prior(self, margins: Margins) -> np.ndarray:
         count = check_number("prior_count", self.prior_count, low=1e-3, high=1e6)
-        shares = margins.item_shares(corrected=self.anchored_)
+        shares = margins.item_shares(corrected=self._models_selection and self.anchored_)
         leaning = shares * level_leans(shares, self.n_leans).T[:, None]
         leaning *= count * shares.shape[1] / leaning.sum(axis=2, keepdims=True)
         return np.maximum(leaning, 1e-4).reshape(self.n_leans, -1)
@@ -243,13 +255,13 @@ class DirichletProcessMixture(RatingModel):
         if self.concentration is not None:
             concentration = check_number("concentration", self.concentration, low=1e-9, high=1e9)
         response = np.full(cells.n_levels, margins.response_rate())
-        if self.selection_ == "ignore":
+        if not self._models_selection:
             response = response[:0]
         elif self.anchored_:
             response = margins.anchored_response()
 
         family, seed = core().dirichlet, draw_seed(self.random_state)
-        data = family.Data(cells.native(), prior, with_selection=self.selection_ != "ignore")
+        data = family.Data(cells.native(), prior, with_selection=self._models_selection)
         chains, leans = [], (2 * np.arange(n_clusters) + 1) * self.n_leans // (2 * n_clusters)
         for chain in range(self.n_chains):
             rng = np.random.default_rng([seed, chain])
@@ -280,7 +292,7 @@ class DirichletProcessMixture(RatingModel):
         # Clusters of a few users come and go slowly, and overlapping ones trade users slowly. R-hat
         # shows both and predictions neither, so only a standard deviation above these is warned of.
         harmless = {"log_likelihood": 0.003 * len(training.cells.codes)}
-        if self.selection_ != "ignore" and not self.anchored_:
+        if self._models_selection and not self.anchored_:
             by_level = np.moveaxis(self._settled("response_probabilities"), 2, 0)
             for label, draws in zip(training.scale, by_level, strict=True):
                 name = f"P(rated | {label})"
@@ -299,6 +311,8 @@ class DirichletProcessMixture(RatingModel):
     def response_probabilities_(self) -> np.ndarray:
         if getattr(self, "selection_", "ignore") == "ignore":
             raise AttributeError("response_probabilities_ needs a fit with a model of selection.")
+        if self.selection_ == "tilt":
+            return self._implied_response()
         return self._settled("response_probabilities").mean(axis=(0, 1))
 
     @property
@@ -345,29 +359,38 @@ class DirichletProcessMixture(RatingModel):
     def _predictor(self) -> "dirichlet.Predictor":
         return self._atoms.predictor(len(self._scale))
 
+    def _users_of(self, batch: UserBatch) -> tuple["common.Cells", np.ndarray, bool]:
+        return self._fitted_cells(batch.cells).native(), batch.states, batch.complete
+
     def _predict(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> tuple[np.ndarray, np.ndarray]:
         threads = self._threads_for(rows)
-        return self._predictor.predict(*_users_of(batch), rows, items, given, threads)
+        return self._predictor.predict(*self._users_of(batch), rows, items, given, threads)
 
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
-        return self._predict(batch, rows, items, given)[0]
+        return self._with_tilt(
+            self._predict(batch, rows, items, given)[0], batch, rows, items, given
+        )
 
     def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if not self._models_selection:
+            return super()._responses(batch, rows, items)
         return self._predict(batch, rows, items, "any")[1]
 
     def _best_by_rating(self, query: Query) -> Lists:
         return best_by_groups(self, query, self._group_weights, self._unrated_moments)
 
     def _group_weights(self, batch: UserBatch, rows: np.ndarray) -> np.ndarray:
-        return self._predictor.weigh(*_users_of(batch), rows, self._threads)
+        return self._predictor.weigh(*self._users_of(batch), rows, self._threads)
 
     @cached_property
     def _unrated_moments(self) -> UnratedMoments:
-        return self._atoms.unrated_moments(self.scale_ - self.scale_[0])
+        return self._atoms.unrated_moments(
+            self.scale_ - self.scale_[0], odds_weights(self._tilt.effects)
+        )
 
 
 def _warn_of_few_states(n_states: int, thinning: Thinning, n_chains: int) -> None:
@@ -383,7 +406,3 @@ def _warn_of_few_states(n_states: int, thinning: Thinning, n_chains: int) -> Non
         (f"Pass {room} to keep more."),
         "For many items, OrdinalFactors and MultinomialMixture take less memory.",
     )
-
-
-def _users_of(batch: UserBatch) -> tuple["common.Cells", np.ndarray, bool]:
-    return batch.cells.native(), batch.states, batch.complete

@@ -132,9 +132,11 @@ class Atoms:
             members_mix=self.members_mix,
         )
 
-    def unrated_moments(self, values: np.ndarray) -> UnratedMoments:
+    def unrated_moments(self, values: np.ndarray, weights: np.ndarray) -> UnratedMoments:
+        """`weights` are those of the tilt."""
         counts = self.counts.reshape(-1, len(values), self.counts.shape[1])
         unrated = 1 - self.response if len(self.response) else np.ones_like(counts[0])
+        unrated = unrated * weights.astype(np.float32)[:, None]
         totals = counts.sum(axis=1)
         moment = np.einsum("dva,va->da", counts, unrated * values.astype(np.float32)[:, None])
         mass = np.einsum("dva,va->da", counts, unrated)

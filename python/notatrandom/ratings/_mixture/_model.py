@@ -1,8 +1,7 @@
 """`MultinomialMixture`: groups of users with the same tastes, and a model of selection."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from ..._base.cells import Cells
 from ..._base.checks import Seed, check_integer, check_number, draw_seed
 from ..._base.em import em_steps
 from ..._base.errors import InputError
-from ..._base.loop import Callback, Run, better_run, restart_streams, run_steps
+from ..._base.loop import Callback, Run, best_of_starts, run_steps
 from ..._stats.multinomial import (
     ByValue,
     ByValueAndItem,
@@ -33,6 +32,7 @@ from .._data._training import Training
 from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
 from .._model import RatingModel
 from .._request import UserBatch
+from .._selection import odds_weights
 from .._topn import Lists, Query
 
 if TYPE_CHECKING:
@@ -48,10 +48,15 @@ class MultinomialMixture(RatingModel):
     ----------
     n_components : int
         The number of groups of users.
-    selection : {"auto", "ignore", "cpt-v", "logit-vd"}
-        What the chance that a cell gets rated depends on: nothing that matters ("ignore"), its
-        value ("cpt-v"), or its value and its item ("logit-vd"). Random ratings anchor the last
-        two. "auto" is "cpt-v" with random ratings, and "ignore" with a warning without.
+    selection : {"auto", "tilt", "ignore", "cpt-v", "logit-vd"}
+        "tilt", which "auto" always is, models the chosen ratings and corrects them by the tilt that
+        all rating models share. In the thesis's models, the probability that a cell gets rated
+        depends on nothing that matters ("ignore"), its value ("cpt-v"), or its value and its item
+        ("logit-vd"). Random ratings anchor the last two.
+    tilt : {"auto", "cautious", "full", "off"}
+        How far to correct for a rating's own effect on whether it is given. "auto" is the mean of
+        the tilt's posterior, and "cautious" and "full" are the ends of its central half. "off"
+        takes no tilt from the chosen ratings; random ratings still give one.
     prior_count : float
         Each group starts with this many imagined ratings of each item for each level of the
         scale. They are shared out like the item's own ratings, with a harsh or generous lean.
@@ -81,11 +86,14 @@ class MultinomialMixture(RatingModel):
         Whether random ratings anchored it.
     weights_ : ndarray (components,)
     profiles_ : ndarray (components, items, levels)
-        The distribution of each item's rating in each group, whether it is rated or not.
+        The distribution of each item's rating in each group, whether it is rated or not. Under
+        "tilt" it is that of the chosen ratings.
     response_probabilities_ : ndarray (levels,), or (items, levels) for "logit-vd"
         The chance that a value gets rated. Not there if selection was ignored.
-    value_effects_, item_effects_ : ndarray
-        For "logit-vd", the two terms of the log odds of being rated.
+    item_effects_ : ndarray (items,)
+        For "logit-vd", the log odds of being rated are this plus `value_effects_`.
+    tilt_, unrated_mean_, value_effects_
+        The correction for selection, with its uncertainty.
     n_iter_, objective_trace_, converged_
         The passes of the kept run, its log posterior after each, and whether `tol` was met.
         Anchored "logit-vd" runs again after each re-anchoring, and these describe its last run.
@@ -109,13 +117,14 @@ class MultinomialMixture(RatingModel):
     --------
     >>> import notatrandom as nar
     >>> chosen, random = nar.simulate_ratings(300, 20, random_state=0)
-    >>> model = nar.MultinomialMixture(3, random_state=0).fit(chosen, random_ratings=random)
-    >>> model.selection_, model.profiles_.shape
-    ('cpt-v', (3, 20, 5))
+    >>> model = nar.MultinomialMixture(3, selection="cpt-v", random_state=0)
+    >>> model.fit(chosen, random_ratings=random).profiles_.shape
+    (3, 20, 5)
     >>> bool(model.response_probabilities_[-1] > model.response_probabilities_[0])
     True
     """
 
+    _takes_dask = True
     _parameters: MixtureParameters
 
     def __init__(
@@ -123,6 +132,7 @@ class MultinomialMixture(RatingModel):
         n_components: int = 10,
         *,
         selection: str = "auto",
+        tilt: str = "auto",
         prior_count: float = 4.0,
         max_iter: int = 1000,
         tol: float = 1e-7,
@@ -136,6 +146,7 @@ class MultinomialMixture(RatingModel):
     ) -> None:
         self.n_components = n_components
         self.selection = selection
+        self.tilt = tilt
         self.prior_count = prior_count
         self.max_iter = max_iter
         self.tol = tol
@@ -147,53 +158,52 @@ class MultinomialMixture(RatingModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def _learn_on_dask(
-        self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
-    ) -> None:
+    def _learn_on_dask(self, ratings: MergedRatings, features: tuple[Any, Any]) -> None:
         n_components = check_integer("n_components", self.n_components)
-        ratings = MergedRatings(train, random_ratings, withheld)
-        source = RemoteCells(ratings, n_components, self.n_jobs)
-        self._learn_parameters(source, source.margins, ratings.items, ratings.scale)
+        resume = self._begin(ratings.has_random, ratings.items, ratings.scale)
+        source = RemoteCells(ratings, self.selection_ == "tilt", n_components, self.n_jobs)
+        self._learn_parameters(source, source.margins, resume)
         self._users = ratings.some_users
         self._forget_users()
 
     def _learn(self, training: Training) -> np.ndarray:
-        margins = Margins.of(training.cells)
         n_components = check_integer("n_components", self.n_components)
-        source = LocalCells(training.cells, margins, n_components, self._threads)
-        self._learn_parameters(source, margins, training.items, training.scale)
+        resume = self._begin(training.has_random, training.items, training.scale)
+        cells = self._fitted_cells(training.cells)
+        margins = Margins.of(cells)
+        source = LocalCells(cells, margins, n_components, self._threads)
+        self._learn_parameters(source, margins, resume)
         del source  # its memory is free before the users' states take theirs
-        return self._fold_in(training.cells, True)
+        return self._fold_in(cells, True)
 
-    def _learn_parameters(
-        self, source: CellSource, margins: Margins, items: Ids, scale: Scale
-    ) -> None:
-        has_random = bool(margins.random.any())
-        selection = self._choose_selection(self.selection, ("cpt-v", "logit-vd"), has_random)
+    def _begin(self, has_random: bool, items: Ids, scale: Scale) -> bool:
+        """Settle what is fitted, and say whether the fit goes on from the last."""
         resume = self.warm_start and self.__sklearn_is_fitted__()
-        if resume:
-            self._check_resumable(selection, items, scale)
-        self.selection_, self.anchored_ = selection, has_random and selection != "ignore"
+        before = self.selection_ if resume else None
+        self._choose_selection(("cpt-v", "logit-vd"), has_random)
+        if before is not None:
+            self._check_resumable(before, items, scale)
         self._items, self._scale = items, scale
+        return resume
 
+    def _learn_parameters(self, source: CellSource, margins: Margins, resume: bool) -> None:
         problem = MixtureEM(source, margins, self._selection(), self._prior(margins), self._threads)
-        run = None
-        for start in self._starts(problem, resume):
-            run = better_run(run, self._run(problem, start))
-        assert run is not None
+        if resume:
+            run = self._run(problem, self._resumed(problem))
+        else:
+            seed = draw_seed(self.random_state)
+            run = best_of_starts(partial(self._run, problem), problem.start, self.n_init, seed)
         self._parameters = run.state
         run.report_to(self)
-        if selection != "ignore" and not self.anchored_:
+        if self._models_selection and not self.anchored_:
             mu = self.response_probabilities_
             warn_if_unsupported(margins, mu, self.weights_, run.state.profiles)
 
-    def _starts(self, problem: MixtureEM, resume: bool) -> Iterable[MixtureParameters]:
-        if not resume:
-            return map(problem.start, restart_streams(self.n_init, draw_seed(self.random_state)))
-        if not self.anchored_:
-            return [self._parameters]
+    def _resumed(self, problem: MixtureEM) -> MixtureParameters:
+        if not (self._models_selection and self.anchored_):
+            return self._parameters
         anchored = problem.selection.start(self._parameters, problem.margins)
-        return [replace(anchored, item_effects=self._parameters.item_effects)]
+        return replace(anchored, item_effects=self._parameters.item_effects)
 
     def _check_resumable(self, selection: str, items: Ids, scale: Scale) -> None:
         if not (
@@ -219,9 +229,10 @@ class MultinomialMixture(RatingModel):
 
     def _prior(self, margins: Margins) -> DirichletPrior:
         count = check_number("prior_count", self.prior_count, strict=True)
-        if self.selection_ != "ignore" and not self.anchored_:
+        if self._models_selection and not self.anchored_:
             count /= 4  # the shares are those of chosen ratings, and pull mu toward a constant
-        return DirichletPrior.leaning(margins, self.n_components, count, corrected=self.anchored_)
+        corrected = self._models_selection and self.anchored_
+        return DirichletPrior.leaning(margins, self.n_components, count, corrected=corrected)
 
     def _run(self, problem: MixtureEM, start: MixtureParameters) -> Run[MixtureParameters]:
         for _ in range(_MAX_ANCHORINGS):
@@ -256,7 +267,8 @@ class MultinomialMixture(RatingModel):
 
     @property
     def value_effects_(self) -> np.ndarray:
-        return self._fitted("value_effects")
+        self._require_fit()
+        return self._fitted("value_effects") if self._models_selection else super().value_effects_
 
     @property
     def item_effects_(self) -> np.ndarray:
@@ -266,6 +278,8 @@ class MultinomialMixture(RatingModel):
     def response_probabilities_(self) -> np.ndarray:
         if getattr(self, "selection_", "ignore") == "ignore":
             raise AttributeError("response_probabilities_ needs a fit with a model of selection.")
+        if self.selection_ == "tilt":
+            return self._implied_response()
         return (
             read_only(self._response) if self.selection_ == "logit-vd" else self._fitted("response")
         )
@@ -282,7 +296,9 @@ class MultinomialMixture(RatingModel):
         return self._parameters.predictor(even_levels(len(self._items), len(self._scale)))
 
     def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
-        return self._predictor.posteriors(cells.native(), complete, self._threads)[0]
+        return self._predictor.posteriors(
+            self._fitted_cells(cells).native(), complete, self._threads
+        )[0]
 
     @cached_property
     def _typical_item(self) -> tuple[np.ndarray, np.ndarray]:
@@ -293,7 +309,7 @@ class MultinomialMixture(RatingModel):
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> tuple[np.ndarray, np.ndarray]:
         probabilities, responses = self._predictor.predict(
-            batch.cells.native(),
+            self._fitted_cells(batch.cells).native(),
             batch.complete,
             batch.states,
             rows,
@@ -305,7 +321,7 @@ class MultinomialMixture(RatingModel):
             profiles, mu = self._typical_item
             joint = np.einsum("pk,kv->pv", batch.states[rows[unknown]], profiles)
             responses[unknown] = (joint * mu).sum(axis=1)
-            if given != "any" and self.selection_ != "ignore":
+            if given != "any" and self._models_selection:
                 joint *= mu if given == "rated" else 1 - mu
             probabilities[unknown] = joint / joint.sum(axis=1, keepdims=True)
         return probabilities, responses
@@ -313,9 +329,13 @@ class MultinomialMixture(RatingModel):
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
     ) -> np.ndarray:
-        return self._predict(batch, rows, items, given)[0]
+        return self._with_tilt(
+            self._predict(batch, rows, items, given)[0], batch, rows, items, given
+        )
 
     def _responses(self, batch: UserBatch, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if not self._models_selection:
+            return super()._responses(batch, rows, items)
         return self._predict(batch, rows, items, "any")[1]
 
     def _best_by_rating(self, query: Query) -> Lists:
@@ -328,6 +348,6 @@ class MultinomialMixture(RatingModel):
 
     @cached_property
     def _unrated_moments(self) -> UnratedMoments:
-        joint = self.profiles_ * (1 - self._response)
+        joint = self.profiles_ * (1 - self._response) * odds_weights(self._tilt.effects)
         moment = np.einsum("kdv,v->kd", joint, self.scale_ - self.scale_[0])
         return UnratedMoments.of(moment, joint.sum(axis=2))

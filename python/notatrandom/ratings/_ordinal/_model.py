@@ -4,9 +4,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..._base.cells import RANDOM, Cells
+from ..._base.cells import Cells
 from ..._base.checks import (
     Seed,
     check_choice,
@@ -15,7 +14,6 @@ from ..._base.checks import (
     check_number,
     draw_seed,
 )
-from ..._base.errors import InputError
 from ..._base.loop import Callback
 from ..._base.native import core
 from ..._base.process import serial_blas
@@ -31,10 +29,8 @@ from .._request import UserBatch
 from .._response import ResponseFactors, fit_responses, fit_responses_in_parts
 from .._revision import Changes, Revision
 from .._scores import mixed
-from .._tilt import SETTINGS, TiltEstimate, TiltRange, tilted
 from .._topn import Lists, Query, best_in_tables, unit_rows
 from ._averaging import rank_of_mean
-from ._cross_fitting import gather_evidence
 from ._gibbs import Gibbs, Shape, UserShard
 from ._posterior import MeanGrid, Posterior, PosteriorDraw, RowMoments, TiltedScale
 from ._priors import N_DIRECTIONS, PriorFeatures, ResponsePattern, typical_choices, user_features
@@ -61,9 +57,9 @@ class OrdinalFactors(RatingModel):
         what, and tilts its predictions for unrated pairs.
         "ignore" does neither, and uses random ratings as ordinary ones.
     tilt : {"auto", "cautious", "full", "off"}
-        How far to correct for a rating's own effect on whether it is given. "auto" is midway
-        between the "cautious" and the "full" estimate, which need no random ratings. Random ratings
-        take that estimate as their prior, or none if this is "off", and many of them overrule it.
+        How far to correct for a rating's own effect on whether it is given. "auto" is the mean of
+        the tilt's posterior, and "cautious" and "full" are the ends of its central half. "off"
+        takes no tilt from the chosen ratings; random ratings still give one.
     n_sweeps : int, optional
         The sweeps of each chain, with the burn-in. By default they go on until the predictions have
         settled, which `n_sweeps_` reports: some hundreds on small data, and fewer on large.
@@ -92,13 +88,8 @@ class OrdinalFactors(RatingModel):
         "pattern" or "ignore".
     anchored_ : bool
         Whether random ratings tilted the predictions.
-    value_effects_ : ndarray (levels,)
-        The tilt: how much each value adds to the log odds of being rated.
-    tilt_ : DataFrame
-        The rows "cautious" and "full", if they were estimated, and "used". The columns are the
-        tilt's rise from the bottom of the scale to the top, its bend (positive if both ends are
-        favoured), and the shift that it gives to the mean unrated prediction, each with its
-        standard error. A file of format 1 holds neither the errors nor the shift, which are NaN.
+    tilt_, unrated_mean_, value_effects_
+        The correction for selection, with its uncertainty.
     cut_points_ : ndarray (levels - 1,)
         Their posterior mean.
     n_sweeps_, burn_in_, n_samples_ : int
@@ -140,7 +131,7 @@ class OrdinalFactors(RatingModel):
     _user_states: RowMoments
 
     _takes_features = True
-    _tilt: TiltRange | None  # None in a model from a file of format 1
+    _takes_dask = True
     _posterior: Posterior
     _draws: list[PosteriorDraw]  # if there are any, the training users are predicted from them
 
@@ -173,47 +164,11 @@ class OrdinalFactors(RatingModel):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    @property
-    def tilt_(self) -> pd.DataFrame:
-        self._require_fit()
-        unknown = np.full((len(self.value_effects_),) * 2, np.nan if self.anchored_ else 0)
-        tilt = self._tilt or TiltRange.given(TiltEstimate(self.value_effects_, unknown))
-        return tilt.table(self._scale.values.astype(float))
-
-    def random_ratings_needed(self, width: float) -> int:
-        """Say how many more random ratings would narrow the range that the data leave open.
-
-        Parameters
-        ----------
-        width : float
-            The width, on the rating scale, that a 95% interval for the mean of the unrated pairs
-            should have.
-
-        Returns
-        -------
-        int
-            0 if the range is already as narrow, and at most the unrated pairs of `users_`. Ask for
-            them from as many users as you can.
-        """
-        self._require_fit()
-        width = check_number("width", width, strict=True)
-        if self._tilt is None or not len(self._tilt.typical):
-            raise InputError(
-                "This model has no estimate of the range.",
-                ("Fit it with `tilt='auto'` and `selection='auto'`."),
-            )
-        needed = self._tilt.random_ratings_needed(self._scale.values.astype(float), width)
-        n_unrated = len(self._users) * len(self._items) - len(self._cells.codes)
-        return min(needed, n_unrated) if len(self._users) else needed
-
     def _learn(self, training: Training) -> RowMoments | None:
         user_side, item_side = training.side_features()
         return self._sample(LocalExecutor(training.cells, user_side, self._threads), item_side)
 
-    def _learn_on_dask(
-        self, train: Any, random_ratings: Any, withheld: Any, features: tuple[Any, Any]
-    ) -> None:
-        ratings = MergedRatings(train, random_ratings, withheld)
+    def _learn_on_dask(self, ratings: MergedRatings, features: tuple[Any, Any]) -> None:
         executor = DaskExecutor(ratings, features[0], self.n_jobs)
         self._users, self._items, self._scale = ratings.some_users, ratings.items, ratings.scale
         self._user_features, self._item_features = executor.user_features, None
@@ -226,7 +181,6 @@ class OrdinalFactors(RatingModel):
         """Set the fitted attributes, and return the users if they are in this process."""
         selection = check_choice("selection", self.selection, ("auto", "pattern", "ignore"))
         self.selection_ = "ignore" if selection == "ignore" else "pattern"
-        check_choice("tilt", self.tilt, SETTINGS)
         schedule = self._schedule()
         shape, self._seed = self._shape(executor, schedule.n_chains), draw_seed(self.random_state)
 
@@ -237,7 +191,6 @@ class OrdinalFactors(RatingModel):
             spectrum = self._response_model.spectrum
             self._pattern = ResponsePattern.fit(spectrum, executor.each)
             item_pattern = self._pattern.of_items(spectrum.item_counts[:-1], executor.each)
-        tilt = self._unanchored_tilt(executor)
         items = PriorFeatures.of(item_pattern, np.pad(item_side, [(0, 1), (0, 0)]))
         groups = PriorFeatures.of(item_pattern[:0], np.empty((0, executor.n_side_features))).groups
         users = executor.keep(partial(_user_shard, self._pattern, shape))
@@ -247,8 +200,6 @@ class OrdinalFactors(RatingModel):
         sampler.run(self.callback, self.verbose)
         self._posterior, truncation = sampler.average.posterior(has_random=gibbs.has_random)
         self._draws, self.anchored_ = [], gibbs.has_random
-        self._tilt = _anchored(tilt, sampler, executor) if gibbs.has_random else tilt
-        self.value_effects_ = self._tilt.used.effects
         self.cut_points_ = self._posterior.cuts.astype(float)
         trace = np.transpose(sampler.trace)
         self.n_sweeps_, self.n_samples_ = trace.shape[1], sampler.average.n_sweeps
@@ -291,15 +242,6 @@ class OrdinalFactors(RatingModel):
         )
         return Shape(n_items + 1, n_factors, rank)
 
-    def _unanchored_tilt(self, executor: Executor) -> TiltRange:
-        if not isinstance(self._response_model, ResponseFactors) or self.tilt == "off":
-            return TiltRange.given(TiltEstimate.none(executor.n_levels))
-        with serial_blas():
-            evidence = gather_evidence(
-                executor.each, self._response_model, self._seed, self._threads, self.verbose
-            )
-            return TiltRange.of(*evidence, self.tilt, self._threads)
-
     def _fold_in(self, cells: Cells, complete: bool) -> RowMoments:
         return self._fold_in_described(cells, complete, None)
 
@@ -341,9 +283,7 @@ class OrdinalFactors(RatingModel):
         else:
             posterior, pairs = self._pairs(batch, rows, items, given)
             untilted = posterior.probabilities(*pairs, n_threads)
-        if given == "rated" or not self.value_effects_.any():
-            return untilted
-        return tilted(untilted, self.value_effects_)
+        return self._with_tilt(untilted, batch, rows, items, given)
 
     def _means(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
@@ -477,16 +417,3 @@ def _user_shard(
     else:
         features = PriorFeatures.of(pattern.of_users(cells, True, n_threads), side)
     return UserShard(cells, features, shape, n_threads, index)
-
-
-def _anchored(tilt: TiltRange, sampler: Sampler, executor: Executor) -> TiltRange:
-    random = executor.each(_random_cells)
-    sizes = np.concatenate([np.diff(shard.offsets) for shard in random])
-    levels = np.concatenate([shard.codes for shard in random]) - RANDOM
-    owners = np.repeat(np.arange(np.count_nonzero(sizes)), sizes[sizes > 0])
-    with serial_blas():
-        return tilt.anchored(sampler.predictions_of_random(), levels, owners)
-
-
-def _random_cells(cells: Cells, n_threads: int) -> Cells:
-    return cells.where(cells.codes >= RANDOM)

@@ -40,10 +40,14 @@ class ConditionalRBM(RatingModel):
     ----------
     n_hidden : int
         The number of binary hidden units.
-    selection : {"auto", "ignore", "e-v"}
-        "e-v" gives the cells that users did not choose a bias of their own for each value, which
-        only random ratings can teach. "auto" is "e-v" with random ratings, and "ignore" with a
-        warning without.
+    selection : {"auto", "tilt", "ignore", "e-v"}
+        "tilt", which "auto" always is, models the chosen ratings and corrects them by the tilt that
+        all rating models share. The thesis's "e-v" gives the cells that users did not choose a bias
+        of their own for each value, which only random ratings can teach.
+    tilt : {"auto", "cautious", "full", "off"}
+        How far to correct for a rating's own effect on whether it is given. "auto" is the mean of
+        the tilt's posterior, and "cautious" and "full" are the ends of its central half. "off"
+        takes no tilt from the chosen ratings; random ratings still give one.
     cd_steps : int
         The Gibbs steps of each user's chain, the T of CD-T, up to 10,000.
     learning_rate : float
@@ -85,6 +89,8 @@ class ConditionalRBM(RatingModel):
     intercept_hidden_ : ndarray (hidden,)
     intercept_visible_ : ndarray (items, levels)
         The biases of chosen cells.
+    tilt_, unrated_mean_
+        The correction for selection, with its uncertainty.
     value_effects_ : ndarray (levels,)
         How much each value adds to the log odds of being rated. A cell that was not chosen has the
         biases less these. Zeros if selection was ignored.
@@ -96,7 +102,7 @@ class ConditionalRBM(RatingModel):
     See Also
     --------
     OrdinalFactors : The recommended model of ratings.
-    MultinomialMixture : Can model selection without random ratings.
+    MultinomialMixture : Groups of users, in place of hidden units.
 
     References
     ----------
@@ -112,7 +118,7 @@ class ConditionalRBM(RatingModel):
     >>> chosen, random = nar.simulate_ratings(300, 20, random_state=0)
     >>> model = nar.ConditionalRBM(8, random_state=0).fit(chosen, random_ratings=random)
     >>> model.selection_, model.components_.shape
-    ('e-v', (8, 20, 5))
+    ('tilt', (8, 20, 5))
     """
 
     _parameters: RBMParameters
@@ -122,6 +128,7 @@ class ConditionalRBM(RatingModel):
         n_hidden: int = 20,
         *,
         selection: str = "auto",
+        tilt: str = "auto",
         cd_steps: int = 1,
         learning_rate: float = 0.1,
         momentum: float = 0.8,
@@ -138,6 +145,7 @@ class ConditionalRBM(RatingModel):
     ) -> None:
         self.n_hidden = n_hidden
         self.selection = selection
+        self.tilt = tilt
         self.cd_steps = cd_steps
         self.learning_rate = learning_rate
         self.momentum = momentum
@@ -153,17 +161,15 @@ class ConditionalRBM(RatingModel):
         self.n_jobs = n_jobs
 
     def _learn(self, training: Training) -> np.ndarray:
-        cells = training.cells
-        self.selection_ = self._choose_selection(self.selection, ("e-v",), training.has_random)
-        self.anchored_ = self.selection_ == "e-v"
-        if self.anchored_ and not training.has_random:
+        self._choose_selection(("e-v",), training.has_random)
+        cells = self._fitted_cells(training.cells)
+        if self._models_selection and not training.has_random:
             raise InputError(
                 (
                     "`selection='e-v'` needs `random_ratings`: nothing else can teach it the "
                     "biases of cells that users did not choose."
                 ),
-                ("Pass them, or use `selection='ignore'`."),
-                ("A MultinomialMixture with `selection='cpt-v'` needs none."),
+                "Pass them, or use `selection='auto'`, which needs none.",
             )
         n_hidden = check_integer("n_hidden", self.n_hidden)
         check_memory(
@@ -171,13 +177,13 @@ class ConditionalRBM(RatingModel):
             f"{n_hidden:,} hidden units for {cells.n_items:,} items and {cells.n_users:,} users",
             ("Lower `n_hidden`."),
         )
-        if not self.anchored_:
+        if not self._models_selection:
             cells = cells.as_chosen()
         margins = Margins.of(cells)
         rng = np.random.default_rng(draw_seed(self.random_state))
         self._parameters = self._train(cells, start(margins, n_hidden, rng), rng)
         self._response_model = (
-            fit_responses(cells, draw_seed(rng), self._threads) if self.anchored_ else None
+            fit_responses(cells, draw_seed(rng), self._threads) if self._models_selection else None
         )
         return self._fold_in(cells, True)
 
@@ -273,14 +279,14 @@ class ConditionalRBM(RatingModel):
     @property
     def value_effects_(self) -> np.ndarray:
         tilt = self._fitted("tilt")
-        return tilt.mean() - tilt
+        return tilt.mean() - tilt + self._tilt.effects
 
     @cached_property
     def _predictor(self) -> "rbm.Predictor":
         return self._parameters.predictor(n_threads=1)
 
     def _fold_in(self, cells: Cells, complete: bool) -> np.ndarray:
-        return self._predictor.infer_hidden(cells.native(), self._threads)
+        return self._predictor.infer_hidden(self._fitted_cells(cells).native(), self._threads)
 
     def _probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray, given: str
@@ -289,8 +295,8 @@ class ConditionalRBM(RatingModel):
             threads = self._threads_for(rows)
             return self._predictor.predict(batch.states, rows, items, chosen, threads)
 
-        if given == "rated" or not self.anchored_:
-            return predict(True)
+        if given == "rated" or not self._models_selection:
+            return self._with_tilt(predict(True), batch, rows, items, given)
         if given == "unrated":
             return predict(False)
         responses = self._responses(batch, rows, items)

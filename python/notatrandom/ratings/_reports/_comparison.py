@@ -1,7 +1,8 @@
 """`compare`: every model on one set of ratings."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,52 @@ from ..._base.loop import progress_bar
 from ..._base.warnings import SelectionWarning, holding_warnings, warn
 from .._data import Ratings
 from .._data._training import known_only
+from .._dirichlet import DirichletProcessMixture
+from .._ensemble import RatingEnsemble
+from .._mixture import MultinomialMixture
 from .._model import RatingModel, check_models
 from .._ordinal import OrdinalFactors
+from .._rbm import ConditionalRBM
 from .._scores import summarise
-from ._contenders import Contender, contenders
-from ._error_estimates import Predictor, Referee
+from ._error_estimates import DoublyRobust, Losses
 from ._evaluation import best_constant, score_ratings
 from ._folds import GIVEN_FOR, separate
+
+# The DP's CPT-v sampler redraws every cluster's whole table each sweep: minutes, beyond this size.
+_WIDE_CATALOGUE = 20_000
+
+
+class _Candidate(NamedTuple):
+    """If `anchored`, the model is given the random ratings."""
+
+    name: str
+    model: RatingModel
+    anchored: bool
+    most_slots: float = math.inf  # items times levels
+
+
+def _standard_candidates(has_anchor: bool, n_slots: int) -> list[_Candidate]:
+    mixture, dirichlet = MultinomialMixture, DirichletProcessMixture
+    candidates = [
+        _Candidate("mixture", mixture(), has_anchor),
+        _Candidate("mixture, selection ignored", mixture(selection="ignore"), False),
+        _Candidate("mixture, CPT-v", mixture(selection="cpt-v"), False),
+        _Candidate("mixture, Logit-vd", mixture(selection="logit-vd"), False),
+        _Candidate("mixture, CPT-v+", mixture(selection="cpt-v"), True),
+        _Candidate("mixture, anchored Logit-vd", mixture(selection="logit-vd"), True),
+        _Candidate("DP mixture, selection ignored", dirichlet(selection="ignore"), False),
+        _Candidate("DP mixture, CPT-v", dirichlet(selection="cpt-v"), False, _WIDE_CATALOGUE),
+        _Candidate("DP mixture, CPT-v+", dirichlet(selection="cpt-v"), True, _WIDE_CATALOGUE),
+        _Candidate("RBM", ConditionalRBM(), has_anchor),
+        _Candidate("RBM, selection ignored", ConditionalRBM(selection="ignore"), False),
+        _Candidate("RBM, E-v", ConditionalRBM(selection="e-v"), True),
+        _Candidate("ordinal factors", OrdinalFactors(), False),
+        _Candidate("ordinal factors, tilted", OrdinalFactors(), True),
+        _Candidate("ensemble", RatingEnsemble(), has_anchor),
+    ]
+    return [
+        one for one in candidates if (has_anchor or not one.anchored) and n_slots <= one.most_slots
+    ]
 
 
 def compare(
@@ -60,7 +100,9 @@ def compare(
         metrics of `evaluate`; mae_se, the standard error of mae with users as clusters; tested_on,
         "random" or "chosen"; and warning, what the model's fit warned of. With no random ratings
         there are also corrected_mse and corrected_mse_se: the doubly robust MSE over all pairs,
-        from `estimate_error`. `OrdinalFactors` is its referee, and so has an advantage in it.
+        from `estimate_error`, which uses `OrdinalFactors` and so favours it. corrected_excess is
+        how far that lies above the lowest, and corrected_excess_se the standard error of this
+        difference, in which the doubt that all models share cancels.
 
     Examples
     --------
@@ -89,17 +131,18 @@ def compare(
         raise ValueError("There are too few ratings to hold some out for a test.")
 
     if models is None:
-        field = contenders(anchor is not None, chosen.n_items * len(chosen.scale))
+        field = _standard_candidates(anchor is not None, chosen.n_items * len(chosen.scale))
     else:
         check_models(models)
-        field = [Contender(name, model, True) for name, model in models.items()]
+        field = [_Candidate(name, model, True) for name, model in models.items()]
     rows = {"best constant": _row(test, best_constant(test), kind, "")}
-    referee = None
+    estimator, losses = None, {}
     if random is None:
         with holding_warnings():
-            judge = OrdinalFactors(random_state=seed, n_jobs=n_jobs).fit(chosen)
-            referee = Referee.of(judge, test, None, seed)
-        rows["best constant"] |= _corrected(referee, lambda users, items: referee.mean_rating)
+            factors = OrdinalFactors(random_state=seed, n_jobs=n_jobs).fit(chosen)
+            estimator = DoublyRobust.of(factors, test, None, None, seed)
+        mean = estimator.mean_rating
+        losses["best constant"] = estimator.losses(lambda users, items: mean)
     with progress_bar(len(field), "compare", verbose) as bar:
         for name, model, anchored, _ in field:
             bar.set_postfix_str(name)
@@ -108,17 +151,25 @@ def compare(
                 model.fit(chosen, random_ratings=anchor if anchored else None)
             _, probabilities = model._predict_ratings(test, given=GIVEN_FOR[kind])
             rows[name] = _row(test, probabilities, kind, " ".join(map(str, caught)))
-            if referee is not None:
-                rows[name] |= _corrected(referee, model.predict)
+            if estimator is not None:
+                with holding_warnings():
+                    losses[name] = estimator.losses(model.predict)
             bar.update()
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+    if estimator is not None:
+        table = table.join(_corrected(estimator, losses))
     return table.sort_values("mae", kind="stable")
 
 
-def _corrected(referee: Referee, predict: Predictor) -> dict[str, float]:
-    with holding_warnings():
-        estimate, std_error = referee.errors(predict).loc["doubly robust"]
-    return {"corrected_mse": estimate, "corrected_mse_se": std_error}
+def _corrected(estimator: DoublyRobust, losses: dict[str, Losses]) -> pd.DataFrame:
+    def scores(name: str, among: dict[str, Losses]) -> pd.DataFrame:
+        rows = [estimator.errors(one).loc["doubly robust"].to_numpy() for one in among.values()]
+        return pd.DataFrame(rows, list(among), [name, f"{name}_se"])
+
+    table = scores("corrected_mse", losses)
+    best = losses[table["corrected_mse"].idxmin()]
+    excess = {name: (own[0] - best[0], own[1] - best[1]) for name, own in losses.items()}
+    return table.join(scores("corrected_excess", excess))
 
 
 def _row(test: Ratings, probabilities: np.ndarray, kind: str, warning: str) -> dict[str, Any]:

@@ -6,31 +6,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import least_squares
+from scipy.special import expit, logit
 from sklearn.base import clone
 
+from ..._base.cells import WITHHELD
 from ..._base.checks import Seed, check_choice, draw_seed
 from ..._base.errors import InputError, InputTypeError
 from ..._base.warnings import DataWarning, warn
+from .._chosen_tests import all_unrated
 from .._data import Ratings
-from .._data._training import Training, as_ratings, known_only, no_ratings
-from .._model import RatingModel, check_model
+from .._data._training import Training, as_ratings, known_only, no_ratings, read_extras
+from .._model import RatingModel, check_model, executor_of
 from .._ordinal import OrdinalFactors
 from .._scores import mixed
-from .._tilt import TiltEstimate, anchored_tilt, tilted
+from .._selection import Exposures, tilted, with_exposures
+from ._population import Population
 
 Predictor = Callable[[np.ndarray, np.ndarray], Any]
 Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Losses = tuple[np.ndarray, np.ndarray]  # of the chosen pairs and of any, for each level
 
 _LOSSES: dict[str, Loss] = {
     "squared": lambda guesses, values: (guesses - values) ** 2,
     "absolute": lambda guesses, values: np.abs(guesses - values),
 }
 _ROWS = ("naive", "snips", "direct", "doubly robust")
-_MOST_PAIRS, _MOST_CHANCES = 200_000, 4_000_000
+_MOST_PAIRS, _MOST_PROBABILITIES = 200_000, 4_000_000
 _N_FOLDS, _FOLD_SWEEPS = 5, 100
 _ENOUGH_RATINGS = 200_000  # no more folds are fitted once so many have been predicted
 _FEWEST_USERS = 5
-_MOST_DOUBTS = 4  # the directions of the tilt whose doubt counts
 
 
 def estimate_error(
@@ -38,6 +43,7 @@ def estimate_error(
     ratings: Any,
     random_ratings: Any = None,
     *,
+    exposures: Any = None,
     loss: str | Loss = "squared",
     model: RatingModel | None = None,
     random_state: Seed = 0,
@@ -54,11 +60,13 @@ def estimate_error(
         Ratings that users chose to give, and that `predict` was not trained on.
     random_ratings : Ratings or frame, optional
         They settle how a rating's value bears on whether it is given.
+    exposures : frame with the columns user and item, or Series of counts by item, optional
+        Who could have rated what, as in `fit`. The mean is then over those pairs.
     loss : {"squared", "absolute"} or callable
         Your own is called as `loss(predicted, true)`, on two arrays of one shape, and returns a
         loss for each of their elements.
     model : a fitted rating model, optional
-        It supplies the chance of each rating being given, and predicts the others. Its users and
+        It supplies the propensity of each rating, and predicts the others. Its users and
         items make up the pairs. Fit it to the training ratings, which are many and do not hold
         these. By default `OrdinalFactors` is fitted to `ratings`, in folds.
     random_state, verbose, n_jobs
@@ -68,8 +76,8 @@ def estimate_error(
     -------
     DataFrame
         The estimate and its std_error, which takes users as clusters and counts the doubt about
-        the tilt. "naive" is the mean over `ratings`. "snips" weights each by one over its chance
-        of being given. "direct" is the loss that the model expects over all pairs. "doubly robust"
+        the tilt. "naive" is the mean over `ratings`. "snips" weights each by one over its
+        propensity. "direct" is the loss that the model expects over all pairs. "doubly robust"
         corrects that by the model's weighted error on `ratings`, and is the one to report.
 
     References
@@ -97,12 +105,13 @@ def estimate_error(
     seed = draw_seed(random_state)
     if model is None:
         factors = OrdinalFactors(random_state=seed, verbose=verbose, n_jobs=n_jobs)
-        referee = Referee.cross_fitted(Training.gather(ratings, random_ratings), factors, seed)
+        training, exposed = with_exposures(Training.gather(ratings, random_ratings), exposures)
+        estimator = DoublyRobust.cross_fitted(training, exposed, factors, seed)
     else:
         check_model(model, "estimate_error")
-        referee = Referee.of(model, ratings, random_ratings, seed)
-    warn_of_few_users(referee.chosen.users, "ratings")
-    return referee.errors(predict, loss_of)
+        estimator = DoublyRobust.of(model, ratings, random_ratings, exposures, seed)
+    warn_of_few_users(estimator.chosen.users, "ratings")
+    return estimator.errors(estimator.losses(predict, loss_of))
 
 
 def warn_of_few_users(users: np.ndarray, argument: str) -> None:
@@ -118,16 +127,6 @@ def warn_of_few_users(users: np.ndarray, argument: str) -> None:
         )
 
 
-def sample_of_pairs(model: RatingModel, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The ids of all the model's pairs, or of some at random."""
-    n_users, n_items = len(model.users_), len(model.items_)
-    size = min(_MOST_PAIRS, _MOST_CHANCES // len(model.scale_))
-    pairs = np.arange(min(n_users * n_items, size))
-    if n_users * n_items > size:
-        pairs = np.sort(np.random.default_rng(seed).integers(n_users * n_items, size=size))
-    return model.users_[pairs // n_items], model.items_[pairs % n_items]
-
-
 @dataclass(frozen=True)
 class _Forecast:
     """What a model says of some pairs."""
@@ -139,9 +138,15 @@ class _Forecast:
     unrated: np.ndarray
 
     @classmethod
-    def of(cls, model: RatingModel, users: np.ndarray, items: np.ndarray) -> "_Forecast":
-        chances = (model.predict_proba(users, items, given=given) for given in ("rated", "unrated"))
-        return cls(users, items, model.predict_response(users, items), *chances)
+    def of(
+        cls, population: Population, rows: np.ndarray, items: np.ndarray, *, rated: bool
+    ) -> "_Forecast":
+        return cls(
+            *population.ids(rows, items),
+            population.responses(rows, items, rated=rated),
+            population.predict(rows, items, "rated"),
+            tilted(population.untilted(rows, items), population.tilt.effects),
+        )
 
     def overall(self, change: np.ndarray) -> np.ndarray:
         """P(level), after that change in the tilt."""
@@ -149,62 +154,87 @@ class _Forecast:
 
 
 @dataclass(frozen=True)
-class Referee:
-    """Judges predictors by some chosen ratings, and by a model that has not seen their values."""
+class DoublyRobust:
+    """Scores predictors by some chosen ratings, and by a model that has not seen their values."""
 
     scale: np.ndarray
     levels: np.ndarray
     chosen: _Forecast
     anywhere: _Forecast
     is_sample: bool  # whether `anywhere` has only some of the pairs
-    change: TiltEstimate  # from the model's own tilt
+    doubts: np.ndarray  # changes in the tilt of one standard deviation, along its principal axes
 
     @classmethod
-    def of(cls, model: RatingModel, ratings: Any, random_ratings: Any, seed: int) -> "Referee":
+    def of(
+        cls, model: RatingModel, ratings: Any, random_ratings: Any, exposures: Any, seed: int
+    ) -> "DoublyRobust":
         model._require_fit()
-        model._require_response_model()
+        if exposures is None:
+            model._require_response_model()
         if not len(model.users_):
             raise InputError(
                 "This model holds no users, so it has no pairs to average over.",
-                ("Pass one that was saved with its users, or leave out `model`."),
+                "Pass one that was saved with its users, or leave out `model`.",
             )
         test = known_only(as_ratings(ratings, model._scale))
         if not len(test):
             raise no_ratings()
-        change = _doubt_about_tilt(model)
-        if random_ratings is not None and not model.anchored_:
-            random, unrated = model._predict_ratings(random_ratings, given="unrated")
-            guess = change if change.covariance.any() else None
-            change = anchored_tilt(unrated, random._cells.codes, random._cells.users(), guess)
-        pairs = sample_of_pairs(model, seed)
+        fitted = Ratings._of(model._users, model._items, model._scale, model._cells.chosen)
+        random, _ = read_extras(random_ratings, None, model._scale)
+        training, exposed = with_exposures(Training.merge(fitted, random, test), exposures)
+        population = Population(model, training, exposed)
+        population.correct("auto", seed)
+        rows, items = training.users.find(test.users), training.items.find(test.items)
+        cells = test._cells
+        estimator = cls._of(population, rows[cells.users()], items[cells.items], cells.codes, seed)
+        return estimator._calibrated()
+
+    @classmethod
+    def _of(
+        cls,
+        population: Population,
+        rows: np.ndarray,
+        items: np.ndarray,
+        levels: np.ndarray,
+        seed: int,
+    ) -> "DoublyRobust":
+        size = min(_MOST_PAIRS, _MOST_PROBABILITIES // len(population.scale))
+        pairs, draws = population.sample(size, np.random.default_rng(seed)), population.tilt.draws
+        doubts = draws
+        if len(draws):
+            _, sizes, axes = np.linalg.svd(draws - draws.mean(axis=0), full_matrices=False)
+            doubts = (axes * sizes[:, None])[:2] / np.sqrt(len(draws))
         return cls(
-            model.scale_.astype(float),
-            test._cells.codes,
-            _Forecast.of(model, test.users[test._cells.users()], test.items[test._cells.items]),
-            _Forecast.of(model, *pairs),
-            len(pairs[0]) < len(model.users_) * len(model.items_),
-            change,
+            population.scale,
+            levels,
+            _Forecast.of(population, rows, items, rated=True),
+            _Forecast.of(population, *pairs, rated=False),
+            size < population.n_exposed.sum(),
+            doubts,
         )
 
     @classmethod
-    def cross_fitted(cls, training: Training, factors: OrdinalFactors, seed: int) -> "Referee":
-        """The tilt and the chances of a response come from all the ratings."""
+    def cross_fitted(
+        cls, training: Training, exposures: Exposures | None, factors: OrdinalFactors, seed: int
+    ) -> "DoublyRobust":
+        """The tilt and the probabilities of a response come from all the ratings."""
         cells = training.cells
-        known = np.flatnonzero(cells.codes < len(training.scale))
+        known = np.flatnonzero(cells.codes < WITHHELD)
         if len(known) < 2:
             raise InputError(
                 "One rating is too few both to fit a model and to check it.",
-                ("Pass more, or pass a fitted `model`."),
+                "Pass more, or pass a fitted `model`.",
             )
-        model = factors._copy_fitted_to(training)
+        evidence = factors._evidence(executor_of(training, factors._threads), exposures)
+        model = factors._copy_fitted_to(training, evidence)
+        model._tilt.warn_if_weak(model.scale_.astype(float))
         folds = np.full(len(cells.codes), _N_FOLDS)
         folds[known] = np.random.default_rng(seed).permutation(len(known)) % _N_FOLDS
         tested = folds < min(_N_FOLDS, _ENOUGH_RATINGS * _N_FOLDS // len(known) + 1)
-        test = Ratings._of(training.users, training.items, training.scale, cells.where(tested))
-        referee = cls.of(model, test, None, seed)
-        chosen, rated = referee.chosen, referee.chosen.rated.copy()
-        n_sweeps = min(_FOLD_SWEEPS, model.n_sweeps_)
-        blind = clone(factors).set_params(tilt="off", n_sweeps=n_sweeps)
+        test, population = cells.where(tested), Population(model, training, exposures)
+        estimator = cls._of(population, test.users(), test.items, test.codes, seed)
+        chosen, rated = estimator.chosen, estimator.chosen.rated.copy()
+        blind = clone(factors).set_params(n_sweeps=min(_FOLD_SWEEPS, model.n_sweeps_))
         for fold in np.unique(folds[tested]):
             rest = replace(training, cells=cells.hiding(tested & (folds == fold)))
             own = folds[tested] == fold
@@ -212,22 +242,51 @@ class Referee:
                 chosen.users[own], chosen.items[own], given="rated"
             )
         unrated = tilted(rated, model.value_effects_)
-        return replace(referee, chosen=replace(chosen, rated=rated, unrated=unrated))
+        return replace(
+            estimator, chosen=replace(chosen, rated=rated, unrated=unrated)
+        )._calibrated()
+
+    def _calibrated(self) -> "DoublyRobust":
+        """Bayes' rule needs P(rated) given all that the prediction knows. So the log odds get a
+        term in the predicted mean, which makes the expected chosen pairs like the real ones.
+        """
+        means = [pairs.rated @ self.scale for pairs in (self.chosen, self.anywhere)]
+        chosen, anywhere = ((x - means[0].mean()) / (means[1].std() + 1e-9) for x in means)
+        rate = self.anywhere.responses.mean()
+
+        def responses(pairs: _Forecast, scores: np.ndarray, terms: np.ndarray) -> np.ndarray:
+            return expit(
+                logit(pairs.responses.clip(1e-12, 1 - 1e-12)) + terms[0] + terms[1] * scores
+            )
+
+        def misfit(terms: np.ndarray) -> list[float]:
+            expected = responses(self.anywhere, anywhere, terms) / rate
+            # The slope has a standard normal prior.
+            return [expected.mean() - 1, np.mean(expected * anywhere) + terms[1] / len(chosen)]
+
+        terms = least_squares(misfit, np.zeros(2)).x
+        return replace(
+            self,
+            chosen=replace(self.chosen, responses=responses(self.chosen, chosen, terms)),
+            anywhere=replace(self.anywhere, responses=responses(self.anywhere, anywhere, terms)),
+        )
 
     @property
     def mean_rating(self) -> float:
         """Over all pairs."""
-        return float(self.anywhere.overall(self.change.effects).mean(axis=0) @ self.scale)
+        return float(self.anywhere.overall(0 * self.scale).mean(axis=0) @ self.scale)
 
-    def errors(self, predict: Predictor, loss: Loss = _LOSSES["squared"]) -> pd.DataFrame:
-        losses = (
-            self._losses(predict, loss, self.chosen),
-            self._losses(predict, loss, self.anywhere),
-        )
-        estimates, variances = self._estimates(*losses, self.change.effects)
-        spreads, axes = np.linalg.eigh(self.change.covariance)
-        for step in (axes * np.sqrt(spreads.clip(0))).T[-_MOST_DOUBTS:]:
-            ends = (self._estimates(*losses, self.change.effects + s)[0] for s in (step, -step))
+    def losses(self, predict: Predictor, loss: Loss = _LOSSES["squared"]) -> Losses:
+        with all_unrated():
+            return self._losses(predict, loss, self.chosen), self._losses(
+                predict, loss, self.anywhere
+            )
+
+    def errors(self, losses: Losses) -> pd.DataFrame:
+        """They are linear in `losses`, so a difference of two has its own standard errors."""
+        estimates, variances = self._estimates(*losses, 0 * self.scale)
+        for step in self.doubts:
+            ends = (self._estimates(*losses, change)[0] for change in (step, -step))
             variances += (np.subtract(*ends) / 2) ** 2
         columns = {"estimate": estimates, "std_error": np.sqrt(variances)}
         return pd.DataFrame(columns, pd.Index(_ROWS, name="estimator"))
@@ -271,15 +330,6 @@ class Referee:
         direct, robust = np.add(drawn, (0, correction[1])), np.add(drawn, correction)
         estimates, variances = np.transpose([naive, snips, direct, robust])
         return estimates, variances
-
-
-def _doubt_about_tilt(model: RatingModel) -> TiltEstimate:
-    """No change in the tilt, with the covariance of the model's estimate, or of a member's."""
-    none = TiltEstimate.none(len(model.scale_))
-    for member in getattr(model, "models_", {"": model}).values():
-        if isinstance(member, OrdinalFactors) and member._tilt and len(member._tilt.typical):
-            return replace(none, covariance=member._tilt.used.covariance)
-    return none
 
 
 def _numbers(function: str, returned: Any) -> np.ndarray:
