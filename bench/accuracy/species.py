@@ -71,7 +71,7 @@ class Elapid:
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
-        sites = X.to_numpy(float, copy=True)
+        sites = np.array(X, float)
         for d, levels in self.levels.items():  # it refuses a level that it has not seen
             sites[~np.isin(sites[:, d], levels), d] = levels[0]
         return self.model.predict(sites)

@@ -91,7 +91,7 @@ def test_each_species_is_a_whole_maxent(group, tmp_path):
     assert_array_equal(one.score_samples(X), log_p["s0"])
     assert_allclose(one.predict(X, output="logistic"), model.predict(X, output="logistic")["s0"])
     assert one.predict(X[:150], threshold="minimum").all()
-    assert one.predict(X[:150], threshold="p10").mean() == 0.9
+    assert one.predict(X[:150], threshold="p10").mean() >= 0.9
     assert set(one.weights_["layer"]) == set(one.response_curves()["layer"]) == set(LAYERS)
     one.save(tmp_path / "one.nar")
     assert_array_equal(nar.load(tmp_path / "one.nar").predict_std(X[:9]), one.predict_std(X[:9]))
@@ -203,9 +203,9 @@ def test_trees_bring_interactions_to_every_answer(chequered):
     smooth = MultiSpeciesMaxent(tree_weight=0).fit(X, species)["same"]
     assert roc_auc_score(truth, smooth.predict(land)) < 0.6
     assert roc_auc_score(truth, same.predict(land)) > 0.95
-    rows = (species.isna() | (species == "same")).to_numpy()
-    expected = nar.presence_thresholds(species[rows].notna(), same.predict(X[rows]))
-    assert_allclose(same.thresholds_, expected)
+    area = same.predict(land, threshold="max_sss").mean()
+    assert area == pytest.approx(same.thresholds_.loc["max_sss", "area"], abs=0.001)
+    assert area == pytest.approx(0.5, abs=0.1)
     curve = same.response_curves("rain")
     typical = X[(species == "same").to_numpy()].mean()
     sites = pd.DataFrame({**typical, "rain": curve["value"]})
@@ -255,3 +255,11 @@ def test_many_idle_layers_do_not_feed_on_their_own_noise():
         **{f"n{d}": v for d, v in enumerate(np.random.default_rng(0).random((30, len(X))))}
     )
     assert MultiSpeciesMaxent().fit(X, species).n_iter_ < 10
+
+
+def test_a_threshold_keeps_its_share_of_new_records():
+    X, species = simulate(spread_out(12, 0), 120)
+    is_new = (np.arange(len(X)) % 2 == 0) & species.notna().to_numpy()
+    model = MultiSpeciesMaxent().fit(X[~is_new], species[~is_new])
+    kept = [model[s].predict(X[is_new & (species == s)], threshold="p10") for s in model.species_]
+    assert 0.82 < np.mean(kept) < 0.95

@@ -16,6 +16,7 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from ._features import HINGE, LEVEL, LINEAR, FeatureSet, ratio, summary
+from ._forest import site_ids
 
 # Chosen by spatial cross-validation on presence-only records. The prior's covariance starts as
 # PRIOR_SPREAD^2 I and its mean as 0, and these beliefs count for as much as so many species.
@@ -343,7 +344,7 @@ def richness(
     """
     found = np.concatenate(tables)
     species = np.repeat(np.arange(len(tables)), list(map(len, tables)))
-    lists = pd.DataFrame({"site": _row_hashes(found), "species": species}).drop_duplicates()
+    lists = pd.DataFrame({"site": site_ids(found), "species": species}).drop_duplicates()
     _, first, lengths = np.unique(lists["site"], return_index=True, return_counts=True)
     if lengths.max() == 1:
         return np.zeros(len(curves))
@@ -351,11 +352,7 @@ def richness(
     sites = Sites(curves, found[lists.index[first[sample]]], np.ones(len(sample)), n_threads)
     targets = curves.means(*sites.passes.moments(lengths[sample].astype(float)))
     trend = sites.fit_one(targets, len(first), sites.shares, spread).weights[0]
-    return _RICHNESS * len(pd.unique(_row_hashes(background))) / len(background) * trend
-
-
-def _row_hashes(values: np.ndarray) -> np.ndarray:
-    return pd.util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
+    return _RICHNESS * len(pd.unique(site_ids(background))) / len(background) * trend
 
 
 def _straightening(

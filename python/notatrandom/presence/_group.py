@@ -208,13 +208,13 @@ class MultiSpeciesMaxent(SiteModel):
             self._curves = Curves.of(values, found, self._columns.n_levels, self._threads)
             records = Records.of(self._curves, tables)
             beliefs, contrasts = self._estimate(records, tables, background)
-            self._forest, ceded = None, np.zeros_like(beliefs.mean)
+            self._forest, ceded, held_out = None, np.zeros_like(beliefs.mean), np.zeros(len(found))
             if is_group and tree_weight:
-                self._forest = Forest.of(tables, tree_weight, self._seed, self._threads)
+                self._forest, held_out = Forest.of(tables, tree_weight, self._seed, self._threads)
                 ceded[:-1] = self._forest.weights[:, None] * contrasts
 
             background = background[self._coverage.contains(background.T)]
-            self._densities = self._normalise(beliefs, ceded, records, tables, background)
+            self._densities = self._normalise(beliefs, ceded, records, tables, background, held_out)
             self._background_sample = background[:: 1 + len(background) // 1024].copy()
             self._quantiles = _explain.quantiles_of(found)
         return self
@@ -395,6 +395,7 @@ class MultiSpeciesMaxent(SiteModel):
         records: Records,
         tables: list[np.ndarray],
         background: np.ndarray,
+        held_out: np.ndarray,
     ) -> Densities:
         """Make each p sum to 1 over the background, and describe it at its records."""
         curves, found, weights = self._curves, np.concatenate(tables), beliefs.mean - ceded
@@ -402,11 +403,13 @@ class MultiSpeciesMaxent(SiteModel):
         centres = np.where(np.isnan(centres), records.pooled, centres)
         passes = curves.features.over(background, self._threads)
         around, rows = self._tree_terms(background), []
+        held_outs = np.split(held_out, np.cumsum(list(map(len, tables))))
         for s, table in enumerate([*tables, found]):
             terms = curves.terms(weights[s], centres[s])
             own, trees = curves.features.score(table, terms, True, 1), np.zeros(len(background))
             if self._forest and s < len(tables):
-                own, trees = own + self._forest.select([s]).score(table, 1)[0], around[s]
+                seen = self._forest.select([s]).score(table, 1)[0]
+                own, trees = own + np.minimum(seen, held_outs[s]), around[s]
             log_z, p = passes.distribution(np.arange(len(terms[0])), *terms, trees)
             log_p = np.log(np.maximum(p, np.finfo(float).tiny))
             entropy = -p @ log_p
