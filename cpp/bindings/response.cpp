@@ -20,11 +20,6 @@ Span<const std::int32_t> rows_of(const CheckedCells& cells, const Numbers& rows)
     return span(rows);
 }
 
-response::Curve curve_of(const Array<double>& knots, const Array<double>& values) {
-    require(knots.size() > 0, "a curve needs a knot");
-    return {.knots = span(knots), .values = span(values, knots.size())};
-}
-
 py::tuple item_sums(const CheckedCells& cells) {
     auto counts = empty<double>(cells.view().n_columns);
     auto diagonal = empty<double>(cells.view().n_columns);
@@ -77,24 +72,6 @@ py::tuple pair_scores(const CheckedCells& cells, const Numbers& rows, const Numb
     return py::make_tuple(scores, rated, counts);
 }
 
-Array<float> chances(const Array<float>& users, const Array<float>& user_offsets,
-                     const Array<float>& panels, Index n_items, const Array<double>& link_knots,
-                     const Array<double>& link_values, const Array<double>& correction_knots,
-                     const Array<double>& correction_values, int n_threads) {
-    const auto left = matrix(users);
-    const auto offsets = span(user_offsets, left.rows);
-    const auto right = matrix(panels, any_size, (left.cols + 1) * strip_width);
-    require(n_items >= 0 && n_items <= right.rows * strip_width, "the panels have too few items");
-    const auto link = curve_of(link_knots, link_values);
-    const auto correction = curve_of(correction_knots, correction_values);
-    auto table = empty<float>(left.rows, n_items);
-    const auto out = writable_matrix(table);
-    without_gil([&] {
-        response::chances(left, offsets, right, link, correction, out, threads(n_threads));
-    });
-    return table;
-}
-
 void bind(py::module_& module) {
     module.attr("strip_width") = strip_width;
     module.def("item_sums", &item_sums, "cells"_a);
@@ -102,9 +79,6 @@ void bind(py::module_& module) {
     module.def("user_sums", &user_sums, "cells"_a, "rows"_a, "basis"_a, "n_threads"_a);
     module.def("pair_scores", &pair_scores, "cells"_a, "rows"_a, "items"_a, "basis"_a,
                "strengths"_a, "item_tails"_a, "fitted"_a, "n_threads"_a);
-    module.def("chances", &chances, "users"_a, "user_offsets"_a, "panels"_a, "n_items"_a,
-               "link_knots"_a, "link_values"_a, "correction_knots"_a, "correction_values"_a,
-               "n_threads"_a);
 }
 
 const Family family{"response", bind};

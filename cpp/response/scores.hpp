@@ -1,4 +1,4 @@
-// From the items' eigenvectors to scores for pairs, and to chances for whole rows of users.
+// From the items' eigenvectors to scores for pairs.
 #pragma once
 
 #include "core/sparse_rows.hpp"
@@ -26,16 +26,5 @@ struct PairScores {
 // If the basis was `fitted` to these cells, what a rated cell added to it is taken out as well.
 void pair_scores(const Cells& cells, const Spectrum& spectrum, const Pairs& pairs, bool fitted,
                  const PairScores& out, int n_threads);
-
-// Straight between its knots, which ascend, and level beyond them.
-struct Curve {
-    Span<const double> knots;
-    Span<const double> values;
-};
-
-// chances[u, i] = logistic(correction(user_offsets[u] + the item's offset + link(user . item))).
-// A row of `panels` holds strip_width items: their vectors by component, and then their offsets.
-void chances(Matrix<const float> users, Span<const float> user_offsets, Matrix<const float> panels,
-             const Curve& link, const Curve& correction, Matrix<float> table, int n_threads);
 
 }  // namespace nar::response

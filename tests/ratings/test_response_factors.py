@@ -68,13 +68,6 @@ def test_kernels_match_their_twins(core, shape):
         assert_allclose(scores, twin.pair_scores(chosen, *arrays, fitted).ravel(), atol=1e-4)
         assert_array_equal(rated, chosen.ravel())
 
-    for complete in (False, True):
-        users = model.of_users(cells, np.arange(shape[0]), complete=complete, n_threads=2)
-        chances = model.chances(users, 2)
-        assert_allclose(chances, twin.chances(users, model), rtol=1e-3)
-        by_pair = table(model, cells, complete=complete)
-        assert_allclose(chances[chosen == 0], by_pair[chosen == 0], rtol=1e-3)
-
 
 @pytest.mark.parametrize("level", [-3.0, 1.0])
 def test_chances_are_personal_and_calibrated(level):

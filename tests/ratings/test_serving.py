@@ -36,7 +36,9 @@ def ratings_of(user, items, values):
 def scores_by(model, by, user, items, **options):
     if by == "rating":
         return model.predict(user, items, **options)
-    chances = model.predict_response(user, items, **options)
+    items = np.atleast_1d(items)
+    lists = model.recommend(user, len(items), by="response", items=items, **options)
+    chances = lists.set_index("item")["score"][items].to_numpy()
     liking = model.predict_proba(user, items, given="rated", **options)[:, 3:].sum(axis=1)
     return chances * liking if by == "liked" else chances
 
@@ -242,7 +244,7 @@ def test_an_effect_is_what_the_score_loses_without_that_rating(model, by):
             scores_by(model, by, "new", reason.item, history=h)
             for h in (history, history[~is_named])
         )
-        assert reason.effect == pytest.approx((full - less).item(), abs=1e-9)
+        assert reason.effect == pytest.approx((full - less).item(), abs=1e-6)
 
 
 def test_a_recommendation_is_explained_by_ratings_that_agree_with_it():

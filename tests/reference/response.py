@@ -1,7 +1,6 @@
 """The model of who rates what, on a dense 0/1 table of users x items."""
 
 import numpy as np
-from scipy.special import expit
 
 
 def user_weights(chosen):
@@ -32,13 +31,3 @@ def pair_scores(chosen, basis, strengths, item_tails, fitted):
         parts = (weights[:, None] * sums / strengths)[:, None]
         items = items - own * amplified(item_tails[:-1]) * parts
     return (users * items) @ (1 - strengths[-1] / strengths)
-
-
-def chances(users, model):
-    link, correction = model.calibration.affinity, model.calibration.correction
-    personal = np.interp(users.vectors @ model.item_vectors.T, link.knots, link.values)
-    sums = users.offsets[:, None] + model.item_offsets + personal
-    log_odds = np.interp(sums, correction.knots, correction.values)
-    return expit(np.where(users.is_stranger[:, None], model.spectrum.item_log_odds, log_odds))[
-        :, :-1
-    ]

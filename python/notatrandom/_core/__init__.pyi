@@ -8,6 +8,7 @@ mypy takes any member of a module that is reached through a value for `Any`. So 
 members are listed again here, in a class.
 """
 
+from . import choices as _choices
 from . import common as _common
 from . import dirichlet as _dirichlet
 from . import discriminant as _discriminant
@@ -25,6 +26,12 @@ from . import rbm as _rbm
 from . import response as _response
 from . import selection as _selection
 from . import trees as _trees
+
+class _Choices:
+    panel_width = _choices.panel_width
+    cooccurrences = staticmethod(_choices.cooccurrences)
+    transitions = staticmethod(_choices.transitions)
+    Catalogue = _choices.Catalogue
 
 class _Common:
     Cells = _common.Cells
@@ -124,7 +131,6 @@ class _Response:
     gram_product = staticmethod(_response.gram_product)
     user_sums = staticmethod(_response.user_sums)
     pair_scores = staticmethod(_response.pair_scores)
-    chances = staticmethod(_response.chances)
 
 class _Selection:
     n_factors = _selection.n_factors
@@ -142,6 +148,7 @@ class Core:
     __name__: str
     has_openmp: bool
 
+    choices: _Choices
     common: _Common
     dirichlet: _Dirichlet
     discriminant: _Discriminant

@@ -35,16 +35,3 @@ def pair_scores(
 
     Twin: tests/reference/response.py::pair_scores
     """
-
-def chances(
-    users: ndarray,
-    user_offsets: ndarray,
-    panels: ndarray,
-    n_items: int,
-    link_knots: ndarray,
-    link_values: ndarray,
-    correction_knots: ndarray,
-    correction_values: ndarray,
-    n_threads: int,
-) -> ndarray:
-    """A table of users x items. Twin: tests/reference/response.py::chances"""

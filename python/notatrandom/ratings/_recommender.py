@@ -8,6 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial, wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -17,19 +18,20 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from .._base.cells import Cells
-from .._base.checks import Seed
+from .._base.checks import Seed, draw_seed
 from .._base.errors import InputError, InputTypeError
 from .._base.estimator import Model
 from .._base.warnings import UnknownIdWarning, warn
 from .._persist import PathLike
 from . import _topn
+from ._choices import ChoiceFit, ChoiceModel
 from ._data import Ratings
 from ._data._column import Column, read_only
 from ._data._ids import Ids, checked_ids
 from ._data._log import Log
 from ._data._side_features import SideFeatures, lookup_in
 from ._explanation import Omissions, weightiest_ratings
-from ._request import History, PairFunction, Request, UserBatch, check_matrix, is_one_user
+from ._request import History, Request, UserBatch, check_matrix, is_one_user
 from ._response import ResponseFactors
 from ._response_rate import ResponseRate
 from ._topn import Criterion, Lists, Query
@@ -37,6 +39,8 @@ from ._topn import Criterion, Lists, Query
 _Model = TypeVar("_Model", bound="Recommender")
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+_MOST_GATHERED = 10_000_000  # of the cells on workers
 
 # Apart from the models, whose state is copied and pickled.
 _WRITER_LOCKS: "WeakKeyDictionary[Recommender, threading.RLock]" = WeakKeyDictionary()
@@ -69,6 +73,7 @@ class Recommender(Model, ABC):
     _items: Ids
     _cells: Cells
     _log: Log | None = None  # if there is more to the choices than the cells show
+    _choices: ChoiceFit | None = None  # without it, lists go by `_responses` or by popularity
     _user_states: Any = None
     _user_features: SideFeatures | None = None
     _item_features: SideFeatures | None = None
@@ -309,6 +314,8 @@ class Recommender(Model, ABC):
             If false the file holds no user's id, choices or tastes, and the loaded model predicts
             through `history=`. A `callback` is never saved.
         """
+        if self._choices is not None:
+            self._choices.learned(self._threads)
         Model.save(self if keep_users else self._without_users(), path)
 
     # What a subclass supplies. Rows and items reach it as int32 positions, and an item below 0 is
@@ -384,37 +391,54 @@ class Recommender(Model, ABC):
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray
     ) -> np.ndarray:
         """P(the user chooses the item), or chooses it again."""
+        if (model := self._choice_model) is not None:
+            return model.of_pairs(
+                batch.choices,
+                rows,
+                np.maximum(items, -1),
+                complete=batch.complete,
+                n_threads=self._threads_for(rows),
+            )
         if self._models_response:
             return self._responses(batch, rows, items)
         if (counts := self._item_counts) is None:
             return np.ones(len(rows))
         return np.append(counts, counts.mean())[np.maximum(items, -1)] / len(self._users)
 
-    @property
-    def _choice_table(self) -> Callable[[Query], np.ndarray] | None:
-        """Gives `_choice_probabilities` for a query's rows and all items, if the model can."""
-        factors = self._response_model
-        if not isinstance(factors, ResponseFactors):
-            return None
-
-        def table(query: Query) -> np.ndarray:
-            batch, n_threads = query.batch, self._threads_for(query.rows)
-            users = factors.of_users(
-                batch.cells, query.rows, complete=batch.complete, n_threads=n_threads
-            )
-            return factors.chances(users, n_threads)
-
-        return table
+    def _choice_table(self, query: Query) -> np.ndarray:
+        """`_choice_probabilities` for a query's rows and all items. Only with a `_choice_model`."""
+        return cast(ChoiceModel, self._choice_model).table(
+            query.batch.choices,
+            query.rows,
+            complete=query.batch.complete,
+            repeats=query.repeats,
+            n_threads=self._threads_for(query.rows),
+        )
 
     def _likeliest(self, query: Query) -> Lists:
         n_threads = self._threads_for(query.rows)
-        if (table := self._choice_table) is not None:
-            return _topn.best_in_tables(query, table, n_threads)
-        score: PairFunction = partial(self._scores, Criterion("response"))
-        return _topn.best_by_pairs(query, score, n_threads)
+        if self._choice_model is not None:
+            return _topn.best_in_tables(query, self._choice_table, n_threads)
+        return _topn.best_by_pairs(query, partial(self._scores, Criterion("response")), n_threads)
+
+    @cached_property
+    def _choice_model(self) -> ChoiceModel | None:
+        if (fit := self._choices) is None:
+            return None
+        model = fit.learned(self._threads)
+        if fit.places is None:
+            return model
+        return model.revised(self._trained.choices, fit.places, fit.seed, self._threads)
 
     def _with_choosers(self, tastes: np.ndarray) -> np.ndarray:
-        return tastes
+        """An embedding by who likes the items and who chooses them, in equal parts."""
+        if (model := self._choice_model) is None:
+            return tastes
+        catalogue = model.catalogue
+        choosers = _topn.shrunk_directions(
+            catalogue.relations.embedding, catalogue.popularity.counts
+        )
+        return np.hstack([tastes, choosers]) / np.sqrt(2) if tastes.size else choosers
 
     # Requests
 
@@ -467,7 +491,9 @@ class Recommender(Model, ABC):
             return _topn.chosen_counts(self._cells)
         if isinstance(self._response_model, ResponseFactors):
             return self._response_model.spectrum.item_counts[:-1]
-        return None
+        return (
+            None if self._choice_model is None else self._choice_model.catalogue.popularity.counts
+        )
 
     @cached_property
     def _item_directions(self) -> np.ndarray:
@@ -497,6 +523,29 @@ class Recommender(Model, ABC):
             if len(others) > len(ratings._cells.items):  # withheld pairs that came with no time
                 log = others.where(log.find(others.users(), others.items) < 0).followed_by(log)
             self._log = log
+        self._learn_choices(draw_seed(self.random_state))
+
+    def _hold_sample(self, each: Callable[[Callable[[Cells, int], Any]], list[Any]]) -> None:
+        """`_hold_log` for users on workers: lists are learned from a sample of their rows."""
+        seed = draw_seed(self.random_state)
+        share = _MOST_GATHERED / sum(each(_count_cells))
+        parts = each(partial(_some_choices, share, seed))
+        offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
+        items = np.concatenate([part.items for part in parts])
+        self._choices = ChoiceFit.of(Log(offsets, items, parts[0].n_items), seed)
+
+    def _learn_choices(self, seed: int, *, now: bool = False) -> None:
+        """From all that the model holds, and by default only once a list needs it."""
+        self._choices = ChoiceFit.of(self._log or Log.of(self._cells), seed)
+        if now:
+            self._choices.learned(self._threads)
+
+    def _relearn_choices(self, old: ChoiceFit | None) -> None:
+        """A model that has made lists may be serving, and its readers should not wait."""
+        if old is None:
+            self._learn_choices(draw_seed(self.random_state))
+        else:
+            self._learn_choices(old.seed, now=old.model is not None)
 
     def _take_in(self, ratings: Ratings, log: Log | None, revise: Callable[[], None]) -> None:
         """An update of this shallow copy. `revise` brings in the cells, and `log` is added."""
@@ -505,7 +554,7 @@ class Recommender(Model, ABC):
                 "This model holds no user's ratings or clicks, so it has none to add new ones to.",
                 "Update the model that it was saved from, or fit it again.",
             )
-        users, items, old = self._users, self._items, self._log
+        users, items, old, fit = self._users, self._items, self._log, self._choices
         if log is not None and old is None:
             old = Log.of(self._cells)
         revise()
@@ -513,6 +562,16 @@ class Recommender(Model, ABC):
             new = Log.of(ratings._cells) if log is None else log
             new = self._on_population(new, ratings._users, ratings._items)
             self._log = self._on_population(old, users, items).followed_by(new)
+        if fit is None or fit.is_outgrown(self._n_choices):
+            self._relearn_choices(fit)
+        elif len(items) < len(self._items):
+            self._choices = fit.updated(self._items.find(items.values))
+        else:
+            self._choices = fit.updated(np.arange(len(items)))
+
+    @property
+    def _n_choices(self) -> int:
+        return len(self._log or Log.of(self._cells))
 
     def _on_population(self, log: Log, users: Ids, items: Ids) -> Log:
         """A log of some of the model's users and items, as one of them all."""
@@ -541,13 +600,20 @@ class Recommender(Model, ABC):
         kept, log = np.setdiff1d(np.arange(len(self._users)), rows).astype(np.int32), self._log
         if not len(Log.of(self._cells.take_users(kept))):
             self._forget_users()
+            self._choices = None
             return
+        fit = self._choices
         self._keep_users(kept)
         self._log = None if log is None else log.take_users(kept)
+        self._relearn_choices(fit)
 
     def _without_users(self) -> Self:
         anonymous = copy.copy(self)
         anonymous._forget_users()
+        if self._choices is not None:
+            anonymous._choices = replace(
+                self._choices, model=self._choice_model, log=None, places=None
+            )
         return anonymous
 
     def _forget_users(self) -> None:
@@ -557,3 +623,12 @@ class Recommender(Model, ABC):
         self._user_states = self._fold_in_described(self._cells, True, None)
         if self._user_features is not None:
             self._user_features = self._user_features.without(self._user_features.ids.values)
+
+
+def _count_cells(cells: Cells, n_threads: int) -> int:
+    return len(cells.items)
+
+
+def _some_choices(share: float, seed: int, cells: Cells, n_threads: int) -> Log:
+    rng = np.random.default_rng([seed, cells.n_users, len(cells.items)])
+    return Log.of(cells.take_users(np.flatnonzero(rng.random(cells.n_users) < share)))

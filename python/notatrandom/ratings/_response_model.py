@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base.checks import Seed, check_choice, check_memory, draw_seed
 from .._base.errors import InputError, InputTypeError
+from .._base.native import core
 from ._data import Ratings
 from ._data._ids import Ids
 from ._data._log import Log
@@ -14,10 +15,9 @@ from ._data._training import Training, clicks_with_log
 from ._recommender import Recommender, on_snapshot
 from ._request import UserBatch, check_matrix, in_blocks
 from ._response import ResponseFactors, fit_responses
-from ._topn import Criterion, Lists, Query, unit_rows
+from ._topn import Criterion, Lists, Query, shrunk_directions
 
-_PAIRS_PER_BLOCK = 2**20
-_FEW_CLICKS = 10  # two items with so many have half of their cosine for a similarity
+_PAIRS_PER_BLOCK = 2**17
 _BYTES_PER_ITEM = 2500  # during a fit
 
 
@@ -103,6 +103,7 @@ class ResponseModel(Recommender):
             self._response_model = fit_responses(pairs._cells, seed, self._threads)
             self._users, self._items, self._cells = pairs._users, pairs._items, pairs._cells
             self._hold_log(pairs, log)
+            self._learn_choices(seed, now=True)
         return self
 
     def update(self, clicks: Any) -> Self:
@@ -157,7 +158,9 @@ class ResponseModel(Recommender):
         """
         check_matrix(history, users)
         request = self._request(history, history_complete, history_adds)
-        return request.for_pairs(in_blocks(self._responses, _PAIRS_PER_BLOCK), users, items)
+        return request.for_pairs(
+            in_blocks(self._pair_probabilities, _PAIRS_PER_BLOCK), users, items
+        )
 
     def _read(self, data: Any) -> tuple[Ratings, Log | None]:
         return clicks_with_log(data)
@@ -180,17 +183,30 @@ class ResponseModel(Recommender):
         return self._likeliest(query)
 
     def _user_vectors(self) -> np.ndarray:
-        rows = np.arange(len(self._users))
-        return self._response_model.of_users(
-            self._cells, rows, complete=True, n_threads=self._threads
-        ).vectors
+        spectrum, rows = self._response_model.spectrum, np.arange(len(self._users))
+        sums = core().response.user_sums(self._cells.native(), rows, spectrum.basis, self._threads)
+        return spectrum.user_vectors(*sums)
 
     def _item_vectors(self) -> np.ndarray:
         return self._response_model.spectrum.linear_item_vectors()
 
     def _item_embedding(self) -> np.ndarray:
-        counts = self._response_model.spectrum.item_counts[:-1, None]
-        return unit_rows(self._item_vectors()) * np.sqrt(counts / (counts + _FEW_CLICKS))
+        if self._choice_model is not None:
+            return self._with_choosers(np.empty((len(self._items), 0)))
+        return shrunk_directions(
+            self._item_vectors(), self._response_model.spectrum.item_counts[:-1]
+        )
+
+    def _pair_probabilities(
+        self, batch: UserBatch, rows: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        """Only the low rank can take a pair's own click out of what it has learned."""
+        n_threads = self._threads_for(rows)
+        places = core().ratings.locate(batch.cells.native(), rows, np.maximum(items, -1), n_threads)
+        is_open, result = (places < 0) & (items >= 0), np.empty(len(rows))
+        for kind, compute in ((is_open, self._choice_probabilities), (~is_open, self._responses)):
+            result[kind] = compute(batch, rows[kind], items[kind])
+        return result
 
     def _add_cells(self, news: Ratings) -> None:
         old = news._of(self._users, self._items, news._scale, self._cells)

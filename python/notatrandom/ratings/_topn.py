@@ -24,6 +24,7 @@ from ._request import PairFunction, Request, UserBatch, overlaid
 
 _SCORES_PER_BLOCK = 2**27  # between two looks at Ctrl-C
 _TABLE_BYTES = 2**23  # of scores that are written by one kernel and read by the next
+_FEW_CHOICES = 10  # two items with so many have half of their cosine for a similarity
 _LIKED_SHARE = 0.25  # of the scale, at its top
 
 # Each list's items, with -1 at the end of a short one, and their scores.
@@ -268,6 +269,13 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     """The directions of `vectors` in single precision. A row of zeros stays one."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.ascontiguousarray(vectors / np.maximum(lengths, 1e-20), np.float32)
+
+
+def shrunk_directions(vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Their products are cosines, shrunk toward 0 where an item has few choices."""
+    return (
+        unit_rows(vectors.astype(np.float32)) * np.sqrt(counts / (counts + _FEW_CHOICES))[:, None]
+    )
 
 
 def _is_pairs(given: Any) -> bool:

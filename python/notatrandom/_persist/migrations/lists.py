@@ -5,11 +5,11 @@ from .step import Step
 
 
 def _recommender(saved: Part, version: int) -> None:
-    """No times or counts were kept."""
+    """No times or counts were kept, and lists go by the low rank until the first update."""
     for old in ("_response_rate", "_factors"):
         if old in saved:
             saved["_response_model"] = saved.pop(old)
-    saved["_log"] = None
+    saved["_log"] = saved["_choices"] = None
 
 
 _RECOMMENDERS = (

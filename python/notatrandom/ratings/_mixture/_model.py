@@ -23,6 +23,7 @@ from ..._stats.multinomial import (
     Selection,
     even_levels,
 )
+from .._dask._executor import DaskExecutor
 from .._dask._merged import MergedRatings
 from .._dask._source import RemoteCells
 from .._data._column import read_only
@@ -164,6 +165,7 @@ class MultinomialMixture(RatingModel):
         source = RemoteCells(ratings, self.selection_ == "tilt", n_components, self.n_jobs)
         self._learn_parameters(source, source.margins, resume)
         self._users = ratings.some_users
+        self._hold_sample(DaskExecutor(ratings, None, self.n_jobs).each)
         self._forget_users()
 
     def _learn(self, training: Training) -> np.ndarray:

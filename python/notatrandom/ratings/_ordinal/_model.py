@@ -175,6 +175,7 @@ class OrdinalFactors(RatingModel):
         if features[1] is not None:
             self._item_features = SideFeatures.of(features[1], ratings.items, "item")
         self._sample(executor, side_of(self._item_features, ratings.items.values))
+        self._hold_sample(executor.each)
         self._forget_users()
 
     def _sample(self, executor: Executor, item_side: np.ndarray) -> RowMoments | None:
@@ -340,8 +341,7 @@ class OrdinalFactors(RatingModel):
         return items, self._scale.values[0] + means
 
     def _best_by_liking(self, query: Query, level: int) -> Lists:
-        choice_table = self._choice_table
-        if choice_table is None or self._draws or self._posterior.is_new[query.candidates].any():
+        if self._choices is None or self._draws or self._posterior.is_new[query.candidates].any():
             return super()._best_by_liking(query, level)
         n_threads, posterior = self._threads_for(query.rows), self._posterior
         users, items = query.batch.states.native(), posterior.items.native()
@@ -351,7 +351,7 @@ class OrdinalFactors(RatingModel):
             kernel = core().low_rank.rank_by_liking
             return kernel(users, items, cut, table, part.rows, *part.native, n_threads)
 
-        return best_in_tables(query, choice_table, n_threads, rank)
+        return best_in_tables(query, self._choice_table, n_threads, rank)
 
     @cached_property
     def _rating_bounds(self) -> tuple[TiltedScale, MeanGrid]:

@@ -1,25 +1,16 @@
 """The fitted model of who rates what. It holds nothing about any user."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from ..._base.cells import Cells
-from ..._base.native import core
 from ..._base.process import serial_blas
 from ._calibration import ResponseCalibration
 from ._spectrum import EachPart, ItemSums, ResponseSpectrum
 
 _GROWTH = 1.1  # in the ratings, after which an update calibrates again
-
-
-class ResponseUsers(NamedTuple):
-    vectors: np.ndarray
-    offsets: np.ndarray
-    is_stranger: np.ndarray  # nothing is known of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,46 +66,6 @@ class ResponseFactors:
             self.log_odds(cells, rows, items, complete=complete, fitted=fitted, n_threads=n_threads)
         )
 
-    def of_users(
-        self, cells: Cells, rows: np.ndarray, *, complete: bool, n_threads: int
-    ) -> ResponseUsers:
-        sums, counts = core().response.user_sums(
-            cells=cells.native(), rows=rows, basis=self.spectrum.basis, n_threads=n_threads
-        )
-        vectors = self.spectrum.user_vectors(sums, counts)
-        is_stranger, lift = (counts == 0) & (not complete), np.zeros(len(counts))
-        if not complete or not counts.all():
-            counts, own, mean, lift = self.spectrum.completion(counts, complete)
-            vectors[:] = own[:, None] * vectors + mean[:, None] * self.spectrum.mean_vector
-        offsets = (self.calibration.of_activity(counts) + lift).astype(np.float32)
-        return ResponseUsers(vectors, offsets, is_stranger)
-
-    def chances(self, users: ResponseUsers, n_threads: int) -> np.ndarray:
-        """A table of users x items. It holds for the pairs that are not rated."""
-        table = core().response.chances(
-            users=users.vectors,
-            user_offsets=users.offsets,
-            panels=self._panels,
-            n_items=self.spectrum.n_items,
-            link_knots=self.calibration.affinity.knots,
-            link_values=self.calibration.affinity.values,
-            correction_knots=self.calibration.correction.knots,
-            correction_values=self.calibration.correction.values,
-            n_threads=n_threads,
-        )
-        if users.is_stranger.any():
-            table[users.is_stranger] = expit(self.spectrum.item_log_odds[:-1])
-        return table
-
-    @property
-    def item_vectors(self) -> np.ndarray:
-        return self.spectrum.item_vectors
-
-    @cached_property
-    def item_offsets(self) -> np.ndarray:
-        counts, n_users = self.spectrum.item_counts, self.spectrum.n_users
-        return self.calibration.of_popularity(counts, n_users).astype(np.float32)
-
     def updated(self, cells: Cells, old_items: np.ndarray, n_threads: int) -> "ResponseFactors":
         """The model for `cells`, which hold the old ones. Old item i is at `old_items[i]`."""
         each = in_one_part(cells, n_threads)
@@ -129,16 +80,6 @@ class ResponseFactors:
             spectrum = ResponseSpectrum.fit(each, sums, self.seed, start)
             calibration = calibration or ResponseCalibration.fit(each, spectrum, self.seed)
         return ResponseFactors(spectrum, calibration, self.seed)
-
-    @cached_property
-    def _panels(self) -> np.ndarray:
-        """The items in strips, each with its vectors by component and then its offsets."""
-        strip = core().response.strip_width
-        table = np.column_stack([self.item_vectors, self.item_offsets])
-        table = np.pad(table, [(0, -len(table) % strip), (0, 0)])
-        return (
-            table.reshape(-1, strip, table.shape[1]).swapaxes(1, 2).reshape(len(table) // strip, -1)
-        )
 
 
 def in_one_part(cells: Cells, n_threads: int) -> EachPart:
