@@ -760,7 +760,7 @@ class RatingModel(Recommender):
         choice = check_choice("selection", self.selection, ["auto", "tilt", "ignore", *models])
         self.selection_ = "tilt" if choice == "auto" else choice
         self.anchored_ = has_random and choice != "ignore"
-        vars(self).pop("_response_model", None)  # of an earlier fit
+        self.__dict__.pop("_response_model", None)  # of an earlier fit
 
     @property
     def _pairs_per_block(self) -> int:
