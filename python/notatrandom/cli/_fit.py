@@ -13,13 +13,14 @@ from ..ratings import OrdinalFactors, Ratings, ResponseModel
 from ..ratings._data._clicks import CLICKS
 from ..ratings._errors import NoRatingsError
 from ._console import STREAM, announce, say, show
-from ._flags import add_fitting, add_rating_reading, integer
-from ._inputs import check_apart, ratings_of, settings_for
+from ._flags import add_fitting, add_rating_reading, add_selection, integer
+from ._inputs import check_apart, exposures_of, ratings_of, settings_for
 from ._models import pairs_in
 
 # What only a model of ratings can use, by the argument that it sets.
 _OF_RATINGS = {
     "random_ratings": "--random",
+    "exposures": "--exposures",
     "user_features": "--user-features",
     "item_features": "--item-features",
     "tilt": "--tilt",
@@ -42,13 +43,7 @@ def declare(parser: ArgumentParser) -> None:
         action="store_true",
         help="use only who chose what (the default for a file with no rating column)",
     )
-    parser.add_argument(
-        "--random",
-        dest="random_ratings",
-        default=None,
-        metavar="FILE",
-        help="the users' ratings of items picked at random",
-    )
+    add_selection(parser)
     for axis in ("user", "item"):
         parser.add_argument(
             f"--{axis}-features",
@@ -56,11 +51,6 @@ def declare(parser: ArgumentParser) -> None:
             metavar="FILE",
             help=f"a table with a row for each {axis}, and its id in the first column",
         )
-    parser.add_argument(
-        "--tilt",
-        choices=("auto", "cautious", "full", "off"),
-        help="how far to correct for which ratings users chose to give (default auto)",
-    )
     parser.add_argument(
         "--n-factors", type=integer(1), metavar="N", help="the length of a taste (default 16)"
     )
@@ -85,7 +75,7 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     files = arguments.random_ratings, arguments.user_features, arguments.item_features
-    check_apart(arguments.output, arguments.ratings, *files)
+    check_apart(arguments.output, arguments.ratings, arguments.exposures, *files)
     if Path(arguments.output).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise InputError(
             f"{arguments.output} is the name of a table, and this command writes a model.",
@@ -136,6 +126,7 @@ def _fit_ratings(
     model.fit(
         chosen,
         random_ratings=random,
+        exposures=exposures_of(arguments, chosen),
         user_features=_features(arguments.user_features, chosen._users.are_text, arguments),
         item_features=_features(arguments.item_features, chosen._items.are_text, arguments),
     )

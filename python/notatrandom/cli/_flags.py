@@ -120,6 +120,28 @@ def add_ratings(parser: ArgumentParser, *, required: bool) -> None:
     add_rating_reading(parser)
 
 
+def add_selection(parser: ArgumentParser) -> None:
+    """What bears on the correction for selection."""
+    parser.add_argument(
+        "--random",
+        dest="random_ratings",
+        default=None,
+        metavar="FILE",
+        help="the users' ratings of items picked at random",
+    )
+    parser.add_argument(
+        "--exposures",
+        default=None,
+        metavar="FILE",
+        help="who could have rated what: the columns user and item, or item and count",
+    )
+    parser.add_argument(
+        "--tilt",
+        choices=("auto", "cautious", "full", "off"),
+        help="how far to correct for which ratings users chose to give (default auto)",
+    )
+
+
 def add_rating_reading(parser: ArgumentParser) -> None:
     """The keyword arguments of `read_ratings`."""
     group = add_reading(parser)

@@ -13,6 +13,7 @@ from .._data import column_position
 from .._persist import PathLike
 from ..io import read_ratings, read_table
 from ..io._bytes import local_path
+from ..io._ratings import read_exposures
 from ..io._roles import names_ratings
 from ..io._table import TableFile, read_table_file
 from ..io._writing import check_writable
@@ -76,6 +77,16 @@ def ratings_of(arguments: Namespace) -> tuple[Ratings, Ratings | None]:
         raise InputError("Both files need the same bins, so give their edges: `bins=[-10, 0, 10]`.")
     chosen = read(arguments.ratings, None)
     return chosen, read(arguments.random_ratings, chosen)
+
+
+def exposures_of(arguments: Namespace, chosen: Ratings) -> Any:
+    """Their ids take the types of the ratings'. Of the other flags, only the encoding applies."""
+    if arguments.exposures is None:
+        return None
+    announce(f"reading {input_path(arguments.exposures)}", arguments)
+    text_axes = {ids.axis for ids in (chosen._users, chosen._items) if ids.are_text}
+    encoding = vars(arguments).get("encoding")
+    return read_exposures(input_path(arguments.exposures), text_axes=text_axes, encoding=encoding)
 
 
 def input_path(name: str) -> str:

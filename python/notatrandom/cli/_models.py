@@ -128,7 +128,7 @@ def history_for(model: Recommender, arguments: Namespace) -> Ratings | None:
 
 
 def write_result(table: pd.DataFrame, summary: str, arguments: Namespace) -> None:
-    for name in ("user", "item"):
+    for name in table.columns.intersection(["user", "item"]):
         if table[name].dtype == object:  # a column of Parquet has one type
             table[name] = table[name].astype(str)
     if arguments.output == STREAM:

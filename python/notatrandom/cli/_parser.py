@@ -21,6 +21,7 @@ COMMANDS = (
     "fit",
     "predict",
     "recommend",
+    "averages",
     "compare",
     "experiment",
     "impute",
