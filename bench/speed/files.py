@@ -21,7 +21,7 @@ _FILE_SIZE, _DISTINCT_ROWS = 10**8, 50_000
 
 def report(label: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
     measures = {"ours": lambda: seconds(ours), "pandas": lambda: seconds(theirs)}
-    times = interleaved_medians(measures, repeats=5)
+    times = interleaved_medians(measures, repeats=3)
     peak, their_peak = peak_bytes(ours), peak_bytes(theirs)
     print(
         f"{label}: {times['ours']:.2f} s, {times['ours'] / times['pandas']:.1f} times pandas; "
@@ -47,6 +47,7 @@ def measurements() -> dict[str, pd.DataFrame]:
         "4 decimals": table.round(4),
         "4 decimals, ids and days": table.round(4).assign(id=beside["id"], day=days),
         "4 decimals, ids, quoted levels and days": table.round(4).assign(**beside),
+        "whole numbers": table.round().astype("Int64"),
     }
 
 
@@ -55,27 +56,44 @@ def write_repeated(table: pd.DataFrame, path: Path) -> None:
     path.write_text(f"{header}\n{rows * round(_FILE_SIZE / len(rows))}")
 
 
+def wide_tables() -> dict[str, pd.DataFrame]:
+    rng = np.random.default_rng(0)
+    shape = (200, 5000)
+    numbers = pd.DataFrame(rng.normal(size=shape)).add_prefix("x")
+    levels = {name: rng.choice(list("abcd"), shape[0]) for name in numbers.columns[::5]}
+    genotypes = pd.DataFrame(rng.integers(3, size=shape), dtype="Int64").add_prefix("x")
+    tables = {"4 decimals": numbers.round(4), "0, 1 and 2": genotypes}
+    tables["a fifth text"] = numbers.assign(**levels)
+    return {label: table.mask(rng.random(shape) < 0.1) for label, table in tables.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path)
-    jester = parser.parse_args().data_folder / "jester/jester-data-1.csv.gz"
+    parser.add_argument("--only", choices=("long", "wide", "ratings"))
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        for label, table in measurements().items():
+        ours, theirs = partial(nar.read_table, path), partial(pd.read_csv, path)
+        for label, table in measurements().items() if arguments.only in (None, "long") else ():
             write_repeated(table, path)
-            label = f"read_table, {path.stat().st_size / 1e6:.0f} MB, {label}"
-            report(label, partial(nar.read_table, path), partial(pd.read_csv, path))
+            report(f"{path.stat().st_size / 1e6:.0f} MB, {label}", ours, theirs)
+        for label, table in wide_tables().items() if arguments.only in (None, "wide") else ():
+            table.to_csv(path, index=False)
+            report(f"200 x 5,000, {label}", ours, theirs)
+        if arguments.only not in (None, "ratings"):
+            return
+        jester = arguments.data_folder / "jester/jester-data-1.csv.gz"
         report(
-            "read_table, Jester's 2.5 million cells",
+            "Jester's 2.5 million cells",
             lambda: nar.read_table(jester, missing=99),
             lambda: pd.read_csv(jester, header=None, na_values=99),
         )
-        synthetic(100_000, 10_000, 100).to_csv(path, index=False)
-        report(
-            "read_ratings, 10 million lines",
-            lambda: nar.read_ratings(path),
-            lambda: nar.Ratings(pd.read_csv(path)),
-        )
+        rows = synthetic(100_000, 10_000, 20)
+        texts = {axis: axis + rows[axis].astype(str) for axis in ("user", "item")}
+        for label, table in {"integer ids": rows, "text ids": rows.assign(**texts)}.items():
+            table.sample(frac=1, random_state=0).to_csv(path, index=False)
+            report(f"read_ratings, 2 million, {label}", partial(nar.read_ratings, path), theirs)
 
 
 if __name__ == "__main__":

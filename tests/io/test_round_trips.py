@@ -122,6 +122,7 @@ def test_the_quick_cast_agrees_with_the_full_rules(file_of, monkeypatch, usual, 
                 return str(error)
         return cells(table), table.dtypes.tolist(), len(caught)
 
+    monkeypatch.setattr("notatrandom.io._bytes._MAPPED_SIZE", 0)
     quick = outcome()
     monkeypatch.setattr("notatrandom.io._numbers.plain_numbers", lambda *_: ({}, set()))
     assert outcome() == quick
@@ -216,3 +217,21 @@ def test_any_format(tmp_path, name, seed):
 def test_words_that_give_way_to_numbers_keep_their_spelling(file_of, quote):
     rows = f"1,{quote}none{quote}\n" * 300 + f"{10**15},1.50\n" * 400_000
     assert set(nar.read_table(file_of("a,b\n" + rows))["b"]) == {"none", "1.50"}
+
+
+@pytest.mark.parametrize("late", ["2.5", "NA", "", " 7 ", "unknown", "1,2", '"1,234.5"'])
+def test_measurements_that_are_converted_early_come_out_the_same(file_of, monkeypatch, late):
+    rows = "".join(f'{n}.25,"2,4",{n}\n' for n in range(700))
+    path = file_of(f"x,choices,n\n{rows}{late},3,\n")
+
+    def outcome():
+        try:
+            table = nar.read_table(path)
+        except ValueError as error:
+            return str(error)
+        table.loc[0, "x"] = 7
+        return cells(table), table.dtypes.tolist()
+
+    from_text = outcome()
+    monkeypatch.setattr("notatrandom.io._delimited._LONG_COLUMN", 0)
+    assert outcome() == from_text

@@ -236,11 +236,11 @@ def suspects_among(columns: Mapping[Hashable, Any]) -> Suspects:
 
 def _has_detection_floor(values: np.ndarray) -> bool:
     """Whether zeros stand beside nothing under 10,000, as in a mass spectrometer's intensities."""
-    if values.min() != 0 or not values.max() > 1e4:
+    if not all(x == 0 or x > 1e4 for x in values[:20].tolist()) or values.min() != 0:
         return False
     positive = values[values > 0]
     n_zeros = len(values) - len(positive)
-    return bool(positive.min() > 1e4 and n_zeros >= _HEAP and len(set(positive)) > _MANY_VALUES)
+    return bool(n_zeros >= _HEAP and len(set(positive)) > _MANY_VALUES and positive.min() > 1e4)
 
 
 def _words_among_numbers(column: pd.Series) -> list[str]:

@@ -31,10 +31,6 @@ _JAVA_DATES = {
 }
 
 
-def is_arff(text: bytes) -> bool:
-    return next(_statements(text), (0, ""))[1].lower().split()[:1] == ["@relation"]
-
-
 def _statements(text: bytes) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(io.TextIOWrapper(io.BytesIO(text), "utf-8"), 1):
         if "%" in line and (kept := _UNCOMMENTED.match(line)):

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import mmap
 import os
 import re
 import tarfile
@@ -20,6 +21,11 @@ from xopen import xopen
 from .._base.checks import check_memory
 from .._base.errors import InputError, InputTypeError, TooLargeError
 from .._persist import PathLike
+
+# A large plain file is mapped, since a copy takes a third as long as the parsing. So content is
+# only sliced, searched with `find` or a pattern, or lent as a buffer.
+Content = bytes | mmap.mmap
+_MAPPED_SIZE = 2**22
 
 ZIP = b"PK\x03\x04"
 _WORKING_COPIES = 3  # the bytes, the cells and the typed columns
@@ -44,7 +50,7 @@ def local_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path) -> Content:
     """A file's content, without its compression or the archive in which it is alone."""
     check_file_memory(_WORKING_COPIES * path.stat().st_size, path)
     # Opened by its number, a file has no name for xopen to trust, and names are often wrong.
@@ -54,11 +60,12 @@ def read_bytes(path: Path) -> bytes:
         refusing(path, "could not be unpacked, and may be cut short"),
     ):
         stream: Any = xopen(file, "rb", threads=0)
-        content = file.read() if stream is file and path.is_file() else _read_stream(stream, path)
-        return _only_member(content, path)
+        if stream is file and path.stat().st_size > _MAPPED_SIZE:
+            return _only_member(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
+        return _only_member(_read_stream(stream, path), path)
 
 
-def _only_member(content: bytes, path: Path) -> bytes:
+def _only_member(content: Content, path: Path) -> Content:
     def only(names: list[str]) -> str:
         # macOS adds a file of attributes for each of the user's.
         names = [name for name in names if not re.search(r"/$|(^|/)(\._|\.DS_Store)", name)]
@@ -70,7 +77,7 @@ def _only_member(content: bytes, path: Path) -> bytes:
         with tarfile.open(fileobj=io.BytesIO(content)) as tar:
             member: Any = tar.extractfile(only([entry.name for entry in tar if entry.isfile()]))
             return _read_stream(member, path)
-    if content.startswith(ZIP):
+    if content[:4] == ZIP:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if not {"[Content_Types].xml", "mimetype"} & {*archive.namelist()}:  # a workbook
                 entry = archive.getinfo(only(archive.namelist()))
@@ -84,49 +91,46 @@ def _only_member(content: bytes, path: Path) -> bytes:
 def _read_stream(stream: IO[bytes], path: Path) -> bytes:
     """A stream has no size to ask for, so it is read only until it is plainly too large."""
     content = io.BytesIO()
-    while content.write(stream.read(2**24)):
+    while content.write(stream.read(2**22)):
         check_file_memory(_WORKING_COPIES * content.tell(), path)
     return content.getvalue()
 
 
-def as_utf8(content: bytes, encoding: str | None, path: Path) -> bytes:
+def as_utf8(content: Content, encoding: str | None, path: Path) -> Content:
     """The text, without a byte-order mark, the NULs that pad fields, or DOS's closing Ctrl-Z."""
-    encoding = encoding or _encoding_of(content)
-    if codecs.lookup(encoding).name != "utf-8" or not _is_utf8(content):
+    is_utf8 = _is_utf8(content)
+    encoding = encoding or _encoding_of(content, is_utf8)
+    if not is_utf8 or codecs.lookup(encoding).name != "utf-8":
         try:
-            content = content.decode(encoding).encode()
+            content = str(content, encoding).encode()
         except UnicodeDecodeError as error:
             line = content[: error.start].decode(encoding, "replace").count("\n") + 1
             raise InputError(
                 f"{path}, line {line}, is not text in {encoding.upper()}.",
                 "Save the file as UTF-8, or name its encoding, as in `encoding='cp1252'`.",
             ) from None
-    content = content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
-    return content.replace(b"\0", b"") if b"\0" in content else content
+    if content[:3] == codecs.BOM_UTF8 or content[-1:] == b"\x1a" or content.find(b"\0") >= 0:
+        return content[:].removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a").replace(b"\0", b"")
+    return content
 
 
-def as_arrow(content: bytes, kind: pa.DataType) -> pa.Array:
-    """The whole content as the one value of an array, without a copy."""
-    offsets = pa.py_buffer(np.array([0, len(content)], np.int64))
-    return pa.Array.from_buffers(kind, 1, [None, offsets, pa.py_buffer(content)])
-
-
-def _is_utf8(content: bytes) -> bool:
+def _is_utf8(content: Content) -> bool:
+    buffers = [None, pa.py_buffer(np.array([0, len(content)], np.int64)), pa.py_buffer(content)]
     try:
-        as_arrow(content, pa.large_string()).validate(full=True)
+        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True
 
 
-def _encoding_of(content: bytes) -> str:
+def _encoding_of(content: Content, is_utf8: bool) -> str:
     """chardet's verdict. Where it has none to trust, UTF-8, as which the file is then refused."""
     start = content[:4096]
     if b"\0" in start:
         verdict = chardet.detect(start, include_encodings=_UNICODE, no_match_encoding="utf-8")
         if (verdict["encoding"] or "").lower().startswith(("utf-16", "utf-32")):
             return str(verdict["encoding"])
-    if _is_utf8(content):
+    if is_utf8:
         return "utf-8"
     # The numbers and the English of a table would drown the few words that tell.
     telling = re.finditer(rb'(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][^,;"\t\r\n]{0,80}', content)

@@ -42,6 +42,8 @@ class FileOptions:
     day_first: bool | None = None
     # What a reader can tell from the first row alone, before the general rules are tried.
     judge_header: Callable[[Row], bool | None] = lambda _: None
+    # What is missing among measurements, if the caller needs only their values and not their text.
+    na_among_numbers: frozenset[str] | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:

@@ -11,31 +11,36 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from .._base.errors import InputError
-from ._bytes import as_arrow, check_file_memory
+from ._bytes import Content, check_file_memory
 from ._cells import SAMPLE_ROWS, WHITESPACE, Column, FileOptions, Row, Table, check_width, no_rows
 from ._header import find_start
-from ._numbers import is_number, is_word
+from ._numbers import are_measurements, decimal_marks, is_number, is_word
 
 # In order of preference: a comma is the likeliest to be part of a value.
 _SEPARATORS = ("\t", "::", ";", "|", ",")
 _STAND_IN = "\x1f"  # for a separator that is not one byte, which no parser takes
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
+_LONG_COLUMN = 2**18  # in bytes
+_BYTES_AT_ONCE = 2**18  # what NumPy compares within the cache
+_SAMPLE_CELLS = 2000
 _LONGEST_LINE = 20_000_000
 _BYTES_PER_CELL = 13  # its offset among the cells, and its value
 _BYTES_PER_LINE = 24  # while one column is typed
 
 
-def read_delimited(text: bytes, path: Path, options: FileOptions) -> Table:
+def read_delimited(text: Content, path: Path, options: FileOptions) -> Table:
     first_line = _start(text, path, 1)
     hint = re.match(rb'"?sep=([ -~\t])"?[,;]*(?=[\r\n])', text)  # Excel's
     text = text[hint.end() :] if hint else text
@@ -52,7 +57,7 @@ def read_delimited(text: bytes, path: Path, options: FileOptions) -> Table:
         raise
 
 
-def blank_lines(text: bytes, numbers: list[int]) -> bytes:
+def blank_lines(text: Content, numbers: list[int]) -> Content:
     """The text with these lines empty, so that the others keep their numbers."""
     if not numbers:
         return text
@@ -68,7 +73,7 @@ class _QuoteError(InputError):
 
 @dataclass
 class _Text:
-    content: bytes
+    content: Content
     path: Path
     options: FileOptions
     separator: str
@@ -77,10 +82,10 @@ class _Text:
 
     @classmethod
     def of(
-        cls, text: bytes, path: Path, options: FileOptions, separator: str, quoting: bool
+        cls, text: Content, path: Path, options: FileOptions, separator: str, quoting: bool
     ) -> "_Text":
         """Fields may be parted by several bytes, as they are if spaces precede a quote."""
-        quoting = quoting and b'"' in text
+        quoting = quoting and text.find(b'"') >= 0
         mark = separator.encode()
         padded = quoting and mark + b' "' in text[: 2**20]
         if len(mark) == 1 and separator != WHITESPACE and not padded:
@@ -97,7 +102,7 @@ class _Text:
 
     def rows(self, *, strict: bool = True, first_line: int = 1) -> Iterator[tuple[int, Row]]:
         """The rows that are not blank lines, each with the line on which it starts."""
-        lines = io.TextIOWrapper(io.BytesIO(self.content), "utf-8", newline="")
+        lines = io.TextIOWrapper(pa.BufferReader(self.content), "utf-8", newline="")
         quoting: Any = csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE
         reader = csv.reader(
             islice(lines, first_line - 1, None),
@@ -134,7 +139,11 @@ class _Text:
         for line, row in islice(self.rows(strict=False), SAMPLE_ROWS):
             check_width(len(row), self.path)
             sample.append((line, row))
-            if (n_cells := n_cells + len(row)) > 20_000 and len(sample) > 10:
+            if (
+                (n_cells := n_cells + len(row)) > _SAMPLE_CELLS
+                and len(row) > 1
+                and n_cells > 8 * len(row)
+            ):
                 break
         if not sample:
             raise no_rows(self.path)
@@ -146,8 +155,10 @@ class _Text:
         model = _fit_header(rows[top], below) if has_header else rows[top]
         first_line, width = lines[top + has_header], len(model)
         start = sum(len(match[0]) for match in islice(_LINE.finditer(self.content), first_line - 1))
-        n_lines = _count(self.content, start, end, b"\n" if b"\n" in self.content else b"\r")
-        n_lines += not self.content.endswith((b"\r", b"\n"), 0, end)
+        n_lines = _count(
+            self.content, start, end, b"\n" if self.content.find(b"\n") >= 0 else b"\r"
+        )
+        n_lines += self.content[end - 1] not in b"\r\n"
         check_file_memory(
             2 * end + n_lines * (_BYTES_PER_LINE + _BYTES_PER_CELL * width), self.path
         )
@@ -155,12 +166,20 @@ class _Text:
         def find_lines() -> list[int]:
             return self._lines_of_rows(first_line, width, lines[top])
 
+        # Arrow would drop the quotes of "a"b, and close an open one at the end of the file.
+        if self.quoting and not self._quotes_enclose_fields(start, end):
+            find_lines()
         try:
-            cells = self._split(start, end, width)
+            cells = self._split(start, end, self._measured(below, width))
         except pa.ArrowInvalid as error:
             find_lines()
             raise InputError(f"{self.path} could not be split into cells ({error}).") from None
-        columns = [Column(column) for column in cells.columns]
+        columns = [
+            Column(x)
+            if x.type == pa.string()
+            else Column(values=pd.Series(np.require(x.to_numpy(), requirements="W"), copy=False))
+            for x in cells.columns
+        ]
         if not len(cells):
             raise no_rows(self.path)
         header = model if has_header else None
@@ -179,24 +198,41 @@ class _Text:
         """
         content, bare = self.content, f"{self.delimiter} \t\r\n".encode()
         tail = content[-(2**16) :].rstrip(bare)
-        filled = max(len(content) - 2**16, 0) + len(tail) if tail else len(content.rstrip(bare))
+        filled = max(len(content) - 2**16, 0) + len(tail) if tail else len(content[:].rstrip(bare))
         end = _LINE.match(content, filled).end()  # type: ignore[union-attr]
         n_bare = sum(self.delimiter.encode() in line for line in content[end:].splitlines())
         return len(content) if n_bare == 1 else end
 
-    def _split(self, start: int, end: int, width: int) -> pa.Table:
-        mark = rf"\x{ord(self.delimiter):02x}"
+    def _quotes_enclose_fields(self, start: int, end: int) -> bool:
+        """Whether each odd quote opens a field and each even one closes it, or they are doubled."""
+        text, edges = np.frombuffer(self.content, np.uint8)[start:end], f'{self.delimiter}"\r\n'
+        steps = range(0, len(text), _BYTES_AT_ONCE)
+        found = [at + np.flatnonzero(text[at : at + _BYTES_AT_ONCE] == ord('"')) for at in steps]
+        quotes = np.concatenate(found)
+        beside = text.take(np.append(quotes[::2] - 1, quotes[1::2] + 1), mode="clip")
+        return len(quotes) % 2 == 0 and not beside.tobytes().translate(None, edges.encode())
+
+    def _measured(self, sample: list[Row], width: int) -> list[bool]:
+        """Which columns to convert as they are split, which saves a third of the time."""
+        na, rows = self.options.na_among_numbers, [row for row in sample if len(row) == width]
+        if (
+            na is None
+            or self.separator not in (",", "\t")
+            or len(self.content) < _LONG_COLUMN * width
+        ):
+            return [False] * width
+        columns = ({row[j] for row in rows} - na - {""} for j in range(width))
+        return [
+            are_measurements(x) and (self.separator == "," or decimal_marks(x) == {"."})
+            for x in columns
+        ]
+
+    def _split(self, start: int, end: int, measured: list[bool]) -> pa.Table:
         body = pa.py_buffer(self.content).slice(start, end - start)
-        # Arrow would drop the quotes of "a"b, and close an open one at the end of the file.
-        field = rf'(?:"(?:[^"]|"")*"|[^"{mark}\r\n][^{mark}\r\n]*)?'
-        if self.quoting:
-            whole = as_arrow(body, pa.large_binary())
-            if not pc.match_substring_regex(
-                whole, rf"\A{field}(?:[{mark}\r\n]{field})*\z"
-            ).true_count:
-                raise pa.ArrowInvalid("a quote is out of place")
-        names, bare = list(map(str, range(width))), f"{self.delimiter} \t"
-        cells = pyarrow.csv.read_csv(
+        width, bare = len(measured), f"{self.delimiter} \t"
+        names = list(map(str, range(width)))
+        read = partial(
+            pyarrow.csv.read_csv,
             body,
             # A block costs time in each column, and must hold the longest row.
             pyarrow.csv.ReadOptions(
@@ -208,15 +244,18 @@ class _Text:
                 newlines_in_values=self.quoting,
                 invalid_row_handler=lambda row: "error" if row.text.strip(bare) else "skip",
             ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
         )
+        as_text = dict.fromkeys(names, pa.string())
+        if any(measured) and width > 1:
+            types = as_text | dict.fromkeys(compress(names, measured), pa.float64())
+            na = ["", *(self.options.na_among_numbers or ())]
+            with suppress(pa.ArrowInvalid):  # a word further down, which needs its text
+                return read(
+                    pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, null_values=na)
+                )
+        cells = read(pyarrow.csv.ConvertOptions(check_utf8=False, column_types=as_text))
         if width == 1:
-            return cells.filter(pc.invert(pc.utf8_is_space(cells[0]).fill_null(False)))
+            return cells.filter(pc.invert(pc.utf8_is_space(cells[0])))
         return cells
 
     def _lines_of_rows(self, first_line: int, width: int, model_line: int) -> list[int]:
@@ -248,7 +287,9 @@ class _Text:
         """Two stray quotes make one field of the lines between them, each of which is a row."""
         mark = self.separator
         for j, column in enumerate(table.columns):
-            broken = pc.indices_nonzero(pc.match_substring(column.text, "\n").fill_null(False))
+            if column.text is None:
+                continue
+            broken = pc.indices_nonzero(pc.match_substring(column.text, "\n"))
             for row, cell in zip(
                 broken.to_pylist(), pc.take(column.text, broken).to_pylist(), strict=True
             ):
@@ -265,11 +306,12 @@ class _Text:
                     )
 
 
-def _count(content: bytes, start: int, end: int, byte: bytes) -> int:
+def _count(content: Content, start: int, end: int, byte: bytes) -> int:
     """Several times quicker than `bytes.count`."""
     text = np.frombuffer(content, np.uint8)[start:end]
     return sum(
-        int(np.count_nonzero(text[at : at + 2**18] == byte[0])) for at in range(0, len(text), 2**18)
+        int(np.count_nonzero(text[at : at + _BYTES_AT_ONCE] == byte[0]))
+        for at in range(0, len(text), _BYTES_AT_ONCE)
     )
 
 
@@ -282,7 +324,7 @@ def _fit_header(header: Row, body: list[Row]) -> Row:
     return (header + [""] * width)[:width]
 
 
-def _start(text: bytes, path: Path, n_lines: int) -> bytes:
+def _start(text: Content, path: Path, n_lines: int) -> bytes:
     """The first lines that are not blank, and fewer if they are long."""
     lines, size = [], 0
     for number, match in enumerate(_LINE.finditer(text), 1):
@@ -299,7 +341,7 @@ def _start(text: bytes, path: Path, n_lines: int) -> bytes:
     return b"".join(lines)
 
 
-def _separator(text: bytes, path: Path, options: FileOptions) -> str:
+def _separator(text: Content, path: Path, options: FileOptions) -> str:
     """The separator that splits most of the first lines into the same number of fields."""
     start = _start(text, path, SAMPLE_ROWS)
     start = re.sub(rb"(?m)^[#%] .*\n", b"", start) or start

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._base.errors import InputError
 from .._persist import PathLike
-from ._arff import is_arff, read_arff
+from ._arff import read_arff
 from ._arrow import read_feather, read_parquet, read_parquet_folder
 from ._bytes import ZIP, as_utf8, check_file_memory, local_path, read_bytes
 from ._cells import Column, FileOptions, Table, check_width
@@ -36,18 +36,18 @@ def open_table(name: PathLike, options: FileOptions) -> Table:
     if path.is_dir():
         return read_parquet_folder(path)
     content = read_bytes(path)
-    if content.startswith(b"PAR1\x15"):
-        return read_parquet(content, path)
-    if content.startswith((b"ARROW1\0\0", b"FEA1\0")):
-        return read_feather(content, path)
-    if content.startswith((ZIP, _OLD_EXCEL)):
-        return read_workbook(content, path, options)
-    if kind := statistical_format(content):
-        return read_statistical(content, path, kind, options)
-    for magic, kind in _NOT_READ.items():
-        if re.match(magic, content):
-            raise InputError(f"{path} is {kind}, which is not read.", _SAVE)
     start = content[:4096]
+    if start.startswith(b"PAR1\x15"):
+        return read_parquet(content[:], path)
+    if start.startswith((b"ARROW1\0\0", b"FEA1\0")):
+        return read_feather(content[:], path)
+    if start.startswith((ZIP, _OLD_EXCEL)):
+        return read_workbook(content[:], path, options)
+    if kind := statistical_format(start):
+        return read_statistical(content[:], path, kind, options)
+    for magic, kind in _NOT_READ.items():
+        if re.match(magic, start):
+            raise InputError(f"{path} is {kind}, which is not read.", _SAVE)
     n_controls = len(re.findall(rb"[\x01-\x08\x0e-\x19]", start))
     # In UTF-16 every byte occurs, but line ends have their NUL.
     if n_controls > len(start) / 100 and not re.search(rb"\A\xff\xfe|\A\xfe\xff|\n\0|\0\n", start):
@@ -55,10 +55,10 @@ def open_table(name: PathLike, options: FileOptions) -> Table:
     content = blank_lines(as_utf8(content, options.encoding, path), options.skip_lines)
     if re.match(rb"\s*```", content):  # a table that was copied from Markdown
         content = re.sub(rb"(?m)^```[^\r\n]*", b"", content)
-    if is_arff(content):
-        return read_arff(content, path, options)
+    if re.match(rb"(?i)(\s|%.*)*+@relation\s", content):
+        return read_arff(content[:], path, options)
     if re.match(rb'(\s|(#|//).*)*+\{ *".*\}[ \t\r]*(\n|\Z)', content):
-        return _read_json_lines(content, path, options)
+        return _read_json_lines(content[:], path, options)
     if re.match(rb'\s*(\{\s*"|\[\s*[\[{]|<[?!]|<html|<table)', content):
         raise _document_error(path)
     return read_delimited(content, path, options)

@@ -11,7 +11,7 @@ from ._cells import FileOptions, Row
 from ._numbers import is_number, is_word, parse
 
 _MOST_TITLE_ROWS = 50
-_MOST_CELLS, _MOST_COLUMNS = 20_000, 200  # that are judged
+_MOST_CELLS, _MOST_COLUMNS = 2000, 200  # that are judged
 
 
 def find_start(

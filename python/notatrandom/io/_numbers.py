@@ -1,8 +1,9 @@
 """How numbers are spelled, and the quick reading of columns that hold only plain ones."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,12 @@ def parse(texts: Collection[str], decimal: str, *, floats: bool = False) -> np.n
         return np.array(integers, dtype=object)
 
 
+def are_measurements(texts: Collection[str]) -> bool:
+    """Whether they are plain numbers, of which some have a decimal point."""
+    plain = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+    return all_match(plain, texts) and any("." in text for text in texts)
+
+
 def plain_numbers(
     texts: dict[int, Any], na: Collection[str], decimal: str | None, separator: str | None
 ) -> tuple[dict[int, Any], set[str]]:
@@ -83,12 +90,16 @@ def plain_numbers(
         return {}, set()
     positions, marks = np.array(list(texts)), pa.array(list(na), pa.string())
     n_rows = len(texts[positions[0]])
+    blocks = {j: [text] if isinstance(text, pa.Array) else text.chunks for j, text in texts.items()}
     rows = np.linspace(0, n_rows - 1, min(n_rows, _PROBED_ROWS)).astype(np.int64)
-    probe = _joined(list(texts.values()))
     if n_rows < 10_000:
-        probe = probe.take((rows + n_rows * np.arange(len(texts))[:, None]).ravel())
+        probe = _joined(blocks.values()).take(
+            (rows + n_rows * np.arange(len(texts))[:, None]).ravel()
+        )
     else:  # taking from chunks would first copy them all into one
-        probe = _joined([text.slice(row, 1) for text in texts.values() for row in rows])
+        probe = pa.array(
+            [text[row].as_py() for text in texts.values() for row in rows], pa.string()
+        )
     probe = pc.if_else(pc.is_in(probe, marks), None, probe)
 
     def all_are(pattern: str) -> Any:
@@ -112,7 +123,7 @@ def plain_numbers(
     ]
 
     def cast(batch: tuple[list[int], str]) -> dict[int, Any]:
-        return _cast({j: texts[j] for j in batch[0]}, marks, batch[1])
+        return _cast({j: blocks[j] for j in batch[0]}, marks, batch[1])
 
     if n_rows * len(texts) < _CELLS_AT_ONCE:
         parts = list(map(cast, batches))
@@ -124,49 +135,45 @@ def plain_numbers(
     return found, {mark} if found.keys() & proving else set()
 
 
-def _joined(texts: Sequence[Any]) -> pa.ChunkedArray:
-    return pa.chunked_array([x for text in texts for x in getattr(text, "chunks", [text])])
+def _joined(blocks: Iterable[list[pa.Array]]) -> pa.Array:
+    return pa.concat_arrays(list(chain.from_iterable(blocks)))
 
 
-def _cast(texts: dict[int, Any], na: pa.Array, decimal: str) -> dict[int, Any]:
+def _cast(texts: dict[int, list[pa.Array]], na: pa.Array, decimal: str) -> dict[int, Any]:
     """Floats with this decimal mark, or else integers. Columns that hold more are left out."""
-    kind = pa.float64() if decimal else pa.int64()
-    chunks = _joined(list(texts.values()))
     try:
-        pieces = [chunks.combine_chunks()] if len(texts) > 1 else chunks.chunks
-        cells = _joined([_castable(piece, na, decimal).cast(kind) for piece in pieces])
+        blocks = [_joined(texts.values())] if len(texts) > 1 else next(iter(texts.values()))
+        cells = pa.chunked_array([_cast_block(block, na, decimal) for block in blocks])
     except pa.ArrowInvalid:
         pairs, half = list(texts.items()), len(texts) // 2
         halves = (pairs[:half], pairs[half:]) if half else ()
         return {j: x for part in halves for j, x in _cast(dict(part), na, decimal).items()}
     filled = cells.fill_null(0) if cells.null_count and not decimal else cells
     values = np.require(filled.to_numpy(), requirements="W").reshape(len(texts), -1)
-    if not cells.null_count:
+    if decimal or not cells.null_count:
         return dict(zip(texts, values, strict=True))
-    missing = np.isnan(values) if decimal else np.asarray(cells.is_null()).reshape(values.shape)
-    n_missing = missing.sum(axis=1)
+    missing = np.asarray(cells.is_null()).reshape(values.shape)
+    n_missing = [np.count_nonzero(row) for row in missing]
     return {
-        j: pd.arrays.IntegerArray(values[d], missing[d])
-        if n_missing[d] and not decimal
-        else values[d]
+        j: pd.arrays.IntegerArray(values[d], missing[d]) if n_missing[d] else values[d]
         for d, j in enumerate(texts)
         if n_missing[d] < values.shape[1]
     }
 
 
-def _castable(cells: pa.Array, na: pa.Array, decimal: str) -> pa.Array:
-    """The cells with nulls for `na` and with decimal points, or an error if one is a code."""
+def _cast_block(cells: pa.Array, na: pa.Array, decimal: str) -> pa.Array:
+    """Numbers, with nulls for `na`, or an error if a cell is a word or a code."""
+    kind = pa.float64() if decimal else pa.int64()
     _, offsets, data = cells.buffers()
-    if cells.null_count == len(cells):
-        return cells
+    if not data or not data.size:
+        return pa.nulls(len(cells), kind)
     ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-    characters, lengths = np.frombuffer(data, np.uint8), np.diff(ends)
-    first = characters.take(ends[:-1], mode="clip")
+    characters, lengths = np.frombuffer(data, np.uint8), ends[1:] - ends[:-1]
+    first, known = characters.take(ends[:-1], mode="clip"), lengths > 0
     # Arrow would take 007, 0x1F and +44 for numbers, and NAN too.
     zeros = np.flatnonzero((first == ord("0")) & (lengths > 1))
-    if not np.isin(characters[ends[zeros] + 1], list(f"{decimal}eE".encode())).all():
+    if characters[ends[zeros] + 1].tobytes().translate(None, f"{decimal}eE".encode()):
         raise pa.ArrowInvalid
-    known = lengths > 0
     words = (first - np.uint8(ord("0")) > 9) & ((first != ord("-")) | (lengths < 3)) & known
     if len(rows := np.flatnonzero(words)):
         named = np.asarray(pc.is_in(cells.take(rows), na))
@@ -176,4 +183,5 @@ def _castable(cells: pa.Array, na: pa.Array, decimal: str) -> pa.Array:
     if decimal == ",":  # a point becomes a comma, which then fails the cast
         data = pa.py_buffer(data.to_pybytes().translate(bytes.maketrans(b",.", b".,")))
     validity = pa.py_buffer(np.packbits(known, bitorder="little"))
-    return pa.Array.from_buffers(pa.string(), len(cells), [validity, pa.py_buffer(ends), data])
+    buffers = [validity, pa.py_buffer(ends), data]
+    return pa.Array.from_buffers(pa.string(), len(cells), buffers).cast(kind)

@@ -81,7 +81,7 @@ class RatingColumns:
         if not is_text and stored is not None and stored.dtype.kind == "i" and not stored.hasnans:
             return stored.to_numpy(np.int64)
         if not is_text and stored is None:
-            plain = _numbers.plain_numbers({0: column.text}, (), ".", None)[0].get(0)
+            plain = _numbers.plain_numbers({0: column.text}, [""], ".", None)[0].get(0)
             if plain is not None and plain.dtype == np.int64:
                 return plain
         cells = Distinct.of(column.spelled())

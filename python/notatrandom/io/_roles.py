@@ -147,9 +147,10 @@ def find_roles(table: Table, wanted: tuple[str, ...], given: Roles, *hints: str)
             roles |= {role: candidates[role][0]} if len(candidates[role]) == 1 else {}
     spare = [j for j in data if j not in roles.values()]
     if table.header and spare and roles.keys() >= {*wanted}:
-        for role in {"item", "rating"} & candidates.keys():
-            if rivals := _rivals(table, role, roles, spare):
-                candidates[role] = [roles.pop(role), *rivals]
+        rivals = {x: _rivals(table, x, roles, spare) for x in ("item", "rating") if x in candidates}
+        candidates |= {
+            role: [roles.pop(role), *others] for role, others in rivals.items() if others
+        }
     if not (unclear := [role for role in wanted if role not in roles]):
         return roles
     positions = sorted({j for role in unclear for j in candidates[role] or spare})

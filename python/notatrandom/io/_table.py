@@ -16,7 +16,8 @@ from .._persist import PathLike
 from ._bytes import naming_memory_errors
 from ._cells import Column, Distinct, FileOptions, Table, check_switches
 from ._formats import open_table
-from ._typing import ColumnOptions, Spelling, TypedColumns
+from ._numbers import USUAL_NA
+from ._typing import ColumnOptions, Spelling, TypedColumns, as_texts
 
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|mean):?")
 
@@ -147,8 +148,16 @@ def read_table(
     1  008 2024-02-01   NaN
     >>> folder.cleanup()
     """
+    needs_text = (
+        decimal == ","
+        or not isinstance(dates, bool)
+        or not isinstance(text_columns, tuple)
+        or bool(text_columns)
+    )
+    na = USUAL_NA if missing is None or isinstance(missing, Mapping) else missing
     source = read_table_file(
         path,
+        na_among_numbers=None if needs_text else as_texts("missing", na),
         separator=separator,
         header=header,
         decimal=decimal,

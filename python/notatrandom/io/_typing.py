@@ -201,10 +201,13 @@ class TypedColumns:
         ]
         typed, proven = _numbers.plain_numbers(
             {j: table.columns[j].text for j in open_to_numbers if table.columns[j].values is None},
-            options.na(-1, among_numbers=True),
+            options.na(-1, among_numbers=True) | {""},
             self.file.decimal,
             table.separator,
         )
+        if table.separator:  # its reader converts only measurements that have a decimal point
+            measured = {j: x.values for j, x in enumerate(table.columns) if x.values is not None}
+            typed, proven = typed | measured, proven | {"." for _ in measured}
         if (decimal := self.file.decimal or max(proven, default=".")) != ".":
             self.spellings |= dict.fromkeys(typed, Spelling(decimal))
         cells = {j: Distinct.of(table.columns[j].text) for j in spelled if j not in typed}
