@@ -10,7 +10,7 @@ namespace {
 
 using namespace nar;
 
-constexpr Index n_features = 12;
+constexpr Index n_features = 22;
 
 class OwnedSide {
   public:
@@ -23,8 +23,8 @@ class OwnedSide {
           precisions_(size, 5.0),
           moments_((n_features + 1) * size) {
         Stream stream(0, n_rows);
-        for (double& value : values_) value = stream.normal();
-        for (double& value : vectors_) value = 0.1 * stream.normal();
+        for (float& value : values_) value = static_cast<float>(stream.normal());
+        for (float& value : vectors_) value = static_cast<float>(0.1 * stream.normal());
     }
 
     ordinal::Drawn side() {
@@ -37,7 +37,8 @@ class OwnedSide {
   private:
     Index n_rows_;
     Index size_;
-    std::vector<double> values_, vectors_, coefficients_, precisions_, moments_;
+    std::vector<float> values_, vectors_;
+    std::vector<double> coefficients_, precisions_, moments_;
 };
 
 // One for each rating, on data that stays in the cache.
@@ -63,19 +64,19 @@ void time_sweep(const bench::Options& options) {
     const int n_threads = static_cast<int>(options.at("threads"));
     OwnedSide users(cells.n_rows(), n_factors + 1);
     OwnedSide items(cells.n_columns, n_factors + 1);
-    std::vector<double> tau(cells.n_rows(), 1.0);
+    std::vector<float> tau(cells.n_rows(), 1);
     const std::vector<double> cuts{-1.8, -0.6, 0.6, 1.8};
-    const ordinal::Scores scores{users.side().vectors, items.side().vectors, tau, cuts, 0};
+    const ordinal::Scores scores{users.side().vectors, items.side().vectors, tau, {cuts, 0}};
 
     ordinal::Sampler sampler(cells, cells.n_columns, n_factors, n_threads);
     std::uint64_t seed = 0;
     const double sweep = bench::median_seconds(repeats, [&] {
         sampler.draw(scores, {users.side(), tau, {7.5, 1}}, items.side(), {seed++, 0, n_threads});
     });
-    std::vector<double> by_level(cuts.size() + 1);
+    std::vector<double> by_level(2 * (cuts.size() + 1));
     const double likelihood = bench::median_seconds(
-        repeats, [&] { sampler.log_likelihoods(scores, by_level, n_threads); });
-    const double draws = truncated_draw_seconds(cells.n_cells(), repeats, n_threads);
+        1, [&] { sampler.log_likelihoods(scores, scores.thresholds, 1, by_level, n_threads); });
+    const double draws = truncated_draw_seconds(cells.n_cells(), 1, n_threads);
     const double each = 1e9 / cells.n_cells();
     std::printf("Gibbs sweep over %lld ratings: %.1f ms\n", static_cast<long long>(cells.n_cells()),
                 1e3 * sweep);

@@ -13,9 +13,10 @@ using Floats = Array<float>;
 constexpr Index n_groups = 4;
 
 // The owner's own array, never a converted copy: the sweep writes to it.
-Doubles field(const py::handle& owner, const char* name) {
+template <class T = double>
+Array<T> field(const py::handle& owner, const char* name) {
     const py::object array = owner.attr(name);
-    require(Doubles::check_(array), "the state must hold contiguous arrays of doubles");
+    require(Array<T>::check_(array), "the state holds an array of the wrong type or layout");
     return array;
 }
 
@@ -33,11 +34,11 @@ struct CheckedSide {
     Doubles moments;
     Drawn view;
 
-    CheckedSide(const py::handle& side, const Doubles& features) {
+    CheckedSide(const py::handle& side, const Floats& features) {
         view.prior = prior_of(side);
         const auto [_, n_features, size] = view.prior.coefficients;
         view.features = matrix(features, any_size, n_features);
-        auto vectors = field(side, "vectors");
+        auto vectors = field<float>(side, "vectors");
         view.vectors = writable_matrix(vectors, view.features.rows, size);
         moments = empty<double>(n_features + 1, size);
         view.moments = writable_matrix(moments);
@@ -46,14 +47,16 @@ struct CheckedSide {
 };
 
 Users users_of(const py::object& chain, const CheckedSide& side) {
-    auto tau = field(chain, "tau");
+    auto tau = field<float>(chain, "tau");
     const auto noise = span(field(chain, "noise_prior"), 2);
     return {side.view, writable_span(tau), {noise[0], noise[1]}};
 }
 
 py::dict user_sums(const CheckedSide& users, const UserTotals& totals) {
     return py::dict("moments"_a = users.moments, "log_likelihood"_a = totals.log_likelihood,
-                    "tau"_a = totals.tau, "log_tau"_a = totals.log_tau);
+                    "tau"_a = totals.tau, "log_tau"_a = totals.log_tau,
+                    "bias_score"_a = totals.bias_score,
+                    "bias_information"_a = totals.bias_information);
 }
 
 Draw draw_of(std::uint64_t seed, float overshoot, int n_threads) {
@@ -72,17 +75,21 @@ class CheckedSampler {
         });
     }
 
-    Doubles log_likelihoods(const py::object& chain, int n_threads) {
+    Doubles log_likelihoods(const py::object& chain, const Doubles& cuts, double shift,
+                            Index stride, int n_threads) {
+        require(stride >= 1, "the stride must be at least 1");
         const Scores scores = scores_of(chain);
-        auto by_level = empty<double>(cells_.n_levels);
+        const Thresholds proposed{span(cuts, cells_.n_levels - 1), shift};
+        auto by_level = empty<double>(2, cells_.n_levels);
         const auto out = writable_span(by_level);
         std::fill(out.begin(), out.end(), 0.0);
-        without_gil([&] { sampler_->log_likelihoods(scores, out, threads(n_threads)); });
+        without_gil(
+            [&] { sampler_->log_likelihoods(scores, proposed, stride, out, threads(n_threads)); });
         return by_level;
     }
 
-    py::tuple draw(const py::object& chain, const Doubles& user_features,
-                   const Doubles& item_features, std::uint64_t seed, float overshoot,
+    py::tuple draw(const py::object& chain, const Floats& user_features,
+                   const Floats& item_features, std::uint64_t seed, float overshoot,
                    int n_threads) {
         const Scores scores = scores_of(chain);
         const CheckedSide user_side(chain.attr("users"), user_features);
@@ -94,8 +101,8 @@ class CheckedSampler {
         return py::make_tuple(user_sums(user_side, totals), items.moments);
     }
 
-    py::tuple draw_and_sum(const py::object& chain, const Doubles& user_features,
-                           std::uint64_t seed, float overshoot, int n_threads) {
+    py::tuple draw_and_sum(const py::object& chain, const Floats& user_features, std::uint64_t seed,
+                           float overshoot, int n_threads) {
         const Scores scores = scores_of(chain);
         const CheckedSide user_side(chain.attr("users"), user_features);
         const Users users = users_of(chain, user_side);
@@ -109,10 +116,11 @@ class CheckedSampler {
 
   private:
     Scores scores_of(const py::object& chain) const {
-        return {matrix(field(chain.attr("users"), "vectors"), cells_.n_rows(), size_),
-                matrix(field(chain.attr("items"), "vectors"), n_items_, size_),
-                span(field(chain, "tau"), cells_.n_rows()),
-                span(field(chain, "cuts"), cells_.n_levels - 1), span(field(chain, "shift"), 1)[0]};
+        return {
+            matrix(field<float>(chain.attr("users"), "vectors"), cells_.n_rows(), size_),
+            matrix(field<float>(chain.attr("items"), "vectors"), n_items_, size_),
+            span(field<float>(chain, "tau"), cells_.n_rows()),
+            {span(field(chain, "cuts"), cells_.n_levels - 1), span(field(chain, "shift"), 1)[0]}};
     }
 
     Cells cells_;
@@ -121,7 +129,7 @@ class CheckedSampler {
     std::unique_ptr<Sampler> sampler_;
 };
 
-Doubles draw_items_from_sums(const py::object& side, const Doubles& features,
+Doubles draw_items_from_sums(const py::object& side, const Floats& features,
                              const Array<float>& sums, std::uint64_t seed, float overshoot,
                              int n_threads) {
     const CheckedSide items(side, features);
@@ -132,7 +140,7 @@ Doubles draw_items_from_sums(const py::object& side, const Doubles& features,
     return items.moments;
 }
 
-Doubles scores_of_pairs(const Doubles& users, const Doubles& items, const Array<std::int32_t>& rows,
+Doubles scores_of_pairs(const Floats& users, const Floats& items, const Array<std::int32_t>& rows,
                         const Array<std::int32_t>& columns, int n_threads) {
     const auto left = matrix(users);
     const auto right = matrix(items, any_size, left.cols);
@@ -184,7 +192,8 @@ void bind(py::module_& module) {
     py::class_<CheckedSampler>(module, "Sampler", py::module_local())
         .def(py::init<const CheckedCells&, Index, Index, int>(), "cells"_a, "n_items"_a,
              "n_factors"_a, "n_threads"_a, py::keep_alive<1, 2>())
-        .def("log_likelihoods", &CheckedSampler::log_likelihoods, "chain"_a, "n_threads"_a)
+        .def("log_likelihoods", &CheckedSampler::log_likelihoods, "chain"_a, "cuts"_a, "shift"_a,
+             "stride"_a, "n_threads"_a)
         .def("draw", &CheckedSampler::draw, "chain"_a, "user_features"_a, "item_features"_a,
              "seed"_a, "overshoot"_a, "n_threads"_a)
         .def("draw_and_sum", &CheckedSampler::draw_and_sum, "chain"_a, "user_features"_a, "seed"_a,

@@ -147,22 +147,37 @@ double draw_in_far_tail(double near, double far, Stream& stream) {
     }
 }
 
-// By inverting the distribution function, except where single precision would run out.
-void draw_piece(Mirrored& intervals, Index count, Stream& stream, float* draws) {
-    constexpr float far_out = -8;
-    const Index size = intervals.size;
+// Strictly between 0 and 1. `count` must be even.
+void draw_uniforms(Piece& values, Index count, Stream& stream) {
     alignas(64) std::array<std::uint32_t, piece> words;
     Stream local = stream;  // stays in registers
-    for (Index i = 0; i < size; i += 2) {
+    for (Index i = 0; i < count; i += 2) {
         const std::uint64_t bits = local.bits();
         std::memcpy(&words[i], &bits, sizeof bits);
     }
     stream = local;
-    alignas(64) Piece x;
-    for (Index i = 0; i < size; ++i) {
-        const float uniform = (static_cast<std::int32_t>(words[i] >> 9) + 0.5F) * 0x1p-23F;
-        x[i] = intervals.below[i] + uniform * intervals.mass[i];
+    for (Index i = 0; i < count; ++i) {
+        values[i] = (static_cast<std::int32_t>(words[i] >> 9) + 0.5F) * 0x1p-23F;
     }
+}
+
+void draw_transformed(Index count, Stream& stream, float* draws, void (*transform)(Piece&, Index)) {
+    alignas(64) Piece x;
+    for (Index first = 0; first < count; first += piece) {
+        const Index size = std::min<Index>(piece, count - first);
+        draw_uniforms(x, size, stream);
+        transform(x, size);
+        std::copy_n(x.begin(), size, draws + first);
+    }
+}
+
+// By inverting the distribution function, except where single precision would run out.
+void draw_piece(Mirrored& intervals, Index count, Stream& stream, float* draws) {
+    constexpr float far_out = -8;
+    const Index size = intervals.size;
+    alignas(64) Piece x;
+    draw_uniforms(x, size, stream);
+    for (Index i = 0; i < size; ++i) x[i] = intervals.below[i] + x[i] * intervals.mass[i];
     take_quantiles(x, size);
     const auto upper = as_array(intervals.upper.data(), size);
     as_array(x.data(), size) =
@@ -199,6 +214,14 @@ void log_interval_masses(const float* lower, const float* upper, Index count, fl
         take_logs(intervals.mass, intervals.size);
         std::copy_n(intervals.mass.begin(), size, logs + first);
     });
+}
+
+void draw_normals(Index count, Stream& stream, float* draws) {
+    draw_transformed(count, stream, draws, take_quantiles);
+}
+
+void draw_log_uniforms(Index count, Stream& stream, float* draws) {
+    draw_transformed(count, stream, draws, take_logs);
 }
 
 double draw_truncated(const float* lower, const float* upper, Index count, Stream& stream,

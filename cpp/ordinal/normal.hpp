@@ -10,6 +10,10 @@ void interval_masses(const float* lower, const float* upper, Index count, float*
 
 void log_interval_masses(const float* lower, const float* upper, Index count, float* logs);
 
+// For both, `count` must be a multiple of 16.
+void draw_normals(Index count, Stream& stream, float* draws);
+void draw_log_uniforms(Index count, Stream& stream, float* draws);
+
 // Returns the sum of the intervals' log masses.
 double draw_truncated(const float* lower, const float* upper, Index count, Stream& stream,
                       float* draws);

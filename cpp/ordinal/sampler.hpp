@@ -9,11 +9,12 @@
 
 namespace nar::ordinal {
 
-// Where a row's sums of products lie: those of its partners' factors, of the unit that multiplies
-// its bias, of its targets, and of a user's noise. It is the same in every build.
+// Where an item's sums of products lie: those of its users' factors, of the unit that multiplies
+// its bias, and of its targets. It is the same in every build.
 //
 // The factors come in strips. The products of two strips x and y are kept by wrapped diagonals,
-// x[j] y[(j + k) % strip], because a strip with itself then needs only k up to strip / 2.
+// x[j] y[(j + k) % strip], because a strip with itself then needs only k up to strip / 2. There
+// diagonal k is turned on by k % 3 places, as `ItemSums` makes it.
 struct SumsLayout {
     static constexpr int strip = 16;
     static constexpr int own_diagonals = strip / 2 + 1;
@@ -33,17 +34,16 @@ struct SumsLayout {
     // For i <= j.
     static Index factors(Index i, Index j) {
         const Index first = block(i / strip, j / strip);
-        if (i / strip == j / strip && j - i >= own_diagonals) {
-            return first + (strip + i - j) * strip + j % strip;
-        }
-        return first + (j - i) % strip * strip + i % strip;
+        if (i / strip < j / strip) return first + (j - i) % strip * strip + i % strip;
+        const bool wraps = j - i >= own_diagonals;
+        const Index k = wraps ? strip + i - j : j - i;
+        return first + k * strip + ((wraps ? j : i) + k % 3) % strip;
     }
 
     Index unit_factor(Index j) const { return block(0, n_strips) + j; }
     Index target_factor(Index j) const { return unit_factor(j) + width; }
     Index unit_unit() const { return target_factor(width); }
     Index unit_target() const { return unit_unit() + 1; }
-    Index noise_noise() const { return unit_unit() + 2; }
     Index size() const { return unit_unit() + strip; }
 };
 
@@ -57,6 +57,9 @@ struct UserTotals {
     double log_likelihood;  // before the draw
     double tau;
     double log_tau;
+    // On the log of the biases' prior variance, with the biases integrated out.
+    double bias_score;
+    double bias_information;
 };
 
 // A side to draw. Its moments, as in `SideMoments`, are added to.
@@ -65,7 +68,7 @@ struct Drawn : Side {
 };
 
 struct Users : Drawn {
-    Span<double> tau;
+    Span<float> tau;
     NoisePrior noise;
 };
 
@@ -77,7 +80,10 @@ class Sampler {
     Sampler(const Cells& cells, Index n_items, Index n_factors, int n_threads);
     ~Sampler();
 
-    void log_likelihoods(const Scores& scores, Span<double> by_level, int n_threads);
+    // Adds to `by_level` a row for the thresholds of `scores`, and one for the `proposed`. Only one
+    // batch of users in `stride` counts.
+    void log_likelihoods(const Scores& scores, Thresholds proposed, Index stride,
+                         Span<double> by_level, int n_threads);
 
     // The latent values, each user's tau and vector, and then the items' vectors.
     UserTotals draw(const Scores& scores, const Users& users, const Drawn& items, Draw draw);
@@ -92,7 +98,7 @@ class Sampler {
     std::unique_ptr<Workspace> workspace_;
 };
 
-void pair_scores(Matrix<const double> users, Matrix<const double> items,
+void pair_scores(Matrix<const float> users, Matrix<const float> items,
                  Span<const std::int32_t> rows, Span<const std::int32_t> columns,
                  Span<double> scores, int n_threads);
 

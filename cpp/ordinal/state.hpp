@@ -39,18 +39,22 @@ struct NoisePrior {
 
 // The users or the items.
 struct Side {
-    Matrix<double> vectors;
-    Matrix<const double> features;
+    Matrix<float> vectors;
+    Matrix<const float> features;
     Prior prior;
+};
+
+struct Thresholds {
+    Span<const double> cuts;
+    double shift;
 };
 
 // What the ratings' likelihood depends on.
 struct Scores {
-    Matrix<const double> users;
-    Matrix<const double> items;
-    Span<const double> tau;
-    Span<const double> cuts;
-    double shift;
+    Matrix<const float> users;
+    Matrix<const float> items;
+    Span<const float> tau;
+    Thresholds thresholds;
 };
 
 }  // namespace nar::ordinal

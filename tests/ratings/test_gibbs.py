@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -74,8 +76,8 @@ def test_sweeps_leave_the_joint_distribution_alone(core, n_factors):
     assert stats.ttest_1samp(changes, 0).pvalue.min() > 2e-4
 
 
-def many_ratings(n_factors, n_users=34_000, n_items=8):
-    """Enough users for two bands, and a state that made their ratings."""
+def many_ratings(n_factors, n_users=17_000, n_items=8):
+    """Enough users for several bands, and a state that made their ratings."""
     rng = np.random.default_rng(1)
     users, items = (random_features(n, rng) for n in (n_users, n_items))
     chain = twin.draw_prior(users, items, n_factors, 4, rng)
@@ -92,17 +94,19 @@ def test_log_likelihoods_match_the_twin(core, n_factors):
     chain, users, items, cells, ratings = many_ratings(n_factors)
     expected = twin.log_likelihoods(chain, *ratings)
     shard = shard_of(cells, users, chain)
-    assert_allclose(shard.log_likelihoods([chain], True)[0], expected, rtol=1e-5)
+    moved = replace(chain, cuts=chain.cuts + 0.1, shift=chain.shift - 0.3)
+    found = shard.log_likelihoods(chain, moved.cuts, moved.shift[0], True)
+    assert_allclose(found, [expected, twin.log_likelihoods(moved, *ratings)], rtol=1e-5)
     totals, _ = shard.draw(chain, items, Draw(0, 0.5, True))
     assert totals.log_likelihood == pytest.approx(expected.sum(), rel=1e-5)
-    assert totals.log_tau == pytest.approx(np.log(chain.tau).sum())
+    assert totals.log_tau == pytest.approx(np.log(chain.tau).sum(), rel=1e-5)
     scaled = chain.users.vectors * np.sqrt(chain.tau[:, None]) ** (np.arange(n_factors + 1) > 0)
     assert_allclose(totals.moments[:-1], users.values.T @ scaled, atol=0.05)
 
 
 def test_items_drawn_from_the_sums_of_bands_and_shards_stay_at_the_truth(core):
     chain, users, items, cells, _ = many_ratings(3)
-    truth, halves = chain.items.vectors.copy(), np.split(np.arange(cells.n_users), [33_000])
+    truth, halves = chain.items.vectors.copy(), np.split(np.arange(cells.n_users), [16_000])
     sums = 0
     for index, rows in enumerate(halves):
         own = chain.with_users(chain.users.vectors[rows], chain.tau[rows])
@@ -125,3 +129,37 @@ def test_climbing_takes_far_cut_points_to_their_place_in_a_few_moves(core):
         gibbs.move_shift(chain, rng, climbing=True)
     assert_allclose(chain.cuts, truth[0], atol=0.03)
     assert_allclose(chain.shift, truth[1], atol=0.05)
+
+
+@pytest.mark.parametrize("n_factors", [3, 8, 11, 16, 20, 35])
+def test_the_items_conditional_mean_matches_the_twin(core, n_factors):
+    """Narrow levels pin the latent values, and an overshoot of nearly 1 leaves no noise."""
+    rng = np.random.default_rng(0)
+    users, items = (random_features(n, rng) for n in (300, 19))
+    chain = twin.draw_prior(users, items, n_factors, 101, rng)
+    chain.cuts[:] = np.linspace(-0.05, 0.05, 100)
+    rows, columns = np.nonzero(rng.random((300, 19)) < rng.random((300, 1)))
+    cells = replace(cells_of(rows, columns, np.full(len(rows), 20), (300, 19)), n_levels=101)
+    before = chain.items.vectors.copy()
+    shard_of(cells, users, chain).draw(chain, items, Draw(0, 1 - 1e-7, True))
+    latent = np.full(len(rows), chain.cuts[19:21].mean())
+    expected = twin.item_means(chain, items, rows, columns, latent)
+    assert_allclose((before + chain.items.vectors) / 2, expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("variance", [0.02, 1.5])
+def test_climbing_finds_the_variance_of_biases_that_two_ratings_hardly_show(core, variance):
+    rng = np.random.default_rng(0)
+    rows, columns = np.repeat(np.arange(10_000), 2), np.tile([0, 1], 10_000)
+    latent = rng.normal(0, variance**0.5, 10_000)[rows] + rng.normal(size=20_000)
+    cells = cells_of(
+        rows, 2 * (rows % 50) + columns, np.digitize(latent, [-1, 0, 1]), (10_000, 100)
+    )
+    users, items = (random_features(n, rng) for n in (10_000, 100))
+    gibbs = Gibbs(UserShard(cells, users, Shape(100, 1, 1), 1), users.groups, items, 4)
+    chain = gibbs.start(1, 0, rng)
+    gibbs.join([chain], rng)
+    for sweep in range(16):
+        gibbs.sweep(chain, sweep, rng, climbing=True)
+    found = 1 / (chain.users.precisions[0] * chain.cuts[2] ** 2)
+    assert found == pytest.approx(variance, abs=0.03, rel=0.2)

@@ -12,7 +12,9 @@ def draw_side(features, size, rng):
     kinds = np.minimum(np.arange(size), 1)
     coefficients = rng.normal(0, (relevance[kinds][:, features.groups].T * precisions) ** -0.5)
     vectors = rng.normal(features.values @ coefficients, precisions**-0.5)
-    return Side(vectors, np.ascontiguousarray(coefficients), precisions, relevance)
+    return Side(
+        vectors.astype(np.float32), np.ascontiguousarray(coefficients), precisions, relevance
+    )
 
 
 def draw_prior(users, items, n_factors, n_levels, rng):
@@ -23,7 +25,7 @@ def draw_prior(users, items, n_factors, n_levels, rng):
     return Chain(
         user_side,
         draw_side(items, n_factors + 1, rng),
-        tau,
+        tau.astype(np.float32),
         1.5 * ndtri(rng.dirichlet(np.full(n_levels, 2.0)).cumsum()[:-1]),
         np.array([shape, scale]),
         rng.normal(size=1),
@@ -48,3 +50,16 @@ def log_likelihoods(chain, rows, columns, asked, levels):
     lower, upper = ((edges[levels + j] - means) * np.sqrt(chain.tau[rows]) for j in (0, 1))
     masses = np.where(lower > 0, ndtr(-lower) - ndtr(-upper), ndtr(upper) - ndtr(lower))
     return np.bincount(levels, np.log(masses), len(edges) - 1)
+
+
+def item_means(chain, features, rows, columns, latent):
+    """The conditional mean of each item's vector, given the users and the latent values."""
+    users, prior = chain.users.vectors.astype(float), chain.items
+    means = []
+    for item, centre in enumerate(features.values @ prior.coefficients):
+        own = rows[columns == item]
+        x = np.column_stack([np.ones(len(own)), users[own, 1:]])
+        weighted = x.T * chain.tau[own]
+        pull = weighted @ (latent[columns == item] - users[own, 0]) + prior.precisions * centre
+        means.append(np.linalg.solve(weighted @ x + np.diag(prior.precisions), pull))
+    return np.array(means)

@@ -10,11 +10,18 @@ class _UserTotals(TypedDict):
     log_likelihood: float
     tau: float
     log_tau: float
+    bias_score: float
+    bias_information: float
 
 class Sampler:
     def __init__(self, cells: Cells, n_items: int, n_factors: int, n_threads: int) -> None: ...
-    def log_likelihoods(self, chain: Chain, n_threads: int) -> ndarray:
-        """Of the ratings at each level. Twin: tests/reference/ordinal.py::log_likelihoods"""
+    def log_likelihoods(
+        self, chain: Chain, cuts: ndarray, shift: float, stride: int, n_threads: int
+    ) -> ndarray:
+        """Of the ratings at each level: a row for the chain, and one with these cuts and shift.
+
+        Twin: tests/reference/ordinal.py::log_likelihoods
+        """
     def draw(
         self,
         chain: Chain,
@@ -39,7 +46,7 @@ class Sampler:
 def draw_items_from_sums(
     items: Side, features: ndarray, sums: ndarray, seed: int, overshoot: float, n_threads: int
 ) -> ndarray:
-    """Returns the items' moments. Twin: tests/reference/ordinal.py::draw_side"""
+    """Returns the items' moments. Twin: tests/reference/ordinal.py::item_means"""
 
 def scores(
     users: ndarray, items: ndarray, rows: ndarray, columns: ndarray, n_threads: int

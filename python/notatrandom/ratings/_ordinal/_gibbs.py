@@ -13,8 +13,11 @@ from ..._base.native import core
 from ._averaging import Merge, RowSums
 from ._priors import PriorFeatures
 
-CLIMBING_SWEEPS = 12
-_OVERSHOOT = 0.75  # see cpp/ordinal/conditionals.hpp
+CLIMBING_SWEEPS = 16
+_OVERSHOOT = 0.85  # see cpp/ordinal/batch.hpp
+_PLAIN_SWEEPS = 3  # an overshoot from the far start would swing for many more
+_PRECISION_PRIOR = 1.5, 0.1  # as in cpp/ordinal/state.hpp
+_RATINGS_TO_CLIMB, _USERS_TO_CLIMB = 200_000, 2000  # enough to place the cut points
 _RATINGS_PER_PAUSE = 50_000
 _LONGEST_PAUSE = 20
 _CATCH_UP_DRAWS = 10  # that bring new users' vectors to the items of a chain that is under way
@@ -103,6 +106,8 @@ class UserTotals(_Summable):
     log_likelihood: float
     tau: float
     log_tau: float
+    bias_score: float  # see cpp/ordinal/sampler.hpp
+    bias_information: float
     item_sums: Any = 0
 
 
@@ -138,7 +143,7 @@ class UserShard:
                 continue
             rng = np.random.default_rng([draw.seed, self._index, chain.number])
             vectors = _starting_vectors(self._cells.n_users, self._shape.n_factors, rng)
-            self.states[chain.number] = vectors, np.ones(len(vectors))
+            self.states[chain.number] = vectors, np.ones(len(vectors), np.float32)
             for seed in rng.integers(2**63, size=_CATCH_UP_DRAWS * under_way).tolist():
                 self.draw_and_sum(chain, draw._replace(seed=seed))
         return 1
@@ -146,10 +151,17 @@ class UserShard:
     def whole(self, chain: Chain) -> Chain:
         return chain.with_users(*self.states[chain.number])
 
-    def log_likelihoods(self, chains: Sequence[Chain], with_random: bool) -> np.ndarray:
-        """Of the ratings at each level, with a row for each chain."""
+    def log_likelihoods(
+        self, chain: Chain, cuts: np.ndarray, shift: float, with_random: bool, stride: int = 1
+    ) -> np.ndarray:
+        """Of the ratings at each level: a row for the chain, and one with these cuts and shift.
+
+        It is estimated from one user in `stride`.
+        """
         kernel = self._kernel(with_random)
-        return np.array([kernel.log_likelihoods(self.whole(x), self._n_threads) for x in chains])
+        return stride * kernel.log_likelihoods(
+            self.whole(chain), cuts, shift, stride, self._n_threads
+        )
 
     def draw(self, chain: Chain, items: PriorFeatures, draw: Draw) -> tuple[UserTotals, np.ndarray]:
         """Draw the users and then the items, whose moments come second. For the only shard."""
@@ -172,6 +184,12 @@ class UserShard:
             self._n_threads,
         )
         return UserTotals(**totals, item_sums=item_sums)
+
+    def stretch_biases(self, chain: Chain, factor: float) -> None:
+        """About their prior means."""
+        biases = self.states[chain.number][0][:, 0]
+        slopes = chain.users.coefficients[:, 0].astype(np.float32)
+        biases += (factor - 1) * (biases - np.einsum("np,p->n", self._features.values, slopes))
 
     def predict_random(self, chain: Chain) -> list[np.ndarray]:
         """P(level | rated) of each random rating, under the chain's present state."""
@@ -245,6 +263,8 @@ class Gibbs:
         # A level of n ratings and width g tells about n / g^2 about each of its cut points.
         information = counts / np.minimum(_widths(self._first_cuts), 2) ** 2
         self._cut_steps = 2 / np.sqrt(information[1:] + information[:-1])
+        strides = code_counts.sum() // _RATINGS_TO_CLIMB, self.summary.n_users // _USERS_TO_CLIMB
+        self._climbing_stride = int(max(1, min(strides)))
         # Many ratings pin the cut points, and a move of them costs half a sweep.
         self._pause = int(np.clip(code_counts.sum() // _RATINGS_PER_PAUSE, 2, _LONGEST_PAUSE))
 
@@ -276,7 +296,8 @@ class Gibbs:
             if self.has_random and self.with_random:
                 self.move_shift(chain, rng, climbing)
         for_vectors, for_users, for_items, for_noise = rng.integers(2**63, size=4).tolist()
-        draw = Draw(for_vectors, _OVERSHOOT, self.with_random)
+        draw = Draw(for_vectors, _OVERSHOOT if number >= _PLAIN_SWEEPS else 0.0, self.with_random)
+        bias_precision = chain.users.precisions[0]
         if isinstance(self.users, UserShard):
             users, item_moments = self.users.draw(chain, items, draw)
         else:
@@ -291,7 +312,22 @@ class Gibbs:
             chain.items, len(items.values), items.groups, items.gram, item_moments, for_items
         )
         gibbs.draw_noise_prior(chain, summary.n_users, users.tau, users.log_tau, for_noise)
+        if climbing:
+            self._climb_bias_variance(chain, bias_precision, users)
         return users.log_likelihood
+
+    def _climb_bias_variance(self, chain: Chain, precision: float, users: UserTotals) -> None:
+        """Fisher scoring from `precision`, with the users' biases integrated out.
+
+        A user with one or two ratings has a bias that is mostly a draw from its prior. Given such
+        draws the prior's variance moves by a small share of its error in a sweep, as in EM.
+        """
+        shape, rate = _PRECISION_PRIOR
+        score = users.bias_score - shape + rate * precision
+        information = users.bias_information + shape + rate * precision
+        target = precision / np.clip(1 + score / information, 0.5, 2)
+        self.users.stretch_biases(chain, np.sqrt(chain.users.precisions[0] / target))
+        chain.users.precisions[0] = target
 
     def move_cuts(self, chain: Chain, turn: int, rng: np.random.Generator, climbing: bool) -> None:
         """No rating touches two cut points of one parity, so each is accepted on its own."""
@@ -300,8 +336,10 @@ class Gibbs:
         moving = np.arange(len(cuts)) % 2 == turn % min(2, len(cuts))
         moving &= (-widths[:-1] < steps) & (steps < widths[1:])
         proposed = np.where(moving, cuts + steps, cuts)
-        candidates = chain, replace(chain, cuts=proposed)
-        before, after = self.users.log_likelihoods(candidates, self.with_random)
+        stride = self._climbing_stride if climbing else 1
+        before, after = self.users.log_likelihoods(
+            chain, proposed, chain.shift[0], self.with_random, stride
+        )
         by_level = after - before + _log_prior_masses(proposed) - _log_prior_masses(cuts)
         gains = by_level[:-1] + by_level[1:] - (proposed**2 - cuts**2) / (2 * _LATENT_STD**2)
         if climbing:
@@ -314,8 +352,7 @@ class Gibbs:
         """Its prior is the standard normal."""
         step = 2 / np.sqrt(self._n_random + 1) * _direction(rng, 1, climbing)
         proposed = chain.shift + step
-        candidates = chain, replace(chain, shift=proposed)
-        before, after = self.users.log_likelihoods(candidates, self.with_random)
+        before, after = self.users.log_likelihoods(chain, chain.cuts, proposed[0], self.with_random)
         gain = np.sum(after - before) - (proposed**2 - chain.shift**2) / 2
         if climbing:
             chain.shift[:] += _newton(gain, step).clip(-1, 1)
@@ -324,7 +361,7 @@ class Gibbs:
 
 
 def _starting_vectors(n_rows: int, n_factors: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.normal(0, 0.1, (n_rows, n_factors + 1))
+    return 0.1 * rng.standard_normal((n_rows, n_factors + 1), np.float32)
 
 
 def _direction(rng: np.random.Generator, size: int, climbing: bool) -> np.ndarray:

@@ -21,6 +21,7 @@ from ._posterior import RowMoments, RowPrior
 N_DIRECTIONS = 20
 # Pseudo-counts at the centre, which shrink the position of a user and of an item.
 _PSEUDO_ITEMS, _PSEUDO_USERS = 5, 10
+_ROWS_PER_BLOCK = 8192
 _ROUNDING = 1e-5  # a feature that varies less is constant
 _PENALTIES = np.geomspace(0.1, 1e4, 11)  # in items of the mean weight
 _PSEUDO_RATINGS = 3  # of average items, which shrink what a user's choices show
@@ -40,17 +41,18 @@ class PriorFeatures:
         sizes = [1, has_count, pattern.shape[1] - has_count, side.shape[1]]
         # Later directions are noisier, so their prior weight falls with their rank.
         weights = 1 / np.maximum(np.arange(pattern.shape[1]), 1)
-        values = np.hstack([np.ones((len(pattern), 1)), pattern * weights, side])
+        values = np.hstack([np.ones((len(pattern), 1)), pattern * weights, side], dtype=np.float32)
         return cls(values, np.repeat(np.arange(4, dtype=np.int32), sizes))
 
     @property
     def side(self) -> np.ndarray:
-        return self.values[:, self.groups == 3]
+        return self.values[:, self.groups == 3].astype(float)
 
     @cached_property
     def gram(self) -> np.ndarray:
+        blocks = np.array_split(self.values, len(self.values) // _ROWS_PER_BLOCK + 1)
         with serial_blas():
-            return self.values.T @ self.values
+            return np.sum([(x := block.astype(float)).T @ x for block in blocks], axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,14 @@ from .._executor import ShardLostError
 from ._averaging import WINDOW, RunningAverage
 from ._gibbs import CLIMBING_SWEEPS, Gibbs, Shape
 
-# With more ratings a sweep costs more and leaves less doubt, so the first figure of each pair
-# holds up to the first size, the second from the second size on, and logs run straight between.
-_SIZES = 100_000, 2_000_000
-_BURN_IN = 100, 20
-_TOLERANCE = 0.0005, 0.004  # the Monte Carlo variance of a score, over that of a rating's noise
-_LONGEST_BURN_IN, _LONGEST_AVERAGE = 200, 400
-_STILL_CLIMBING = 0.001  # the gain of a sweep in log-likelihood, for each rating
+# The error of the average falls as 1 / sweeps, so they are spent freely only while they are cheap.
+_BUDGET = 70_000_000  # the ratings that the averaged sweeps of a chain may visit
+_ROW_COST = 8  # a user or an item takes as long as so many ratings
+_SHORTEST_AVERAGE = 3 * WINDOW  # the variances are estimated from one draw of each window
+_LONGEST_AVERAGE = 400
+_SHORTEST_BURN_IN, _LONGEST_BURN_IN = 14, 200
+_TOLERANCE = 0.0005  # the Monte Carlo variance of a score, over that of a rating's noise
+_STILL_CLIMBING = 0.002  # the gain of a sweep in log-likelihood, for each rating
 _PROBES = 2048
 _SHIFT_CLIMBS = 3
 
@@ -31,21 +32,6 @@ class Schedule:
     burn_in: int | None
     n_chains: int
     max_samples: int | None
-
-    @property
-    def most_averaged(self) -> int:
-        """The sweeps after the burn-in."""
-        return self.n_sweeps - (self.burn_in or 0) if self.n_sweeps else _LONGEST_AVERAGE
-
-    @property
-    def most_sweeps(self) -> int:
-        return self.most_averaged + (_LONGEST_BURN_IN if self.burn_in is None else self.burn_in)
-
-    def counts(self, sweep: int) -> bool:
-        """Whether this sweep after the burn-in is among those that are evenly spaced."""
-        usable = self.most_averaged
-        wanted = min(usable, max(1, (self.max_samples or 2**62) // self.n_chains))
-        return ((sweep + 1) * wanted - 1) // usable > (sweep * wanted - 1) // usable
 
 
 class Sampler:
@@ -65,6 +51,11 @@ class Sampler:
             gibbs.start(shape.n_factors, number, self._rng) for number in range(schedule.n_chains)
         ]
         self._n_ratings = int(gibbs.summary.code_counts.sum())
+        cost = self._n_ratings + _ROW_COST * (gibbs.summary.n_users + shape.n_items)
+        affordable = _BUDGET // (cost * WINDOW) * WINDOW
+        self._most_averaged = min(max(affordable, _SHORTEST_AVERAGE), _LONGEST_AVERAGE)
+        if schedule.n_sweeps:
+            self._most_averaged = schedule.n_sweeps - (schedule.burn_in or 0)
         self._has_users = False
         self._predicted: Any = 0
         self._predicts_random = False
@@ -73,7 +64,11 @@ class Sampler:
         gibbs.with_random = not gibbs.has_random
 
     def run(self, callback: Callback | None, verbose: bool) -> None:
-        sweeps, most = self._sweeps(), self._schedule.most_sweeps
+        given = self._schedule.burn_in
+        sweeps, most = (
+            self._sweeps(),
+            self._most_averaged + (_LONGEST_BURN_IN if given is None else given),
+        )
         run_steps(sweeps, max_iter=most, label="OrdinalFactors", verbose=verbose, callback=callback)
         if len(self.trace) == most:
             deque(sweeps, maxlen=0)  # there are more only after a loss
@@ -87,20 +82,20 @@ class Sampler:
         for climbing in self._burn_in():
             yield self._sweep(climbing), None
         self.burn_in = len(self.trace)
-        while self._n_averaged < self._schedule.most_averaged and not self._has_settled():
+        while self._n_averaged < self._most_averaged and not self._has_settled():
             yield self._sweep(self._climbs_left > 0), None
 
     def _burn_in(self) -> Iterator[bool]:
         """For each of its sweeps, whether it is to climb."""
         given = self._schedule.burn_in
-        planned = round(self._by_size(_BURN_IN)) if given is None else given
+        planned = max(self._most_averaged // 4, _SHORTEST_BURN_IN) if given is None else given
         n_first = min(max(planned // 3, CLIMBING_SWEEPS), planned * 2 // 3)
         n_last = max(planned // 10, min(_SHIFT_CLIMBS, planned // 4))
         yield from (sweep < CLIMBING_SWEEPS for sweep in range(n_first))
-        while given is None and len(self.trace) < _LONGEST_BURN_IN - planned and self._is_rising():
-            yield len(self.trace) % 5 < 2
         self._predicts_random = self._gibbs.has_random
         yield from [False] * (planned - n_first - n_last)
+        while given is None and len(self.trace) < _LONGEST_BURN_IN - n_last and self._is_rising():
+            yield len(self.trace) % 5 < 2
         self._predicts_random, self._gibbs.with_random = False, True
         yield from (sweep < _SHIFT_CLIMBS for sweep in range(n_last))
 
@@ -124,7 +119,7 @@ class Sampler:
         if self._predicts_random:
             self._predict_random()
         if self.burn_in is not None:
-            if self._schedule.counts(self._n_averaged + 1):
+            if self._counts(self._n_averaged + 1):
                 self._count()
             if (self._n_averaged + 1) % WINDOW == 0:
                 self.average.end_windows()
@@ -147,22 +142,25 @@ class Sampler:
     def _n_averaged(self) -> int:
         return 0 if self.burn_in is None else len(self.trace) - self.burn_in
 
+    def _counts(self, sweep: int) -> bool:
+        """Whether this sweep after the burn-in is among `max_samples` that are evenly spaced."""
+        usable, most = self._most_averaged, self._schedule.max_samples or 2**62
+        wanted = min(usable, max(1, most // len(self._chains)))
+        return ((sweep + 1) * wanted - 1) // usable > (sweep * wanted - 1) // usable
+
     def _is_rising(self) -> bool:
-        gain = (np.mean(self.trace[-1]) - np.mean(self.trace[-5])) / 4
+        gain = (np.mean(self.trace[-1]) - np.mean(self.trace[-3])) / 2
         return bool(gain > _STILL_CLIMBING * self._n_ratings)
 
     def _has_settled(self) -> bool:
         """Half the gap between the means of the run's two halves is as large as its error."""
-        if self._schedule.n_sweeps or not self._n_averaged or self._n_averaged % (2 * WINDOW):
+        if self._schedule.n_sweeps or self._n_averaged % WINDOW:
             return False
         half = len(self._probes) // 2
-        if half < WINDOW * len(self._chains):
+        if 2 * half < _SHORTEST_AVERAGE * len(self._chains):
             return False
         gaps = np.mean(self._probes[:half], axis=0) - np.mean(self._probes[-half:], axis=0)
-        return bool(np.mean(gaps**2) / 4 < self._by_size(_TOLERANCE))
-
-    def _by_size(self, ends: tuple[float, float]) -> float:
-        return float(np.exp(np.interp(np.log(self._n_ratings + 1), np.log(_SIZES), np.log(ends))))
+        return bool(np.mean(gaps**2) / 4 < _TOLERANCE)
 
     def _count(self) -> None:
         for chain in self._chains:
