@@ -2,6 +2,7 @@
 
 #include "bindings/arrays.hpp"
 #include "ratings/assembly.hpp"
+#include "ratings/texts.hpp"
 
 namespace nar::bindings::for_ratings {
 namespace {
@@ -15,6 +16,40 @@ py::tuple factorize(const Array<Word>& values) {
     const auto out = writable_span(numbers);
     const auto first_rows = without_gil([&] { return ratings::factorize(in, out); });
     return py::make_tuple(numbers, Array<Index>(length(first_rows), first_rows.data()));
+}
+
+py::tuple code_utf8(const Array<Index>& offsets, const Array<std::uint8_t>& bytes) {
+    const auto ends = span(offsets);
+    require(!ends.empty() && ends.front() >= 0 && ends.back() <= bytes.size() &&
+                std::ranges::is_sorted(ends),
+            "the offsets must rise within the bytes");
+    const auto text_of_row = [ends, data = reinterpret_cast<const char*>(bytes.data())](Index i) {
+        return std::string_view(data + ends[i], ends[i + 1] - ends[i]);
+    };
+    auto numbers = empty<std::int32_t>(length(ends) - 1);
+    const auto out = writable_span(numbers);
+    const auto rows = without_gil([&] { return ratings::code_texts(text_of_row, out); });
+    return py::make_tuple(numbers, Array<Index>(length(rows), rows.data()));
+}
+
+// It keeps the GIL, which keeps the strings alive.
+py::object code_strings(const Array<PyObject*>& values) {
+    struct NotPlainText : std::exception {};
+    const auto text_of_row = [objects = span(values)](Index i) {
+        py::ssize_t size = 0;
+        const bool is_plain = objects[i] != nullptr && PyUnicode_CheckExact(objects[i]) != 0;
+        const char* const bytes = is_plain ? PyUnicode_AsUTF8AndSize(objects[i], &size) : nullptr;
+        if (bytes == nullptr) throw NotPlainText();
+        return std::string_view(bytes, size);
+    };
+    auto numbers = empty<std::int32_t>(values.size());
+    try {
+        const auto rows = ratings::code_texts(text_of_row, writable_span(numbers));
+        return py::make_tuple(numbers, Array<Index>(length(rows), rows.data()));
+    } catch (const NotPlainText&) {
+        PyErr_Clear();
+        return py::none();
+    }
 }
 
 void renumber(Numbers numbers, const Numbers& table, int n_threads) {
@@ -62,6 +97,8 @@ void bind(py::module_& module) {
     module.def("factorize", &factorize<std::uint16_t>, "values"_a.noconvert());
     module.def("factorize", &factorize<std::uint32_t>, "values"_a.noconvert());
     module.def("factorize", &factorize<std::uint64_t>, "values"_a.noconvert());
+    module.def("code_utf8", &code_utf8, "offsets"_a, "bytes"_a);
+    module.def("code_strings", &code_strings, "values"_a);
     module.def("renumber", &renumber, "numbers"_a.noconvert(), "table"_a, "n_threads"_a);
     module.def("locate", &locate, py::arg("cells"), py::arg("users"), py::arg("items"),
                py::arg("n_threads"));

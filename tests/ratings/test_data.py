@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import notatrandom as nar
+from notatrandom._base.cells import Cells
+from notatrandom.ratings._data._ratings import code_axis
 
 
 def frame(rows):
@@ -266,9 +270,9 @@ def test_the_scale_says_whether_the_zeros_of_a_padded_format_are_ratings(matrix)
         assert rows_of(nar.Ratings.from_matrix(matrix)) == rows
 
 
-def test_a_dense_matrix_that_is_mostly_zeros_is_warned_of():
-    with pytest.warns(nar.DataWarning, match="If 0 means unrated"):
-        assert len(nar.Ratings.from_matrix(np.diag([3, 4, 5]))) == 9
+def test_a_dense_matrix_that_is_mostly_zeros_is_refused():
+    with pytest.raises(ValueError, match="may mean unrated"):
+        nar.Ratings.from_matrix(np.diag([3, 4, 5]))
 
 
 def test_values_that_differ_only_by_rounding_are_one_level():
@@ -289,3 +293,41 @@ def test_values_that_differ_only_by_rounding_are_one_level():
 def test_common_mistakes_get_their_cure(call, hint):
     with pytest.raises((TypeError, ValueError), match=hint):
         call(with_values([1, 2]))
+
+
+def test_text_ids_are_sorted_as_python_sorts_them(core):
+    rng = np.random.default_rng(0)
+    letters = ["a", "b", "\0", "\xe9", "\uffff", "\U0001f600"]
+    stems = ["", "customer-", "a" * 6, "a" * 7, "a" * 14]
+    texts = [
+        stem + "".join(letters[i] for i in rng.integers(6, size=rng.integers(7)))
+        for stem in stems * 400
+    ]
+    for dtype in (object, "string[python]", "string[pyarrow]"):
+        ids, positions = code_axis(pd.Series(texts, dtype=dtype)[3:], "user", None)
+        assert ids.values[positions].tolist() == texts[3:]
+        assert ids.values.tolist() == sorted(set(ids.values))
+    for other in (np.str_("a"), "\ud800"):
+        ids, _ = code_axis(np.array(["b", other], object), "user", None)
+        assert ids.values.tolist() == sorted(["b", other])
+
+
+def test_cells_are_moved_merged_and_transposed_as_a_dense_table_is():
+    rng = np.random.default_rng(0)
+
+    def cells_of(table):
+        rows, columns = np.nonzero(table >= 0)
+        offsets = np.searchsorted(rows, np.arange(len(table) + 1))
+        codes = table[rows, columns].astype(np.uint8)
+        return Cells(offsets, columns.astype(np.int32), codes, table.shape[1], 3)
+
+    def assert_holds(cells, table):
+        np.testing.assert_equal(astuple(cells), astuple(cells_of(table)))
+
+    upper, lower = rng.integers(-12, 3, (9, 6)), rng.integers(-3, 3, (9, 6))
+    assert_holds(cells_of(upper).over(cells_of(lower)), np.where(upper >= 0, upper, lower))
+    assert_holds(cells_of(lower).of_items(np.array([4, 1])), lower.T[[4, 1]])
+    wider = np.full((18, 7), -1)
+    wider[::2, [0, 2, 3, 6]] = lower[:, [0, 2, 3, 5]]
+    moved = cells_of(lower).with_users_at(np.arange(0, 18, 2), 18)
+    assert_holds(moved.with_items_at(np.array([0, -1, 2, 3, -1, 6]), 7), wider)

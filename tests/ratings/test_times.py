@@ -99,9 +99,9 @@ def test_a_split_by_time_needs_times(diary):
         nar.Ratings(diary.to_frame()).split(by="time")
 
 
-def test_a_code_for_not_rated_is_pointed_out():
+def test_a_code_for_not_rated_is_refused():
     frame = pd.DataFrame({"user": range(60), "item": 1, "rating": [1, 2, 3, 4, 5, 99] * 10})
-    with pytest.warns(nar.DataWarning, match="99"):
+    with pytest.raises(ValueError, match=r"99.*unrated"):
         nar.Ratings(frame)
 
 

@@ -66,6 +66,52 @@ class Cells:
         kept = np.repeat(self.offsets[rows] - offsets[:-1], sizes) + np.arange(offsets[-1])
         return Cells(offsets, self.items[kept], self.codes[kept], self.n_items, self.n_levels)
 
+    def with_users_at(self, places: np.ndarray, n_users: int) -> "Cells":
+        """Among more users. `places` ascend."""
+        if n_users == self.n_users:
+            return self
+        return replace(self, offsets=spread_offsets(self.offsets, places, n_users))
+
+    def with_items_at(self, places: np.ndarray, n_items: int) -> "Cells":
+        """Among other items. `places` ascend, but for those of -1, whose cells are dropped."""
+        drops = places.min(initial=0) < 0
+        if n_items == self.n_items and not drops and (places == np.arange(n_items)).all():
+            return self
+        cells = replace(self, items=places.astype(np.int32)[self.items], n_items=n_items)
+        return cells.where(cells.items >= 0) if drops else cells
+
+    def over(self, lower: "Cells") -> "Cells":
+        """The cells of both, which have the same rows. Where both have one, this one's stands.
+
+        Only the rows that have a cell here are searched. The others are copied.
+        """
+        users = self.users()
+        rows, ranks = np.unique(users, return_inverse=True)
+        touched, width = lower.take_users(rows), np.int64(lower.n_items)
+        keys, wanted = touched.users() * width + touched.items, ranks * width + self.items
+        places = np.searchsorted(keys, wanted)
+        is_new = np.append(keys, -1)[places] != wanted
+        places += lower.offsets[users] - touched.offsets[ranks]
+        codes = lower.codes.copy()
+        codes[places[~is_new]] = self.codes[~is_new]
+        new, places = self.where(is_new), places[is_new]
+        items, codes = (
+            np.insert(lower.items, places, new.items),
+            np.insert(codes, places, new.codes),
+        )
+        return replace(lower, offsets=lower.offsets + new.offsets, items=items, codes=codes)
+
+    def of_items(self, items: np.ndarray) -> "Cells":
+        """Transposed: a row for each of the distinct `items`, with their users as its columns."""
+        rows = np.full(self.n_items, -1, np.int32)
+        rows[items] = np.arange(len(items))
+        places = np.flatnonzero((rows >= 0)[self.items])
+        rows = rows[self.items[places]]
+        users = (np.searchsorted(self.offsets, places, side="right") - 1).astype(np.int32)
+        order = np.argsort(rows, kind="stable")
+        offsets = np.searchsorted(rows[order], np.arange(len(items) + 1))
+        return Cells(offsets, users[order], self.codes[places[order]], self.n_users, self.n_levels)
+
     @cached_property
     def chosen(self) -> "Cells":
         """These cells, less the random ratings."""
@@ -97,3 +143,10 @@ class Cells:
 
     def __getstate__(self) -> dict[str, Any]:
         return lasting_state(self)
+
+
+def spread_offsets(offsets: np.ndarray, places: np.ndarray, n_rows: int) -> np.ndarray:
+    """The offsets of `n_rows` rows, with the given ones at the ascending `places`."""
+    sizes = np.zeros(n_rows + 1, np.int64)
+    sizes[places + 1] = np.diff(offsets)
+    return sizes.cumsum()

@@ -116,6 +116,8 @@ class _Ranking:
 
 class _Ratings:
     factorize = staticmethod(_ratings.factorize)
+    code_utf8 = staticmethod(_ratings.code_utf8)
+    code_strings = staticmethod(_ratings.code_strings)
     renumber = staticmethod(_ratings.renumber)
     assemble = staticmethod(_ratings.assemble)
     locate = staticmethod(_ratings.locate)

@@ -8,6 +8,18 @@ def factorize(values: ndarray) -> tuple[ndarray, ndarray]:
     Twin: tests/ratings/test_data.py::test_many_scattered_ids_are_numbered
     """
 
+def code_utf8(offsets: ndarray, bytes: ndarray) -> tuple[ndarray, ndarray]:
+    """Each text's rank among the distinct ones, and a row of each rank.
+
+    Twin: tests/ratings/test_data.py::test_text_ids_are_sorted_as_python_sorts_them
+    """
+
+def code_strings(values: ndarray) -> tuple[ndarray, ndarray] | None:
+    """As `code_utf8` for objects, or None unless all are plain strings that UTF-8 can hold.
+
+    Twin: tests/ratings/test_data.py::test_text_ids_are_sorted_as_python_sorts_them
+    """
+
 def renumber(numbers: ndarray, table: ndarray, n_threads: int) -> None:
     """In place. Twin: tests/ratings/test_data.py::test_many_scattered_ids_are_numbered"""
 

@@ -158,11 +158,10 @@ class RatingModel(Recommender):
         with self._revising() as draft:
             draft._check_features(user_features, item_features)
             news, log = draft._unless_outdated(*draft._read(ratings))
-            draft._take_in(
-                news,
-                log,
-                lambda: draft._update(Revision.of(draft, news, user_features, item_features)),
-            )
+            features = draft._user_features, draft._item_features
+            old = Training(draft._users, draft._items, draft._scale, draft._cells, *features)
+            revision = partial(Revision.of, old, news, user_features, item_features, draft._threads)
+            draft._take_in(news, log, lambda: draft._update(revision()))
         return self
 
     @property

@@ -1,21 +1,15 @@
 """A model's ratings with newer ones merged in, and what changed."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.cells import WITHHELD, Cells
-from .._base.errors import InputError
 from .._base.native import core
 from ._data import Ratings
-from ._data._ids import Ids
 from ._data._side_features import extended
-from ._data._training import Training, as_ratings
-from ._request import overlaid
-
-if TYPE_CHECKING:
-    from ._model import RatingModel
+from ._data._training import Training
 
 
 class Changes(NamedTuple):
@@ -29,10 +23,12 @@ class Changes(NamedTuple):
     def of(cls, old: Cells, new: Cells, n_threads: int) -> "Changes":
         """A withheld cell overrules nothing."""
         places = core().ratings.locate(old.native(), new.users(), new.items, n_threads)
-        codes = np.append(old.codes, np.uint8(WITHHELD))[places]
-        is_news = (places < 0) | ((new.codes != codes) & (new.codes != WITHHELD))
+        is_news = places < 0
+        found = np.flatnonzero(~is_news)
+        codes = new.codes[found]
+        is_news[found] = (codes != old.codes[places[found]]) & (codes != WITHHELD)
         is_replaced = np.zeros(len(old.codes), bool)
-        is_replaced[places[is_news & (places >= 0)]] = True
+        is_replaced[places[found[is_news[found]]]] = True
         kept = old.where(~is_replaced) if is_replaced.any() else old
         return cls(kept, new.where(is_news), old.where(is_replaced))
 
@@ -48,34 +44,20 @@ class Revision:
 
     @classmethod
     def of(
-        cls, model: "RatingModel", data: Any, user_features: Any, item_features: Any
+        cls, old: Training, new: Ratings, user_features: Any, item_features: Any, n_threads: int
     ) -> "Revision":
-        if not len(model._users):
-            raise InputError(
-                "This model holds no user's ratings, so it has none to add the new ones to.",
-                "Update the model that it was saved from, or fit it again.",
-            )
-        new = as_ratings(data, model._scale)
-        users = model._users.union(new._users, "the update")
-        items = model._items.union(new._items, "the update")
-        old = Ratings._of(model._users, model._items, model._scale, model._cells)
-        before, after = _cells_among(old, users, items), _cells_among(new, users, items)
-        changes = Changes.of(before, after, model._threads)
+        users, old_users = old.users.extended(new._users, "the update")
+        items, old_items = old.items.extended(new._items, "the update")
+        before = old.cells.with_users_at(old_users, len(users)).with_items_at(old_items, len(items))
+        after = new._cells.with_users_at(users.find(new.users), len(users))
+        after = after.with_items_at(items.find(new.items), len(items))
+        changes = Changes.of(before, after, n_threads)
         training = Training(
             users,
             items,
-            model._scale,
-            overlaid(changes.added, changes.kept),
-            extended(model._user_features, user_features, "user"),
-            extended(model._item_features, item_features, "item"),
+            old.scale,
+            changes.added.over(changes.kept),
+            extended(old.user_features, user_features, "user"),
+            extended(old.item_features, item_features, "item"),
         )
-        return cls(training, users.find(old.users), items.find(old.items), changes)
-
-
-def _cells_among(ratings: Ratings, users: Ids, items: Ids) -> Cells:
-    """The cells, with a row for each of `users`. Both sets of ids are sorted, so order is kept."""
-    cells = ratings._cells
-    sizes = np.zeros(len(users) + 1, np.int64)
-    sizes[users.find(ratings.users) + 1] = np.diff(cells.offsets)
-    columns = items.find(ratings.items)[cells.items]
-    return Cells(sizes.cumsum(), columns, cells.codes, len(items), cells.n_levels)
+        return cls(training, old_users, old_items, changes)

@@ -35,7 +35,7 @@ class Column:
             return cls(values[first_rows], numbers, labels)
         numbers, found = pd.factorize(values)
         distinct = np.asarray(found)
-        if distinct.dtype.kind not in "biuf":
+        if distinct.dtype.kind not in "biuf" and not pd.api.types.is_string_dtype(found.dtype):
             distinct = np.asarray(pd.Index(found, tupleize_cols=False).astype(object))
         numbers = numbers.astype(np.int32)
         if len(numbers) and numbers.min() < 0:

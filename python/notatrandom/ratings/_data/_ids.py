@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._base.native import core
 from .._errors import MissingIdError
 from ._column import Column, plain
+
+_HASHED_SHARE = 16  # to find more than one in so many of the ids, it pays to hash them all
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +24,20 @@ class Ids:
     @classmethod
     def of(cls, column: Column, axis: str) -> "Ids":
         """The ids in a column, which must be all integers or all strings."""
-        return cls(_sorted_once(uniform_ids(column, axis)), axis)
+        return cls.coding(column, axis)[0]
+
+    @classmethod
+    def coding(cls, column: Column, axis: str) -> tuple["Ids", np.ndarray]:
+        """`of`, and the position among them of each of the column's distinct values."""
+        if (coded := coded_text(column.distinct)) is not None:
+            return cls(coded[0], axis), coded[1]
+        ids = uniform_ids(column, axis)
+        positions = np.empty(len(ids), np.int32)
+        order = np.argsort(ids)
+        ids = ids[order]
+        is_first = np.append(True, ids[1:] != ids[:-1])[: len(ids)]  # 0.0 and -0.0 are one id
+        positions[order] = is_first.cumsum() - 1
+        return cls(ids[is_first], axis), positions
 
     def __len__(self) -> int:
         return len(self.values)
@@ -38,19 +54,34 @@ class Ids:
             comparable = comparable[[-(2**63) <= i < 2**63 for i in ids[comparable]]]
         if len(self) and len(comparable):
             wanted = ids[comparable].astype(self.values.dtype)
+            if wanted.dtype == object and _HASHED_SHARE * len(wanted) > len(self):
+                known = pd.Index(self.values, object)
+                positions[comparable] = known.get_indexer(pd.Index(wanted, object))
+                return positions
             nearest = np.minimum(np.searchsorted(self.values, wanted), len(self) - 1)
             positions[comparable] = np.where(self.values[nearest] == wanted, nearest, -1)
         return positions
 
     def union(self, other: "Ids", source: str) -> "Ids":
+        return self.extended(other, source)[0]
+
+    def extended(self, other: "Ids", source: str) -> tuple["Ids", np.ndarray]:
+        """The union, and the positions of these ids in it."""
         if len(self) and len(other) and self.are_text != other.are_text:
             raise ValueError(
                 f"The {self.axis} ids of {source} are like {plain(other.values[0])!r}, and those "
                 f"of the ratings are like {plain(self.values[0])!r}. Convert them to one type."
             )
-        if (self.find(other.values) >= 0).all():
-            return self
-        return Ids(_sorted_once(np.concatenate([self.values, other.values])), self.axis)
+        new, places = (
+            other.values[self.find(other.values) < 0],
+            np.arange(len(self), dtype=np.int32),
+        )
+        if not len(new):
+            return self, places
+        values = self.values.astype(np.result_type(self.values, new), copy=False)
+        points = np.searchsorted(values, new.astype(values.dtype))
+        places += np.bincount(points, minlength=len(self) + 1)[:-1].cumsum(dtype=np.int32)
+        return Ids(np.insert(values, points, new), self.axis), places
 
     def mismatch_hint(self, unknown: np.ndarray, whose: str = "known") -> str:
         """A sentence if some of the `unknown` ids are not even of this axis's type."""
@@ -62,6 +93,25 @@ class Ids:
             f" Type mismatch: the {self.axis} {plain(strangers[0])!r} is {given}, but the {whose} "
             f"{self.axis} ids are {known}, such as {plain(self.values[0])!r}."
         )
+
+
+def coded_text(values: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """The sorted ids and each row's position, if the array holds only plain strings."""
+    if not len(values) or not isinstance(values[0], str):
+        return None
+    if getattr(values.dtype, "storage", None) == "pyarrow":
+        texts = values.__arrow_array__().cast("large_string").combine_chunks()
+        if texts.null_count:
+            return None
+        _, offsets, data = texts.buffers()
+        offsets = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
+        positions, rows = core().ratings.code_utf8(offsets, np.frombuffer(data, np.uint8))
+        return texts.take(rows).to_numpy(zero_copy_only=False), positions
+    if isinstance(values, pd.Categorical):  # whose distinct values are found faster
+        return None
+    objects = np.asarray(values, object)
+    coded = core().ratings.code_strings(objects)
+    return None if coded is None else (objects[coded[1]], coded[0])
 
 
 def checked_ids(column: Column, axis: str) -> np.ndarray:
@@ -101,12 +151,6 @@ def uniform_ids(column: Column, axis: str) -> np.ndarray:
     return ids
 
 
-def _sorted_once(ids: np.ndarray) -> np.ndarray:
-    """As `np.unique`, whose hashing is a hundred times slower on millions of distinct ids."""
-    ids = np.sort(ids)
-    return np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])
-
-
 def _as_id(value: Any) -> int | str | None:
     if isinstance(value, str):
         return str(value)
@@ -121,4 +165,6 @@ def _as_id(value: Any) -> int | str | None:
 def is_text(ids: np.ndarray) -> np.ndarray:
     if ids.dtype != object:
         return np.zeros(len(ids), bool)
+    if pd.api.types.infer_dtype(ids, skipna=False) == "string":
+        return np.ones(len(ids), bool)
     return np.fromiter((isinstance(i, str) for i in ids), bool, len(ids))

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..._base.checks import check_memory
+from ..._base.errors import InputError
 from ..._base.warnings import DataWarning, warn
 from ..._data import as_frame, column_names, is_frame, refuse_lazy
 from ._column import Column, check_id_count
@@ -84,10 +85,10 @@ def _dense_cells(matrix: np.ndarray, scale: Scale | None) -> tuple[np.ndarray, .
     known = ~(np.ma.getmaskarray(matrix) | pd.isna(values))
     check_memory(_BYTES_PER_RATING * int(np.count_nonzero(known)), task, hint)
     if scale is None and known.all() and _zeros_look_unrated(values):
-        warn(
-            "Most cells of this matrix are 0 and none is NaN, so every 0 was taken as a rating. If "
-            "0 means unrated, pass scipy.sparse.coo_array(matrix). If not, say so with scale=.",
-            DataWarning,
+        raise InputError(
+            "Most cells of this matrix are 0 and none is NaN, so 0 may mean unrated.",
+            "If it does, replace it with NaN or pass scipy.sparse.coo_array(matrix).",
+            "If it is a rating, list every level in `scale=`.",
         )
     return *np.nonzero(known), values[known]
 

@@ -12,12 +12,11 @@ from ..._base.checks import Seed, bad_setting, check_choice, check_integer, chec
 from ..._base.errors import InputError
 from ..._base.native import core, thread_count
 from ..._base.warnings import DataWarning, warn
-from ..._data import column_names
-from ..._data.gap_codes import gap_codes
+from ..._data import column_names, find_sentinels
 from .._errors import ConflictError
-from ._column import Column, plain, read_only
+from ._column import Column, one_dimensional, plain, read_only
 from ._frame import frame_columns, ordered_levels
-from ._ids import Ids, checked_ids
+from ._ids import Ids, checked_ids, coded_text
 from ._log import Log, in_time_order
 from ._matrix import matrix_columns
 from ._scale import Scale
@@ -106,7 +105,7 @@ class Ratings:
             scale = ordered_levels(getattr(values, "dtype", None))
         self._scale = Scale.inferred(column) if scale is None else Scale.declared(scale)
         if scale is None:
-            _warn_of_gap_codes(column)
+            _refuse_sentinels(column)
         table = self._scale.levels_of(column)
         levels = column.take(table)
         if (table < 0).any():
@@ -406,12 +405,8 @@ class Ratings:
             Ids(self.users[users], "user"),
             Ids(self.items[items], "item"),
         )
-        ratings._cells = replace(
-            cells,
-            offsets=cells.offsets[np.r_[True, users]],
-            items=(items.cumsum(dtype=np.int32) - 1)[cells.items],
-            n_items=ratings.n_items,
-        )
+        cells = cells.take_users(np.flatnonzero(users))
+        ratings._cells = cells.with_items_at(items.cumsum() - 1, ratings.n_items)
         return ratings
 
 
@@ -447,17 +442,14 @@ def conflict_error(user: Any, item: Any, ratings: list[str], reader: str) -> Con
     )
 
 
-def _warn_of_gap_codes(column: Column) -> None:
-    sample = column.numbers[:: 1 + len(column.numbers) // 2**20]
+def _refuse_sentinels(column: Column) -> None:
+    sample = column.numbers[:: 1 + len(column.numbers) // 2**18]
     counts = np.bincount(sample, minlength=len(column.distinct)).clip(1)
-    codes = gap_codes(column.distinct, counts)
-    if codes and -codes[0] != np.nanmax(column.distinct):  # else a scale around zero
-        warn(
-            f"The ratings {codes} stand apart from the others, like codes for not rated, and "
-            "stretch the scale.",
-            DataWarning,
-            "If they are, replace them with NaN.",
-            ("If not, list the levels in `scale=`."),
+    if codes := find_sentinels(column.distinct, counts, kind="ratings"):
+        raise InputError(
+            f"The ratings {codes} stand apart from the others, like codes for unrated.",
+            "If they are, replace them with NaN or drop their rows.",
+            "If they are ratings, list every level in `scale=`.",
         )
 
 
@@ -498,8 +490,13 @@ def assemble(
 def code_axis(values: Any, axis: str, population: Any) -> tuple[Ids, np.ndarray]:
     if population is not None and not np.iterable(population):
         raise TypeError(f"{axis}s must list the ids, such as range(100), not {population!r}.")
+    if population is None and (coded := coded_text(one_dimensional(values))) is not None:
+        return Ids(coded[0], axis), coded[1]
     column = Column.of(values)
-    ids = Ids.of(column if population is None else Column.of(population), axis)
+    if population is None:
+        ids, positions = Ids.coding(column, axis)
+        return ids, column.take(positions)
+    ids = Ids.of(Column.of(population), axis)
     distinct = checked_ids(column, axis)
     positions = ids.find(distinct)
     if (outside := positions < 0).any():

@@ -222,9 +222,4 @@ def known_only(ratings: Ratings) -> Ratings:
 
 def cells_on(ratings: Ratings, rows: np.ndarray, items: Ids) -> Cells:
     """The cells of the users at `rows`, recoded to `items`. Other items are dropped."""
-    cells = ratings._cells.take_users(rows)
-    # Both sets of ids are sorted, so each row's items still ascend.
-    positions = items.find(ratings.items)[cells.items]
-    return Cells(cells.offsets, positions, cells.codes, len(items), cells.n_levels).where(
-        positions >= 0
-    )
+    return ratings._cells.take_users(rows).with_items_at(items.find(ratings.items), len(items))

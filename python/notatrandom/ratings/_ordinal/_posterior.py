@@ -44,6 +44,14 @@ class RowMoments:
     def take(self, rows: np.ndarray) -> "RowMoments":
         return RowMoments(*(array[rows] for array in self._arrays))
 
+    def spread(self, places: np.ndarray, size: int) -> "RowMoments":
+        """A copy among `size` rows, at the ascending `places`. The others are zero."""
+        if size == len(self):
+            return RowMoments(*(array.copy() for array in self._arrays))
+        rows = RowMoments(*(np.zeros((size, *x.shape[1:]), x.dtype) for x in self._arrays))
+        rows.put(places, self)
+        return rows
+
     def put(self, rows: np.ndarray, values: "RowMoments") -> None:
         for array, given in zip(self._arrays, values._arrays, strict=True):
             array[rows] = given

@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._base.cells import Cells
-from .._data._ratings import assemble
 from .._data._side_features import side_of
-from .._request import overlaid
 from .._revision import Changes, Revision
 from ._posterior import Posterior, RowMoments
 from ._priors import ResponsePattern, sums_over, typical_choices, user_features
@@ -15,7 +13,9 @@ from ._priors import ResponsePattern, sums_over, typical_choices, user_features
 
 def with_new_items(pattern: ResponsePattern, revision: Revision) -> ResponsePattern:
     """A new item has no position yet, so it says nothing about who rates it."""
-    projection = np.zeros((len(revision.training.items), pattern.projection.shape[1]))
+    if len(revision.training.items) == len(pattern.projection):
+        return pattern
+    projection = np.zeros((len(revision.training.items), pattern.projection.shape[1]), "f")
     projection[revision.old_items] = pattern.projection
     return replace(pattern, projection=projection)
 
@@ -34,19 +34,17 @@ class Update:
         self._training, self._changes = revision.training, revision.changes
         self._pattern, self._n_threads = pattern, n_threads
         n_users, n_items = len(self._training.users), len(self._training.items)
-        side = side_of(self._training.item_features, self._training.items.values)
-        self._unrated = posterior.new_items(side)  # each item as it would be with no ratings
-        items = RowMoments.joined([self._unrated, posterior.items.take(np.array([-1]))])
-        items.put(revision.old_items, posterior.items.take(np.arange(len(revision.old_items))))
+        old_items = np.append(revision.old_items, n_items)
         is_new = np.ones(n_items + 1, bool)
-        is_new[revision.old_items] = posterior.is_new[:-1]
+        is_new[old_items] = posterior.is_new
+        items = posterior.items.spread(old_items, n_items + 1)
         self._posterior = replace(posterior, items=items, is_new=is_new)
-        self._users = RowMoments.of(np.zeros((n_users, users.means.shape[1]), np.float32), 0)
-        self._users.put(revision.old_users, users)
-        self._moves = np.ones(n_users, bool)
-        self._moves[revision.old_users] = (
-            np.diff(self._changes.added.offsets)[revision.old_users] > 0
-        )
+        unseen = _others(old_items, n_items + 1)
+        items.put(unseen, self._unrated(unseen))
+        self._users = users.spread(revision.old_users, n_users)
+        moves = np.diff(self._changes.added.offsets) > 0
+        moves[_others(revision.old_users, n_users)] = True
+        self._moving = np.flatnonzero(moves)
 
     def run(self) -> tuple[Posterior, RowMoments]:
         """New items go first: how far they are from typical would otherwise count against users."""
@@ -55,14 +53,13 @@ class Update:
         is_new = posterior.is_new[:-1].copy()
         if (first_rated := np.flatnonzero(is_rated & is_new)).size:
             self._place_new_items(first_rated, is_new)
-        moving = np.flatnonzero(self._moves)
-        self._users.put(moving, self._revised_users(moving, self._changes))
+        self._users.put(self._moving, self._revised_users(self._moving, self._changes))
 
         is_afresh = np.bincount(replaced.items, minlength=added.n_items) > 0
         afresh, others = (np.flatnonzero(is_rated & ~is_new & x) for x in (is_afresh, ~is_afresh))
-        posterior.items.put(afresh, self._unrated.take(afresh))
-        self._revise_items(afresh, self._users, afresh=True)
-        self._revise_items(others, self._users, afresh=False)
+        posterior.items.put(afresh, self._unrated(afresh))
+        self._revise_items(afresh, afresh=True)
+        self._revise_items(others, afresh=False)
         return posterior, self._users
 
     def _place_new_items(self, items: np.ndarray, is_new: np.ndarray) -> None:
@@ -70,18 +67,26 @@ class Update:
         added, posterior = self._changes.added, self._posterior
         raters = np.unique(added.users()[is_new[added.items]])
         without = self._changes._replace(added=added.hiding(is_new[added.items]))
-        users = self._users.take(np.arange(len(self._users)))
-        users.put(raters, self._revised_users(raters, without))
+        before = self._users.take(raters)
+        self._users.put(raters, self._revised_users(raters, without))
 
         cells = self._training.cells.take_users(raters)
-        residuals = posterior.items.means[:-1] - self._unrated.means
-        choices = typical_choices(cells.where(~is_new[cells.items]), residuals)
-        by_item = _transposed(cells.where(is_new[cells.items])).take_users(items)
+        known = cells.where(~is_new[cells.items])
+        others, columns = np.unique(known.items, return_inverse=True)
+        residuals = posterior.items.means[others] - self._unrated(others).means
+        choices = typical_choices(replace(known, items=columns), residuals)
+        by_item = cells.of_items(items)
         posterior.items.means[items] += (
             sums_over(by_item, choices) / np.maximum(np.diff(by_item.offsets), 1)[:, None]
         )
-        self._revise_items(items, users, afresh=True)
+        self._revise_items(items, afresh=True)
         posterior.is_new[items] = False
+        self._users.put(raters, before)
+
+    def _unrated(self, items: np.ndarray) -> RowMoments:
+        """The items as they would be with no ratings."""
+        side = side_of(self._training.item_features, self._training.items.values[items])
+        return self._posterior.new_items(side)
 
     def _revised_users(self, rows: np.ndarray, changes: Changes) -> RowMoments:
         side = side_of(self._training.user_features, self._training.users.values[rows])
@@ -89,20 +94,16 @@ class Update:
         start = self._users.take(rows)
         return revised(self._posterior, start, self._pattern, own, side, self._n_threads)
 
-    def _revise_items(self, items: np.ndarray, users: RowMoments, *, afresh: bool) -> None:
+    def _revise_items(self, items: np.ndarray, *, afresh: bool) -> None:
         if not len(items):
             return
         posterior = self._posterior
-        is_listed = np.bincount(items, minlength=len(self._unrated)) > 0
-        kept, added = (
-            _transposed(cells.where(is_listed[cells.items])).take_users(items)
-            for cells in self._changes[:2]
-        )
+        kept, added = (cells.of_items(items) for cells in self._changes[:2])
         evidence = _settled_and_fresh(kept, added, afresh=np.full(len(items), afresh))
         prior = posterior.new_item_prior if afresh else posterior.item_prior
         start = posterior.items.take(items)
         posterior.items.put(
-            items, posterior.inferred(prior, start, users, *evidence, self._n_threads)
+            items, posterior.inferred(prior, start, self._users, *evidence, self._n_threads)
         )
 
 
@@ -133,9 +134,10 @@ def _settled_and_fresh(kept: Cells, added: Cells, *, afresh: np.ndarray) -> tupl
     if not afresh.any():
         return kept, added
     again = afresh[kept.users()]
-    return kept.where(~again), overlaid(added, kept.where(again))
+    return kept.where(~again), added.over(kept.where(again))
 
 
-def _transposed(cells: Cells) -> Cells:
-    shape = cells.n_items, cells.n_users, cells.n_levels
-    return assemble(cells.items, cells.users(), cells.codes.astype(np.int32), shape)[0]
+def _others(places: np.ndarray, size: int) -> np.ndarray:
+    is_other = np.ones(size, bool)
+    is_other[places] = False
+    return np.flatnonzero(is_other)

@@ -1,6 +1,6 @@
 """The fitted model of who rates what. It holds nothing about any user."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -10,7 +10,7 @@ from ..._base.process import serial_blas
 from ._calibration import ResponseCalibration
 from ._spectrum import EachPart, ItemSums, ResponseSpectrum
 
-_GROWTH = 1.1  # in the ratings, after which an update calibrates again
+_GROWTH = 1.1  # in the ratings, after which an update fits it again
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +68,10 @@ class ResponseFactors:
 
     def updated(self, cells: Cells, old_items: np.ndarray, n_threads: int) -> "ResponseFactors":
         """The model for `cells`, which hold the old ones. Old item i is at `old_items[i]`."""
-        each = in_one_part(cells, n_threads)
-        sums, old = ItemSums.over(each), self.spectrum
-        start, calibration = None, None
-        if sums.counts.sum() <= _GROWTH * self.calibration.n_rated:
-            calibration = self.calibration
-            if sums.rank == old.basis.shape[1]:
-                start = np.zeros((cells.n_items, sums.rank), np.float32)
-                start[old_items] = old.basis[:-1]
-        with serial_blas():
-            spectrum = ResponseSpectrum.fit(each, sums, self.seed, start)
-            calibration = calibration or ResponseCalibration.fit(each, spectrum, self.seed)
-        return ResponseFactors(spectrum, calibration, self.seed)
+        sums = ItemSums.of(cells, n_threads)
+        if sums.counts.sum() > _GROWTH * self.calibration.n_rated:
+            return fit_responses(cells, self.seed, n_threads)
+        return replace(self, spectrum=self.spectrum.extended(cells, sums, old_items, n_threads))
 
 
 def in_one_part(cells: Cells, n_threads: int) -> EachPart:

@@ -11,20 +11,22 @@ which is EASE's formula (Steck 2019) with a matrix of low rank.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ..._base.cells import Cells
+from ..._base.cells import RANDOM, Cells
 from ..._base.native import core
 
 # Runs a function of (cells, n_threads) on every part of the users, and lists the results.
 EachPart = Callable[[Callable[[Cells, int], Any]], list[Any]]
 
 MAX_RANK = 64
-_COLD_PASSES, _WARM_PASSES = 6, 1
+_PASSES = 6
+_WEIGHT_POWER = 0.8  # of a user's count, in G
 _MOST_ADDED = 3  # of the mean user's choices, to a partial history
 _LEAST_NOISE = 1.0  # the least eigenvalue that one user alone makes
 # Rare items' scores are small and popular ones' large. Over these powers of the user's count and
@@ -81,16 +83,11 @@ class ResponseSpectrum:
     n_users: int
 
     @classmethod
-    def fit(
-        cls, each: EachPart, sums: ItemSums, seed: int, start: np.ndarray | None = None
-    ) -> "ResponseSpectrum":
-        """Subspace iteration (Halko, Martinsson and Tropp 2011), from `start` or from noise."""
-        n_passes = _COLD_PASSES if start is None else _WARM_PASSES
-        if start is None:
-            noise = np.random.default_rng(seed).standard_normal((len(sums.counts), sums.rank), "f")
-            start = noise * np.sqrt(sums.diagonal)[:, None]
-        product = gram_product(each, start)
-        for passes_left in reversed(range(n_passes)):
+    def fit(cls, each: EachPart, sums: ItemSums, seed: int) -> "ResponseSpectrum":
+        """Subspace iteration (Halko, Martinsson and Tropp 2011)."""
+        noise = np.random.default_rng(seed).standard_normal((len(sums.counts), sums.rank), "f")
+        product = gram_product(each, noise * np.sqrt(sums.diagonal)[:, None])
+        for passes_left in reversed(range(_PASSES)):
             basis = _orthonormal(product)
             product = gram_product(each, basis)
             values, rotation = np.linalg.eigh(basis.T @ product)
@@ -109,6 +106,34 @@ class ResponseSpectrum:
         by_item = (basis, tails.astype(np.float32), sums.counts)
         basis, tails, counts = (np.concatenate([x, x.mean(axis=0)[None]]) for x in by_item)
         return cls(basis, strengths.astype(np.float32), tails, counts, sums.n_users)
+
+    def extended(
+        self, cells: Cells, sums: ItemSums, old_items: np.ndarray, n_threads: int
+    ) -> "ResponseSpectrum":
+        """With the counts of `cells`, and the same eigenvectors. Old item i is at `old_items[i]`.
+
+        An item that is chosen for the first time gets its row of G V / s, by Nystrom's formula.
+        """
+        counts = np.append(sums.counts, sums.counts.mean())
+        is_first = sums.counts > 0
+        is_first[old_items] &= self.item_counts[:-1] == 0
+        if len(counts) == len(self.item_counts) and not is_first.any():
+            return replace(self, item_counts=counts, n_users=sums.n_users)
+        basis, tails = np.zeros((len(counts), self.basis.shape[1]), "f"), np.zeros(len(counts), "f")
+        places, first = np.append(old_items, -1), np.flatnonzero(is_first)
+        basis[places], tails[places] = self.basis, self.item_tails
+        by_item = cells.of_items(first)
+        by_item = by_item.where(by_item.codes < RANDOM)
+        users, columns = np.unique(by_item.items, return_inverse=True)
+        histories, sizes = core().response.user_sums(cells.native(), users, basis, n_threads)
+        weights = sizes[columns] ** -_WEIGHT_POWER
+        chosen = sparse.csr_array((weights, columns, by_item.offsets), (len(first), len(users)))
+        rows = chosen @ histories / self.strengths
+        # No item can hold more of the eigenvalues than its own entry of G.
+        held, diagonal = rows**2 @ self.strengths, sums.diagonal[first]
+        basis[first] = rows * np.sqrt(diagonal / np.maximum(held, diagonal))[:, None]
+        tails[first] = np.maximum(diagonal - held, 0)
+        return ResponseSpectrum(basis, self.strengths, tails, counts, sums.n_users)
 
     @property
     def n_items(self) -> int:
