@@ -95,9 +95,9 @@ def test_log_likelihoods_match_the_twin(core, n_factors):
     expected = twin.log_likelihoods(chain, *ratings)
     shard = shard_of(cells, users, chain)
     moved = replace(chain, cuts=chain.cuts + 0.1, shift=chain.shift - 0.3)
-    found = shard.log_likelihoods(chain, moved.cuts, moved.shift[0], True)
+    found = shard.log_likelihoods(chain, moved.cuts, moved.shift[0])
     assert_allclose(found, [expected, twin.log_likelihoods(moved, *ratings)], rtol=1e-5)
-    totals, _ = shard.draw(chain, items, Draw(0, 0.5, True))
+    totals, _ = shard.draw(chain, items, Draw(0, 0.5))
     assert totals.log_likelihood == pytest.approx(expected.sum(), rel=1e-5)
     assert totals.log_tau == pytest.approx(np.log(chain.tau).sum(), rel=1e-5)
     scaled = chain.users.vectors * np.sqrt(chain.tau[:, None]) ** (np.arange(n_factors + 1) > 0)
@@ -113,7 +113,7 @@ def test_items_drawn_from_the_sums_of_bands_and_shards_stay_at_the_truth(core):
         shard = shard_of(
             cells.take_users(rows), PriorFeatures(users.values[rows], users.groups), own
         )
-        sums += shard.draw_and_sum(chain, Draw(index, 0.0, True)).item_sums
+        sums += shard.draw_and_sum(chain, Draw(index, 0.0)).item_sums
     core.gibbs.draw_items_from_sums(chain.items, items.values, sums, 0, 0.0, 2)
     assert 1e-3 < np.abs(chain.items.vectors - truth).mean() < 0.05
 
@@ -141,7 +141,7 @@ def test_the_items_conditional_mean_matches_the_twin(core, n_factors):
     rows, columns = np.nonzero(rng.random((300, 19)) < rng.random((300, 1)))
     cells = replace(cells_of(rows, columns, np.full(len(rows), 20), (300, 19)), n_levels=101)
     before = chain.items.vectors.copy()
-    shard_of(cells, users, chain).draw(chain, items, Draw(0, 1 - 1e-7, True))
+    shard_of(cells, users, chain).draw(chain, items, Draw(0, 1 - 1e-7))
     latent = np.full(len(rows), chain.cuts[19:21].mean())
     expected = twin.item_means(chain, items, rows, columns, latent)
     assert_allclose((before + chain.items.vectors) / 2, expected, atol=5e-3)

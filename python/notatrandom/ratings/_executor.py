@@ -37,10 +37,10 @@ class LocalExecutor:
     def __init__(self, cells: Cells, side_features: np.ndarray, n_threads: int) -> None:
         self.n_users, self.n_items, self.n_levels = cells.n_users, cells.n_items, cells.n_levels
         self.n_side_features = side_features.shape[1]
-        self.cells, self._side_features, self._n_threads = cells, side_features, n_threads
+        self.cells, self.side_features, self._n_threads = cells, side_features, n_threads
 
     def each(self, function: Callable[[Cells, int], Result]) -> list[Result]:
         return [function(self.cells, self._n_threads)]
 
     def keep(self, make: Callable[[Cells, np.ndarray, int, int], Result]) -> Result:
-        return make(self.cells, self._side_features, self._n_threads, 0)
+        return make(self.cells, self.side_features, self._n_threads, 0)

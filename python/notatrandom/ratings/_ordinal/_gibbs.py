@@ -13,7 +13,6 @@ from ..._base.native import core
 from ._averaging import Merge, RowSums
 from ._priors import PriorFeatures
 
-CLIMBING_SWEEPS = 16
 _OVERSHOOT = 0.85  # see cpp/ordinal/batch.hpp
 _PLAIN_SWEEPS = 3  # an overshoot from the far start would swing for many more
 _PRECISION_PRIOR = 1.5, 0.1  # as in cpp/ordinal/state.hpp
@@ -82,7 +81,6 @@ class Shape(NamedTuple):
 class Draw(NamedTuple):
     seed: int
     overshoot: float
-    with_random: bool
 
 
 class _Summable:
@@ -126,7 +124,6 @@ class UserShard:
         self._features, self._shape, self._index = features, shape, index
         self._n_threads = n_threads
         self.states: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # by chain: vectors and tau
-        self._kernels: dict[bool, Any] = {}
 
     def summary(self) -> Summary:
         cells = self._cells
@@ -152,20 +149,19 @@ class UserShard:
         return chain.with_users(*self.states[chain.number])
 
     def log_likelihoods(
-        self, chain: Chain, cuts: np.ndarray, shift: float, with_random: bool, stride: int = 1
+        self, chain: Chain, cuts: np.ndarray, shift: float, stride: int = 1
     ) -> np.ndarray:
         """Of the ratings at each level: a row for the chain, and one with these cuts and shift.
 
         It is estimated from one user in `stride`.
         """
-        kernel = self._kernel(with_random)
-        return stride * kernel.log_likelihoods(
+        return stride * self._kernel.log_likelihoods(
             self.whole(chain), cuts, shift, stride, self._n_threads
         )
 
     def draw(self, chain: Chain, items: PriorFeatures, draw: Draw) -> tuple[UserTotals, np.ndarray]:
         """Draw the users and then the items, whose moments come second. For the only shard."""
-        totals, item_moments = self._kernel(draw.with_random).draw(
+        totals, item_moments = self._kernel.draw(
             self.whole(chain),
             self._features.values,
             items.values,
@@ -176,7 +172,7 @@ class UserShard:
         return UserTotals(**totals), item_moments
 
     def draw_and_sum(self, chain: Chain, draw: Draw) -> UserTotals:
-        totals, item_sums = self._kernel(draw.with_random).draw_and_sum(
+        totals, item_sums = self._kernel.draw_and_sum(
             self.whole(chain),
             self._features.values,
             draw.seed + self._index,
@@ -190,13 +186,6 @@ class UserShard:
         biases = self.states[chain.number][0][:, 0]
         slopes = chain.users.coefficients[:, 0].astype(np.float32)
         biases += (factor - 1) * (biases - np.einsum("np,p->n", self._features.values, slopes))
-
-    def predict_random(self, chain: Chain) -> list[np.ndarray]:
-        """P(level | rated) of each random rating, under the chain's present state."""
-        chain, random = self.whole(chain), self._random
-        rows = random.users()
-        gaps = chain.cuts - chain.scores(rows, random.items)[:, None]
-        return [np.diff(ndtr(gaps * np.sqrt(chain.tau[rows, None])), prepend=0, append=1)]
 
     def count(self, chain: Chain, n_probes: int) -> list[np.ndarray]:
         """Add the chain's state to the running means. Returns the scores of some typical pairs,
@@ -214,10 +203,6 @@ class UserShard:
         self.running.merge(chain, step)
 
     @cached_property
-    def _random(self) -> Cells:
-        return self._cells.where(self._cells.codes >= RANDOM)
-
-    @cached_property
     def _probes(self) -> tuple[np.ndarray, np.ndarray]:
         """The user of one rating with the item of another."""
         cells, rng = self._cells, np.random.default_rng(self._index)
@@ -226,14 +211,9 @@ class UserShard:
         ).astype(int)
         return np.digitize(first, cells.offsets) - 1, cells.items[second]
 
-    def _kernel(self, with_random: bool) -> Any:
-        if with_random not in self._kernels:
-            self._kernels.clear()  # its memory is free before the next one takes as much
-            cells = self._cells if with_random else self._cells.where(self._cells.codes < RANDOM)
-            self._kernels[with_random] = core().gibbs.Sampler(
-                cells.native(), self._shape.n_items, self._shape.n_factors, self._n_threads
-            )
-        return self._kernels[with_random]
+    @cached_property
+    def _kernel(self) -> Any:
+        return core().gibbs.Sampler(self._cells.native(), *self._shape[:2], self._n_threads)
 
 
 class Gibbs:
@@ -257,7 +237,7 @@ class Gibbs:
         self.summary, self._n_threads = users.summary(), n_threads
         code_counts = self.summary.code_counts
         self._n_random = int(code_counts[RANDOM:].sum())
-        self.has_random, self.with_random = self._n_random > 0, True
+        self.has_random = self._n_random > 0
         counts = code_counts[:n_levels] + 1
         self._first_cuts = _LATENT_STD * ndtri(np.cumsum(counts)[:-1] / counts.sum())
         # A level of n ratings and width g tells about n / g^2 about each of its cut points.
@@ -282,7 +262,7 @@ class Gibbs:
 
     def join(self, chains: list[Chain], rng: np.random.Generator, under_way: bool = False) -> int:
         """Returns the number of shards."""
-        draw = Draw(int(rng.integers(2**63)), 0.0, self.with_random)
+        draw = Draw(int(rng.integers(2**63)), 0.0)
         return self.users.join(chains, draw, under_way)
 
     def sweep(
@@ -293,10 +273,10 @@ class Gibbs:
         pause = 1 if climbing else self._pause
         if number % pause == 0:
             self.move_cuts(chain, number // pause, rng, climbing)
-            if self.has_random and self.with_random:
+            if self.has_random:
                 self.move_shift(chain, rng, climbing)
         for_vectors, for_users, for_items, for_noise = rng.integers(2**63, size=4).tolist()
-        draw = Draw(for_vectors, _OVERSHOOT if number >= _PLAIN_SWEEPS else 0.0, self.with_random)
+        draw = Draw(for_vectors, _OVERSHOOT if number >= _PLAIN_SWEEPS else 0.0)
         bias_precision = chain.users.precisions[0]
         if isinstance(self.users, UserShard):
             users, item_moments = self.users.draw(chain, items, draw)
@@ -337,9 +317,7 @@ class Gibbs:
         moving &= (-widths[:-1] < steps) & (steps < widths[1:])
         proposed = np.where(moving, cuts + steps, cuts)
         stride = self._climbing_stride if climbing else 1
-        before, after = self.users.log_likelihoods(
-            chain, proposed, chain.shift[0], self.with_random, stride
-        )
+        before, after = self.users.log_likelihoods(chain, proposed, chain.shift[0], stride)
         by_level = after - before + _log_prior_masses(proposed) - _log_prior_masses(cuts)
         gains = by_level[:-1] + by_level[1:] - (proposed**2 - cuts**2) / (2 * _LATENT_STD**2)
         if climbing:
@@ -352,7 +330,7 @@ class Gibbs:
         """Its prior is the standard normal."""
         step = 2 / np.sqrt(self._n_random + 1) * _direction(rng, 1, climbing)
         proposed = chain.shift + step
-        before, after = self.users.log_likelihoods(chain, chain.cuts, proposed[0], self.with_random)
+        before, after = self.users.log_likelihoods(chain, chain.cuts, proposed[0])
         gain = np.sum(after - before) - (proposed**2 - chain.shift**2) / 2
         if climbing:
             chain.shift[:] += _newton(gain, step).clip(-1, 1)

@@ -1,5 +1,6 @@
 """`OrdinalFactors`: ordered-probit factors, with priors from what each user chose to rate."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -207,9 +208,20 @@ class OrdinalFactors(RatingModel):
         self.burn_in_ = self.n_sweeps_ // 2 if sampler.burn_in is None else sampler.burn_in
         self.traces_ = {"log_likelihood": trace}
         self.diagnostics_ = summarise_chains({"log_likelihood": trace[:, self.burn_in_ :]})
-        if not isinstance(users, UserShard):
+        if not isinstance(executor, LocalExecutor):
             return None
-        return users.running.rows(*truncation, has_noise=True)
+        sampled = users.running.rows(*truncation, has_noise=True)
+        return self._with_silent_users(sampled, executor.cells, executor.side_features)
+
+    def _with_silent_users(self, sampled: RowMoments, cells: Cells, side: np.ndarray) -> RowMoments:
+        """Those with no cell were not sampled: their posterior is their prior."""
+        is_silent = np.diff(cells.offsets) == 0
+        if not is_silent.any():
+            return sampled
+        users = sampled.spread(np.flatnonzero(~is_silent), cells.n_users)
+        silent = np.flatnonzero(is_silent)
+        users.put(silent, self._fold_in_described(cells.take_users(silent), True, side[silent]))
+        return users
 
     def _schedule(self) -> Schedule:
         n_sweeps, burn_in, max_samples = self.n_sweeps, self.burn_in, self.max_samples
@@ -412,6 +424,10 @@ def _user_shard(
     n_threads: int,
     index: int,
 ) -> UserShard:
+    """Users with no cell say nothing of the parameters, and would only slow their chains."""
+    has_cells = np.diff(cells.offsets) > 0
+    if not has_cells.all():
+        cells, side = replace(cells, offsets=cells.offsets[np.r_[True, has_cells]]), side[has_cells]
     if pattern is None:
         cells, features = cells.as_chosen(), PriorFeatures.of(side[:, :0], side)
     else:
