@@ -15,6 +15,8 @@ from sklearn.model_selection import GridSearchCV
 
 import notatrandom as nar
 from notatrandom.ratings import _model
+from notatrandom.ratings._data._ids import Ids
+from notatrandom.ratings._data._side_features import SideFeatures
 from tests.ratings.cases import FAMILIES, fitted, standard_data
 
 pytestmark = [
@@ -179,3 +181,44 @@ def test_side_features_come_as_a_mapping_too():
     assert_array_equal(first, second)
     with pytest.raises(TypeError, match="read_table"):
         model.fit(CHOSEN, item_features="items.csv")
+
+
+def side_features(table, first_id=1):
+    return SideFeatures.of(table, Ids(first_id + np.arange(6), "item"), "item")
+
+
+@pytest.mark.parametrize("name", ["item", "item_id", "ItemID", "movieId", "id"])
+def test_side_features_are_matched_by_a_column_of_ids(name):
+    table = pd.DataFrame({"brand_id": [1, 1, 2, 2, 3, 3], name: range(6, 0, -1), "x": range(6)})
+    features = side_features(table)
+    assert features.values[:, 1].tolist() == [5, 4, 3, 2, 1, 0]
+    assert features.for_table(table[:1]).ids.values.tolist() == [6]
+
+
+def test_side_features_are_never_matched_by_position_unasked():
+    table = pd.DataFrame({"x": np.linspace(0, 1, 7)})
+    with pytest.raises(ValueError, match=r"only counts them.*rename_axis"):
+        side_features(table)
+    with pytest.raises(ValueError, match=r"set_index\('sku'\)"):
+        side_features(table.assign(sku=range(6, -1, -1)), first_id=0)
+    with pytest.raises(ValueError, match="only counts them"):
+        side_features(table, first_id=0).for_table(table[:1])
+    with pytest.raises(ValueError, match="could be in any of"):
+        side_features(table.assign(imdb_id=range(7), tmdb_id=range(1, 8)))
+    assert len(side_features(table.rename_axis("item")).ids) == 7
+
+
+@pytest.mark.parametrize("join", ["|".join, ", ".join, ";".join, list, set])
+def test_tags_in_one_cell_count_one_by_one(join):
+    cells = [*map(join, ["ab", "ba", "c", "ac", "bc"]), None]
+    features = side_features(pd.DataFrame({"tags": cells}, range(1, 7)))
+    assert features.columns.names == ["tags=a", "tags=b", "tags=c"]
+    assert features.values[:5].tolist() == [[1, 1, 0], [1, 1, 0], [0, 0, 1], [1, 0, 1], [0, 1, 1]]
+    assert not features.find(np.array([6]))[0].any()
+    later = features.for_table(pd.DataFrame({"item": [9], "tags": [join("cz")]}))
+    assert later.values.tolist() == [[0, 0, 1]]
+
+
+def test_a_comma_within_a_name_makes_no_tags():
+    towns = pd.DataFrame({"town": ["Paris, France", "Lyon, France"] * 3}, range(1, 7))
+    assert not side_features(towns).tags

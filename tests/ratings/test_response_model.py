@@ -128,7 +128,8 @@ def test_list_scores_match_scikit_learn():
         "coverage": len(np.unique(top[:, :5])) / 40,
     }
     for form in (lists.sample(frac=1, random_state=0), pa.table(lists.drop(columns="rank"))):
-        assert nar.evaluate_lists(form, test, 5, items=range(40)) == pytest.approx(expected)
+        found = nar.evaluate_lists(form, test, 5, items=range(40))
+        assert {name: found[name] for name in expected} == pytest.approx(expected)
 
 
 def test_only_liked_pairs_may_count():
@@ -154,3 +155,26 @@ def test_lists_that_cannot_be_scored_fairly_are_pointed_out(clicks):
     lists = nar.MultinomialMixture(1, selection="ignore").fit(train).recommend()
     with pytest.warns(nar.DataWarning, match="withhold=False"):
         nar.evaluate_lists(lists, test)
+
+
+def test_lists_go_by_their_scores_and_are_judged_for_popularity():
+    lists = {"user": [1, 1, 1], "item": list("abc"), "score": [0.1, 0.9, 0.5]}
+    train = {"user": [1, 2, 3, 3], "item": list("cccb")}
+    scores = nar.evaluate_lists(lists, {"user": [1], "item": ["b"]}, 2, train=train)
+    assert scores["ndcg"] == 1
+    assert scores["novelty"] == pytest.approx(-np.log2([1.5 / 4, 3.5 / 4]).mean())
+    assert scores["popularity_bias"] == pytest.approx(2.5 / 1.5)
+
+
+def test_returns_and_sliced_matrices_are_refused(model, clicks):
+    with pytest.raises(ValueError, match="even where 'quantity' is -2"):
+        fit(clicks.assign(quantity=clicks.item % 7 - 2))
+    matrix = sparse.csr_array((np.ones(len(clicks)), (clicks.user, clicks.item)))
+    for users in ([5], [1, 2, 3], [1, 0]):
+        with pytest.raises(ValueError, match="Row u of a matrix in history"):
+            model.recommend(users, history=matrix[users])
+    assert model.recommend([5], history=matrix, history_complete=True).equals(model.recommend(5))
+
+
+def test_a_history_does_not_bring_back_what_a_known_user_has(model, clicks):
+    assert model.recommend(0, 90, history={"user": [0], "item": [3]}).merge(clicks).empty

@@ -121,3 +121,28 @@ def test_clicks_are_sent_to_their_own_model():
     ):
         with pytest.warns(nar.DataWarning, match="ResponseModel"):
             model.fit(doubtful)
+
+
+def test_a_split_at_a_date_leaves_a_repeat_in_the_past_too():
+    ratings = nar.Ratings(re_rated(DAYS), time="when")
+    past, future = ratings.split(at="2024-03-05")
+    assert past.to_frame().to_numpy().tolist() == [[1, 7, 2], [2, 7, 4]]
+    assert future.to_frame().to_numpy().tolist() == [[1, 7, 5]]
+    assert future.split(at=DAYS[0])[0].to_frame().rating.tolist() == [3]
+    assert ratings.split(per_user=1, by="time")[0].to_frame().rating.tolist() == [3, 4]
+    for options, message in [
+        ({"at": 5}, "times are dates"),
+        ({"at": "2025-01-01"}, "one part empty"),
+        ({"at": DAYS[0], "per_user": 1}, "only one"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ratings.split(**options)
+
+
+def test_tied_times_are_split_at_random_and_a_doubled_row_stays_on_one_side():
+    user, item = np.divmod(np.arange(2000), 10)
+    rows = pd.DataFrame({"user": user, "item": item, "rating": item % 2, "day": user})
+    ratings = nar.Ratings(pd.concat([rows, rows]), time="day")
+    past, future = (x.to_frame() for x in ratings.split(per_user=1, by="time", random_state=0))
+    assert future.item.mean() == pytest.approx(4.5, abs=0.6)
+    assert (len(past), len(future)) == (1800, 200)

@@ -29,7 +29,7 @@ def lasting_state(instance: object) -> dict[str, Any]:
     """An object's attributes, less the values of its cached properties."""
     return {
         name: value
-        for name, value in vars(instance).items()
+        for name, value in vars(instance).copy().items()  # another thread may add to the cache
         if not isinstance(getattr(type(instance), name, None), cached_property)
     }
 

@@ -438,7 +438,7 @@ class Recommender(Model, ABC):
         choosers = _topn.shrunk_directions(
             catalogue.relations.embedding, catalogue.popularity.counts
         )
-        return np.hstack([tastes, choosers]) / np.sqrt(2) if tastes.size else choosers
+        return np.hstack([tastes, choosers]) / np.sqrt(2)
 
     # Requests
 

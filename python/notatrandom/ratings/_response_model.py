@@ -1,9 +1,10 @@
 """`ResponseModel`: who clicks, buys or plays what."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+from scipy import sparse
 
 from .._base.checks import Seed, check_choice, check_memory, draw_seed
 from .._base.errors import InputError, InputTypeError
@@ -15,6 +16,7 @@ from ._data._training import Training, clicks_with_log
 from ._recommender import Recommender, on_snapshot
 from ._request import UserBatch, check_matrix, in_blocks
 from ._response import ResponseFactors, fit_responses
+from ._response._spectrum import scoring_vectors
 from ._topn import Criterion, Lists, Query, shrunk_directions
 
 _PAIRS_PER_BLOCK = 2**17
@@ -183,19 +185,21 @@ class ResponseModel(Recommender):
         return self._likeliest(query)
 
     def _user_vectors(self) -> np.ndarray:
-        spectrum, rows = self._response_model.spectrum, np.arange(len(self._users))
-        sums = core().response.user_sums(self._cells.native(), rows, spectrum.basis, self._threads)
-        return spectrum.user_vectors(*sums)
+        log, sizes = Log.of(self._cells), np.diff(self._cells.offsets)
+        means = (1 / sizes[log.users()]).astype(np.float32), log.items, log.offsets
+        return sparse.csr_array(means, (log.n_users, log.n_items)) @ self._embedding
 
     def _item_vectors(self) -> np.ndarray:
-        return self._response_model.spectrum.linear_item_vectors()
+        return scoring_vectors(self._embedding)
+
+    @property
+    def _embedding(self) -> np.ndarray:
+        if self._choice_model is None:
+            return self._response_model.spectrum.embedding
+        return self._choice_model.catalogue.relations.embedding.astype(np.float32)
 
     def _item_embedding(self) -> np.ndarray:
-        if self._choice_model is not None:
-            return self._with_choosers(np.empty((len(self._items), 0)))
-        return shrunk_directions(
-            self._item_vectors(), self._response_model.spectrum.item_counts[:-1]
-        )
+        return shrunk_directions(self._embedding, cast(np.ndarray, self._item_counts))
 
     def _pair_probabilities(
         self, batch: UserBatch, rows: np.ndarray, items: np.ndarray

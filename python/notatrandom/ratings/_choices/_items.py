@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from ..._base.native import core
 from .._data._log import Log
-from .._response._spectrum import ItemSums, ResponseSpectrum
+from .._response._spectrum import ItemSums, ResponseSpectrum, scoring_vectors
 
 # EASE's penalty is a ratio of two variances, so it need not grow with the data. The low rank and
 # the counts of transitions do better where a much larger or smaller one would.
@@ -58,12 +58,10 @@ class Relations:
         cells = log.as_cells()
         sums = ItemSums.of(cells, n_threads)
         spectrum = ResponseSpectrum.fit(lambda function: [function(cells, n_threads)], sums, seed)
-        used = np.flatnonzero(spectrum.shrinkage > 0)
-        embedding = spectrum.basis[:-1, used] * np.sqrt(spectrum.shrinkage[used])
         entries, totals = _transitions(log, seed, n_threads)
         return cls(
-            embedding.astype(np.float16, order="C"),
-            spectrum.strengths[used],
+            spectrum.embedding.astype(np.float16, order="C"),
+            spectrum.strengths[spectrum.shrinkage > 0],
             _ease(log.pairs(), sums.counts, n_threads),
             Links.of(*entries, log.n_items),
             totals,
@@ -106,9 +104,7 @@ class Relations:
     @cached_property
     def kernel_arguments(self) -> dict[str, Any]:
         embedding, width = self.embedding.astype(np.float32), core().choices.panel_width
-        # As in EASE, an item's score is divided by 1 - H[i, i].
-        vectors = embedding / (1 - np.square(embedding).sum(axis=1, keepdims=True)).clip(0.01)
-        vectors = np.pad(vectors, [(0, -len(vectors) % width), (0, 0)])
+        vectors = np.pad(scoring_vectors(embedding), [(0, -len(embedding) % width), (0, 0)])
         n_panels, rank = len(vectors) // width, vectors.shape[1]
         panels = vectors.reshape(n_panels, width, rank).swapaxes(1, 2).reshape(n_panels, -1)
         links = {"weights": self.weights, "transitions": self.transitions}

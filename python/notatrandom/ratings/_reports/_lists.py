@@ -24,6 +24,7 @@ def evaluate_lists(
     *,
     like_threshold: Any = None,
     items: Any = None,
+    train: Any = None,
 ) -> dict[str, float]:
     """Score top-n lists by the held-out items that they found in the whole catalogue.
 
@@ -34,7 +35,7 @@ def evaluate_lists(
     ----------
     lists : frame
         The columns user and item, as from `recommend`. Each user's items are in the order of a
-        column rank, or else of the rows, best first.
+        column rank, or else of a column score, highest first, or else of the rows.
     test : frame, Ratings or sparse matrix
         The pairs that should be found, with the columns user and item.
     n : int, optional
@@ -44,6 +45,8 @@ def evaluate_lists(
     items : sequence of ids, optional
         The catalogue, for coverage. By default the items of `lists` and of `test`, which as
         `Ratings` has its whole population.
+    train : frame, Ratings or sparse matrix, optional
+        The pairs that show how popular each item is. By default those of `test` do.
 
     Returns
     -------
@@ -55,6 +58,9 @@ def evaluate_lists(
         precision : the hits over `n`.
         hit_rate : whether the list has any hit.
         coverage : the share of the catalogue that is in some list.
+        novelty : the mean over the listed items of -log2 of the share of users who chose them.
+        popularity_bias : that share's mean over the listed items, over its mean for the test
+        pairs. Above 1, the lists lean more to popular items than the users do.
 
     See Also
     --------
@@ -101,6 +107,25 @@ def evaluate_lists(
         "precision": float(np.mean(hits) / n),
         "hit_rate": float(np.mean(hits > 0)),
         "coverage": float(np.sum(shown >= 0) / max(len(catalogue), 1)),
+        **_popularity(item_ids, listed.numbers[places < n], wanted, train),
+    }
+
+
+def _popularity(
+    ids: np.ndarray, listed: np.ndarray, wanted: Ratings, train: Any
+) -> dict[str, float]:
+    """`listed` indexes `ids`. Each count gains half a user, so that no novelty is infinite."""
+    known = wanted if train is None else as_clicks(train)
+    known._items.union(wanted._items, "test")  # refuses ids of the wrong type
+    counts = np.bincount(known._cells.items, minlength=known.n_items + 1)  # the last is for -1
+    shares = (counts + 0.5) / (np.count_nonzero(np.diff(known._cells.offsets)) + 1)
+    of_lists = shares[known._items.find(ids)][listed]
+    of_test = shares[known._items.find(wanted.items)][wanted._cells.items]
+    if not len(listed):
+        return {"novelty": np.nan, "popularity_bias": np.nan}
+    return {
+        "novelty": float(-np.log2(of_lists).mean()),
+        "popularity_bias": float(of_lists.mean() / of_test.mean()),
     }
 
 
@@ -124,11 +149,16 @@ def _places(lists: Any, users: Column, items: Column) -> np.ndarray:
             f"A list has the same item twice, in {users.row_name(int(repeated.argmax()))}.",
             "Drop the repeats, which would count a hit twice.",
         )
-    if "rank" in column_names(lists):
-        ranks = Column.of(*frame_columns(lists, rank="rank"))
-        if ranks.distinct.dtype.kind not in "iuf" or np.isnan(ranks.distinct).any():
-            raise InputError("The column rank must hold numbers, with no gaps.", "Or drop it.")
-        rows = rows.take(np.argsort(ranks.distinct[ranks.numbers], kind="stable"))
+    for name, sign in (("rank", 1), ("score", -1)):
+        if name in column_names(lists):
+            column = Column.of(*frame_columns(lists, order=name))
+            keys = pd.to_numeric(column.distinct, errors="coerce").astype(float)
+            if np.isnan(keys).any():
+                raise InputError(
+                    f"The column {name} must hold a number in every row.", "Or drop it."
+                )
+            rows = rows.take(np.argsort(sign * keys[column.numbers], kind="stable"))
+            break
     return rows.groupby("user").cumcount().sort_index().to_numpy()
 
 

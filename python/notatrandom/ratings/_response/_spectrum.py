@@ -192,9 +192,11 @@ class ResponseSpectrum:
         vectors[self.item_counts == 0] = self.basis[-1] * self._lone_item_scale
         return vectors * np.sqrt(self.shrinkage)
 
-    def linear_item_vectors(self) -> np.ndarray:
-        """Times a user's vector, the linear score over a factor that is the user's own."""
-        return (self.basis * np.sqrt(self.shrinkage) / self._unexplained[:, None])[:-1]
+    @property
+    def embedding(self) -> np.ndarray:
+        """A row for each known item. Their products are H."""
+        used = self.shrinkage > 0
+        return self.basis[:-1, used] * np.sqrt(self.shrinkage[used])
 
     def user_vectors(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return (sums * np.sqrt(self.shrinkage) * _user_scales(counts)[:, None]).astype(np.float32)
@@ -234,6 +236,11 @@ class ResponseSpectrum:
 
     def _item_scales(self, items: np.ndarray | slice, counts: np.ndarray) -> np.ndarray:
         return ((counts + 1) / self.n_users) ** -_ITEM_POWER / self._unexplained[items]
+
+
+def scoring_vectors(embedding: np.ndarray) -> np.ndarray:
+    """Times the sum of the embedding over a user's items, the linear score of each other item."""
+    return embedding / (1 - np.square(embedding).sum(axis=1, keepdims=True)).clip(0.01)
 
 
 def count_log_odds(count: np.ndarray | int, total: int) -> np.ndarray:
