@@ -44,7 +44,15 @@ html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_show_copyright = html_copy_source = False
 
-RATING_MODELS = ["ordinal-factors", "*posterior", "response", "mixture", "dirichlet-process", "rbm"]
+RATING_MODELS = [
+    "tilt",
+    "ordinal-factors",
+    "*posterior",
+    "response",
+    "mixture",
+    "dirichlet-process",
+    "rbm",
+]
 # The sidebar. A page takes the first place that matches it, so a new one needs no entry.
 CONTENTS = {
     "Start": ["installing", "choosing", "changelog"],

@@ -33,12 +33,14 @@ ENTRIES = [
     Entry("DP mixture, CPT-v", nar.DirichletProcessMixture(selection="cpt-v")),
     Entry("RBM, selection ignored", nar.ConditionalRBM(selection="ignore")),
     Entry("ordinal factors", nar.OrdinalFactors()),
-    Entry("mixture, CPT-v+", nar.MultinomialMixture(), anchored=True),
+    Entry("mixture, CPT-v+", nar.MultinomialMixture(selection="cpt-v"), anchored=True),
     Entry(
         "mixture, anchored Logit-vd", nar.MultinomialMixture(selection="logit-vd"), anchored=True
     ),
-    Entry("DP mixture, CPT-v+", nar.DirichletProcessMixture(), anchored=True),
-    Entry("RBM, E-v", nar.ConditionalRBM(), anchored=True),
+    Entry("DP mixture, CPT-v+", nar.DirichletProcessMixture(selection="cpt-v"), anchored=True),
+    Entry("RBM, E-v", nar.ConditionalRBM(selection="e-v"), anchored=True),
+    Entry("mixture, anchored", nar.MultinomialMixture(), anchored=True),
+    Entry("RBM, anchored", nar.ConditionalRBM(), anchored=True),
     Entry("ordinal factors, tilted", nar.OrdinalFactors(), anchored=True),
     Entry("ordinal factors, tilted, side features", nar.OrdinalFactors(), True, features=True),
     Entry("ensemble", nar.RatingEnsemble(), anchored=True),

@@ -41,9 +41,10 @@ class ConditionalRBM(RatingModel):
     n_hidden : int
         The number of binary hidden units.
     selection : {"auto", "tilt", "ignore", "e-v"}
-        "tilt", which "auto" always is, models the chosen ratings and corrects them by the tilt that
-        all rating models share. The thesis's "e-v" gives the cells that users did not choose a bias
-        of their own for each value, which only random ratings can teach.
+        "tilt" models the chosen ratings, and corrects them by the tilt that all rating models
+        share. The thesis's "e-v" gives the cells that users did not choose a bias of their own for
+        each value, which only random ratings can teach. "auto" always predicts with the shared
+        tilt, and is trained as "e-v" if there are random ratings.
     tilt : {"auto", "cautious", "full", "off"}
         How far to correct for a rating's own effect on whether it is given. "auto" is the mean of
         the tilt's posterior, and "cautious" and "full" are the ends of its central half. "off"
@@ -118,7 +119,7 @@ class ConditionalRBM(RatingModel):
     >>> chosen, random = nar.simulate_ratings(300, 20, random_state=0)
     >>> model = nar.ConditionalRBM(8, random_state=0).fit(chosen, random_ratings=random)
     >>> model.selection_, model.components_.shape
-    ('tilt', (8, 20, 5))
+    ('e-v', (8, 20, 5))
     """
 
     _parameters: RBMParameters
@@ -162,8 +163,10 @@ class ConditionalRBM(RatingModel):
 
     def _learn(self, training: Training) -> np.ndarray:
         self._choose_selection(("e-v",), training.has_random)
-        cells = self._fitted_cells(training.cells)
-        if self._models_selection and not training.has_random:
+        if self.selection == "auto" and training.has_random:
+            self.selection_ = "e-v"  # so that they teach the weights too
+        cells, is_e_v = self._fitted_cells(training.cells), self.selection_ == "e-v"
+        if is_e_v and not training.has_random:
             raise InputError(
                 (
                     "`selection='e-v'` needs `random_ratings`: nothing else can teach it the "
@@ -177,15 +180,19 @@ class ConditionalRBM(RatingModel):
             f"{n_hidden:,} hidden units for {cells.n_items:,} items and {cells.n_users:,} users",
             ("Lower `n_hidden`."),
         )
-        if not self._models_selection:
+        if not is_e_v:
             cells = cells.as_chosen()
         margins = Margins.of(cells)
         rng = np.random.default_rng(draw_seed(self.random_state))
         self._parameters = self._train(cells, start(margins, n_hidden, rng), rng)
         self._response_model = (
-            fit_responses(cells, draw_seed(rng), self._threads) if self._models_selection else None
+            fit_responses(cells, draw_seed(rng), self._threads) if is_e_v else None
         )
         return self._fold_in(cells, True)
+
+    @property
+    def _is_tilted(self) -> bool:
+        return self.selection_ == "tilt" or (self.selection, self.selection_) == ("auto", "e-v")
 
     def _train(self, cells: Cells, first: RBMParameters, rng: np.random.Generator) -> RBMParameters:
         rate = check_number("learning_rate", self.learning_rate, high=2, strict=True)
@@ -279,7 +286,7 @@ class ConditionalRBM(RatingModel):
     @property
     def value_effects_(self) -> np.ndarray:
         tilt = self._fitted("tilt")
-        return tilt.mean() - tilt + self._tilt.effects
+        return super().value_effects_ if self._is_tilted else tilt.mean() - tilt
 
     @cached_property
     def _predictor(self) -> "rbm.Predictor":

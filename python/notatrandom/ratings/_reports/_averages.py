@@ -26,7 +26,6 @@ from ._selection_effect import normal_quantile
 # So many unrated pairs are predicted for each rating, which takes a small part of a fit's time.
 _PAIRS_FOR_EACH_RATING, _FEWEST_PAIRS, _MOST_PAIRS = 5, 500_000, 20_000_000
 _FEWEST_FOR_AN_ITEM = 48
-_PSEUDO_RATINGS = 10  # shrink the variance of an item's ratings to that of all
 _PROBABILITIES_PER_BLOCK = 2**20
 _MOST_DRAWN_AVERAGES, _FEWEST_DRAWS, _N_DRAWS = 20_000_000, 40, 400
 
@@ -101,8 +100,8 @@ def item_averages(
         )
 
     items = _ItemTotals(population)
-    (hidden,) = _unrated_moments(population, [used.effects], rng, verbose)
-    variance = hidden.sampling + items.variance_of_mean(hidden.variance)
+    hidden, rated = _unrated_moments(population, [used.effects, 0 * used.effects], rng, verbose)
+    variance = hidden.sampling + items.variance_of_mean(rated.variance, hidden.variance)
     mean, kept = hidden.shares @ population.scale, np.ones(len(variance))
     if training.has_random and not model.anchored_:
         mean, variance, kept = _with_random(population, mean, variance, hidden.variance)
@@ -219,20 +218,18 @@ class _ItemTotals:
     def averages(self, hidden_means: np.ndarray) -> np.ndarray:
         return (self._total + self.n_hidden * hidden_means) / self.n_exposed
 
-    def variance_of_mean(self, hidden_variances: np.ndarray) -> np.ndarray:
-        """That of the unrated mean, were the tilt known.
+    def variance_of_mean(self, rated: np.ndarray, unrated: np.ndarray) -> np.ndarray:
+        """That of the unrated mean, were the tilt known, from the variances of single ratings.
 
-        A one-way analysis of variance gives that of the rated mean. In an exponential family each
-        mean moves in proportion to its own variance.
+        A one-way analysis of variance gives the prior of the rated mean. In an exponential family
+        each mean moves in proportion to its own variance.
         """
         n, values = self.n_rated, self._scale - self._scale.mean()
         sums, squares = self._chosen @ values, self._chosen @ values**2
         total = squares.sum() / n.sum() - (sums.sum() / n.sum()) ** 2 + 1e-12
-        scatter = squares - sums**2 / np.maximum(n, 1)
-        within = (scatter.sum() + total) / (np.maximum(n - 1, 0).sum() + 1)
-        between = max(total - within, total / 10)
-        own = (scatter + _PSEUDO_RATINGS * within) / (np.maximum(n - 1, 0) + _PSEUDO_RATINGS)
-        return np.maximum(hidden_variances / own, 1) ** 2 / (n / own + 1 / between)
+        scatter = np.sum(squares - sums**2 / np.maximum(n, 1))
+        between = max(total - (scatter + total) / (np.maximum(n - 1, 0).sum() + 1), total / 10)
+        return np.maximum(unrated / rated, 1) ** 2 / (n / rated + 1 / between)
 
 
 class _Moments(NamedTuple):

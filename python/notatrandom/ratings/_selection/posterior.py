@@ -28,7 +28,9 @@ PRIOR_SD = np.array([2.5, 3.0])
 _HUMP = -3.0
 # Each condition rests on an assumption, so the tilt that it points to may be this far from the true
 # one. A bend of 3 moves the log odds about as much as a rise of 1.
-_ITEMS_SD, _TASTE_SD = np.array([1.0, 3.0]), np.array([0.5, 1.5])
+_CONDITION_SD = np.array([0.5, 1.5])
+# Without exposures, good items may also be rated more because they are met more.
+_POPULARITY_SD = 2 * _CONDITION_SD
 
 _GRID_SHAPE, _GRID_REACH = np.array([81, 33]), 4  # its points, and its standard deviations each way
 _MOST_ZOOMS = 8
@@ -103,14 +105,15 @@ class Evidence:
             points = _grid(centre, PRIOR_SD)
             weights = odds_weights(points @ basis.T)
             items = ItemCondition.of(each, counts, n_unrated)
-            log_likelihood += _blurred(items.chi_square(weights), _ITEMS_SD)
+            sd = _POPULARITY_SD if exposures is None else _CONDITION_SD
+            log_likelihood += _blurred(items.chi_square(weights), sd)
         # Counts do not say what each user bought, and taste guides buying as well as rating.
         if weigh and len(pairs[0]) and (exposures is None or unrated is not None):
             stored = chosen if unrated is None else _side_by_side(chosen, unrated)
             taste = TasteCondition(stored, unrated is not None, pairs, rng, n_threads)
-            first = log_likelihood + _blurred(taste.chi_square(weights), _TASTE_SD)
+            first = log_likelihood + _blurred(taste.chi_square(weights), _CONDITION_SD)
             guess = odds_weights(basis @ (softmax(first + _log_prior(points, centre)) @ points))
-            log_likelihood += _blurred(taste.chi_square(weights, guess), _TASTE_SD)
+            log_likelihood += _blurred(taste.chi_square(weights, guess), _CONDITION_SD)
             reference = summary_rows(taste.reference(), _N_TYPICAL)[0]
         return cls(centre, log_likelihood, sample, rows, pairs, reference, exposures is not None)
 
