@@ -118,3 +118,17 @@ def test_the_ensembles_tilt_reaches_its_models():
     assert not untilted.value_effects_.any()
     blend = nar.RatingEnsemble(random_state=0).fit(chosen)
     assert list(blend.weights_.index) == ["ordinal factors", "RBM", "mixture"]
+
+
+def test_a_compact_model_is_smaller_and_answers_nearly_the_same(tmp_path):
+    train, rest = two_camps(np.random.default_rng(0), 0.5, 0.5)
+    whole = nar.OrdinalFactors(16, n_sweeps=200, random_state=0).fit(train)
+    small, pairs = whole.compact(), (rest["user"], rest["item"])
+    assert small.user_vectors_.shape[1] < 0.7 * whole.user_vectors_.shape[1]
+    assert np.std(small.predict(*pairs) - whole.predict(*pairs)) < 0.03
+    assert_array_equal(small.compact().user_vectors_, small.user_vectors_)
+    for name, one in (("whole", whole), ("small", small)):
+        one.save(tmp_path / name)
+    saved = (tmp_path / "whole").stat().st_size - (tmp_path / "small").stat().st_size
+    assert saved > 0.6 * whole._user_states.means.nbytes
+    assert_array_equal(nar.load(tmp_path / "small").predict(*pairs), small.predict(*pairs))

@@ -265,13 +265,6 @@ def test_a_long_history_is_explained_by_the_ratings_that_stand_out():
     assert reasons["effect"][0] > 0.01
 
 
-def test_a_compact_model_answers_the_same(model):
-    small = model.compact()
-    assert type(small) is type(model)
-    assert small is not model
-    assert small.recommend(range(5), by="liked").equals(model.recommend(range(5), by="liked"))
-
-
 def kinds_of(ids, axis):
     return pd.DataFrame({axis: ids, "kind": np.where(np.array(ids) % 20, "odd", "even")})
 

@@ -16,6 +16,9 @@ from .atomic import PathLike, replacing
 from .codec import ARRAY_KINDS, FORMAT_VERSION, decode, encode
 
 _MANIFEST = "model.json"
+# A large array of one of these types is stored in the narrower one, if that loses nothing.
+_NARROWER = {"<f4": "<f2", "<i4": "<u2"}
+_LARGE = 4096
 
 
 class ModelFileError(ValueError):
@@ -35,11 +38,15 @@ class ModelFileError(ValueError):
 def save_model(model: Any, path: PathLike) -> None:
     arrays: list[np.ndarray] = []
     tree = encode(model, arrays)
+    narrowed = [number for number, array in enumerate(arrays) if _can_narrow(array)]
+    for number in narrowed:
+        arrays[number] = arrays[number].astype(_NARROWER[arrays[number].dtype.str])
     manifest = {
         "format": "notatrandom",
         "version": FORMAT_VERSION,
         "release": version("notatrandom"),
         "arrays": len(arrays),
+        "narrowed": narrowed,
         "sha256": _digest(tree, arrays),
         "model": tree,
     }
@@ -114,6 +121,9 @@ def _read_model(archive: zipfile.ZipFile, file_size: int) -> Any:
     arrays = [_read_array(archive, f"{number}.npy") for number in range(manifest["arrays"])]
     if manifest["version"] < 1 or _digest(manifest["model"], arrays) != manifest["sha256"]:
         raise ValueError("its contents do not match their checksum")
+    wider = {narrow: wide for wide, narrow in _NARROWER.items()}
+    for number in manifest.get("narrowed", []):
+        arrays[number] = arrays[number].astype(wider[arrays[number].dtype.str])
     return decode(manifest["model"], arrays, manifest["version"])
 
 
@@ -128,6 +138,13 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
             raise ValueError(f"{name} does not hold the array that its header describes")
         member.seek(0)
         return npy.read_array(member, allow_pickle=False)
+
+
+def _can_narrow(array: np.ndarray) -> bool:
+    if array.size < _LARGE or (narrow := _NARROWER.get(array.dtype.str)) is None:
+        return False
+    with np.errstate(over="ignore"):  # the first few settle most cases
+        return all(np.array_equal(x.astype(narrow), x) for x in (array.flat[:64], array))
 
 
 def _digest(tree: Any, arrays: list[np.ndarray]) -> str:

@@ -464,10 +464,12 @@ class RatingModel(Recommender):
 
     @on_snapshot
     def compact(self) -> Self:
-        """Copy the model without what serving does not need.
+        """Make a smaller copy for serving.
 
-        `OrdinalFactors` from a file of format 1 trades its samples for the small posterior, which a
-        new fit has already. The copy shares its arrays, and `update` on it leaves this one alone.
+        `OrdinalFactors` drops the factors that hardly move a prediction and rounds its vectors to
+        half precision, which moves predictions by about a hundredth of a level. An ensemble does so
+        to its members. The other models have nothing to drop. `update` on the copy leaves this
+        model alone.
 
         Returns
         -------
@@ -479,7 +481,7 @@ class RatingModel(Recommender):
         >>> import notatrandom as nar
         >>> ratings, _ = nar.simulate_ratings(100, 20, random_state=0)
         >>> model = nar.OrdinalFactors(2, random_state=0).fit(ratings)
-        >>> model.compact().recommend(0).equals(model.recommend(0))
+        >>> bool(abs(model.compact().predict(0, 3) - model.predict(0, 3)).max() < 0.05)
         True
         """
         small = copy.copy(self)

@@ -33,7 +33,14 @@ from .._scores import mixed
 from .._topn import Lists, Query, best_in_tables, unit_rows
 from ._averaging import rank_of_mean
 from ._gibbs import Gibbs, Shape, UserShard
-from ._posterior import MeanGrid, Posterior, PosteriorDraw, RowMoments, TiltedScale
+from ._posterior import (
+    MeanGrid,
+    Posterior,
+    PosteriorDraw,
+    RowMoments,
+    TiltedScale,
+    in_half_precision,
+)
 from ._priors import N_DIRECTIONS, PriorFeatures, ResponsePattern, typical_choices, user_features
 from ._sampler import Sampler, Schedule
 from ._update import Update, revised, with_new_items
@@ -388,7 +395,16 @@ class OrdinalFactors(RatingModel):
             )
 
     def _shrink(self) -> None:
+        super()._shrink()
+        self._posterior, self._user_states = self._posterior.compact(self._user_states)
         self._draws = []
+        if (pattern := self._pattern) is not None:
+            self._pattern = replace(pattern, projection=in_half_precision(pattern.projection))
+        if isinstance(responses := self._response_model, ResponseFactors):
+            basis = in_half_precision(responses.spectrum.basis)
+            self._response_model = replace(
+                responses, spectrum=replace(responses.spectrum, basis=basis)
+            )
 
     def _forget_users(self) -> None:
         super()._forget_users()

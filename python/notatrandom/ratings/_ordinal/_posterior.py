@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..._core import low_rank
 
 _RATINGS_PER_CALL = 2**17  # for each thread: bounds the wait for Ctrl-C
+_LEAST_VARIANCE = 2e-4  # of the noise's, for a factor of a compact model
 _GRID_SCORES, _GRID_VARIANCES = 512, 128
 _GRID_MARGIN = 5.0  # standard deviations of a typical pair, beyond the outer cut points
 _GRID_RATIO = 50.0  # of the largest variance to that pair's, and of that to the smallest
@@ -52,6 +53,9 @@ class RowMoments:
         rows.put(places, self)
         return rows
 
+    def compact(self, columns: np.ndarray) -> "RowMoments":
+        return replace(self, means=in_half_precision(self.means.take(columns, axis=1)))
+
     def put(self, rows: np.ndarray, values: "RowMoments") -> None:
         for array, given in zip(self._arrays, values._arrays, strict=True):
             array[rows] = given
@@ -80,6 +84,15 @@ class RowPrior:
         # Not a BLAS product, whose rounding depends on a row's place in the batch.
         means = np.einsum("np,pk->nk", features, self.coefficients * reach)
         return RowMoments.of(means, reach @ (self.covariance * self.moments) @ reach, self.noise)
+
+    def of_columns(self, columns: np.ndarray) -> "RowPrior":
+        square = np.ix_(columns, columns)
+        return replace(
+            self,
+            coefficients=self.coefficients.take(columns, axis=1),
+            covariance=self.covariance[square],
+            moments=self.moments[square],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +181,21 @@ class Posterior:
         )
         return replace(self, items=RowMoments.joined(list(parts))), places.astype(np.int32)
 
+    def compact(self, users: RowMoments) -> tuple["Posterior", RowMoments]:
+        """Without the factors that hardly move a score, and in half precision."""
+        variances = np.diag(self.user_prior.moments) * np.diag(self.item_prior.moments)
+        is_kept = variances > _LEAST_VARIANCE * self.user_prior.noise
+        is_kept[:2] = True
+        columns = np.flatnonzero(is_kept)
+        small = replace(
+            self,
+            items=self.items.compact(columns),
+            user_prior=self.user_prior.of_columns(columns),
+            item_prior=self.item_prior.of_columns(columns),
+            new_item_prior=self.new_item_prior.of_columns(columns),
+        )
+        return small, users.compact(columns)
+
     def mean_grid(self, tilted: "TiltedScale") -> "MeanGrid":
         typical = self.user_prior.noise + float(self.items.variances[-1])
         margin = _GRID_MARGIN * np.sqrt(typical)
@@ -243,3 +271,9 @@ class MeanGrid(NamedTuple):
     score_step: float
     first_log_variance: float
     log_variance_step: float
+
+
+def in_half_precision(values: np.ndarray) -> np.ndarray:
+    """Rounded to three digits, which a file holds in two bytes. The kernels still read four."""
+    limit = np.finfo(np.float16).max
+    return values.clip(-limit, limit).astype(np.float16).astype(np.float32)
