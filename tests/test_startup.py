@@ -24,3 +24,12 @@ def test_every_public_name_is_found():
     assert all(getattr(nar, name) for name in [*nar.__all__, "__version__"])
     with pytest.raises(AttributeError, match="Maxnet"):
         _ = nar.Maxnet
+
+
+@pytest.mark.parametrize(
+    "line", ["--help", "impute --help", "--version", "map a b -o c --mistyped"]
+)
+def test_the_command_parses_its_line_before_it_loads_a_library(line):
+    loaded = loaded_by(f"from notatrandom.cli import main; main({line.split()})")
+    assert "notatrandom.cli._commands" in loaded
+    assert not {"numpy", "pandas", "scipy", "sklearn"} & loaded

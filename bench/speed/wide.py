@@ -444,7 +444,7 @@ def measure(areas: list[str], scale: int, only: str, clock: Callable[[], float])
 
 def untimed(names: pd.Index) -> list[str]:
     """The functions, estimators and commands that have no case. Results and warnings need none."""
-    from notatrandom.cli._parser import COMMANDS
+    from notatrandom.cli._commands import COMMANDS
 
     results = {"plots", "Diagnosis", "LittlesTest", "PooledTest"}
     public = {name for name in nar.__all__ if not name.endswith(("Warning", "Error"))} - results

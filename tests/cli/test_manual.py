@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import notatrandom as nar
-from notatrandom.cli._parser import COMMANDS
+from notatrandom.cli._commands import COMMANDS
 from notatrandom.ratings._reports import _experiment
 
 PAGE = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")

@@ -1,12 +1,13 @@
 """The `notatrandom` command.
 
-The module named after a command adds its flags in `declare(parser)`, whose docstring is its line in
-the help, and does its work in `run(arguments)`. `_parser` lists the commands.
+`_commands` declares each command's flags. The module named after a command does its work in
+`run(arguments)`, and is imported only once the line has been parsed.
 """
 
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 from .._base.errors import Explained
 from ._console import discard_output, prepare_streams, say
@@ -26,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with stopping_cleanly(), arguments.wording.applied(), warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: say(f"warning: {reword(text)}")
-            arguments.run(arguments)
+            import_module(f"._{arguments.command}", __name__).run(arguments)
     except BrokenPipeError:
         discard_output()
         return _CLOSED_PIPE

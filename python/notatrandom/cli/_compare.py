@@ -1,6 +1,6 @@
 """`notatrandom compare`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 
 import pandas as pd
@@ -8,16 +8,7 @@ import pandas as pd
 from ..ratings import Ratings, compare, simulate_ratings
 from ._console import show
 from ._figures import check_output, deliver, show_sizes
-from ._flags import add_fitting, add_ratings, add_share
 from ._inputs import ratings_of, settings_for
-
-
-def declare(parser: ArgumentParser) -> None:
-    """Fit the rating models to a file of ratings, and score them side by side."""
-    add_ratings(parser, required=False)
-    add_share(parser, "test", 0.2, "of the chosen ratings that is tested, with no --random")
-    add_share(parser, "anchor", 0.2, "of the random ratings that is fitted; the rest is tested")
-    add_fitting(parser)
 
 
 def run(arguments: Namespace) -> None:

@@ -8,11 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
-import pandas as pd
-
-from ..io._table import TableFile
-from ..io._writing import write_text
-
 STREAM = "-"  # in place of a file's name
 
 
@@ -36,13 +31,6 @@ def announce(step: str, arguments: Namespace) -> None:
 def show(text: object) -> None:
     with standard_output() as stream:
         print(text, file=stream)
-
-
-def show_table(table: pd.DataFrame, like: TableFile | None, escape_formulas: bool) -> None:
-    with standard_output() as stream:
-        if isinstance(stream, io.TextIOWrapper):  # this is data, whatever the terminal can show
-            stream.reconfigure(encoding="utf-8", newline="")
-        write_text(table, stream, "", like, escape_formulas)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """`notatrandom diagnose`."""
 
 import io
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
 from .._base.checks import import_extra
@@ -9,18 +9,9 @@ from .._persist import replacing
 from ..missingness import diagnose
 from ..plots import missing_patterns
 from ._console import show
-from ._flags import add_table
 from ._inputs import check_apart, table_of
 
 _IMAGE_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "eps")
-
-
-def declare(parser: ArgumentParser) -> None:
-    """Report a table's gaps, their patterns and what predicts them."""
-    parser.add_argument(
-        "--plot", default=None, metavar="IMAGE", help="draw the patterns to a .png, .svg or .pdf"
-    )
-    add_table(parser)
 
 
 def run(arguments: Namespace) -> None:

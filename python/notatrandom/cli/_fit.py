@@ -1,6 +1,6 @@
 """`notatrandom fit`."""
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from ..ratings import OrdinalFactors, Ratings, ResponseModel
 from ..ratings._data._clicks import CLICKS
 from ..ratings._errors import NoRatingsError
 from ._console import STREAM, announce, say, show
-from ._flags import add_fitting, add_rating_reading, add_selection, integer
 from ._inputs import check_apart, exposures_of, ratings_of, settings_for
 from ._models import pairs_in
 
@@ -27,50 +26,6 @@ _OF_RATINGS = {
     "n_factors": "--n-factors",
     "n_sweeps": "--n-sweeps",
 }
-
-
-def declare(parser: ArgumentParser) -> None:
-    """Fit a recommender to a file of ratings or clicks, and save it."""
-    parser.add_argument(
-        "ratings", metavar="RATINGS", help="a file of ratings or of clicks, or - for a pipe"
-    )
-    parser.add_argument(
-        "-o", "--output", required=True, metavar="MODEL", help="the file to write, as model.nar"
-    )
-    parser.add_argument(
-        "--clicks",
-        dest=CLICKS,
-        action="store_true",
-        help="use only who chose what (the default for a file with no rating column)",
-    )
-    add_selection(parser)
-    for axis in ("user", "item"):
-        parser.add_argument(
-            f"--{axis}-features",
-            default=None,
-            metavar="FILE",
-            help=f"a table with a row for each {axis}, and its id in the first column",
-        )
-    parser.add_argument(
-        "--n-factors", type=integer(1), metavar="N", help="the length of a taste (default 16)"
-    )
-    parser.add_argument(
-        "--n-sweeps", type=integer(1), metavar="N", help="how long to sample (by default, enough)"
-    )
-    parser.add_argument(
-        "--compact",
-        action=BooleanOptionalAction,
-        default=True,
-        help="whether to save only what serving needs (by default, yes)",
-    )
-    parser.add_argument(
-        "--keep-users",
-        action=BooleanOptionalAction,
-        default=True,
-        help="whether the file holds the users (by default, yes); if not, it needs --history",
-    )
-    add_fitting(parser)
-    add_rating_reading(parser)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,6 +1,6 @@
 """`notatrandom impute`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -9,42 +9,11 @@ import pandas as pd
 from .._base.warnings import DataWarning, warn
 from ..io._writing import PACKED, check_fits, format_of, write_tables
 from ..tables import Imputer
-from ._console import STREAM, announce, say, show, show_table
-from ._flags import WRITTEN_FORMATS, add_escaping, add_fitting, add_table, integer
-from ._inputs import check_apart, settings_for, table_of
-from ._table_rules import add_rules, rules_of
+from ._console import STREAM, announce, say, show
+from ._inputs import check_apart, settings_for, show_table, table_of
+from ._table_rules import rules_of
 
 _MOST_TABLES = 10_000
-
-
-def declare(parser: ArgumentParser) -> None:
-    """Fill a table's gaps, and write it with its known cells unchanged."""
-    parser.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        metavar="OUT",
-        help=f"a name that ends in {WRITTEN_FORMATS}, or - to print the table",
-    )
-    parser.add_argument(
-        "--multiple",
-        type=integer(1),
-        default=None,
-        metavar="N",
-        help="draw N tables for multiple imputation: OUT.csv becomes OUT-1.csv, OUT-2.csv, ...",
-    )
-    parser.add_argument(
-        "--draws",
-        choices=("auto", "donors", "model"),
-        help="where the N tables' values come from (default auto: donors, if there are enough)",
-    )
-    parser.add_argument(
-        "--methods", action="store_true", default=False, help="say what draws each column"
-    )
-    add_rules(parser)
-    add_escaping(parser)
-    add_table(parser)
-    add_fitting(parser)
 
 
 def run(arguments: Namespace) -> None:

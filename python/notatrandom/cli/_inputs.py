@@ -1,12 +1,14 @@
-"""From a command's arguments to its data and settings."""
+"""From a command's arguments to its data and settings, and from a table to standard output."""
 
 import inspect
+import io
 import os
 from argparse import Namespace
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._base.errors import InputError
 from .._data import column_position
@@ -16,9 +18,9 @@ from ..io._bytes import local_path
 from ..io._ratings import read_exposures
 from ..io._roles import names_ratings
 from ..io._table import TableFile, read_table_file
-from ..io._writing import check_writable
+from ..io._writing import check_writable, write_text
 from ..ratings import Ratings
-from ._console import STREAM, announce
+from ._console import STREAM, announce, standard_output
 
 
 def settings_for(function: Callable[..., Any], arguments: Namespace) -> dict[str, Any]:
@@ -91,3 +93,10 @@ def exposures_of(arguments: Namespace, chosen: Ratings) -> Any:
 
 def input_path(name: str) -> str:
     return "/dev/stdin" if name == STREAM else name
+
+
+def show_table(table: pd.DataFrame, like: TableFile | None, escape_formulas: bool) -> None:
+    with standard_output() as stream:
+        if isinstance(stream, io.TextIOWrapper):  # this is data, whatever the terminal can show
+            stream.reconfigure(encoding="utf-8", newline="")
+        write_text(table, stream, "", like, escape_formulas)

@@ -1,7 +1,7 @@
 """`notatrandom map`."""
 
 import os
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import Namespace
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -13,107 +13,7 @@ from ..presence import MultiSpeciesMaxent, RasterStack, map_species
 from ..presence._occurrences import record_columns
 from ..presence._raster import rasters_in
 from ._console import announce, show
-from ._flags import COLUMN_LIST, add_escaping, add_fitting, add_reading, integer
 from ._inputs import check_apart, input_path, settings_for
-
-
-def declare(parser: ArgumentParser) -> None:
-    """Map each species in a file of records, corrected for where people looked."""
-    parser.add_argument(
-        "records", metavar="RECORDS", help="a table with a species and two coordinates in each row"
-    )
-    parser.add_argument(
-        "layers", nargs="+", metavar="LAYERS", help="raster files on one grid, or folders of them"
-    )
-    parser.add_argument(
-        "-o", "--output", required=True, metavar="FOLDER", help="for the maps, scores and model"
-    )
-    for role, meaning in (
-        ("species", "species"),
-        ("x", "longitudes or eastings"),
-        ("y", "latitudes or northings"),
-        ("presence", "0, false or absent where the species was not found"),
-    ):
-        parser.add_argument(
-            f"--{role}",
-            metavar="COLUMN",
-            help=f"the column of {meaning}, by name or position from 0",
-        )
-    parser.add_argument(
-        "--crs",
-        default=None,
-        metavar="CODE",
-        help="the records' coordinate system, as EPSG:4326, if not the layers'",
-    )
-    parser.add_argument(
-        "--categorical",
-        help="layers of classes, as soil,cover (by default, those that plainly are)",
-        **COLUMN_LIST,
-    )
-    parser.add_argument(
-        "--nodata",
-        action="append",
-        default=[],
-        metavar="[LAYER=]VALUE",
-        help="a NoData value that is not declared, or LAYER= if it has none; may be repeated",
-    )
-    parser.add_argument(
-        "--mask",
-        default=None,
-        metavar="LAYER",
-        help="the region: where a layer of this name is known, or where a raster file is not 0",
-    )
-    parser.add_argument(
-        "--background",
-        dest="n_background",
-        type=integer(1),
-        default=10_000,
-        metavar="N",
-        help="the number of background cells (default 10000)",
-    )
-    parser.add_argument(
-        "--bias", default=None, metavar="RASTER", help="the effort in each cell, if it is known"
-    )
-    parser.add_argument(
-        "--effort",
-        choices=("shared", "ignore"),
-        help="whether to estimate the effort and take it out (by default, unless --bias gives it)",
-    )
-    parser.add_argument(
-        "--thin",
-        action=BooleanOptionalAction,
-        default=True,
-        help="keep one record of a species in each cell (the default)",
-    )
-    parser.add_argument(
-        "--regularization", type=float, metavar="X", help="above 1 for flatter maps (default 1)"
-    )
-    parser.add_argument(
-        "--tree-weight", type=float, metavar="X", help="the trees' share in the blend (default 0.5)"
-    )
-    parser.add_argument(
-        "--folds",
-        dest="n_splits",
-        type=integer(2),
-        default=5,
-        metavar="N",
-        help="the number of spatial folds for the scores (default 5)",
-    )
-    parser.add_argument(
-        "--threshold",
-        choices=("minimum", "p10", "equal", "max_sss"),
-        default=None,
-        help="also write range maps, cut by this rule",
-    )
-    parser.add_argument(
-        "--uncertainty",
-        action="store_true",
-        default=False,
-        help="also write maps of the standard deviation",
-    )
-    add_fitting(parser)
-    add_escaping(parser)
-    add_reading(parser)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,7 +1,7 @@
 """What the commands that fit and use a recommender share: its file, pairs of ids, and results."""
 
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,35 +19,8 @@ from ..ratings._data._ids import Ids
 from ..ratings._data._training import as_clicks
 from ..ratings._model import RatingModel
 from ..ratings._recommender import Recommender
-from ._console import STREAM, announce, show, show_table
-from ._flags import WRITTEN_FORMATS, add_escaping, add_rating_reading, add_threads
-from ._inputs import check_apart, input_path, settings_for
-
-
-def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file that 'notatrandom fit' wrote")
-    parser.add_argument(
-        "-o",
-        "--output",
-        default=STREAM,
-        metavar="OUT",
-        help=f"a name that ends in {WRITTEN_FORMATS} (by default, the table is printed)",
-    )
-    parser.add_argument(
-        "--history",
-        default=None,
-        metavar="FILE",
-        help="ratings or clicks of users to fold in, in place of what the model holds of them",
-    )
-    parser.add_argument(
-        "--history-adds", action="store_true", help="keep what the model holds of them too"
-    )
-    parser.add_argument(
-        "--history-complete", action="store_true", help="the history is all that they chose"
-    )
-    add_threads(parser)
-    add_escaping(parser)
-    add_rating_reading(parser)
+from ._console import STREAM, announce, show
+from ._inputs import check_apart, input_path, settings_for, show_table
 
 
 def load_model(arguments: Namespace, *inputs: str | None) -> Recommender:

@@ -1,4 +1,4 @@
-"""The list of commands, and the parsing of a command line."""
+"""The parsing of a command line."""
 
 import re
 import sys
@@ -12,22 +12,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
-from .. import __version__
+from ._commands import COMMANDS
 from ._console import say
 from ._wording import Wording
-
-# In the order of the help. Each is a module here, named with a leading underscore.
-COMMANDS = (
-    "fit",
-    "predict",
-    "recommend",
-    "averages",
-    "compare",
-    "experiment",
-    "impute",
-    "diagnose",
-    "map",
-)
 
 
 class _Parser(ArgumentParser):
@@ -41,22 +28,21 @@ class _Parser(ArgumentParser):
 
 
 def parse(words: Sequence[str]) -> Namespace:
-    """The arguments, with the command's `run` and the `wording` of its messages."""
+    """The arguments, with the `command` and the `wording` of its messages."""
     parser = _Parser(prog="notatrandom", description="Learn from incomplete data.")
-    parser.add_argument("--version", action="version", version=f"notatrandom {__version__}")
+    version = import_module("..", __package__).__version__ if "--version" in words else ""
+    parser.add_argument("--version", action="version", version=f"notatrandom {version}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name in COMMANDS:
-        module = import_module(f"._{name}", __package__)
-        summary = module.declare.__doc__
-        command = commands.add_parser(name, help=summary, description=summary)
-        module.declare(command)
+    for name, declare in COMMANDS.items():
+        command = commands.add_parser(name, help=declare.__doc__, description=declare.__doc__)
+        declare(command)
         command.add_argument(
             "--verbose",
             action=BooleanOptionalAction,
             default=sys.stderr is not None and sys.stderr.isatty(),
             help="show progress (by default, on a terminal)",
         )
-        command.set_defaults(run=module.run, wording=Wording(command._actions))
+        command.set_defaults(wording=Wording(command._actions))
     arguments, unknown = parser.parse_known_args(_with_negatives_attached(words))
     if unknown:
         commands.choices[arguments.command].error(f"unrecognized arguments: {' '.join(unknown)}")

@@ -1,6 +1,6 @@
 """`notatrandom predict`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,7 @@ from ..ratings import ResponseModel
 from ..ratings._model import RatingModel
 from ..ratings._scores import summarise
 from ._inputs import settings_for
-from ._models import add_model, as_ids, history_for, load_model, pairs_in, write_result
-
-
-def declare(parser: ArgumentParser) -> None:
-    """Predict the rating, or the chance of a click, of each pair in a file."""
-    add_model(parser)
-    parser.add_argument(
-        "pairs",
-        metavar="PAIRS",
-        help="a file with a user and an item on each line, or - for a pipe",
-    )
-    parser.add_argument(
-        "--given",
-        choices=("unrated", "rated", "any"),
-        help="whether the users chose not to rate these items, chose to, or either",
-    )
-    parser.add_argument(
-        "--statistic",
-        choices=("mean", "median", "mode"),
-        default=None,
-        help="what to predict (default mean)",
-    )
-    parser.add_argument(
-        "--probabilities", action="store_true", help="add a column for the chance of each rating"
-    )
+from ._models import as_ids, history_for, load_model, pairs_in, write_result
 
 
 def run(arguments: Namespace) -> None:

@@ -1,6 +1,6 @@
 """`notatrandom recommend`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 import pandas as pd
 
@@ -8,44 +8,8 @@ from .._base.errors import InputError
 from ..io._numbers import PLAIN_INTEGER
 from ..ratings import Ratings
 from ..ratings._recommender import Recommender
-from ._flags import integer, levels, names
 from ._inputs import settings_for
-from ._models import add_model, as_ids, history_for, load_model, pairs_in, write_result
-
-
-def declare(parser: ArgumentParser) -> None:
-    """List each user's best items among those that they have not rated."""
-    add_model(parser)
-    parser.add_argument(
-        "--users",
-        type=names,
-        action="extend",
-        metavar="IDS",
-        help="as 7,12 (by default those in --candidates, or else in --history, or else all)",
-    )
-    parser.add_argument(
-        "-n", "--n", type=integer(1), default=10, metavar="N", help="items for each (default 10)"
-    )
-    parser.add_argument(
-        "--by",
-        choices=("liked", "rating", "response"),
-        help="what they will both choose and like (the default), like best, or choose",
-    )
-    parser.add_argument(
-        "--like-threshold",
-        type=lambda text: levels(text)[0] if "," not in text else text,
-        metavar="RATING",
-        help="the lowest that counts as liked (by default, the top quarter of the scale does)",
-    )
-    parser.add_argument(
-        "--min-ratings", type=integer(0), metavar="N", help="leave out items with fewer ratings"
-    )
-    choice = parser.add_mutually_exclusive_group()
-    choice.add_argument(
-        "--items", type=names, action="extend", metavar="IDS", help="choose only among these"
-    )
-    choice.add_argument("--candidates", metavar="FILE", help="choose only among these pairs")
-    parser.add_argument("--exclude", metavar="FILE", help="more pairs to leave out")
+from ._models import as_ids, history_for, load_model, pairs_in, write_result
 
 
 def run(arguments: Namespace) -> None:
