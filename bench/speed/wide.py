@@ -192,6 +192,7 @@ def rating_cases(scale: int) -> Iterator[Case]:
             "pandas in and out",
             lambda: pd.read_csv("asked.csv").to_csv("out.csv"),
         ),
+        "averages chosen.csv -o out.csv": fit_als,
         "compare chosen.csv --random asked.csv": fit_als,
         "experiment chosen.csv --random asked.csv --sizes 2 --n-folds 2": fit_als,
     }.items():

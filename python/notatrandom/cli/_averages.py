@@ -1,6 +1,6 @@
 """`notatrandom averages`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from .._base.errors import InputError
 from .._persist import load
@@ -8,29 +8,8 @@ from ..io._writing import format_of
 from ..ratings import item_averages
 from ..ratings._model import RatingModel
 from ._console import STREAM, announce
-from ._flags import WRITTEN_FORMATS, add_escaping, add_fitting, add_rating_reading, add_selection
 from ._inputs import check_apart, exposures_of, ratings_of, settings_for
 from ._models import write_result
-
-
-def declare(parser: ArgumentParser) -> None:
-    """Estimate each item's average rating and rank, corrected for who chose to rate it."""
-    parser.add_argument("ratings", metavar="RATINGS", help="a file of ratings, or - for a pipe")
-    parser.add_argument(
-        "-o",
-        "--output",
-        default=STREAM,
-        metavar="OUT",
-        help=f"a name that ends in {WRITTEN_FORMATS} (by default, the table is printed)",
-    )
-    add_selection(parser)
-    parser.add_argument(
-        "--model", default=None, metavar="MODEL", help="one that was fitted to these ratings"
-    )
-    parser.add_argument("--level", type=float, help="the intervals' coverage (default 0.95)")
-    add_fitting(parser)
-    add_escaping(parser)
-    add_rating_reading(parser)
 
 
 def run(arguments: Namespace) -> None:

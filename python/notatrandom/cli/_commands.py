@@ -132,6 +132,26 @@ def _declare_recommend(parser: ArgumentParser) -> None:
     parser.add_argument("--exclude", metavar="FILE", help="more pairs to leave out")
 
 
+def _declare_averages(parser: ArgumentParser) -> None:
+    """Estimate each item's average rating and rank, corrected for who chose to rate it."""
+    parser.add_argument("ratings", metavar="RATINGS", help="a file of ratings, or - for a pipe")
+    parser.add_argument(
+        "-o",
+        "--output",
+        default=STREAM,
+        metavar="OUT",
+        help=f"a name that ends in {WRITTEN_FORMATS} (by default, the table is printed)",
+    )
+    add_selection(parser)
+    parser.add_argument(
+        "--model", default=None, metavar="MODEL", help="one that was fitted to these ratings"
+    )
+    parser.add_argument("--level", type=float, help="the intervals' coverage (default 0.95)")
+    add_fitting(parser)
+    add_escaping(parser)
+    add_rating_reading(parser)
+
+
 def _declare_compare(parser: ArgumentParser) -> None:
     """Fit the rating models to a file of ratings, and score them side by side."""
     add_ratings(parser, required=False)
@@ -384,6 +404,7 @@ COMMANDS = {
     "fit": _declare_fit,
     "predict": _declare_predict,
     "recommend": _declare_recommend,
+    "averages": _declare_averages,
     "compare": _declare_compare,
     "experiment": _declare_experiment,
     "impute": _declare_impute,
