@@ -67,7 +67,11 @@ def item_chi_square(levels, outcomes, weights, centre, pseudo_counts):
     ]
     adjusted = (values - generosity - centre) * rated[..., None]
     n_others = n - rated
-    instruments = (adjusted.sum(axis=0) - adjusted) / (n_others[..., None] + pseudo_counts)
+    shares = (np.bincount(levels[rated]) + 0.5) * weights
+    rates = n_others / (exposed - 1) - np.average(n / exposed, weights=n / (n + 3))
+    untilting = (n_others * rates)[..., None] * (shares @ outcomes / shares.sum())
+    instruments = adjusted.sum(axis=0) - adjusted - untilting
+    instruments /= n_others[..., None] + pseudo_counts
     scale = (n_others > 0) / (1 + exposed * n.sum() / exposed.sum())
     of_rated, of_unrated = scale * rated * weights[levels], scale * unrated
     instruments -= np.einsum("nd,ndj->j", of_unrated, instruments) / of_unrated.sum()

@@ -38,14 +38,18 @@ def outcomes_of(histogram: np.ndarray) -> np.ndarray:
     return np.column_stack([position, square / np.sqrt(shares @ square**2 + 1e-12)])
 
 
-def _chi_square(sums: np.ndarray, weights: np.ndarray, products: np.ndarray) -> np.ndarray:
+def _covariances(weights: np.ndarray, products: np.ndarray) -> np.ndarray:
     """For each row of `weights`. `products` is T'T, where T has a row of terms for each cluster."""
     size = weights.shape[1]
-    blocks = products.reshape(size, 2, size, 2)
-    first, both, second = (
-        np.einsum("gv,gv->g", weights @ blocks[:, i, :, j], weights)
-        for i, j in ((0, 0), (0, 1), (1, 1))
+    n_instruments = len(products) // size
+    halves = weights @ products.reshape(size, -1)
+    return np.einsum(
+        "givj,gv->gij", halves.reshape(-1, n_instruments, size, n_instruments), weights
     )
+
+
+def _chi_square(sums: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    first, both, second = covariances[:, 0, 0], covariances[:, 0, 1], covariances[:, 1, 1]
     ridge = (
         1e-6 * (first + second) + 1e-300
     )  # two levels have one instrument, and no data have none
@@ -58,9 +62,12 @@ def _chi_square(sums: np.ndarray, weights: np.ndarray, products: np.ndarray) -> 
 class ItemCondition:
     """Net of the tilt, an item's odds of being rated do not depend on its quality.
 
-    The instrument is the mean of the item's other ratings, less their users' generosity.
+    The instrument is the mean of the item's other ratings, less their users' generosity. The more
+    of an item's users rate it, the less that mean is tilted. So the response rate's share of the
+    gap between the unrated and the rated mean is taken out, by way of two more instruments.
     """
 
+    histogram: np.ndarray
     totals: np.ndarray  # the weight of each level's ratings, over that of the unrated cells
     sums: np.ndarray  # of the instruments, by level and then for the unrated cells
     products: np.ndarray
@@ -71,28 +78,45 @@ class ItemCondition:
         outcomes, n = outcomes_of(counts.sum(axis=0)), counts.sum(axis=1)
         found = each(partial(_adjusted_outcomes, outcomes, n, counts @ outcomes))
         by_level, squares = (np.sum(parts, axis=0) for parts in zip(*found, strict=True))
-        # Only items with other ratings count, since an item is mostly listed because it has one.
-        rated, others = n > 0, np.maximum(n - 1, 0)
-        by_level, counts = by_level.reshape(len(n), -1, 2), counts[..., None]
-        sums = by_level.sum(axis=1)
+        by_level, others = by_level.reshape(len(n), -1, 2), np.maximum(n - 1, 0)[:, None]
+        sums, n_exposed = by_level.sum(axis=1), n + n_unrated
         centre, pseudo_counts = _shrinkage(n, sums, squares)
-        by_level, sums = by_level - counts * centre, sums - n[:, None] * centre
+        usual_rate = np.average(n / np.maximum(n_exposed, 1), weights=n / (n + _PSEUDO_COUNT))
+
+        def rates(n_others: np.ndarray) -> np.ndarray:
+            rate = n_others / np.maximum(n_exposed - 1, 1)[:, None]
+            return (rate - usual_rate) * n_others / (n_others + pseudo_counts)
+
+        quality = (sums - n[:, None] * centre) / (n[:, None] + pseudo_counts)
+        of_unrated = np.hstack([quality, rates(n[:, None])])
+        left_out = counts[..., None] * (sums - others * centre)[:, None] - by_level
+        left_out /= (others + pseudo_counts)[:, None]
+        of_rated = np.concatenate([left_out, counts[..., None] * rates(others)[:, None]], axis=2)
 
         # Items differ in their odds, so one with many exposures is worth little more than another.
-        weights = 1 / (1 + (n + n_unrated) * n.sum() / (n + n_unrated).sum())
-        of_rated, of_unrated = (weights * (n > 1))[:, None, None], weights * n_unrated * rated
-        total = max(of_unrated.sum(), 1e-9)
-        quality = sums / (n[:, None] + pseudo_counts)
-        mean = of_unrated @ quality / total
-        left_out = (counts * sums[:, None] - by_level) / (others[:, None] + pseudo_counts)[:, None]
-        unrated_terms = -of_unrated[:, None] * (quality - mean)
-        terms = np.hstack([of_rated * (left_out - counts * mean), unrated_terms[:, None]])
+        # Only cells with other ratings count, since an item is mostly listed because it has one.
+        weights = 1 / (1 + n_exposed * n.sum() / n_exposed.sum())
+        rated, unrated = weights * (n > 1), weights * n_unrated * (n > 0)
+        total = max(unrated.sum(), 1e-9)
+        mean = unrated @ of_unrated / total
+        terms = np.hstack(
+            [
+                rated[:, None, None] * (of_rated - counts[..., None] * mean),
+                (unrated[:, None] * (mean - of_unrated))[:, None],
+            ]
+        )
         flat = terms.reshape(len(n), -1)
-        return cls((of_rated * counts).sum(axis=0)[:, 0] / total, terms.sum(axis=0), flat.T @ flat)
+        return cls(counts.sum(axis=0), rated @ counts / total, terms.sum(axis=0), flat.T @ flat)
 
     def chi_square(self, weights: np.ndarray) -> np.ndarray:
+        shares = weights * (self.histogram + 0.5)
+        gaps = shares @ outcomes_of(self.histogram) / shares.sum(axis=1, keepdims=True)
+        mixing = np.concatenate(
+            np.broadcast_arrays(np.eye(2), -gaps[..., None] * np.eye(2)), axis=2
+        )
         both = np.column_stack([weights, weights @ self.totals])
-        return _chi_square(both @ self.sums, both, self.products)
+        sums = np.einsum("gij,gj->gi", mixing, both @ self.sums)
+        return _chi_square(sums, mixing @ _covariances(both, self.products) @ mixing.swapaxes(1, 2))
 
 
 def _shrinkage(
@@ -184,7 +208,7 @@ class TasteCondition:
             both = np.einsum("jgv,gv->gj", weights @ product, weights)
             sums -= both / np.maximum(weights @ count, 1e-300)[:, None]
         # Each user also shapes the others' loadings, which can as much as double the variance.
-        return _chi_square(sums, weights, 2 * by_user.T @ by_user)
+        return _chi_square(sums, _covariances(weights, 2 * by_user.T @ by_user))
 
     def _evening(self, guess: np.ndarray) -> np.ndarray:
         """One over the mean weight of the user's other ratings, and over that of the item's."""
