@@ -25,7 +25,7 @@ struct Sample {
     std::vector<double> root_weights;
 };
 
-// Systematic sampling, with each site's weight divided by its chance of being taken.
+// Systematic sampling, with each site's weight divided by its probability of being taken.
 Sample sample_sites(Span<const double> p, double budget, int n_threads) {
     const Blocks blocks = Blocks::of_size(length(p), 16384);
     std::vector<Sample> parts(blocks.size());
@@ -33,12 +33,12 @@ Sample sample_sites(Span<const double> p, double budget, int n_threads) {
         Sample part;
         double credit = 0.5;
         for (Index site = block.begin; site < block.end; ++site) {
-            const double chance = std::min(1.0, budget * p[site]);
-            credit += chance;
+            const double probability = std::min(1.0, budget * p[site]);
+            credit += probability;
             if (credit >= 1) {
                 credit -= 1;
                 part.sites.push_back(site);
-                part.root_weights.push_back(std::sqrt(p[site] / chance));
+                part.root_weights.push_back(std::sqrt(p[site] / probability));
             }
         }
         parts[block.index] = std::move(part);

@@ -29,7 +29,7 @@ class Domain {
                             int n_threads) const;
 
     // Its Hessian: the covariance of the terms under p, about their `means`. A site is visited with
-    // chance min(1, budget * p) and reweighted, so at most about `budget` sites are.
+    // probability min(1, budget * p) and reweighted, so at most about `budget` sites are.
     void covariance(Span<const Term> terms, Span<const double> means, Span<const double> p,
                     double budget, Matrix<double> result, int n_threads) const;
 

@@ -1,5 +1,5 @@
-// Features of layers with holes, and the score that a weighted sum of them gives each site.
-// Twin: expand in tests/reference/maxent.py.
+// Features of layers with missing values, and the score that a weighted sum of them gives each
+// site. Twin: expand in tests/reference/maxent.py.
 #pragma once
 
 #include <cstdint>

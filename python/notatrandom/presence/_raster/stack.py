@@ -362,7 +362,15 @@ class RasterStack:
                 raise InputError(
                     f"`{setting}` must have one band, but {source} has {len(other.names)}."
                 )
-            with other._reading(other.names) as read:
+
+            def refuse(_: int, code: float) -> bool:
+                raise InputError(
+                    f"{source} holds {code}, far from its other values and not declared as NoData.",
+                    "Declare it in the file, for example with 'rio edit-info --nodata'.",
+                    "If it is a real value, rescale the file.",
+                )
+
+            with other._reading(other.names, refuse) as read:
                 yield lambda window: np.nan_to_num(read(window)[0])
         else:
             yield cells_of_array(self._grid, source, setting)
