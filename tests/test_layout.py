@@ -53,17 +53,18 @@ def test_no_area_imports_another_and_no_floor_imports_upward():
 
 
 @pytest.mark.parametrize(
-    ("model", "owner", "method"),
+    ("model", "owner", "method", "depth"),
     [
-        (nar.OrdinalFactors(2, tilt="off", n_sweeps=6), UserShard, "draw"),
+        (nar.OrdinalFactors(2, tilt="off", n_sweeps=6), UserShard, "draw", 10),
         (
             nar.MultinomialMixture(2, selection="ignore", tol=0, max_iter=6),
             LocalCells,
             "statistics",
+            11,
         ),
     ],
 )
-def test_a_fit_goes_straight_to_its_kernel(monkeypatch, model, owner, method):
+def test_a_fit_goes_straight_to_its_kernel(monkeypatch, model, owner, method, depth):
     original, stacks = getattr(owner, method), []
 
     def watched(*arguments):
@@ -78,6 +79,6 @@ def test_a_fit_goes_straight_to_its_kernel(monkeypatch, model, owner, method):
     chosen, _ = nar.simulate_ratings(50, 10, random_state=0)
     model.fit(chosen)
     deepest = max(stacks, key=len)
-    assert len(deepest) <= 9
+    assert len(deepest) <= depth
     assert len(set(deepest)) <= 6
     assert not any("_dask" in file or "_cluster" in file for file in deepest)

@@ -216,6 +216,29 @@ def test_simulated_ratings_have_the_stated_selection():
     assert np.abs(given / (given + hidden) - mu).max() < 0.02
 
 
+def test_drawing_only_the_needed_cells_gives_the_same_law(monkeypatch):
+    settings = {"response_probabilities": [0.05, 0.2, 0.7], "popularity_spread": 1.0}
+    tables = []
+    for share in (0, np.inf):
+        monkeypatch.setattr("notatrandom.ratings._simulation._SPARSE_SHARE", share)
+        parts = nar.simulate_ratings(20_000, 8, **settings, random_per_user=3, random_state=0)
+        chosen, random = (part.to_frame() for part in parts)
+        assert chosen.merge(random, on=["user", "item"]).empty
+        n_chosen, n_asked = (np.bincount(x["user"], minlength=20_000) for x in (chosen, random))
+        assert_array_equal(n_asked, np.minimum(3, 8 - n_chosen))
+        slots = (3 * x["item"] + x["rating"] - 1 for x in (chosen, random))
+        tables.append(np.array([np.bincount(x, minlength=24) for x in slots]))
+    assert np.abs((tables[0] - tables[1]) / np.sqrt(tables[0] + tables[1] + 1)).max() < 4
+
+
+def test_a_sparse_simulation_costs_its_ratings_and_not_its_cells():
+    chosen, random = nar.simulate_ratings(
+        200_000, 100_000, response_probabilities=[1e-6, 9e-6], random_per_user=1, random_state=0
+    )
+    assert len(chosen) == pytest.approx(1e5, rel=0.05)
+    assert len(random) == 200_000
+
+
 def test_ordered_types_of_every_kind_declare_the_scale():
     words = ["bad", "ok", "good"]
     enum = pl.Series(["good", None, "bad"], dtype=pl.Enum(words))

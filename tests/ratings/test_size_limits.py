@@ -48,6 +48,7 @@ def test_an_absurd_setting_is_named(model, setting, size):
         lambda: empty_matrix(10**9, 10),
         lambda: nar.Ratings.from_matrix(np.broadcast_to(1.0, (10**4, 10**5))),
         lambda: nar.simulate_ratings(10**7, 100),
+        lambda: nar.simulate_ratings(10**7, 10**6),
         lambda: nar.simulate_ratings(n_components=10**10),
         lambda: nar.MultinomialMixture(1).fit(population(500, 10**5, scale=range(101))),
         lambda: nar.OrdinalFactors(10**4).fit(population(10**4, 10**4)),
@@ -65,7 +66,6 @@ def test_data_that_cannot_fit_are_refused_with_their_size(call):
     [
         (lambda: population(10**30, 40), "limit of 2,147,483,646"),
         (lambda: empty_matrix(10, 2**31), "items are more than the limit"),
-        (lambda: nar.simulate_ratings(10**7, 10**6), "n_users x n_items is at most"),
         (lambda: nar.ConditionalRBM(cd_steps=10**30).fit(standard_data()[0]), "cd_steps"),
         (
             lambda: nar.DirichletProcessMixture(n_split_merge=10**30).fit(standard_data()[0]),
