@@ -1,8 +1,9 @@
-// Times a Gibbs sweep of ordinal factors, beside its truncated draws alone.
+// Times a Gibbs sweep of ordinal factors, beside the least time that its arithmetic could take.
 #include <vector>
 
 #include "core/parallel.hpp"
 #include "harness.hpp"
+#include "limits.hpp"
 #include "ordinal/normal.hpp"
 #include "ordinal/sampler.hpp"
 
@@ -74,14 +75,23 @@ void time_sweep(const bench::Options& options) {
         sampler.draw(scores, {users.side(), tau, {7.5, 1}}, items.side(), {seed++, 0, n_threads});
     });
     std::vector<double> by_level(2 * (cuts.size() + 1));
-    const double likelihood = bench::median_seconds(
-        1, [&] { sampler.log_likelihoods(scores, scores.thresholds, 1, by_level, n_threads); });
-    const double draws = truncated_draw_seconds(cells.n_cells(), 1, n_threads);
+    const double likelihood = bench::median_seconds(repeats, [&] {
+        sampler.log_likelihoods(scores, scores.thresholds, 1, by_level, n_threads);
+    });
+    const double draws = truncated_draw_seconds(cells.n_cells(), repeats, n_threads);
+    // A rating is in four products for its user, and in a triangle and a target for its item. A row
+    // meets its features twice, and an item has a Cholesky factor.
+    const auto size = static_cast<double>(n_factors + 1);
+    const double multiply_adds = cells.n_cells() * size * (4 + (size + 3) / 2) +
+                                 (cells.n_rows() + cells.n_columns) * size * 2 * n_features +
+                                 cells.n_columns * size * size * (size / 6 + 2);
+    const double products = multiply_adds / (2 * bench::peak_rate(n_threads));  // twice the doubles
     const double each = 1e9 / cells.n_cells();
-    std::printf("Gibbs sweep over %lld ratings: %.1f ms\n", static_cast<long long>(cells.n_cells()),
-                1e3 * sweep);
-    std::printf("ns a rating: %.1f, with %.1f in truncated draws; a log-likelihood takes %.1f\n",
-                each * sweep, each * draws, each * likelihood);
+    std::printf("Gibbs sweep over %lld ratings: %.1f ms, or %.1f ns a rating\n",
+                static_cast<long long>(cells.n_cells()), 1e3 * sweep, each * sweep);
+    std::printf("products at the peak rate %.1f ns, truncated draws alone %.1f: %.0f%% of it\n",
+                each * products, each * draws, 100 * (products + draws) / sweep);
+    std::printf("a move of the cut points: %.1f ns a rating\n", each * likelihood);
 }
 
 }  // namespace
