@@ -185,6 +185,12 @@ def boosting_path(sample: Sample) -> Iterator[Boosted]:
     n_rows, n_columns = sample.X.shape
     first = int(sample.n_classes == 2)
     start = sample.prior - first * sample.prior[0]
+    n_tried = min(n_columns / 2, 2 * np.sqrt(n_columns))
+    if sample.n_classes:  # the more classes there are, the less one tree can do for each
+        depth = np.clip(np.log2(n_rows * sample.n_classes) - 7, 2, 8)
+        rate, row_share = np.clip(0.04 * (sample.n_classes - 1), 0.08, 0.25), 0.7
+    else:
+        depth, rate, row_share, n_tried = np.clip(np.log2(n_rows) - 4, 2, 6), 0.04, 0.5, n_tried / 2
     ensembles = boosted_trees(
         sample.X,
         sample.targets[:, first:],
@@ -193,17 +199,12 @@ def boosting_path(sample: Sample) -> Iterator[Boosted]:
         sample.steps(_BOOSTING_ROUNDS),
         are_classes=sample.n_classes > 0,
         poll=sample.heed_cancellation,
-        max_depth=int(
-            np.clip(np.log2(n_rows * (sample.n_classes or 8)) - 7, 2, 8 if sample.n_classes else 6)
-        ),
-        columns_per_split=int(np.ceil(min(n_columns / 2, 2 * np.sqrt(n_columns)))),
+        max_depth=int(depth),
+        columns_per_split=int(np.ceil(n_tried)),
         min_leaf_rows=5,
-        row_share=0.7,
+        row_share=row_share,
         prior_weight=2.0,
-        # The more classes there are, the less one tree can do for each.
-        leaf_factor=np.clip(0.04 * (sample.n_classes - 1), 0.08, 0.25)
-        if sample.n_classes
-        else 0.05,
+        leaf_factor=rate,
         seed=sample.seed,
     )
     return (Boosted(trees, start) for trees in ensembles)

@@ -1,29 +1,71 @@
 """The classifiers' time and memory.
 
-Run as `python -m bench.speed.classify DATA_FOLDER`. The default's fit to MNIST takes over a minute,
-and is timed only with `--parts mnist`.
+Run as `python -m bench.speed.predict`. It needs CatBoost and LightGBM.
 """
 
 import argparse
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss
 from scipy.special import log_softmax
 
 import notatrandom as nar
-from bench.accuracy.classification import TASKS, make_model
+from bench.accuracy.regression import for_catboost
 from bench.speed.timing import interleaved_medians, peak_bytes, seconds, share_of_ideal_speedup
 from notatrandom._base.native import core
 from notatrandom.predict._discriminant_training import Discriminant
 
 
-def default_fit(folder: Path, task: str) -> None:
-    X, y, _, _ = TASKS[task].load(folder)[0]
-    ours, peer = (
-        seconds(partial(make_model(method).fit, X, y)) for method in ("Default", "LightGBM")
+def mixed_table(n_rows: int, n_columns: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Noisy views of three factors. Of five columns one is skewed and one has four levels."""
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(n_rows, 3))
+    signal = factors @ rng.normal(size=(3, n_columns))
+    X = pd.DataFrame(signal + rng.normal(size=signal.shape)).add_prefix("c")
+    X[X.columns[3::5]] = np.exp(X.iloc[:, 3::5] / 2)
+    for name in X.columns[4::5]:
+        X[name] = "L" + pd.qcut(X[name], 4, labels=False).astype(str)
+    first, second, third = factors.T
+    y = first + second * third + rng.normal(0, 0.7, n_rows) > 0
+    return X.where(rng.random(X.shape) >= 0.15), y.astype(int)
+
+
+def default_fit(n_rows: int, n_columns: int) -> None:
+    from catboost import CatBoostClassifier
+
+    X, y = mixed_table(n_rows + 5000, n_columns)
+    labelled, text = for_catboost(X, X)
+    peer = CatBoostClassifier(cat_features=text, verbose=0, allow_writing_files=False)
+    times, losses = [], []
+    for model, table in ((nar.MissingDataClassifier(random_state=0), X), (peer, labelled)):
+        times.append(seconds(partial(model.fit, table[:n_rows], y[:n_rows])))
+        losses.append(log_loss(y[n_rows:], model.predict_proba(table[n_rows:])))
+    print(
+        f"Default classifier, {n_rows:,} x {n_columns}: {times[0]:.2f} s, {times[0] / times[1]:.2f} "
+        f"of CatBoost's {times[1]:.1f} s; log loss {losses[0]:.3f} against {losses[1]:.3f}",
+        flush=True,
     )
-    print(f"Default on {task}: {ours:.1f} s, {ours / peer:.0f} times one untuned LightGBM fit")
+
+
+def one_row() -> None:
+    from lightgbm import LGBMClassifier
+
+    X, y = mixed_table(1500, 100)
+    text = X.columns[4::5]
+    tables = {
+        "20 categories": X.astype(dict.fromkeys(text, "category")),
+        "all numbers": X.assign(**{name: X[name].str[1].astype(float) for name in text}).copy(),
+    }
+    for kind, table in tables.items():
+        models = {"ours": nar.MissingDataClassifier(random_state=0), "peer": LGBMClassifier(verbose=-1)}
+        calls = {name: partial(m.fit(table, y).predict_proba, table[:1]) for name, m in models.items()}
+        times = interleaved_medians({name: partial(seconds, call) for name, call in calls.items()}, 99)
+        print(
+            f"One row of 100 columns, {kind}: {1000 * times['ours']:.2f} ms, "
+            f"{times['ours'] / times['peer']:.2f} of LightGBM's time"
+        )
 
 
 def numpy_gradient(model: Discriminant, X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -84,15 +126,20 @@ def nystroem() -> None:
 
 
 def main() -> None:
-    others = {"gradient": discriminant_gradient, "nystroem": nystroem}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "--parts", nargs="+", choices=[*TASKS, *others], default=["hepatitis", "sick", *others]
-    )
+    parser.add_argument("folder", nargs="?", help="not used: all the tables are simulated")
+    parser.add_argument("--columns", type=int, default=20)
+    parts = {
+        "small": lambda: default_fit(1500, arguments.columns),
+        "large": lambda: default_fit(12_000, arguments.columns),
+        "row": one_row,
+        "gradient": discriminant_gradient,
+        "nystroem": nystroem,
+    }
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     for part in arguments.parts:
-        others.get(part, partial(default_fit, arguments.folder, part))()
+        parts[part]()
 
 
 if __name__ == "__main__":
