@@ -1,4 +1,4 @@
-"""The four classification tables of Marlin (2008), and two with gaps only at prediction.
+"""The four classification tables of Marlin (2008), and two with missing values only at prediction.
 
 Run as `python -m bench.accuracy.classification DATA_FOLDER`. LightGBM is included if installed.
 """
@@ -28,7 +28,7 @@ class Task(NamedTuple):
 
 
 _THYROID = "The thesis's protocol is inferred from its tables: five assays and the given split."
-_FIRST_GAPS = "Not in the thesis: complete training rows, and 30% of the test cells removed."
+_LATER = "Not in the thesis: complete training rows, and 30% of the test cells removed."
 
 TASKS = {
     "hepatitis": Task(
@@ -92,8 +92,8 @@ TASKS = {
             "gKLR Augmented": (0.3896, 12.34),
         },
     ),
-    "cancer": Task(lambda _: loaders.gaps_only_at_prediction(load_breast_cancer), _FIRST_GAPS, {}),
-    "wine": Task(lambda _: loaders.gaps_only_at_prediction(load_wine), _FIRST_GAPS, {}),
+    "cancer": Task(lambda _: loaders.missing_only_at_prediction(load_breast_cancer), _LATER, {}),
+    "wine": Task(lambda _: loaders.missing_only_at_prediction(load_wine), _LATER, {}),
 }
 
 
@@ -114,15 +114,15 @@ def make_model(method: str) -> Any:
 
 def measure(method: str, splits: list[loaders.Split]) -> tuple[float, float, float]:
     """Log loss and error in percent over all test rows, and the processor seconds of one fit."""
-    chances, mistakes, seconds = [], [], 0.0
+    probabilities, mistakes, seconds = [], [], 0.0
     for split in splits:
         start = time.process_time()
         model = make_model(method).fit(split.X_train, split.y_train)
         seconds += time.process_time() - start
         proba = model.predict_proba(split.X_test)
-        chances += list((proba * (model.classes_ == split.y_test[:, None])).sum(axis=1))
+        probabilities += list((proba * (model.classes_ == split.y_test[:, None])).sum(axis=1))
         mistakes += list(model.classes_[proba.argmax(axis=1)] != split.y_test)
-    loss = -np.log(np.maximum(chances, 1e-15)).mean()
+    loss = -np.log(np.maximum(probabilities, 1e-15)).mean()
     return loss, 100 * np.mean(mistakes), seconds / len(splits)
 
 

@@ -31,7 +31,9 @@ def ours(split: Split, seed: int) -> list[list[float]]:
     for X in (split.X_test, split.X_degraded):
         lower, upper = model.predict_interval(X).T
         coverage, width = split.y_test.between(lower, upper).mean(), np.mean(upper - lower)
-        figures.append([relative_error(model.predict(X), split), coverage, width / split.y_test.std()])
+        figures.append(
+            [relative_error(model.predict(X), split), coverage, width / split.y_test.std()]
+        )
     return figures
 
 

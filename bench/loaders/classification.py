@@ -63,7 +63,7 @@ def mnist(folder: Path) -> list[Split]:
     return [_split(X, digits[chosen], np.arange(len(chosen)) >= 2000)]
 
 
-def gaps_only_at_prediction(load: Callable[..., Any]) -> list[Split]:
+def missing_only_at_prediction(load: Callable[..., Any]) -> list[Split]:
     """Five folds of one of scikit-learn's tables, with 30% of the test cells removed."""
     X, y = load(return_X_y=True)
     holed = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)

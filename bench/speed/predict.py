@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss
 from scipy.special import log_softmax
+from sklearn.metrics import log_loss
 
 import notatrandom as nar
 from bench.accuracy.regression import for_catboost
@@ -43,8 +43,9 @@ def default_fit(n_rows: int, n_columns: int) -> None:
         times.append(seconds(partial(model.fit, table[:n_rows], y[:n_rows])))
         losses.append(log_loss(y[n_rows:], model.predict_proba(table[n_rows:])))
     print(
-        f"Default classifier, {n_rows:,} x {n_columns}: {times[0]:.2f} s, {times[0] / times[1]:.2f} "
-        f"of CatBoost's {times[1]:.1f} s; log loss {losses[0]:.3f} against {losses[1]:.3f}",
+        f"Default classifier, {n_rows:,} x {n_columns}: {times[0]:.2f} s, "
+        f"{times[0] / times[1]:.2f} of CatBoost's {times[1]:.1f} s; "
+        f"log loss {losses[0]:.3f} against {losses[1]:.3f}",
         flush=True,
     )
 
@@ -59,9 +60,16 @@ def one_row() -> None:
         "all numbers": X.assign(**{name: X[name].str[1].astype(float) for name in text}).copy(),
     }
     for kind, table in tables.items():
-        models = {"ours": nar.MissingDataClassifier(random_state=0), "peer": LGBMClassifier(verbose=-1)}
-        calls = {name: partial(m.fit(table, y).predict_proba, table[:1]) for name, m in models.items()}
-        times = interleaved_medians({name: partial(seconds, call) for name, call in calls.items()}, 99)
+        models = {
+            "ours": nar.MissingDataClassifier(random_state=0),
+            "peer": LGBMClassifier(verbose=-1),
+        }
+        calls = {
+            name: partial(m.fit(table, y).predict_proba, table[:1]) for name, m in models.items()
+        }
+        times = interleaved_medians(
+            {name: partial(seconds, call) for name, call in calls.items()}, 99
+        )
         print(
             f"One row of 100 columns, {kind}: {1000 * times['ours']:.2f} ms, "
             f"{times['ours'] / times['peer']:.2f} of LightGBM's time"

@@ -2,6 +2,7 @@
 
 import enum
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import notatrandom as nar
 from notatrandom._base import checks
-from notatrandom.predict import _search
+from notatrandom.predict import _estimator, _search
 from tests.predict.samples import gaussian_classes
 
 MODELS = [
@@ -251,6 +252,29 @@ def test_a_fit_that_cannot_fit_in_memory_is_refused(model, n_classes, hint, monk
     X = np.random.default_rng(0).random((10_000, 200))
     with pytest.raises(MemoryError, match=f"{n_classes:,} classes would need.*{hint}"):
         model.fit(X, np.arange(len(X)) % n_classes)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (nar.MissingDataRegressor(), (1500, 5)),
+        (nar.MissingDataClassifier("logistic", "augmented"), (20_000, 20)),
+        (nar.MissingDataClassifier("logistic", "conditional"), (20_000, 8)),
+        (nar.FactorDiscriminant("generative", n_factors=1), (20_000, 20)),
+    ],
+    ids=["regressor", "augmented", "conditional", "discriminant"],
+)
+def test_the_memory_that_is_checked_is_about_what_a_fit_takes(model, shape, monkeypatch):
+    X, y = gaussian_classes(*shape, apart=0.3)
+    checked = []
+    monkeypatch.setattr(_estimator, "check_memory", lambda n_bytes, *_: checked.append(n_bytes))
+    tracemalloc.start()
+    try:
+        clone(model).set_params(n_jobs=1, random_state=0).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < checked[0] < 3 * peak
 
 
 def test_many_blank_rows_are_learned_from():

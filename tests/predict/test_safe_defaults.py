@@ -15,6 +15,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import notatrandom as nar
 from notatrandom._persist.state import flatten
+from notatrandom._stats.factors import FactorPrior
+from notatrandom.predict._discriminant_training import quadratic_path
+from notatrandom.predict._strategies import rough_mixture
 from tests.predict.samples import as_sample, curved_target, gaussian_classes
 
 CLASSIFIER = nar.MissingDataClassifier(random_state=0)
@@ -106,7 +109,7 @@ def test_weights_and_groups_are_routed():
 @pytest.mark.parametrize(
     ("name", "numbers", "is_grouped"),
     [
-        ("number", np.arange(200), False),
+        ("row id", np.arange(200), False),
         ("subjectID", np.arange(200) // 4 * 7, False),
         ("who", np.arange(200) // 10, True),
     ],
@@ -124,6 +127,19 @@ def test_an_id_is_not_a_feature(name, numbers, is_grouped):
     assert np.array_equal(named.predict_proba(X), model.predict_proba(X))
 
 
+def test_serial_numbers_under_another_name_are_refused_if_they_matter():
+    x = np.random.default_rng(0).normal(size=80)
+    X, model = (
+        pd.DataFrame({"year": np.arange(1940, 2020), "x": x}),
+        nar.MissingDataRegressor("linear"),
+    )
+    with pytest.raises(ValueError, match=r"'year' holds serial numbers.*ids=\['year'\].*ids=None"):
+        model.fit(X, X.year / 10 + x)
+    with pytest.warns(nar.DataWarning, match="are ids"):
+        model.fit(X, 2 * x)
+    assert model.fit(X[["year"]], X.year / 2).score(X[["year"]], X.year / 2) > 0.99
+
+
 @pytest.mark.parametrize("model", [CLASSIFIER, nar.MissingDataRegressor(random_state=0)], ids=str)
 def test_the_default_keeps_no_training_row(model):
     X = curved_target(211)[0]
@@ -132,6 +148,16 @@ def test_the_default_keeps_no_training_row(model):
     mapped = member.scalings[0](X) @ member.models[0].metric
     assert cdist(mapped, member.models[0].centres).min() > 1e-3
     assert not [name for name, value in flatten(model)[1].items() if 211 in np.shape(value)]
+
+
+def test_an_outlier_and_a_class_of_one_are_not_kept_as_means():
+    X, y = gaussian_classes(400, missing=0)
+    X[0], y[0] = 30, 2
+    sample = as_sample((X - X.mean(axis=0)) / X.std(axis=0), y, 3)
+    densities = next(quadratic_path(sample, noise_floor=0.1)).densities
+    mixture = rough_mixture(sample, 4, 1, FactorPrior(0.1, np.full(4, 1e-4)))
+    assert max(each.means.min(axis=1).max() for each in [*densities, mixture]) < 2
+    assert np.exp(mixture.log_weights).sum() == pytest.approx(1)
 
 
 def patients(seed, n_rows=1200):

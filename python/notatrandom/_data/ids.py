@@ -27,7 +27,12 @@ def id_columns(columns: Columns, values: np.ndarray) -> list[int]:
             continue
         steps = np.diff(np.sort(known))
         is_serial = steps.all() and np.count_nonzero(steps == 1) >= _CONSECUTIVE_PAIRS
-        words = {word.lower() for word in _WORD.findall(str(columns.labels[d]))}
-        if is_serial or (words & _ID_WORDS and np.count_nonzero(steps) >= _FEWEST_NAMED_IDS - 1):
+        has_many = np.count_nonzero(steps) >= _FEWEST_NAMED_IDS - 1
+        if is_serial or (has_many and is_named_as_id(columns.labels[d])):
             found.append(d)
     return found
+
+
+def is_named_as_id(label: object) -> bool:
+    """Serial numbers under another name may also be years, days or doses."""
+    return any(word.lower() in _ID_WORDS for word in _WORD.findall(str(label)))

@@ -23,7 +23,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> An
     model : classifier
         Fitted to two numeric columns, with a `predict_proba` that accepts NaN.
     X : DataFrame or array of shape (n_rows, 2)
-        Sets the ranges. Its rows are drawn as points, in a strip if they have a gap.
+        Sets the ranges. Its rows are drawn as points, in a strip if they lack a value.
     y : array of shape (n_rows,), optional
         The labels, which colour the points.
     ax : matplotlib Axes, optional

@@ -101,14 +101,13 @@ class Blend:
         is_open = (np.isnan(X) & ~np.isnan(shares)).any(axis=1)
         if not is_open.any():
             return self._stacked(X)
-        rows, is_drawn = X[is_open], (np.arange(N_DRAWS)[:, None] + 0.5) / N_DRAWS > shares
-        draws = np.array(list(self.completer.draws(rows, range(N_DRAWS))))
-        draws = np.where(is_drawn[:, None], draws, rows).reshape(-1, X.shape[1])
-        answers = self._stacked(np.vstack([draws, X[~is_open]]))
-        scores = np.empty((len(X), answers.shape[1]))
-        scores[is_open] = averaged(answers[: len(draws)].reshape(N_DRAWS, len(rows), -1))
-        scores[~is_open] = answers[len(draws) :]
-        return scores
+        is_drawn = ((np.arange(N_DRAWS)[:, None] + 0.5) / N_DRAWS > shares)[:, None]
+        parts = [] if is_open.all() else [self._stacked(X[~is_open])]
+        for rows in np.array_split(X[is_open], is_open.sum() // max(len(X) // N_DRAWS, 64) + 1):
+            draws = np.where(is_drawn, list(self.completer.draws(rows, range(N_DRAWS))), rows)
+            scores = self._stacked(draws.reshape(-1, X.shape[1]))
+            parts.append(averaged(scores.reshape(N_DRAWS, len(rows), -1)))
+        return np.vstack(parts)[np.argsort(np.argsort(is_open, kind="stable"))]
 
     def _stacked(self, X: np.ndarray) -> np.ndarray:
         rows = Rows(X, self.completer)

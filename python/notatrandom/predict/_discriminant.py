@@ -27,10 +27,10 @@ from ._strategies import Member, Rows
 
 
 class FactorDiscriminant(Classifier):
-    """Gaussian classes with one covariance, ``L @ L.T + diag(noise)``, and gaps integrated out.
+    """Gaussian classes with one covariance, ``L @ L.T + diag(noise)``, for incomplete rows.
 
     Nothing is filled in: a row is classified by the density of its known cells, so any pattern of
-    gaps is handled exactly, whether or not training had it.
+    missing values is handled exactly, whether or not training had it.
 
     Parameters
     ----------

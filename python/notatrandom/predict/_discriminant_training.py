@@ -13,7 +13,7 @@ from .._base.native import core
 from .._data import column_means
 from .._stats.factors import Chunk, FactorParameters, FactorPrior, pattern_order, start_from
 from ._paths import Predictor, Sample, normalised
-from ._strategies import rough_mixture
+from ._strategies import FEWEST_ROWS, rough_mixture
 
 if TYPE_CHECKING:
     from .._core import discriminant
@@ -68,8 +68,8 @@ class Discriminant(Predictor):
 class GenerativeEM:
     """The factor mixture's E-step on each class's rows, and an M-step that ties the covariances.
 
-    Each class also sees one made-up row of independent standard normals, so the columns should
-    be standardised.
+    Each class also sees one pseudo-observation of independent standard normals, so the columns
+    should be standardised.
     """
 
     def __init__(self, sample: Sample) -> None:
@@ -118,16 +118,16 @@ def _tied_maximum(moments: np.ndarray, n_factors: int) -> tuple[np.ndarray, np.n
     sizes = [n_factors * (n_factors + 1) // 2, n_factors, 1, n_factors, 1]
     tt, t, n, xt, x, xx = np.split(moments, np.cumsum(sizes), axis=1)
     n = n + _PRIOR_ROWS
-    n_made_up = _PRIOR_ROWS * len(moments)
+    n_prior = _PRIOR_ROWS * len(moments)
 
     gram = np.empty((moments.shape[2], n_factors, n_factors))
     i, j = np.tril_indices(n_factors)
     gram[:, i, j] = gram[:, j, i] = tt.sum(axis=0).T
-    gram += n_made_up * np.eye(n_factors) - (t / n).T @ t.transpose(2, 0, 1)
+    gram += n_prior * np.eye(n_factors) - (t / n).T @ t.transpose(2, 0, 1)
     cross = (xt - t * x / n).sum(axis=0).T
     loadings = np.linalg.solve(gram, cross[:, :, None])[:, :, 0]
     means = (x[:, 0] - np.einsum("cqd,dq->cd", t, loadings)) / n[:, 0]
-    squares = (xx - x**2 / n).sum(axis=(0, 1)) + n_made_up - (loadings * cross).sum(axis=1)
+    squares = (xx - x**2 / n).sum(axis=(0, 1)) + n_prior - (loadings * cross).sum(axis=1)
     log_noise = np.log(np.maximum(squares, 1e-300) / n.sum(axis=(0, 1)))
     return means, loadings, np.clip(log_noise, *_LOG_NOISE_RANGE)
 
@@ -210,6 +210,7 @@ class ClassDensities(Predictor):
 def quadratic_path(sample: Sample, noise_floor: float) -> Iterator[ClassDensities]:
     """A factor analyser for each class, with ever more factors."""
     classes = [sample.rows(sample.y == c) for c in range(sample.n_classes)]
+    classes = [rows if len(rows.y) >= FEWEST_ROWS else sample for rows in classes]
     prior = FactorPrior(2.0, np.full(sample.X.shape[1], noise_floor))
     for n_factors in sample.steps(factor_counts(sample)):
         yield ClassDensities(sample.prior, [rough_mixture(c, 1, n_factors, prior) for c in classes])

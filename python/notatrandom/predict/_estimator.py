@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import kruskal
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
@@ -25,11 +26,11 @@ from .._data import (
     mask_sentinels,
     warn_of_copies,
 )
+from .._data.ids import is_named_as_id
 from .._stats.factors import row_keys
 from ._blend import Blend
 from ._features import MAX_INDICATORS, FeatureMap, learn_features
 from ._paths import Sample
-from ._strategies import N_DRAWS
 
 # With this many blank training rows, being blank is evidence like any other pattern.
 _BLANK_ROWS_TO_LEARN_FROM = 10
@@ -74,7 +75,7 @@ class Supervised(Model):
         if not (counted := weights > 0).all():
             values, labels, weights, group = (a[counted] for a in (values, labels, weights, group))
         target, n_classes = self._code_target(labels, weights)
-        ids = self._ids(values, group)
+        ids = self._ids(values, target, group)
         values[:, ids] = np.nan
         used = [d for d in range(len(columns)) if d not in ids]
         self._check_memory(len(values), columns.n_levels[used], max(n_classes, 1))
@@ -95,35 +96,37 @@ class Supervised(Model):
         columns.warn_of_empty(values[:0] if self._knows_blank_rows else values)
         return coded.with_features(features)
 
-    def _ids(self, values: np.ndarray, group: np.ndarray) -> list[int]:
+    def _ids(self, values: np.ndarray, target: np.ndarray, group: np.ndarray) -> list[int]:
         """The columns that are left out. One that is declared a category, or is alone, is not."""
         columns = self._columns
         if not is_auto(self.ids):
             return np.flatnonzero(column_mask("ids", self.ids, columns.labels)).tolist()
-        found = set(id_columns(columns, values))
-        if group.any():  # a column whose ranks are the groups' is a copy of them
-            found |= {
-                d
-                for d, column in enumerate(values.T)
-                if np.array_equal(np.unique(column, return_inverse=True)[1], group)
-            }
-        found -= set(np.flatnonzero(column_mask("categorical", self.categorical, columns.labels)))
-        if not found or np.isnan(np.delete(values, list(found), axis=1)).all():
+        copies = [d for d, x in enumerate(values.T) if group.any() and _has_ranks(x, group)]
+        declared = column_mask("categorical", self.categorical, columns.labels)
+        found = sorted(d for d in {*id_columns(columns, values), *copies} if not declared[d])
+        if not found or np.isnan(np.delete(values, found, axis=1)).all():
             return []
+        for d, label in ((d, columns.labels[d]) for d in found if d not in copies):
+            if not is_named_as_id(label) and _goes_with(values[:, d], target):
+                raise InputError(
+                    f"Column {label!r} holds serial numbers that predict y. It may be an id, which "
+                    "says nothing of new rows, or a feature such as a year.",
+                    f"Pass `ids={[label]!r}` to leave it out, or `ids=None` to use it.",
+                )
         warn(
-            f"The columns {listed([columns.labels[d] for d in sorted(found)])} are ids, so they "
+            f"The columns {listed([columns.labels[d] for d in found])} are ids, so they "
             "are not used.",
             DataWarning,
             "Name the ids in `ids=`, or pass `ids=None` to use every column.",
         )
-        return sorted(found)
+        return found
 
     def _check_memory(self, n_rows: int, n_levels: np.ndarray, n_outputs: int) -> None:
-        """A fit holds about a dozen copies of the features, and as many of the rows' scores."""
+        """A fit holds up to eight copies of the features and of the rows' scores."""
         widths = np.where(n_levels > MAX_INDICATORS, n_outputs, np.maximum(n_levels, 1))
         n_features = int(widths.sum())
         learner_bytes, hint = self._learner_bytes(n_rows, n_features, n_outputs)
-        table_bytes = 8 * 14.0 * n_rows * (n_features + n_outputs)
+        table_bytes = 8 * 8.0 * n_rows * (n_features + n_outputs)
         classes = f" and {n_outputs:,} classes" if n_outputs > 1 else ""
         check_memory(
             table_bytes + learner_bytes,
@@ -142,14 +145,10 @@ class Supervised(Model):
         values = self._columns.encode(mask_sentinels(X, self._sentinels(labels), labels), self)
         vanished = self._vanished(values)
         scores = np.empty((len(values), len(prior)))
-        n_copies = 1 if self._blend.completer is None else N_DRAWS
-        width = n_copies * max(len(self._features.design), len(prior), 256)
-        batch = max(1, _CELLS_PER_BATCH // width)
+        batch = _CELLS_PER_BATCH // max(len(self._features.design), len(prior), 512) + 1
         for first in range(0, len(values), batch):
-            part, features = (
-                scores[first : first + batch],
-                self._features(values[first : first + batch]),
-            )
+            part = scores[first : first + batch]
+            features = self._features(values[first : first + batch])
             part[:] = self._blend.scores(features, vanished)
             if not self._knows_blank_rows:
                 part[_blank(features)] = prior
@@ -245,6 +244,16 @@ def is_auto(setting: Any) -> bool:
 
 def _blank(features: np.ndarray) -> np.ndarray:
     return np.isnan(features).all(axis=1)
+
+
+def _has_ranks(column: np.ndarray, ranks: np.ndarray) -> bool:
+    return np.array_equal(np.unique(column, return_inverse=True)[1], ranks)
+
+
+def _goes_with(column: np.ndarray, target: np.ndarray) -> bool:
+    """Whether the target differs between the column's eighths, by Kruskal and Wallis's test."""
+    eighths = np.array_split(target[np.argsort(column)], 8)
+    return bool(np.ptp(target) and kruskal(*eighths).pvalue < 1e-3)
 
 
 def _coded_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

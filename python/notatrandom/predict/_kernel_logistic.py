@@ -179,13 +179,13 @@ class KernelLogisticRegression(Classifier):
             fixed["n_landmarks"] = check_integer("n_landmarks", self.n_landmarks)
 
         grid: dict[str, Sequence[Any]] = {}
-        is_gaussian, has_gaps = self.kernel == "gaussian", np.isnan(sample.X).any()
+        is_gaussian, has_missing = self.kernel == "gaussian", np.isnan(sample.X).any()
         if is_gaussian and is_auto(self.sigma):
             grid["width"] = WIDTHS
         if check_choice("repair", self.repair, ("auto", *REPAIRS)) != "auto":
             fixed["repair"] = self.repair
-        elif is_gaussian and has_gaps:
+        elif is_gaussian and has_missing:
             grid["repair"] = REPAIRS
-        if has_gaps and is_auto(self.gamma):
+        if has_missing and is_auto(self.gamma):
             grid["response_weight"] = RESPONSE_WEIGHTS
         return fixed, grid

@@ -11,6 +11,7 @@ from .._data import EMPTY, NUMBER, Columns, as_table, column_means
 from ._features import FeatureMap, filled
 from ._learners import ridge_fits
 from ._paths import Predictor, Sample, normalised
+from ._strategies import FEWEST_ROWS
 
 KERNELS = ("linear", "polynomial", "gaussian")
 REPAIRS = ("clip", "flip")
@@ -21,7 +22,8 @@ RESPONSE_WEIGHTS = (0.08, 0.25, 0.8)
 _RELATIVE_PENALTIES = [4.0**power for power in range(1, -9, -1)]
 _ROWS_PER_BLOCK = 2048
 _MANY_LANDMARKS = 2000
-_CENTRES, _NEIGHBOURS, _PILOT_ROWS = 400, 4, 3000
+CENTRES, _PILOT_ROWS = 400, 3000
+RADIAL_ROWS = 100_000  # more cannot improve so few coefficients
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,15 @@ class Kernel:
 def squared_distances(X: np.ndarray, Y: np.ndarray, gamma: float) -> np.ndarray:
     """sum_d r_d s_d (x_d - y_d)^2 + gamma (r_d - s_d)^2, where r and s mark the known cells.
 
-    With zeros in the gaps this is sum_d (x_d^2 + y_d^2 - 2 x_d y_d), less the squares that face a
-    gap, plus gamma for each of those: one matrix product.
+    With zeros filled in, this is sum_d (x_d^2 + y_d^2 - 2 x_d y_d), less the squares that face a
+    missing value, plus gamma for each of those: one matrix product.
     """
     centre = column_means(Y)
-    x_gaps, y_gaps = np.isnan(X), np.isnan(Y)
+    x_missing, y_missing = np.isnan(X), np.isnan(Y)
     x, y = filled(X - centre), filled(Y - centre)
-    in_x, in_y = x_gaps.any(axis=0), y_gaps.any(axis=0)
-    left = np.hstack([-2 * x, (gamma * ~x_gaps - x**2)[:, in_y], x_gaps[:, in_x]])
-    right = np.hstack([y, y_gaps[:, in_y], (gamma * ~y_gaps - y**2)[:, in_x]])
+    in_x, in_y = x_missing.any(axis=0), y_missing.any(axis=0)
+    left = np.hstack([-2 * x, (gamma * ~x_missing - x**2)[:, in_y], x_missing[:, in_x]])
+    right = np.hstack([y, y_missing[:, in_y], (gamma * ~y_missing - y**2)[:, in_x]])
     distances = left @ right.T
     distances += (x**2).sum(axis=1)[:, None]
     distances += (y**2).sum(axis=1)
@@ -111,9 +113,9 @@ def missing_kernel(
     kappa : float, default=1.0
         The constant of the polynomial kernel.
     repair : {"clip", "flip"}, optional
-        With gaps, the Gaussian kernel is not positive semi-definite. "clip" sets the negative
-        eigenvalues of the matrix of `Y` to zero and "flip" changes their sign. The rows of `X` go
-        through the same linear map, so that training and test matrices match.
+        With missing values, the Gaussian kernel is not positive semi-definite. "clip" sets the
+        negative eigenvalues of the matrix of `Y` to zero and "flip" changes their sign. The rows of
+        `X` go through the same linear map, so that training and test matrices match.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that are categories. Text, booleans and pandas categoricals always are.
 
@@ -157,9 +159,9 @@ def missing_kernel(
 
 @dataclass(frozen=True, eq=False)
 class KernelExpansion(Predictor):
-    """`fills` holds the mean of each column that had no gap in training, and NaN for the rest.
+    """`fills` holds the mean of each column that was complete in training, and NaN for the rest.
 
-    A first gap would otherwise bring a row closer to every landmark than any training row was.
+    A missing value there would bring a row closer to every landmark than any training row was.
     """
 
     kernel: Kernel
@@ -300,7 +302,7 @@ def _learned_metric(sample: Sample) -> np.ndarray:
     """
     some = sample.rows(np.arange(min(len(sample.y), _PILOT_ROWS)))
     Z = some.X * _rescaled(np.ones(some.X.shape[1]), some.X)
-    centres = Z[: _CENTRES // 2]
+    centres = Z[: CENTRES // 2]
     bumps = _bumps(Z, centres)
     centred = bumps - bumps.mean(axis=0)
     weighted = centred.T * some.weights
@@ -318,9 +320,10 @@ def _learned_metric(sample: Sample) -> np.ndarray:
 
 def radial_path(sample: Sample) -> Iterator[RadialBasis]:
     """A kernel machine that keeps no training row: each centre is the mean of a few neighbours."""
+    sample = sample.rows(np.arange(len(sample.y)) < RADIAL_ROWS)
     metric = _learned_metric(sample)
     Z = _mapped(sample.X, metric)
-    n_centres, size = min(len(Z) // _NEIGHBOURS + 1, _CENTRES), min(_NEIGHBOURS, len(Z))
+    n_centres, size = min(len(Z) // FEWEST_ROWS + 1, CENTRES), min(FEWEST_ROWS, len(Z))
     distances = _distances(Z[:n_centres], Z[: 10 * n_centres])
     centres = Z[np.argpartition(distances, size - 1, axis=1)[:, :size]].mean(axis=1)
     values, vectors = np.linalg.eigh(_bumps(centres, centres))

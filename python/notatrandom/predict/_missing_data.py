@@ -16,7 +16,7 @@ from .._persist import PathLike
 from ._blend import Blend, candidates, learn_blend
 from ._estimator import Classifier, Supervised, is_auto
 from ._intervals import Intervals
-from ._kernels import kernel_bytes
+from ._kernels import CENTRES, RADIAL_ROWS, kernel_bytes
 from ._learners import FOREST_ROWS, FOREST_TREES
 from ._paths import Sample, normalised
 from ._search import FoldSearch, searching
@@ -24,7 +24,7 @@ from ._strategies import STRATEGIES
 
 # A column has vanished if it is missing in all of a call's rows, which are at least this many, and
 # that would have had less than this probability at the rate of training.
-_ROWS_TO_SEE_VANISHING, _CHANCE_OF_NO_VALUE = 20, 1e-6
+_ROWS_TO_SEE_VANISHING, _VANISHING_P_VALUE = 20, 1e-6
 
 
 class _MissingDataModel(Supervised):
@@ -69,8 +69,7 @@ class _MissingDataModel(Supervised):
             tried = candidates(self.learner, self.strategy, sample)
             has_margins = not (is_built_in or hasattr(self.learner, "predict_proba"))
             stack = len(tried) > 1 or (has_margins and sample.n_classes > 0)
-            complete = not sample.n_classes or self.strategy in ("auto", "multiple", "conditional")
-            sources = self._features.design.sources if complete else None
+            sources = self._features.design.sources if self._completes(sample.n_classes) else None
             label, n_stages = type(self).__name__, len(tried) + 1
             with searching(
                 sample, label, self.verbose, n_stages=n_stages, sources=sources
@@ -100,10 +99,18 @@ class _MissingDataModel(Supervised):
 
     def _learner_bytes(self, n_rows: int, n_features: int, n_outputs: int) -> tuple[float, str]:
         name = self.learner if isinstance(self.learner, str) else ""
-        needed = kernel_bytes(n_rows, n_features) if name in ("auto", "kernel") else 0.0
-        if name == "auto":  # the folds' forests, and copies of the last, with a leaf to three rows
+        needed = kernel_bytes(n_rows, n_features) if name == "kernel" else 0.0
+        n_searched = 3 * min(n_rows, 16_000)  # the rows of the folds, which are fitted in step
+        if name == "auto":  # a row's bumps, and copies of a forest with a leaf to three rows
+            needed = 20.0 * CENTRES * max(min(n_rows, RADIAL_ROWS), n_searched) + 3e7
             needed += 5 * FOREST_TREES * min(n_rows, FOREST_ROWS) / 3 * (4 * n_outputs + 20)
+        if self._completes(n_outputs):  # conditional moments, and draws of 1,000 rows
+            needed += 8 * 10.0 * (max(n_rows, n_searched) + 1000) * n_features
         return needed, f"Use `learner={'logistic' if n_outputs > 1 else 'linear'!r}`."
+
+    def _completes(self, n_classes: int) -> bool:
+        """Whether the fit needs a model of the features. A regression's intervals always do."""
+        return n_classes < 2 or self.strategy in ("auto", "multiple", "conditional")
 
     def _declared_vanished(self) -> np.ndarray:
         declared = None if is_auto(self.vanished) else self.vanished
@@ -115,7 +122,7 @@ class _MissingDataModel(Supervised):
             return None
         is_gone = self._declared_vanished()[sources]
         if is_auto(self.vanished):
-            is_unlikely = self._missing_shares ** len(values) < _CHANCE_OF_NO_VALUE
+            is_unlikely = self._missing_shares ** len(values) < _VANISHING_P_VALUE
             is_gone = np.isnan(values).all(axis=0)[sources] & is_unlikely & ~drawn
             if names := [self._columns.labels[d] for d in np.unique(sources[is_gone])]:
                 warn(
@@ -180,7 +187,8 @@ class MissingDataClassifier(Classifier, _MissingDataModel):
         value that looks like such a code; an empty list says that a column's values are real.
     ids : "auto", None, or columns as for `categorical`, default="auto"
         Columns that are not used. "auto" finds serial numbers, many-valued codes with "id" in their
-        name, and a copy of `groups`, and warns of them.
+        name, and a copy of `groups`, and warns of them. It refuses serial numbers under another
+        name that predict `y`, since they may be years.
     vanished : "auto", None, or columns as for `categorical`, default="auto"
         Columns that are no longer recorded, so that a missing value there is no evidence. "auto"
         takes those with no value in a call of 20 or more rows, where chance cannot explain it. It

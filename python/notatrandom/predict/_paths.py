@@ -54,6 +54,8 @@ class Sample:
         return replace(self, X=X)
 
     def rows(self, chosen: np.ndarray) -> "Sample":
+        if chosen.dtype == bool and chosen.all():
+            return self
         parts = {name: getattr(self, name)[chosen] for name in ("X", "y", "weights", "groups")}
         return replace(self, **parts)
 

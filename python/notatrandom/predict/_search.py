@@ -24,7 +24,8 @@ from ._strategies import Completer, Member, Rows
 
 Grid = Mapping[str, Sequence[Any]]
 
-# Held-out rows that settle a few weights, and how many must lie outside the largest class.
+# Held-out rows that settle a few weights, and how many of their groups must lie outside the
+# largest class.
 _ENOUGH_HELD_OUT, _ENOUGH_EVENTS = 2800, 500
 _WORTH_ANOTHER_STEP = 0.002
 _WORTH_ANOTHER_SETTING = 0.01
@@ -118,7 +119,7 @@ class FoldSearch:
         n_folds = min(6 if len(sample.y) < 1000 else 4, sample.groups.max() + 1)
         fold = sample.folds(n_folds)
         fold[max_rows:] = -1  # the rows are in a random order
-        is_event = sample.y != sample.counts.argmax() if sample.n_classes else fold >= 0
+        is_event = sample.y != (sample.counts.argmax() if sample.n_classes else np.nan)
         self._training, self._held_out, places = [], [], []
         for k in range(n_folds):
             held = np.flatnonzero(fold == k)
@@ -126,7 +127,8 @@ class FoldSearch:
                 self._training.append((fold >= 0) & (fold != k))
                 self._held_out.append(Rows(sample.X[held], self.rows.completer))
                 places += held.tolist()
-            if len(places) >= _ENOUGH_HELD_OUT and is_event[places].sum() >= _ENOUGH_EVENTS:
+            n_events = len(np.unique(sample.groups[places][is_event[places]]))
+            if len(places) >= _ENOUGH_HELD_OUT and n_events >= _ENOUGH_EVENTS:
                 break
         self.held_out = sample.rows(np.array(places, dtype=np.intp))
         self.fold_sizes = [len(rows.X) for rows in self._held_out]

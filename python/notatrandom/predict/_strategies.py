@@ -24,10 +24,12 @@ from ._paths import Path, Predictor, Sample, walk
 
 STRATEGIES = ("zero", "mean", "multiple", "reduced", "augmented", "conditional")
 N_DRAWS = 24
+# No mean of fewer rows is kept, since it would give them away.
+FEWEST_ROWS = 4
 
 _MIXTURE_ROWS = 5000
 _ROWS_PER_COMPONENT = 50
-_MAX_FACTORS = 8
+_MAX_FACTORS = 12
 _QUANTILES = 129
 _MAX_PATTERNS = 24
 _MIN_PATTERN_ROWS = 20
@@ -41,7 +43,10 @@ def rough_mixture(
     some = sample.rows(pattern_order(sample.X[:_MIXTURE_ROWS]))
     problem = FactorEM(Chunk(some.X, some.weights).statistics, prior, sample.n_threads)
     start = start_from(some.X, n_components, n_factors, np.random.default_rng(sample.seed))
-    return run_steps(problem.steps(start, accelerate=True), max_iter=20, tol=1e-3).state
+    fit = run_steps(problem.steps(start, accelerate=True), max_iter=20, tol=1e-3).state
+    kept = fit.log_weights >= min(np.log(FEWEST_ROWS / len(some.y)), fit.log_weights.max())
+    log_weights = fit.log_weights[kept] - logsumexp(fit.log_weights[kept])
+    return FactorParameters(log_weights, fit.means[kept], fit.loadings[kept], fit.log_noise[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,8 @@ class Completer:
             places = (np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(rows)
             return np.sort(rows.T)[:, places.astype(int)].copy()
 
-        unknown, some = np.full((1000, X.shape[1]), np.nan), X[:1000]
+        n_draws = np.clip(10**6 // X.shape[1], 100, 1000)
+        unknown, some = np.full((n_draws, X.shape[1]), np.nan), X[:n_draws]
         completed = scaling.unwarped(quantiles(drawn(some)).T).T.copy()
         return cls(scaling, mixtures, quantiles(drawn(unknown)), completed, sample.seed)
 
@@ -193,7 +199,11 @@ class Member:
         return cls(strategy, scalings, flagged, patterns, [])
 
     def inputs(self, rows: Rows) -> np.ndarray:
-        """What the first model sees. After centring, a zero is the mean."""
+        """What the first model sees, as do other members with this strategy and scaling."""
+        return rows.once((self.strategy, id(self.scalings[0].centres)), partial(self._inputs, rows))
+
+    def _inputs(self, rows: Rows) -> np.ndarray:
+        """After centring, a zero is the mean."""
         scaling = self.scalings[0]
         if self.strategy == "marginal":
             return scaling(rows.X)
@@ -209,8 +219,7 @@ class Member:
             for scaling, X in zip(self.scalings, draws, strict=False):
                 yield sample.with_features(scaling(X)).rows(chosen)
             return
-        key = self.strategy, id(self.scalings[0])
-        inputs = rows.once(key, lambda: (self.inputs(rows), self))[0]
+        inputs = self.inputs(rows)
         yield sample.with_features(inputs).rows(chosen)
         for pattern in self.patterns:
             knowing = chosen & ~np.isnan(rows.X[:, pattern]).any(axis=1)
