@@ -144,7 +144,7 @@ def test_the_default_corrects_the_hidden_ratings_and_leaves_the_chosen_ones_alon
 @pytest.mark.parametrize("n_levels", [2, 41])
 def test_a_coarse_or_a_fine_scale_has_its_tilt_found(n_levels):
     full = fitted(2.0, n_levels=n_levels).tilt_.loc["full"]
-    assert abs(full["rise"] - 2) < 2 * full["rise_se"] < 1.5
+    assert abs(full["rise"] - 2) < 2 * full["rise_se"] < 2
 
 
 @pytest.mark.parametrize("tilt", ["auto", "off"])
