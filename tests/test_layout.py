@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from notatrandom.ratings._ordinal._gibbs import UserShard
 PACKAGE = Path(nar.__file__).parent
 SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in sorted(PACKAGE.rglob("*.py"))}
 
-# From the ground up. A package imports only from lower floors.
-FLOORS = [
+# From the ground up. A package imports only from lower layers.
+LAYERS = [
     {"_machine", "_core"},
     {"_persist"},
     {"_base"},
@@ -25,11 +26,11 @@ FLOORS = [
     {"io", "plots"},
     {"cli"},
 ]
-HEIGHTS = {name: height for height, floor in enumerate(FLOORS) for name in floor}
+HEIGHTS = {name: height for height, layer in enumerate(LAYERS) for name in layer}
 UPWARD = {("presence/_swd.py", "io"), ("presence/_occurrences.py", "io")}  # tables in files
 
 
-def imported_packages(path):
+def imported_names(path):
     home = ".".join(["notatrandom", *path.relative_to(PACKAGE).parts[:-1]])
     for node in ast.walk(SOURCES[path]):
         if isinstance(node, ast.ImportFrom):
@@ -37,17 +38,31 @@ def imported_packages(path):
             names = [f"{module}.{alias.name}" for alias in node.names]
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("notatrandom."))
+        yield from (name for name in names if name.startswith("notatrandom."))
 
 
-def test_no_area_imports_another_and_no_floor_imports_upward():
+def imported_packages(path):
+    return (name.split(".")[1] for name in imported_names(path))
+
+
+def test_there_is_no_circle_of_imports_even_for_types():
+    names = (".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts) for path in SOURCES)
+    modules = dict(zip((name.removesuffix(".__init__") for name in names), SOURCES, strict=True))
+    needs = {
+        module: {x if x in modules else x.rpartition(".")[0] for x in imported_names(path)}
+        for module, path in modules.items()
+    }
+    assert len(list(TopologicalSorter(needs).static_order())) >= len(modules)
+
+
+def test_no_area_imports_another_and_no_layer_imports_upward():
     wrong = set()
     for path in SOURCES:
         place = path.relative_to(PACKAGE)
         if len(place.parts) == 1 or (own := place.parts[0]) == "cli":  # which may use anything
             continue
         for other in set(imported_packages(path)) - {own}:
-            if HEIGHTS.get(other, len(FLOORS)) >= HEIGHTS[own]:
+            if HEIGHTS.get(other, len(LAYERS)) >= HEIGHTS[own]:
                 wrong.add((place.as_posix(), other))
     assert wrong == UPWARD
 

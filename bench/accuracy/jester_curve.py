@@ -9,7 +9,7 @@ import pandas as pd
 
 import notatrandom as nar
 from bench.loaders.ratings import JESTER_USERS, divide, jester
-from notatrandom.ratings._reports._experiment import ENTRIES
+from notatrandom.ratings._evaluation._experiment import ENTRIES
 
 STRENGTHS = (0.0, 0.05, 0.1, 0.15, 0.2)
 ANCHOR_SHARE = 0.05

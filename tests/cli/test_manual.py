@@ -9,7 +9,7 @@ import pytest
 
 import notatrandom as nar
 from notatrandom.cli._commands import COMMANDS
-from notatrandom.ratings._reports import _experiment
+from notatrandom.ratings._evaluation import _experiment
 
 PAGE = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
 

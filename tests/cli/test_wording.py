@@ -5,7 +5,7 @@ import pytest
 import notatrandom as nar
 from notatrandom._base.errors import InputError
 from notatrandom.cli._parser import parse
-from notatrandom.ratings._reports._experiment import run_experiment
+from notatrandom.ratings._evaluation._experiment import run_experiment
 
 IMPUTE, COMPARE = "impute in -o out", "compare"
 

@@ -5,7 +5,7 @@ from sklearn.metrics import ndcg_score
 from sklearn.model_selection import GridSearchCV, KFold
 
 import notatrandom as nar
-from notatrandom.ratings._reports._folds import separate, user_folds
+from notatrandom.ratings._evaluation._protocols import separate, user_folds
 from notatrandom.ratings._scores import ndcg
 from tests.ratings.cases import CASES, fitted, standard_data
 

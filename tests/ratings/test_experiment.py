@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import notatrandom as nar
-from notatrandom.ratings._reports import _experiment
-from notatrandom.ratings._reports._folds import separate, user_folds
+from notatrandom.ratings._evaluation import _experiment
+from notatrandom.ratings._evaluation._protocols import separate, user_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::notatrandom.NotAtRandomWarning")
 

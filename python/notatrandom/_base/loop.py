@@ -91,18 +91,8 @@ def best_of_starts(
     seed: int,
 ) -> Run[State]:
     """The run with the highest final objective, and of equals the first."""
-    streams = (np.random.default_rng([seed, i]) for i in range(check_integer("n_init", n_init)))
-    runs = (run_from(start(rng)) for rng in streams)
-    return max(runs, key=lambda run: np.nan_to_num(run.trace[-1], nan=-np.inf))
-
-
-def restart_streams(n_init: int, seed: int) -> Iterator[np.random.Generator]:
-    """A random stream for each start."""
-    starts = range(check_integer("n_init", n_init))
-    return (np.random.default_rng([seed, start]) for start in starts)
-
-
-def better_run(best: Run[State] | None, run: Run[State]) -> Run[State]:
-    """The one with the higher final objective, and of equals the earlier."""
-    runs = [run] if best is None else [best, run]
-    return max(runs, key=lambda run: np.nan_to_num(run.trace[-1], nan=-np.inf))
+    best: list[Run[State]] = []
+    for number in range(check_integer("n_init", n_init)):
+        best.append(run_from(start(np.random.default_rng([seed, number]))))
+        best = [max(best, key=lambda run: np.nan_to_num(run.trace[-1], nan=-np.inf))]
+    return best[0]

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import pandas as pd
 
-from ..ratings._reports._experiment import BEST, TEST, run_experiment
+from ..ratings._evaluation._experiment import BEST, TEST, run_experiment
 from ._figures import check_output, deliver, show_sizes
 from ._inputs import ratings_of, settings_for
 

@@ -20,8 +20,8 @@ from .._ordinal import OrdinalFactors
 from .._rbm import ConditionalRBM
 from .._scores import summarise
 from ._error_estimates import DoublyRobust, Losses
-from ._evaluation import best_constant, score_ratings
-from ._folds import GIVEN_FOR, separate
+from ._metrics import best_constant, score_ratings
+from ._protocols import GIVEN_FOR, separate
 
 # The DP's CPT-v sampler redraws every cluster's whole table each sweep: minutes, beyond this size.
 _WIDE_CATALOGUE = 20_000

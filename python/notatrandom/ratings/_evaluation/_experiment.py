@@ -13,9 +13,8 @@ from .._dirichlet import DirichletProcessMixture
 from .._mixture import MultinomialMixture
 from .._model import RatingModel
 from .._rbm import ConditionalRBM
-from ._evaluation import best_constant, evaluate, score_ratings
-from ._folds import GIVEN_FOR, Fold, separate, user_folds
-from ._protocols import with_standard_errors
+from ._metrics import best_constant, evaluate, score_ratings
+from ._protocols import GIVEN_FOR, Fold, separate, user_folds, with_standard_errors
 
 SIZES = (1, 5, 10, 20)
 BEST = "best"

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._base.cells import Cells
-from ..._base.checks import Seed, check_integer, check_number, draw_seed
-from ..._base.em import em_steps
-from ..._base.errors import InputError
-from ..._base.loop import Callback, Run, best_of_starts, run_steps
-from ..._stats.multinomial import (
+from .._base.cells import Cells
+from .._base.checks import Seed, check_integer, check_number, draw_seed
+from .._base.em import em_steps
+from .._base.errors import InputError
+from .._base.loop import Callback, Run, best_of_starts, run_steps
+from .._stats.multinomial import (
     ByValue,
     ByValueAndItem,
     CellSource,
@@ -23,21 +23,21 @@ from ..._stats.multinomial import (
     Selection,
     even_levels,
 )
-from .._dask._executor import DaskExecutor
-from .._dask._merged import MergedRatings
-from .._dask._source import RemoteCells
-from .._data._column import read_only
-from .._data._ids import Ids
-from .._data._scale import Scale
-from .._data._training import Training
-from .._groups import UnratedMoments, best_by_groups, warn_if_unsupported
-from .._model import RatingModel
-from .._request import UserBatch
-from .._selection import odds_weights
-from .._topn import Lists, Query
+from ._dask._executor import DaskExecutor
+from ._dask._merged import MergedRatings
+from ._dask._source import RemoteCells
+from ._data._column import read_only
+from ._data._ids import Ids
+from ._data._scale import Scale
+from ._data._training import Training
+from ._groups import UnratedMoments, best_by_groups, warn_if_unsupported
+from ._model import RatingModel
+from ._request import UserBatch
+from ._selection import odds_weights
+from ._topn import Lists, Query
 
 if TYPE_CHECKING:
-    from ..._core import mixture
+    from .._core import mixture
 
 _MAX_ANCHORINGS = 10
 

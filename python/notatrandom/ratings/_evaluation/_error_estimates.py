@@ -14,7 +14,7 @@ from ..._base.cells import WITHHELD
 from ..._base.checks import Seed, check_choice, draw_seed
 from ..._base.errors import InputError, InputTypeError
 from ..._base.warnings import DataWarning, warn
-from .._chosen_tests import all_unrated
+from .._correction import all_unrated
 from .._data import Ratings
 from .._data._training import Training, as_ratings, known_only, no_ratings, read_extras
 from .._model import RatingModel, check_model, executor_of

@@ -13,7 +13,7 @@ from .._data import Ratings
 from .._ordinal import OrdinalFactors
 from .._selection import Tilt, tilted
 from ._error_estimates import warn_of_few_users
-from ._folds import separate
+from ._protocols import separate
 
 
 def selection_effect(
