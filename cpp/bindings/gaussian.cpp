@@ -16,14 +16,8 @@ py::tuple expect(const Array<double>& rows, const Array<double>& precision, int 
     return py::make_tuple(completed, covariance, log_det);
 }
 
-py::tuple complete(const Array<double>& rows, const Array<double>& precision, int n_threads) {
-    const py::tuple found = expect(rows, precision, n_threads);
-    return py::make_tuple(found[0], found[1]);
-}
-
 void bind(py::module_& module) {
     module.def("expect", &expect, "rows"_a, "precision"_a, "n_threads"_a);
-    module.def("complete", &complete, "rows"_a, "precision"_a, "n_threads"_a);
 }
 
 const Family family{"gaussian", bind};

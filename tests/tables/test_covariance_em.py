@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from notatrandom._base.loop import run_steps
 from notatrandom._stats.factors import Chunk, FactorEM, FactorPrior, start_from
@@ -13,21 +13,6 @@ def gappy_rows(n_rows):
         0, 0.6, (n_rows, 7)
     )
     return np.where(rng.random(rows.shape) < 0.3, np.nan, rows)
-
-
-def test_rows_are_completed_by_their_regressions(core):
-    rows, covariance = gappy_rows(300), np.cov(np.random.default_rng(1).normal(size=(7, 20)))
-    rows[0] = np.nan
-    expected, spread = rows.copy(), np.zeros((7, 7))
-    for row in expected:
-        gaps, seen = np.isnan(row), ~np.isnan(row)
-        slopes = covariance[gaps][:, seen] @ np.linalg.inv(covariance[seen][:, seen])
-        row[gaps] = slopes @ row[seen]
-        spread[np.ix_(gaps, gaps)] += (covariance[gaps] - slopes @ covariance[seen])[:, gaps]
-    one, two = (core.gaussian.complete(rows, np.linalg.inv(covariance), n) for n in (1, 2))
-    for found, again, wanted in zip(one, two, (expected, spread), strict=True):
-        assert_allclose(found, wanted, atol=1e-10)
-        assert_array_equal(found, again)
 
 
 @pytest.mark.parametrize("prior_count", [0.1, 20])

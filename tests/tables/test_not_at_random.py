@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import notatrandom as nar
 from bench.accuracy import not_at_random as bench
+from notatrandom.tables.impute.ensemble import Ensemble
 
 
 def fitted(table, **settings):
@@ -183,3 +184,13 @@ def test_known_means_and_totals_set_the_shift():
     ]:
         with pytest.raises(ValueError, match=message):
             imputer.sample_imputations(table, 1, **settings)
+
+
+def test_many_censored_columns_share_their_predictors_fills(monkeypatch):
+    rng, calls = np.random.default_rng(0), []
+    whole = rng.normal(size=(200, 1)) + rng.normal(0, 0.5, (200, 12))
+    table = np.where(whole < -1, np.nan, whole)[(whole >= -1).any(axis=1)]
+    imputer, fill = fitted(table, bounds=dict.fromkeys(range(12), (None, -1))), Ensemble.fill
+    monkeypatch.setattr(Ensemble, "fill", lambda *given: calls.append(1) or fill(*given))
+    assert imputer.transform(table)[np.isnan(table)].mean() == pytest.approx(-1.45, abs=0.15)
+    assert len(calls) == 5

@@ -72,7 +72,6 @@ class _Factors:
     draw_levels = staticmethod(_factors.draw_levels)
 
 class _Gaussian:
-    complete = staticmethod(_gaussian.complete)
     expect = staticmethod(_gaussian.expect)
 
 class _Gibbs:

@@ -1,11 +1,5 @@
 from numpy import ndarray
 
-def complete(rows: ndarray, precision: ndarray, n_threads: int) -> tuple[ndarray, ndarray]:
-    """The centred rows with their gaps' means, and the sum of their gaps' covariances.
-
-    Twin: tests/tables/test_covariance_em.py::test_rows_are_completed_by_their_regressions
-    """
-
 def expect(rows: ndarray, precision: ndarray, n_threads: int) -> tuple[ndarray, ndarray, float]:
     """The centred rows with their missing cells' means, and the two sums of a `Completion`.
 

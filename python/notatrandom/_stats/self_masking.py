@@ -175,7 +175,12 @@ def _least_squares(design: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, 
 
 def _tilted_means(values: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The mean of the values under weights * exp(s scores), for each strength s."""
-    return np.array([np.average(values, weights=weights * np.exp(s * scores)) for s in STRENGTHS])
+    terms, sums = np.column_stack([weights * values, weights]), np.empty((len(STRENGTHS), 2))
+    tilts, step = np.exp(STRENGTHS[0] * scores), np.exp((STRENGTHS[1] - STRENGTHS[0]) * scores)
+    for row in sums:
+        row[:] = tilts @ terms
+        tilts *= step
+    return sums[:, 0] / sums[:, 1]
 
 
 def _log_evidence(deltas: np.ndarray, covariances: np.ndarray) -> np.ndarray:

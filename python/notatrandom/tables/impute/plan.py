@@ -34,6 +34,8 @@ _FEWEST_DONORS = 20
 _MOST_COLUMNS = 500  # as each is drawn from all the others in turn
 _DONORS_PER_LEVEL = 15
 _MOST_SEARCHED_CELLS = 500_000
+# A model's predictors are filled without its column. Models share that work in so many folds.
+_N_FOLDS = 4
 _SELECTION_REPORT = ["scale", "rho", "std_error", "instrument_strength"]
 
 
@@ -108,18 +110,20 @@ class Plan:
             context,
             n_threads=n_threads,
         )
-        for d in modelled:
-            if rules.instruments.get(d) == []:
-                models.append(SelfMasked.fit(table, d, plan.hidden(d)))
-                continue
-            chain = _filled_without(table, d)
-            if d in rules.instruments:
-                model, report[rules.columns.labels[d]] = Selection.fit(chain, d, plan.hidden(d))
-            models.append(
-                model if d in rules.instruments else Censored.fit(chain, d, plan.hidden(d))
-            )
+        for fold in (modelled[k::_N_FOLDS] for k in range(min(len(modelled), _N_FOLDS))):
+            chain = _filled_without(table, *fold)
+            for d in fold:
+                if d not in rules.instruments:
+                    models.append(Censored.fit(chain, d, plan.hidden(d)))
+                elif rules.instruments[d]:
+                    model, report[d] = Selection.fit(chain, d, plan.hidden(d))
+                    models.append(model)
+                else:
+                    models.append(SelfMasked.fit(table, d, plan.hidden(d)))
+        models.sort(key=lambda model: model.column)
         design = replace(plan.design, logged=[model.column for model in models if model.logged])
-        frame = pd.DataFrame(list(report.values()), list(report), _SELECTION_REPORT)
+        labels = [rules.columns.labels[d] for d in sorted(report)]
+        frame = pd.DataFrame([report[d] for d in sorted(report)], labels, _SELECTION_REPORT)
         return replace(plan, models=models, design=design), frame
 
     @property
@@ -270,10 +274,14 @@ class Plan:
             fills = self.detection.fill(known, table.n_threads)
             given[:, self.undetected] = np.where(np.isnan(cells), fills, cells)
         values = table.ensemble.fill(self.layout, given, table.context, table.n_threads, flags)
-        for model in (model for model in self.models if table.is_open[model.columns].any()):
-            clean = replace(table, known=screened(known, self.layout, model.columns))
-            model.fill(chain := _filled_without(clean, *model.columns))
-            values[:, model.columns] = chain.values[:, model.columns]
+        for fold in (self.models[k::_N_FOLDS] for k in range(_N_FOLDS)):
+            if not table.is_open[columns := [model.column for model in fold]].any():
+                continue
+            clean = replace(table, known=screened(known, self.layout, columns))
+            chain = _filled_without(clean, *columns)
+            for model in (model for model in fold if table.is_open[model.column]):
+                model.fill(chain)
+            values[:, columns] = chain.values[:, columns]
         self.constraints.enforce(values, known)
         return self.rules.concluded(values, known)
 
