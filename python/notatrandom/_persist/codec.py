@@ -153,7 +153,7 @@ def _plain(node: Any, arrays: list[np.ndarray], version: int) -> Any:
     if tag == "array":
         return arrays[content]
     parts = _plain(content, arrays, version)
-    if tag == "instance" and version < FORMAT_VERSION:
+    if tag == "instance" and version < 3:
         name, attributes = parts
         return migrate(name, attributes, version)
     return _BUILDERS[tag](*parts)
