@@ -3,7 +3,8 @@
 #include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <functional>
+#include <utility>
 
 #include "core/eigen.hpp"
 
@@ -58,34 +59,62 @@ std::vector<std::int32_t> by_correlation(Features features, Positions candidates
     return ranked;
 }
 
-bool has_two_values(const Eigen::Ref<const Eigen::VectorXf>& cells) {
-    return ((cells.array() == cells.minCoeff()) || (cells.array() == cells.maxCoeff())).all();
-}
-
-// For each pair of factors, (sum e a b)^2 / sum (e a b)^2 over the linear fit's residuals e: a
-// score statistic that allows for unequal variances. It is the largest over the outputs.
-MatrixXf product_evidence(const MatrixXf& linear, const MatrixXf& factors,
-                          const MatrixXf& targets) {
-    const auto tested = targets.leftCols(std::min(targets.cols(), most_tested_outputs));
-    MatrixXd gram = (linear.transpose() * linear).cast<double>();
-    gram.diagonal().array() = gram.diagonal().array() * (1 + 1e-5) + linear_ridge;
-    const MatrixXd slopes = gram.ldlt().solve((linear.transpose() * tested).cast<double>());
-    const MatrixXf residuals = tested - linear * slopes.cast<float>();
-    const MatrixXf squares = factors.cwiseAbs2();
-    MatrixXf evidence = MatrixXf::Zero(factors.cols(), factors.cols());
-    for (const auto& errors : residuals.colwise()) {
-        const MatrixXf scaled = errors.asDiagonal() * factors;
-        const MatrixXf sums = scaled.transpose() * factors;
-        const MatrixXf variances = scaled.cwiseAbs2().transpose() * squares;
-        evidence = evidence.array().max(sums.array().square() / (variances.array() + 1e-9F));
-    }
-    return evidence;
-}
-
 struct Product {
     Index first, second;
     double evidence = 0;
+    double heredity = 0;
 };
+
+// The products that say something new. The square of an indicator does not, nor does the product of
+// two that exclude each other.
+std::vector<Product> possible_products(const MatrixXf& factors) {
+    MatrixXf ones(factors.rows(), factors.cols());
+    std::vector<bool> is_indicator;
+    for (Index j = 0; j < factors.cols(); ++j) {
+        const auto cells = factors.col(j).array();
+        ones.col(j) = (cells == cells.maxCoeff()).cast<float>();
+        is_indicator.push_back(((cells == cells.minCoeff()) || ones.col(j).array() > 0).all());
+    }
+    std::vector<Product> products;
+    for (Index a = 0; a < factors.cols(); ++a) {
+        for (Index b = 0; b <= a; ++b) {
+            const bool are_indicators = is_indicator[a] && is_indicator[b];
+            if (!are_indicators || (a != b && ones.col(a).dot(ones.col(b)) > 0)) {
+                products.push_back({a, b});
+            }
+        }
+    }
+    return products;
+}
+
+// The evidence for a b is (sum e a b)^2 / sum (e a b)^2 over the linear fit's residuals e: a score
+// statistic that allows for unequal variances. Its heredity is the product of its factors' effects,
+// since large main effects interact most. An effect is a standardised slope plus a correlation, as
+// either alone can hide one. Each is the largest over the outputs.
+void assess(std::vector<Product>& products, const MatrixXf& linear, const std::vector<Index>& main,
+            const MatrixXf& targets) {
+    const auto tested = targets.leftCols(std::min(targets.cols(), most_tested_outputs));
+    const MatrixXd sums = (linear.transpose() * tested).cast<double>();
+    MatrixXd gram = (linear.transpose() * linear).cast<double>();
+    const Eigen::ArrayXd lengths = gram.diagonal().array().sqrt() + 1e-6;
+    gram.diagonal().array() = gram.diagonal().array() * (1 + 1e-5) + linear_ridge;
+    const MatrixXd slopes = gram.ldlt().solve(sums);
+    const MatrixXf factors = linear(Eigen::indexing::all, main);
+    const MatrixXf squares = factors.cwiseAbs2();
+    for (Index k = 0; k < tested.cols(); ++k) {
+        const Eigen::ArrayXd effects =
+            (slopes.col(k).array().abs() * lengths + sums.col(k).array().abs() / lengths) /
+            (tested.col(k).norm() + 1e-6);
+        const Eigen::VectorXf errors = tested.col(k) - linear * slopes.col(k).cast<float>();
+        const MatrixXf scaled = errors.asDiagonal() * factors;
+        const MatrixXf scores = scaled.transpose() * factors;
+        const MatrixXf variances = scaled.cwiseAbs2().transpose() * squares;
+        for (auto& [a, b, evidence, heredity] : products) {
+            evidence = std::fmax(evidence, std::pow(scores(a, b), 2) / (variances(a, b) + 1e-9));
+            heredity = std::fmax(heredity, effects[main[a]] * effects[main[b]]);
+        }
+    }
+}
 
 }  // namespace
 
@@ -100,30 +129,28 @@ Terms select_terms(Features features, Positions candidates, Span<const std::uint
 
     const auto linear =
         Positions(terms.ranked).first(std::min(budget.n_linear, length(terms.ranked)));
-    std::vector<std::int32_t> main;
-    for (const auto feature : linear) {
-        if (is_main[feature] != 0 && length(main) < most_factors) main.push_back(feature);
+    std::vector<Index> main;
+    for (Index j = 0; j < length(linear) && length(main) < most_factors; ++j) {
+        if (is_main[linear[j]] != 0) main.push_back(j);
     }
-    const MatrixXf factors = centred(features, main, rows);
-    std::vector<Product> products;
-    for (Index a = 0; a < length(main); ++a) {
-        const Index end = has_two_values(factors.col(a)) ? a : a + 1;
-        for (Index b = 0; b < end; ++b) products.push_back({a, b});
-    }
+    const MatrixXf cells = centred(features, linear, rows);
+    auto products = possible_products(cells(Eigen::indexing::all, main));
     if (length(products) > budget.n_products) {
-        const auto evidence = product_evidence(centred(features, linear, rows), factors, outputs);
-        const double chance = 2 * std::log(length(products)) + 2;  // above the largest of noise
+        assess(products, cells, main, outputs);
+        const double noise = 2 * std::log(length(products)) + 2;  // above its largest, as a rule
         Index n_clear = 0;
         for (auto& product : products) {
-            const double found = evidence(product.first, product.second);
-            product.evidence = found >= chance ? found : 0;
-            n_clear += found >= chance ? 1 : 0;
+            product.evidence = product.evidence >= noise ? product.evidence : 0;
+            n_clear += product.evidence > 0 ? 1 : 0;
         }
-        std::ranges::stable_sort(products, std::greater{}, &Product::evidence);
+        std::ranges::stable_sort(products, std::greater{}, [](const Product& product) {
+            return std::pair(product.evidence, product.heredity);
+        });
         products.resize(std::clamp(n_clear, budget.n_products, 2 * budget.n_products + 1));
     }
     for (const auto& product : products) {
-        terms.pairs.insert(terms.pairs.end(), {main[product.first], main[product.second]});
+        terms.pairs.push_back(linear[main[product.first]]);
+        terms.pairs.push_back(linear[main[product.second]]);
     }
     return terms;
 }

@@ -24,7 +24,7 @@ struct Budget {
 };
 
 // `targets` is outputs x `rows`. Products are of the features that `is_main` marks. Those of the
-// leading features are taken on trust, and others only if a score test picks them out, since the
+// largest effects are taken on trust, and others only if a score test picks them out, since the
 // best of many would fit noise.
 Terms select_terms(Features features, Positions candidates, Span<const std::uint8_t> is_main,
                    Positions rows, Matrix<const double> targets, const Budget& budget);

@@ -15,10 +15,21 @@ def select_terms(features, rows, targets, *, candidates, is_main, n_forced, n_li
     ranked = sorted((j for j in candidates if np.ptp(X[j])), key=relevance, reverse=True)
     linear = ranked[:n_linear]
     main = [j for j in linear if is_main[j]]
-    pairs = [(a, b) for i, a in enumerate(main) for b in main[: i + (len(set(X[a])) > 2)]]
+    ones = {j: X[j] == X[j].max() for j in main if len(set(X[j])) == 2}
+    pairs = [
+        (a, b)
+        for i, a in enumerate(main)
+        for b in main[: i + 1]
+        if not (a in ones and b in ones) or (a != b and (ones[a] & ones[b]).any())
+    ]
     if len(pairs) > n_products:
         gram = X[linear] @ X[linear].T + 0.1 * np.eye(len(linear))
-        errors = y - np.linalg.solve(gram, X[linear] @ y.T).T @ X[linear]
+        slopes = np.linalg.solve(gram, X[linear] @ y.T).T
+        errors = y - slopes @ X[linear]
+        effects = abs(slopes) * X[linear].std(axis=1) / y.std(axis=1, keepdims=True)
+        effects += abs(np.corrcoef(y, X[linear])[: len(y), len(y) :])
+        effects = dict(zip(linear, effects.T, strict=True))
+        pairs.sort(key=lambda pair: -(effects[pair[0]] * effects[pair[1]]).max())
         terms = {(a, b): errors * X[a] * X[b] for a, b in pairs}
         scores = {pair: (t.sum(1) ** 2 / (t**2).sum(1)).max() for pair, t in terms.items()}
         clear = [pair for pair in pairs if scores[pair] >= 2 * np.log(len(pairs)) + 2]
