@@ -71,15 +71,6 @@ class NumberColumn:
             return np.interp(scores, self.knots[1], self.knots[0])
         return np.clip(self.centre + self.scale * scores, self.low, self.high)
 
-    def extrapolated(self, scores: np.ndarray, warped: bool) -> np.ndarray:
-        """As `backward`, for scores beyond the known values: the outer quarter's slope goes on."""
-        if not warped or self.knots is None:
-            return self.centre + self.scale * scores
-        (values, levels), inner = self.knots, max(self.knots.shape[1] // 4, 1)
-        end, start = np.where(scores > 0, [[-1], [-1 - inner]], [[0], [inner]])
-        slopes = (values[end] - values[start]) / (levels[end] - levels[start])
-        return values[end] + slopes * (scores - levels[end])
-
     def expectation(self, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """The mean on the linear unit scale, given the moments of the normal score."""
         values = self.backward(means[:, None] + np.sqrt(variances)[:, None] * _NODES, True)

@@ -14,7 +14,7 @@ from ...._base.native import core
 from ...constraints import Combination
 from ..chain import Chain
 from ..design import N_SUMMARIES, Design, level_scores
-from ..encoding import CategoryColumn, NumberColumn, is_skewed, point_masses
+from ..encoding import CategoryColumn, NumberColumn, point_masses
 from .multilevel import Grouping, group_means
 
 # From some rows, and candidate values for them, to the candidates' log weights.
@@ -31,6 +31,7 @@ _SAMPLE_ROWS = 2_000, 10_000
 _DOMINANT_SHARE = 0.1
 _FEWEST_ON_SCALE = 10
 _FEWEST_AT_A_LIMIT = 4
+_MOST_EXCESS = 2.0  # standard deviations
 _CANDIDATES = 32
 _CELLS_AT_ONCE = 2**21
 # How far above its leaf each candidate is drawn, in rounds, while the rules refuse them.
@@ -46,12 +47,35 @@ def product_budget(n_rows: int) -> int:
     return min(n_rows // _ROWS_PER_PRODUCT, _MOST_PRODUCTS)
 
 
+def _scales(
+    part: NumberColumn, values: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, list[float]]:
+    """The values on their own scale, and if they are skewed their logarithms and normal scores.
+
+    With each comes the mean log of its slope over the `counts`, less a cost for its fitted knots.
+    """
+    scores, gains = [part.forward(values, False)], [-math.log(part.scale)]
+    if part.knots is None:
+        return np.array(scores), gains
+    shares, lowest = counts / counts.sum(), values[counts > 0][0]
+    if lowest > 0:
+        logs = np.log(np.maximum(values, lowest / 2))
+        unit = math.sqrt(shares @ (logs - shares @ logs) ** 2)
+        scores.append((logs - shares @ logs) / unit)
+        gains.append(-shares @ logs - math.log(unit))
+    slopes = np.diff(part.knots[1]) / np.diff(part.knots[0])
+    steps = np.searchsorted(part.knots[0, 1:-1], values)
+    gains.append(shares @ np.log(slopes[steps]) - len(slopes) / counts.sum())
+    return np.array([*scores, part.forward(values, True)]), gains
+
+
 @dataclass(frozen=True)
 class Pool:
     """The donors' cells, as positions among their distinct `values`.
 
     Levels and point masses are `outcomes`, which the regression predicts by their `codes`. Numbers
-    on a scale have a `number`, and their `scores` are linear and then, if skewed, normal.
+    on a scale have a row of `scores` and one of the `gains` for each scale on
+    which they may be additive.
     """
 
     values: np.ndarray
@@ -60,7 +84,7 @@ class Pool:
     is_mass: np.ndarray
     outcomes: np.ndarray
     codes: np.ndarray
-    number: NumberColumn | None = None
+    gains: Sequence[float] = ()
     limits: tuple[float, float] = -np.inf, np.inf
 
     @classmethod
@@ -102,13 +126,23 @@ class Pool:
         if is_mass[top] and (share := counts[top] / len(cells)) >= _DOMINANT_SHARE:
             outcomes[np.arange(len(values)) != top] = 1
             codes = np.array([[0], [1 / math.sqrt(share * (1 - share))]])
-        scales = [False] if part.knots is None else [False, True]
-        scores = np.array([part.forward(values, warped) for warped in scales])
+        scores, gains = _scales(part, values, counts * ~is_mass)
         # An end at which values pile up is a limit of the scale.
         is_limit = counts[[0, -1]] >= np.maximum(counts[[1, -2]], _FEWEST_AT_A_LIMIT)
         low, high = np.where(is_limit, values[[0, -1]], [part.lowest, np.inf])
         which = which.astype(np.int32)
-        return cls(values[:, None], which, scores, is_mass, outcomes, codes, part, (low, high))
+        return cls(values[:, None], which, scores, is_mass, outcomes, codes, gains, (low, high))
+
+    def extrapolated(self, scores: np.ndarray, scale: int) -> np.ndarray:
+        """Values for scores beyond the donors', along the line through their outer quarter.
+
+        A transformed scale is trusted only so far, or one odd predictor would give an absurd value.
+        """
+        values, own, inner = self.values[:, 0], self.scores[scale], max(len(self.values) // 4, 1)
+        end, start = np.where(scores > own[-1], [[-1], [-1 - inner]], [[0], [inner]])
+        slopes = (values[end] - values[start]) / np.maximum(abs(own[end] - own[start]), 1e-9)
+        excess = np.minimum(abs(scores - own[end]), _MOST_EXCESS if scale else np.inf)
+        return np.clip(values[end] + slopes * excess, *self.limits)
 
 
 class Predictors(NamedTuple):
@@ -134,11 +168,11 @@ class DonorModel:
         is_last: bool,
         grouping: Grouping | None = None,
     ) -> None:
-        self.pool, self.warped, features = pool, False, given.features
+        self.pool, self.scale, features = pool, 0, given.features
         stride = math.ceil(len(rows) / _SAMPLE_ROWS[is_last])
         sample = np.arange(rng.integers(stride), len(rows), stride)
         codes = pool.codes.T[:, pool.outcomes[pool.cells]]
-        scores = pool.scores[:, pool.cells] if pool.number else codes[:0]
+        scores = pool.scores[:, pool.cells] if pool.gains else codes[:0]
         ranked, pairs = core().donors.select_terms(
             features,
             rows[sample],
@@ -174,16 +208,14 @@ class DonorModel:
             return lambda features, rows: regression.predict(features, rows) + effects(rows)
 
         self.parts = [regress(slice(None), codes)] if len(codes) else []
-        if pool.number:
+        if pool.gains:
             self.parts.insert(0, regress(codes[0] > 0 if len(codes) else slice(None), scores))
         predictions = np.vstack([predict(features, rows) for predict in self.parts])
         self.outputs = np.arange(len(predictions))
-        if (
-            len(scores) > 1
-        ):  # a skewed column keeps its own scale if the predictors explain the skew
-            errors = (scores[0] - predictions[0])[~pool.is_mass[pool.cells]]
-            self.warped = is_skewed((errors - errors.mean()) / (errors.std() + 1e-12))
-            self.outputs = self.outputs[self.outputs != (not self.warped)]
+        if len(scores) > 1:  # the likeliest scale, as Box and Cox (1964) choose one
+            errors = (scores - predictions[: len(scores)])[:, ~pool.is_mass[pool.cells]]
+            self.scale = int(np.argmax(pool.gains - np.log(errors.std(axis=1) + 1e-12)))
+            self.outputs = np.r_[self.scale, self.outputs[len(scores) :]]
         self.donors = core().donors.Donors(
             features,
             rows,
@@ -192,11 +224,11 @@ class DonorModel:
             sample=sample,
             weights=weights,
             cells=pool.cells,
-            scores=pool.scores[int(self.warped)],
+            scores=pool.scores[self.scale],
             is_mass=pool.is_mass,
             outcomes=pool.outcomes,
             codes=pool.codes,
-            has_scale=pool.number is not None,
+            has_scale=bool(pool.gains),
         )
 
     def propose(
@@ -208,9 +240,8 @@ class DonorModel:
             features, rows, predictions, heights=np.array(heights), uniforms=uniforms
         )
         cells = self.pool.values[chosen]
-        if self.pool.number and (is_beyond := ~np.isnan(scores)).any():
-            beyond = self.pool.number.extrapolated(scores[is_beyond], self.warped)
-            cells[is_beyond, 0] = np.clip(beyond, *self.pool.limits)
+        if self.pool.gains and (is_beyond := ~np.isnan(scores)).any():
+            cells[is_beyond, 0] = self.pool.extrapolated(scores[is_beyond], self.scale)
         return cells
 
 
