@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pandas as pd
 import pytest
 
 import notatrandom as nar
+from tests.tables.drawing import hidden, long_trial
 
 pytestmark = pytest.mark.filterwarnings("always::notatrandom.NotAtRandomWarning")
 
@@ -105,3 +107,37 @@ def test_a_faulty_rule_is_named_by_its_flag(command, flags, message):
     outcome = command(f"impute small.csv -o out.csv {flags}")
     assert outcome.status != 0
     assert message in outcome.err
+
+
+def test_a_trial_is_stacked_with_its_absent_visits_and_its_own_spelling(command):
+    table = long_trial(60).dropna().round(1)
+    table.to_csv("trial.csv", index=False, float_format="%.2f")
+    outcome = command(
+        "impute trial.csv -o all.csv --multiple 2 --stacked --subject id --visit week --methods "
+        "--after-dropout jump_to_reference --reference arm=placebo --cycles 3"
+    )
+    assert f"added {240 - len(table)} rows for absent visits" in outcome.out
+    assert "3 cycles" in outcome.err
+    stacked, given = (pd.read_csv(name, dtype=str) for name in ("all.csv", "trial.csv"))
+    assert stacked.groupby(".imp")["y"].count().to_dict() == {"0": len(table), "1": 240, "2": 240}
+    assert stacked[".id"].tolist() == list(map(str, range(1, 241))) * 3
+    last = stacked[480:].reset_index(drop=True)
+    pd.testing.assert_frame_equal(last.iloc[: len(table), 2:], given)
+    read = nar.read_table("trial.csv")
+    imputer = nar.Imputer(subject="id", visit="week", random_state=0).fit(read)
+    reference = {"after_dropout": "jump_to_reference", "reference": {"arm": "placebo"}}
+    expected = imputer.sample_imputations(read, 2, n_cycles=3, **reference)[1]
+    np.testing.assert_allclose(last["y"].astype(float), expected["y"])
+
+
+def test_an_analysis_and_a_column_that_hides_itself(command):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(150, 1)) + rng.normal(size=(150, 4)), columns=[*"xyzw"])
+    hidden(table, 0.2, ["x", "w"]).to_csv("t.csv", index=False)
+    outcome = command(
+        "impute t.csv -o - --multiple 1 --stacked --analysis y~x*z --not-at-random w --methods "
+        "--detection off --mean w=0.5"
+    )
+    assert "x: compatible donors" in outcome.err
+    assert "w: tilted donors" in outcome.err
+    assert pd.read_csv(io.StringIO(outcome.out))["w"][150:].mean() == pytest.approx(0.5, abs=0.01)

@@ -2,8 +2,19 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import notatrandom as nar
+from notatrandom.tables.impute import search
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_mixtures():
+    """For modules that test draws, which hardly depend on the search for single fills."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "_COMPONENTS", ())
+        patch.setattr(search, "_HELD_OUT_ROWS", 100)
+        yield
 
 
 def fitted(table, **settings):
@@ -27,3 +38,16 @@ def hidden(table, share=0.2, columns=None):
     gaps &= table.columns.isin(table.columns if columns is None else columns)
     gaps[gaps.all(axis=1)] = False
     return table.mask(gaps)
+
+
+def long_trial(n_subjects, seed=0):
+    """Four visits. The drug gives -1 a visit, and those who do badly on it leave."""
+    rng, visit, arm = np.random.default_rng(seed), np.arange(5), np.arange(n_subjects) % 2
+    covariance = 16 * 0.8 ** abs(visit[:, None] - visit)
+    whole = -visit * arm[:, None] + rng.multivariate_normal(np.zeros(5), covariance, n_subjects)
+    leaves = rng.logistic(size=(n_subjects, 3)) < -2 + 0.4 * whole[:, 1:4] * arm[:, None]
+    whole[:, 2:][np.logical_or.accumulate(leaves, axis=1)] = np.nan
+    arms = np.array(["placebo", "drug"])[arm]
+    subjects = pd.DataFrame({"id": np.arange(n_subjects), "arm": arms, "base": whole[:, 0]})
+    table = subjects.loc[subjects.index.repeat(4)].reset_index(drop=True)
+    return table.assign(week=np.tile([2, 4, 8, 12], n_subjects), y=whole[:, 1:].ravel())

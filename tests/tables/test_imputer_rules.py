@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 import notatrandom as nar
 from notatrandom._data import Columns
 from notatrandom.tables.constraints import Expression
-from tests.tables.drawing import completions, drawn, fitted, hidden
+from tests.tables.drawing import completions, drawn, fitted, hidden, without_mixtures  # noqa: F401
 
 both_draws = pytest.mark.parametrize("draws", ["auto", "model"])
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
 import notatrandom as nar
-from tests.tables.drawing import fitted, hidden
+from tests.tables.drawing import fitted, hidden, without_mixtures  # noqa: F401
 
 
 @pytest.fixture(scope="module")

@@ -195,12 +195,21 @@ def _declare_impute(parser: ArgumentParser) -> None:
         help="draw N tables for multiple imputation: OUT.csv becomes OUT-1.csv, OUT-2.csv, ...",
     )
     parser.add_argument(
+        "--stacked",
+        action="store_true",
+        default=False,
+        help="write the N tables to one file, after the original, with columns .imp and .id",
+    )
+    parser.add_argument(
+        "--cycles", dest="n_cycles", type=integer(1), metavar="N", help="passes over the columns"
+    )
+    parser.add_argument(
         "--draws",
         choices=("auto", "donors", "model"),
         help="where the N tables' values come from (default auto: donors, if there are enough)",
     )
     parser.add_argument(
-        "--methods", action="store_true", default=False, help="say what draws each column"
+        "--methods", action="store_true", default=False, help="say what draws each column, and for N tables give a paragraph for a methods section"
     )
     _add_rules(parser)
     add_escaping(parser)
@@ -346,7 +355,7 @@ def _add_rules(parser: ArgumentParser) -> None:
         group.add_argument(flag, type=_pair(read, form), action="append", metavar=form, help=help)
 
     group = parser.add_argument_group("what you know", "A flag that takes NAME= may be repeated.")
-    group.add_argument("--clusters", metavar="NAME", help="the column of schools, patients, ...")
+    group.add_argument("--clusters", help="a column of like rows, or nested ones as school,class", **COLUMN_LIST)
     group.add_argument("--weights", metavar="NAME", help="the column of survey weights")
     group.add_argument("--carry", help="columns to pass through unused, as id,name", **COLUMN_LIST)
     by_column(group, "--derived", str, "NAME=FORMULA", "as 'bmi=wgt/(hgt/100)**2'")
@@ -355,13 +364,37 @@ def _add_rules(parser: ArgumentParser) -> None:
         group, "--bounds", _ends, "NAME=LOW,HIGH", "where its gaps lie, as crp=0,0.5 or age=18,"
     )
 
-    group = parser.add_argument_group("gaps that are not at random")
-    by_column(
-        group,
+    group = parser.add_argument_group("the planned analysis")
+    group.add_argument("--analysis", metavar="FORMULA", help="draw to suit it, as 'y ~ x * z'")
+    group.add_argument("--family", choices=("linear", "logistic", "poisson", "cox"))
+    group.add_argument("--event", metavar="NAME", help="for cox: 1 for an event, 0 if censored")
+
+    group = parser.add_argument_group("a trial in long form")
+    group.add_argument("--subject", metavar="NAME", help="the column of subjects")
+    group.add_argument("--visit", metavar="NAME", help="the column of visits; absent ones get rows")
+    group.add_argument(
+        "--after-dropout",
+        choices=("at_random", "jump_to_reference", "copy_reference", "copy_increments"),
+        metavar="STRATEGY",
+        help="at_random (the default), jump_to_reference, copy_reference or copy_increments",
+    )
+    by_column(group, "--reference", str, "NAME=LEVEL", "the reference arm, as arm=placebo")
+    group.add_argument(
+        "--carry-shift", action="store_true", help="a shift also moves the later visits"
+    )
+
+    group = parser.add_argument_group("values that are missing not at random")
+    group.add_argument(
+        "--detection",
+        choices=("auto", "on", "off"),
+        help="whether low values in columns on one scale go undetected (default auto)",
+    )
+    group.add_argument(
         "--not-at-random",
-        lambda text: names(text) if text else [],
-        "NAME=INSTRUMENTS",
-        "impute from a selection model, given the columns that affect only whether it is known",
+        type=_instrumented,
+        action="append",
+        metavar="NAME[=INSTRUMENTS]",
+        help="its own value bears on its being missing; instruments affect only whether it is known",
     )
     by_column(
         group,
@@ -372,6 +405,8 @@ def _add_rules(parser: ArgumentParser) -> None:
         "as 'home[rents]=0.7'",
     )
     by_column(group, "--factor", _amount, "NAME=AMOUNT", "multiply the draws, as cost=1.2")
+    by_column(group, "--mean", _amount, "NAME=VALUE", "shift the draws to a known mean")
+    by_column(group, "--total", _amount, "NAME=VALUE", "shift the draws to a known total")
 
 
 def _pair(read: Callable[[str], Any], form: str) -> Callable[[str], tuple[str, Any]]:
@@ -382,6 +417,11 @@ def _pair(read: Callable[[str], Any], form: str) -> Callable[[str], tuple[str, A
         return name, read(rule)
 
     return convert
+
+
+def _instrumented(text: str) -> tuple[str, list[str]]:
+    name, _, instruments = (part.strip() for part in text.partition("="))
+    return name, names(instruments) if instruments else []
 
 
 def _ends(text: str) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 from .._base.errors import InputError
 from .._data import column_position
 
+_BY_COLUMN = ("derived", "applies", "bounds", "not_at_random", "shift", "factor", "mean", "total", "reference")
 _LEVEL = re.compile(r"(.+)\[(.*)\]")
 
 
@@ -18,10 +19,13 @@ def rules_of(arguments: Namespace, frame: Any) -> dict[str, Any]:
     def label(setting: str, name: str) -> Hashable:
         return labels[column_position(setting, name, labels)]
 
-    rules: dict[str, Any] = {k: label(k, given[k]) for k in ("clusters", "weights") if k in given}
-    if "carry" in given:
-        rules["carry"] = [label("carry", name) for name in arguments.carry]
-    for setting in ("derived", "applies", "bounds", "not_at_random", "shift", "factor"):
+    single = ("weights", "subject", "visit", "event")
+    rules: dict[str, Any] = {k: label(k, given[k]) for k in single if k in given}
+    rules |= {k: [label(k, name) for name in given[k]] for k in ("carry", "clusters") if k in given}
+    rules |= {k: given[k] for k in ("analysis", "after_dropout", "carry_shift", "n_cycles") if k in given}
+    if "detection" in given:
+        rules["detection"] = {"on": True, "off": False}.get(given["detection"], "auto")
+    for setting in _BY_COLUMN:
         for name, rule in given.get(setting, []):
             rule = [label(setting, x) for x in rule] if setting == "not_at_random" else rule
             target = rules.setdefault(setting, {})

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._base.errors import InputError
@@ -31,6 +33,15 @@ class TableFile:
     cells: dict[Hashable, Column]
     spellings: dict[Hashable, Spelling]
     unsettled: dict[Hashable, Any]  # the columns that `missing_in` does not name
+
+    def take(self, rows: np.ndarray) -> "TableFile":
+        """For writing a frame whose rows come from these positions, or from nowhere if negative."""
+        positions = pa.array(rows, mask=rows < 0)
+        cells = {
+            name: column if column.text is None else replace(column, text=column.text.take(positions))
+            for name, column in self.cells.items()
+        }
+        return replace(self, frame=self.frame.iloc[rows], cells=cells)
 
     def as_labels(self, position: int) -> pd.Series:
         """A column as the file spells it, so that 1.10 is not 1.1 and NA is not missing."""

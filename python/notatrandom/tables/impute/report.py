@@ -45,6 +45,8 @@ class Imputations(list[Any]):
 
     Attributes
     ----------
+    incomplete : frame or array
+        The table that was imputed, with any rows that were added for absent visits.
     methods : Series
         What drew each column in this call, in the words of `Imputer.draws_`.
     trace : DataFrame
@@ -68,6 +70,7 @@ class Imputations(list[Any]):
     (3, ['table', 'cycle', 'column', 'mean', 'std'])
     """
 
+    incomplete: Any
     _account: Account
 
     @property
@@ -110,9 +113,11 @@ class Imputations(list[Any]):
             if n_cycles
             else "from a joint model"
         )
+        n_tables = len(account.traces)
         sentences = [
             f"Missing values in {account.n_rows:,} rows were multiply imputed {how}, giving "
-            f"{len(account.traces)} completed data sets (notatrandom {version('notatrandom')})."
+            f"{n_tables} completed data set{'s' * (n_tables > 1)} "
+            f"(notatrandom {version('notatrandom')})."
         ]
         is_drawn = (shares > 0) & ~self.methods.isin(["carried", "nothing"]).to_numpy()
         for name in self.methods[is_drawn].unique():

@@ -64,6 +64,7 @@ class Scenarios:
         tables._account = Account(
             plan.names, len(self.sampler.known), n_missing, assumptions, traces
         )
+        tables.incomplete = self.X
         return tables
 
 

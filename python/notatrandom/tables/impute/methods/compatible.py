@@ -1,8 +1,8 @@
 """Draws that are compatible with an analysis model (Bartlett, Seaman, White and Carpenter 2015).
 
 A covariate is proposed by donors given the other covariates, and weighted by the analysis model's
-likelihood of the row's outcome. Columns outside the formula join that model linearly, so that what
-they tell of the outcome is not counted twice.
+likelihood of the row's outcome. That takes the columns outside the formula to be independent of the
+outcome given the covariates, so what the outcome adds to them is first regressed out.
 """
 
 import math
@@ -15,12 +15,11 @@ from scipy.special import expit
 
 from ...._base.checks import check_choice
 from ...._base.errors import InputError, InputTypeError
-from ...._base.native import core
 from ...._data import Columns, column_position
 from ...constraints import Constraints, Rules
 from ..chain import Chain
 from ..formula import Formula, inputs_of
-from .donors import Donors, product_budget
+from .donors import Donors
 
 FAMILIES = ("linear", "logistic", "poisson", "cox")
 _CYCLES = 10
@@ -126,76 +125,57 @@ class OutcomeModel:
     ) -> None:
         self.chain, self.analysis, self.formula = chain, analysis, formula
         whole = chain.concluded(slice(chain.n_fitted))
-        y = _response(formula, whole)
+        y, family = _response(formula, whole), analysis.family
         is_fitted = ~np.isnan(y + _response(formula, chain.known[: chain.n_fitted]))
-        rows = np.flatnonzero(
-            is_fitted if is_fitted.sum() > len(formula.terms) + 2 else ~np.isnan(y)
-        )
-        whole, y, family = whole[rows], y[rows], analysis.family
-        self.levels = formula.levels(whole)
-        self.origin = y.min() if family == "logistic" else y.mean() if family == "linear" else 0.0
-        self.unit = (
-            np.ptp(y) if family == "logistic" else y.std() if family == "linear" else y.mean()
-        )
-        self.unit = self.unit or 1.0
-        events = (
-            None if analysis.event is None else _events(formula.columns, analysis.event, whole) == 1
-        )
-        self.auxiliary = self._auxiliary(
-            rows, y if events is None else events - np.argsort(np.argsort(y)) / len(y)
-        )
-        self.mates = [
-            _mates(groups, rows, y if events is None else events) for groups in chain.table.groups
-        ]
-        X = self._terms(rows, whole)
-        self.centres, self.scales = (
-            X.mean(axis=0),
-            np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf),
-        )
-        X, y = (X - self.centres) / self.scales, (y - self.origin) / self.unit
+        if is_fitted.sum() <= len(formula.terms) + 2:  # as when the outcome is always derived
+            is_fitted = ~np.isnan(y)
+        rows, whole, y = np.flatnonzero(is_fitted), whole[is_fitted], y[is_fitted]
         weights = chain.bootstrap(rng, rows)
         weights /= weights.mean()
-        if events is not None:
-            order = np.argsort(y, kind="stable")
-            self.times = y[order]
-            self.slopes, self.hazards = _fit_cox(
-                X[order], self.times, events[order], weights[order]
-            )
-            self.intercept = 0.0
-            return
-        slopes = _fit_glm(
-            np.column_stack([np.ones(len(y)), X]),
-            y,
-            weights * (self.unit if family == "poisson" else 1),
-            family,
-        )
-        self.intercept, self.slopes = slopes[0], slopes[1:]
-        errors = y - self.intercept - X @ self.slopes
-        self.variance = max(weights @ errors**2 / max(len(y) - len(slopes), 1), 1e-10)
 
-    def _auxiliary(self, rows: np.ndarray, target: np.ndarray) -> np.ndarray:
+        # The outcome and the terms are put on a unit scale, for which the ridge is slight.
+        scalings = {"linear": (y.mean(), y.std()), "logistic": (y.min(), np.ptp(y))}
+        self.origin, unit = scalings.get(family, (0.0, y.mean()))
+        self.unit, self.levels = unit or 1.0, formula.levels(whole)
+        y = (y - self.origin) / self.unit
+        seen = y if analysis.event is None else _events(formula.columns, analysis.event, whole) == 1
+        self.mates = [_mates(groups, rows, seen) for groups in chain.table.groups]
+        X = self._terms(rows, whole)
+        self.centres = X.mean(axis=0)
+        self.scales = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+        X = (X - self.centres) / self.scales
+        self._regress_auxiliaries(rows, X, weights)
+
+        if family == "cox":
+            order = np.argsort(y, kind="stable")
+            self.times, self.intercept = y[order], 0.0
+            self.slopes, self.hazards = _fit_cox(X[order], y[order], seen[order], weights[order])
+            return
+        X = np.column_stack([np.ones(len(y)), X])
+        slopes = _fit_glm(X, y, weights * (self.unit if family == "poisson" else 1), family)
+        self.intercept, self.slopes = slopes[0], slopes[1:]
+        self.variance = max(weights @ (y - X @ slopes) ** 2 / max(len(y) - len(slopes), 1), 1e-10)
+
+    def _regress_auxiliaries(self, rows: np.ndarray, X: np.ndarray, weights: np.ndarray) -> None:
+        """The slopes of the other features on the outcome's, given the analysis's terms `X`."""
         chain, outcomes = self.chain, self.analysis.outcomes(self.formula)
         own = with_sources(chain.rules, outcomes | self.formula.inputs)
-        usable = chain.design.without(
-            chain.constraints.following(*own, *chain.rules.passed), codes=False
-        )
-        ranked = core().donors.select_terms(
-            chain.features,
-            rows,
-            target[None],
-            candidates=usable,
-            is_main=chain.design.is_main,
-            n_forced=0,
-            n_linear=0,
-            n_products=0,
-        )[0]
-        return ranked[: product_budget(len(rows))]
+        self.auxiliaries = chain.design.without(chain.constraints.following(*own))
+        self.outcomes = chain.design.of(sorted(outcomes))
+        X = np.column_stack([chain.features[self.outcomes][:, rows].T, X, np.ones(len(X))])
+        weighted = X.T * weights
+        sums = weighted @ chain.features[self.auxiliaries][:, rows].T
+        slopes = np.linalg.solve(weighted @ X + _RIDGE * np.eye(len(weighted)), sums)
+        self.echoes = slopes[: len(self.outcomes)].T.astype(np.float32)
+
+    def without_outcome(self, features: np.ndarray) -> np.ndarray:
+        features = features.copy()
+        features[self.auxiliaries] -= self.echoes @ features[self.outcomes]
+        return features
 
     def _terms(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-        auxiliary = self.chain.features[self.auxiliary][:, rows].T
-        return np.column_stack(
-            [self.formula.matrix(values, self.levels), auxiliary, *(m[rows] for m in self.mates)]
-        )
+        mates = (each[rows] for each in self.mates)
+        return np.column_stack([self.formula.matrix(values, self.levels), *mates])
 
     def index(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The linear predictor of some of the chain's `rows`, were they to hold these `values`."""
@@ -323,7 +303,7 @@ class Compatible:
         model = chain.fitted(self, lambda: OutcomeModel(chain, self.analysis, self.formula, rng))
         rows = chain.lacking(*self.columns)
         if self.proposer is not None:
-            self.proposer.draw_rows(chain, rows, rng, model.log_likelihood, completed=True)
+            self.proposer.draw_rows(chain, rows, rng, model.log_likelihood, adjusted=model.without_outcome)
             return
         index = model.index(np.arange(len(chain.values)), chain.concluded())
         self.donors.draw_rows(

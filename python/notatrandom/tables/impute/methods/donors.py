@@ -276,10 +276,14 @@ class Donors:
         log_weight: LogWeight | None = None,
         *,
         summary: np.ndarray | None = None,
-        completed: bool = False,
+        adjusted: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
-        """`summary` is one more feature. With `completed`, fills donate as known cells do."""
-        if completed:
+        """`summary` is one more feature.
+
+        `adjusted` features leave out what may have caused the missingness. The known cells are
+        then a biased sample, so the fills donate too.
+        """
+        if adjusted:
             donors = np.flatnonzero(chain.rules.applicable(self.columns[0], chain.concluded()))
             donors = donors[: np.searchsorted(donors, chain.n_fitted)]
             pool = Pool.of(chain.design, self.columns, chain.values[donors], self.anchor)
@@ -289,6 +293,8 @@ class Donors:
         if self.columns[0] in chain.rules.cluster_level:
             self._draw_clusters(chain, given, donors, rows, rng)
             return
+        if adjusted:
+            given = given._replace(features=adjusted(given.features))
         grouping = Grouping.of(chain, self.hidden)
 
         def fit() -> DonorModel:
@@ -297,7 +303,7 @@ class Donors:
                 given, donors, pool, weights, rng, is_last=chain.is_last, grouping=grouping
             )
 
-        model = chain.fitted((self, completed), fit)
+        model = chain.fitted(self, fit)
         self.donate(chain, model, given.features, rows, rows, rng, log_weight)
 
     def pool(self, chain: Chain) -> tuple[np.ndarray, Pool]:

@@ -178,6 +178,7 @@ class Visits:
                 n_linear=0,
                 n_products=0,
             )[0][: max(budget - len(earlier), len(forced))]
+            chosen = np.sort(chosen)  # so that naming the arms does not change the draws
             X = np.column_stack([np.ones(len(y)), features[np.ix_(chosen, own)].T, y[:, earlier]])
             weights, effects = chain.table.weights[own[fitted]], np.zeros(len(y))
             if sites:
