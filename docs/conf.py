@@ -62,6 +62,7 @@ CONTENTS = {
         "tables",
         "multiple-imputation",
         "pooling",
+        "trials",
         "not-at-random",
         "classification",
     ],

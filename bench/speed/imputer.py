@@ -1,71 +1,83 @@
-"""Twenty imputations beside miceforest's, and the fit of a table with many-levelled categories."""
+"""Multiple imputation beside scikit-learn's, calls for one row, and the cost of rules."""
 
 import argparse
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 
 import notatrandom as nar
-from bench.loaders.populations import scattered_gaps
-from bench.loaders.tables import MIXED, NUMERIC, mixed_task, numeric_task
 from bench.speed.timing import seconds
+from bench.speed.wide import mixed_table
 
 _TABLES = 20
-_SCATTERED = ("mroz", "wage")
 
 
-def by_imputer(table: pd.DataFrame) -> None:
-    nar.Imputer(random_state=0).fit(table).sample_imputations(table, _TABLES)
+def fitted(table: pd.DataFrame, **settings: object) -> nar.Imputer:
+    return nar.Imputer(random_state=0, **settings).fit(table)
 
 
-def by_miceforest(table: pd.DataFrame, n_tables: int) -> None:
-    import miceforest
+def twenty_tables() -> None:
+    """scikit-learn gets each category as one column of codes, which is its quickest form."""
+    table = mixed_table(10_000, 10)[0]
+    codes = table.apply(lambda c: c if c.dtype.kind == "f" else c.map(ord, na_action="ignore"))
+    ours = seconds(lambda: fitted(table).sample_imputations(table, _TABLES))
+    peers = [IterativeImputer(sample_posterior=True, random_state=k) for k in range(_TABLES)]
+    theirs = sum(seconds(partial(peer.fit_transform, codes)) for peer in peers)
+    print(f"twenty tables: {ours:.1f} s, {ours / theirs:.2f} of IterativeImputer's {theirs:.1f} s")
 
-    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
-    matching = {name: "fast" if c.dtype == "category" else "normal" for name, c in table.items()}
-    kernel = miceforest.ImputationKernel(table, num_datasets=n_tables, mean_match_strategy=matching)
-    kernel.mice(3)
+
+def one_row(n_rows: int, n_columns: int, method: str) -> None:
+    table = mixed_table(n_rows + 200, n_columns)[0]
+    imputer, new = fitted(table[:n_rows]), table[n_rows:]
+    call = imputer.transform if method == "transform" else partial(imputer.sample_imputations, n=2)
+    rows = np.flatnonzero(new.isna().any(axis=1))[:20]
+    times = [seconds(partial(call, new[row : row + 1])) for row in rows]
+    many = new if method == "transform" else table[:n_rows]
+    whole = min(seconds(partial(call, many)) for _ in range(3))
+    print(
+        f"{method} of one row of {n_columns} columns: {1000 * np.median(times):.0f} ms, "
+        f"{np.median(times) / whole:.3f} of the time for {len(many):,} rows "
+        f"(slowest {max(times) / whole:.3f})"
+    )
 
 
-def levelled_table(levels: tuple[int, ...]) -> pd.DataFrame:
-    """1,500 x 20 with 15% missing. Three traits drive all, and each level moves every number."""
+def rules() -> None:
+    table = mixed_table(3000, 10)[0]
     rng = np.random.default_rng(0)
-    traits, width = rng.normal(size=(1500, 3)), 20 - len(levels)
-    table = pd.DataFrame(traits @ rng.normal(size=(3, width)) + rng.normal(size=(1500, width)))
-    for count in levels:
-        codes = (2 * traits @ rng.normal(size=(3, count)) + rng.gumbel(size=(1500, count))).argmax(
-            1
-        )
-        table.iloc[:, :width] += 1.5 * rng.normal(size=(count, width))[codes]
-        table[table.shape[1]] = pd.Categorical(codes.astype(str))
-    table.iloc[:, :3] = np.exp(table.iloc[:, :3] / table.iloc[:, :3].std())
-    return table.mask(rng.random(table.shape) < 0.15)
+    product = table["c0"].fillna(0.5) * table["c3"].fillna(2)  # known where its inputs are not
+    extras = {
+        "weights": ({"w": rng.lognormal(size=3000)}, {"weights": "w"}),
+        "derived": ({"d": product}, {"derived": {"d": "c0 * c3"}}),
+        "applies": ({"h": table["c1"].where(table["c4"] == "a")}, {"applies": {"h": "c4 == 'a'"}}),
+        "bounds": ({}, {"bounds": {"c0": (-3, 3), "c1": ("c2 - 20", None)}}),
+        "clusters": ({"g": rng.integers(100, size=3000)}, {"clusters": "g"}),
+    }
+
+    def work(table: pd.DataFrame, settings: dict[str, object]) -> None:
+        fitted(table, **settings).sample_imputations(table, 4)
+
+    plain = seconds(partial(work, table, {}))
+    for name, (columns, settings) in extras.items():
+        ratio = seconds(partial(work, table.assign(**columns), settings)) / plain
+        print(f"a fit and four tables with {name}: {ratio:.1f} times the time without")
 
 
 def main() -> None:
+    parts = {
+        "tables": twenty_tables,
+        "draws": partial(one_row, 10_000, 10, "two draws"),
+        "fills": partial(one_row, 2000, 300, "transform"),
+        "rules": rules,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    names = [*_SCATTERED, *NUMERIC, *MIXED]
-    parser.add_argument("--tables", nargs="*", default=["mroz", "crx", "bradypus"], choices=names)
-    parser.add_argument(
-        "--peer-tables", type=int, default=_TABLES, help="miceforest's time is scaled up from these"
-    )
-    arguments = parser.parse_args()
+    parser.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))
     warnings.simplefilter("ignore")
-    for name in arguments.tables:
-        load = (
-            scattered_gaps if name in _SCATTERED else mixed_task if name in MIXED else numeric_task
-        )
-        table, count = load(arguments.folder, name)[0], arguments.peer_tables
-        ours = seconds(partial(by_imputer, table))
-        theirs = seconds(partial(by_miceforest, table, count)) * _TABLES / count
-        print(f"{name:10} Imputer {ours:.1f} s, miceforest {theirs:.1f} s", flush=True)
-    for levels in ((3, 3, 4, 4, 5, 5), (12, 15, 25, 40, 60, 80)):
-        taken = seconds(partial(nar.Imputer(random_state=0).fit, levelled_table(levels)))
-        print(f"fit with categories of {levels} levels: {taken:.1f} s", flush=True)
+    for name in parser.parse_args().parts:
+        parts[name]()
 
 
 if __name__ == "__main__":

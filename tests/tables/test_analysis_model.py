@@ -58,7 +58,9 @@ def test_a_derived_square_a_category_and_a_missing_outcome():
     formula = "y ~ square + x * group"
     imputer = fitted(table, analysis=formula, derived={"square": "x ** 2"})
     fits = [smf.ols(formula, t).fit().params for t in imputer.sample_imputations(table, 2)]
-    assert_allclose(np.mean(fits, 0), smf.ols(formula, truth.assign(square=x**2)).fit().params, atol=0.13)
+    assert_allclose(
+        np.mean(fits, 0), smf.ols(formula, truth.assign(square=x**2)).fit().params, atol=0.13
+    )
 
 
 def test_the_fits_are_those_of_statsmodels():
@@ -67,7 +69,9 @@ def test_the_fits_are_those_of_statsmodels():
     assert_allclose(slopes(table, "cox"), expected, atol=0.01)
     for family, fit in {"logistic": smf.logit, "poisson": smf.poisson}.items():
         table = cohort(family, 1000)
-        assert_allclose(slopes(table, family), fit("y ~ x * z", table).fit(disp=0).params[1:], atol=0.01)
+        assert_allclose(
+            slopes(table, family), fit("y ~ x * z", table).fit(disp=0).params[1:], atol=0.01
+        )
 
 
 @pytest.mark.parametrize(

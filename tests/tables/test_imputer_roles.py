@@ -46,7 +46,9 @@ def test_a_tick_box_is_not_filled(rng, tick):
 @pytest.mark.filterwarnings("ignore:.*look like ids")
 @pytest.mark.parametrize("name", ["PatientID", "record", "stamp"])
 def test_an_id_says_nothing_of_new_rows(rng, name):
-    train = pd.DataFrame({name: np.arange(100), "y": np.repeat([0, 2], 50) + rng.normal(size=100) / 4})
+    train = pd.DataFrame(
+        {name: np.arange(100), "y": np.repeat([0, 2], 50) + rng.normal(size=100) / 4}
+    )
     imputer, new = fitted(train), pd.DataFrame({name: 100 + np.arange(200), "y": np.nan})
     assert (imputer.draws_[name] == "carried") == (name != "stamp")
     for filled in (imputer.transform(new), *imputer.sample_imputations(new, 1)):
@@ -58,7 +60,9 @@ def pupils(rng):
     room = np.repeat(np.arange(120), 5)
     y = 2 * rng.normal(size=30)[room // 4] + rng.normal(size=120)[room] + rng.normal(size=600)
     schools = [f"school {k:03d}" for k in room // 4]
-    return pd.DataFrame({"school": schools, "room": room % 4, "y": y, "age": rng.normal(size=120)[room]})
+    return pd.DataFrame(
+        {"school": schools, "room": room % 4, "y": y, "age": rng.normal(size=120)[room]}
+    )
 
 
 def test_nested_clusters_keep_each_variance_and_a_value_given_once(rng):
@@ -77,7 +81,9 @@ def test_nested_clusters_keep_each_variance_and_a_value_given_once(rng):
 
 
 def test_a_file_holds_no_labels_of_clusters_and_learns_them_from_the_call(rng, tmp_path):
-    table = hidden(pupils(rng)[["school", "y", "age"]].rename(columns={"school": "site_id"}), 0.2, ["y"])
+    table = hidden(
+        pupils(rng)[["school", "y", "age"]].rename(columns={"school": "site_id"}), 0.2, ["y"]
+    )
     imputer = fitted(table)
     assert imputer.draws_["y"] == "multilevel donors"
     imputer.save(tmp_path / "slim")
@@ -100,7 +106,9 @@ def test_rows_beyond_the_donors_are_extrapolated_but_not_past_a_ceiling(rng, dec
 def test_a_category_of_many_levels_has_an_effect_for_each(rng):
     shop = rng.integers(100, size=600)
     y = 3 * rng.normal(size=100)[shop] + rng.normal(size=600)
-    rows = drawn(hidden(pd.DataFrame({"shop": shop, "y": y}), 0.2, ["y"]), "y", categorical=["shop"])
+    rows = drawn(
+        hidden(pd.DataFrame({"shop": shop, "y": y}), 0.2, ["y"]), "y", categorical=["shop"]
+    )
     assert np.std(rows["y"] - y[rows.index]) == pytest.approx(1.65, abs=0.25)
 
 
@@ -143,9 +151,16 @@ def test_traces_and_the_methods_paragraph(rng):
     imputer = fitted(table)
     draws = imputer.sample_imputations(table, 3, n_cycles=8)
     last = draws.trace.query("cycle == 8 and column == 'a'")
-    assert_allclose(last[["mean", "std"]], [(t["a"][:20].mean(), t["a"][:20].std(ddof=0)) for t in draws])
+    assert_allclose(
+        last[["mean", "std"]], [(t["a"][:20].mean(), t["a"][:20].std(ddof=0)) for t in draws]
+    )
     assert draws.rhat.between(0.8, 1.5).to_dict() == {"a": True, "b": True}
     assert [len(ax.lines) for ax in nar.plots.traces(draws)] == [3, 3]
     text = imputer.sample_imputations(table, 2, shift={"a": -1}).describe()
-    for fact in ("5 cycles", "2 completed", "a (20.0% missing) and b (10.0% missing)", "shifted by -1"):
+    for fact in (
+        "5 cycles",
+        "2 completed",
+        "a (20.0% missing) and b (10.0% missing)",
+        "shifted by -1",
+    ):
         assert fact in text

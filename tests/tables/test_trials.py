@@ -91,9 +91,13 @@ def test_long_form_is_seen_in_any_order_and_with_any_names(trial):
     other = other.set_axis([*"abcd", "y"], axis=1).sample(frac=1, random_state=0)
     imputer = fitted(other, draws="donors")
     assert imputer.draws_[["a", "y"]].tolist() == ["carried", "visits"]
-    draws = imputer.sample_imputations(other, 10, after_dropout="copy_reference", reference={"b": "placebo"})
+    draws = imputer.sample_imputations(
+        other, 10, after_dropout="copy_reference", reference={"b": "placebo"}
+    )
     last = np.mean([by_visit(draw.sort_index())[1::2, 3] for draw in draws])
-    assert last == pytest.approx(regression_fills(table, lambda own: 0 * own)[1::2, 3].mean(), abs=0.2)
+    assert last == pytest.approx(
+        regression_fills(table, lambda own: 0 * own)[1::2, 3].mean(), abs=0.2
+    )
 
 
 def test_a_visit_that_was_missed_is_drawn_from_both_sides(trial):
@@ -117,7 +121,9 @@ def test_absent_visits_get_rows(trial, container):
     assert draw.index.is_unique
     draw = draw.sort_values(["id", "week"], ignore_index=True)
     assert_frame_equal(draw.drop(columns="y"), table.drop(columns="y"))
-    assert draw["y"][3::4].mean() == pytest.approx(regression_fills(table, abs)[:, 3].mean(), abs=0.4)
+    assert draw["y"][3::4].mean() == pytest.approx(
+        regression_fills(table, abs)[:, 3].mean(), abs=0.4
+    )
     assert len(imputer.transform(present)) == len(present)
 
 
@@ -176,7 +182,11 @@ def test_faults_are_named(trial):
     for rows, settings, message in [
         (small, {"subject": "id"}, "go together"),
         (pd.concat([small, small[:1]]), {"subject": "id", "visit": "week"}, "two rows"),
-        (small.assign(week=np.arange(80) + 0.5), {"subject": "id", "visit": "week"}, "planned visit"),
+        (
+            small.assign(week=np.arange(80) + 0.5),
+            {"subject": "id", "visit": "week"},
+            "planned visit",
+        ),
     ]:
         with pytest.raises(ValueError, match=message):
             fitted(rows, **settings)

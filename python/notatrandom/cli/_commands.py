@@ -209,7 +209,10 @@ def _declare_impute(parser: ArgumentParser) -> None:
         help="where the N tables' values come from (default auto: donors, if there are enough)",
     )
     parser.add_argument(
-        "--methods", action="store_true", default=False, help="say what draws each column, and for N tables give a paragraph for a methods section"
+        "--methods",
+        action="store_true",
+        default=False,
+        help="say what draws each column, and for N tables give a paragraph for a methods section",
     )
     _add_rules(parser)
     add_escaping(parser)
@@ -355,7 +358,9 @@ def _add_rules(parser: ArgumentParser) -> None:
         group.add_argument(flag, type=_pair(read, form), action="append", metavar=form, help=help)
 
     group = parser.add_argument_group("what you know", "A flag that takes NAME= may be repeated.")
-    group.add_argument("--clusters", help="a column of like rows, or nested ones as school,class", **COLUMN_LIST)
+    group.add_argument(
+        "--clusters", help="a column of like rows, or nested ones as school,class", **COLUMN_LIST
+    )
     group.add_argument("--weights", metavar="NAME", help="the column of survey weights")
     group.add_argument("--carry", help="columns to pass through unused, as id,name", **COLUMN_LIST)
     by_column(group, "--derived", str, "NAME=FORMULA", "as 'bmi=wgt/(hgt/100)**2'")
@@ -394,7 +399,7 @@ def _add_rules(parser: ArgumentParser) -> None:
         type=_instrumented,
         action="append",
         metavar="NAME[=INSTRUMENTS]",
-        help="its own value bears on its being missing; instruments affect only whether it is known",
+        help="its value bears on its being missing; instruments affect only whether it is known",
     )
     by_column(
         group,

@@ -16,7 +16,16 @@ from ._inputs import check_apart, settings_for, show_table, table_of
 from ._table_rules import rules_of
 
 _MOST_TABLES = 10_000
-_FOR_DRAWS = ("shift", "factor", "mean", "total", "after_dropout", "reference", "carry_shift", "n_cycles")
+_FOR_DRAWS = (
+    "shift",
+    "factor",
+    "mean",
+    "total",
+    "after_dropout",
+    "reference",
+    "carry_shift",
+    "n_cycles",
+)
 _STACK_COLUMNS = [".imp", ".id"]  # as mice names them
 
 
@@ -69,7 +78,7 @@ def _output_paths(arguments: Namespace) -> list[Path]:
     if arguments.output == STREAM:
         if not is_one_file:
             raise ValueError(
-                "--multiple writes several files, so give -o a name such as draw.csv, or add --stacked."
+                "--multiple writes several files, so give -o a name such as draw.csv, or --stacked."
             )
         return []
     if is_one_file:

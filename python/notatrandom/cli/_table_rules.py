@@ -8,7 +8,17 @@ from typing import Any
 from .._base.errors import InputError
 from .._data import column_position
 
-_BY_COLUMN = ("derived", "applies", "bounds", "not_at_random", "shift", "factor", "mean", "total", "reference")
+_BY_COLUMN = (
+    "derived",
+    "applies",
+    "bounds",
+    "not_at_random",
+    "shift",
+    "factor",
+    "mean",
+    "total",
+    "reference",
+)
 _LEVEL = re.compile(r"(.+)\[(.*)\]")
 
 
@@ -22,7 +32,9 @@ def rules_of(arguments: Namespace, frame: Any) -> dict[str, Any]:
     single = ("weights", "subject", "visit", "event")
     rules: dict[str, Any] = {k: label(k, given[k]) for k in single if k in given}
     rules |= {k: [label(k, name) for name in given[k]] for k in ("carry", "clusters") if k in given}
-    rules |= {k: given[k] for k in ("analysis", "after_dropout", "carry_shift", "n_cycles") if k in given}
+    rules |= {
+        k: given[k] for k in ("analysis", "after_dropout", "carry_shift", "n_cycles") if k in given
+    }
     if "detection" in given:
         rules["detection"] = {"on": True, "off": False}.get(given["detection"], "auto")
     for setting in _BY_COLUMN:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,7 +37,9 @@ class TableFile:
         """For writing a frame whose rows come from these positions, or from nowhere if negative."""
         positions = pa.array(rows, mask=rows < 0)
         cells = {
-            name: column if column.text is None else replace(column, text=column.text.take(positions))
+            name: column
+            if column.text is None
+            else replace(column, text=column.text.take(positions))
             for name, column in self.cells.items()
         }
         return replace(self, frame=self.frame.iloc[rows], cells=cells)

@@ -303,7 +303,9 @@ class Compatible:
         model = chain.fitted(self, lambda: OutcomeModel(chain, self.analysis, self.formula, rng))
         rows = chain.lacking(*self.columns)
         if self.proposer is not None:
-            self.proposer.draw_rows(chain, rows, rng, model.log_likelihood, adjusted=model.without_outcome)
+            self.proposer.draw_rows(
+                chain, rows, rng, model.log_likelihood, adjusted=model.without_outcome
+            )
             return
         index = model.index(np.arange(len(chain.values)), chain.concluded())
         self.donors.draw_rows(
