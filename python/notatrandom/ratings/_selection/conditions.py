@@ -24,7 +24,8 @@ EachShard = Callable[[Callable[[Cells, int], Any]], list[Any]]
 # These bear only on the instruments' strength and cost: any function of the other cells is valid.
 _PSEUDO_COUNT = 3
 _N_FOLDS, _N_ITERATIONS = 2, 8
-_MOST_REPEATS, _CELLS_FOR_REPEATS = 16, 200_000
+_MOST_REPEATS, _WORK_FOR_REPEATS = 16, 500_000
+_ROW_COST = 10  # of solving for a user or an item, in cells
 _N_SCORE_BINS = 16
 
 
@@ -158,7 +159,8 @@ class TasteCondition:
         places = np.where(used, np.cumsum(used) - 1, -1).astype(np.int32)
         cells = Cells(cells.offsets, places[cells.items], cells.codes, used.sum(), cells.n_levels)
         # Small data are split several times, so that the result does not hang on one split.
-        n_repeats = int(np.clip(_CELLS_FOR_REPEATS // (len(cells.codes) + 1), 1, _MOST_REPEATS))
+        work = len(cells.codes) + _ROW_COST * (cells.n_users + cells.n_items)
+        n_repeats = int(np.clip(_WORK_FOR_REPEATS // work, 1, _MOST_REPEATS))
         folds = np.array([rng.permutation(cells.n_users) % _N_FOLDS for _ in range(n_repeats)])
         start = rng.standard_normal((n_repeats * cells.n_items, core().selection.n_factors))
         start[:, :2] = 0
