@@ -25,7 +25,7 @@ AMOUNTS = RNG.lognormal(size=300)
         (AMOUNTS, [-999]),
         (AMOUNTS, [-1]),
         (AMOUNTS.astype(np.float32), [-99.9]),
-        (RNG.poisson(1.2, 300), [-1]),
+        (np.repeat(range(6), [135, 108, 43, 11, 2, 1]), [-1]),
     ],
 )
 def test_a_code_is_found_however_common(real, codes, times):
@@ -48,6 +48,8 @@ def test_a_code_is_found_however_common(real, codes, times):
         np.repeat([0, 1, 2, 3, 4, 5, 8], [891, 319, 42, 20, 22, 6, 9]),
         np.repeat([3, 4, 5, 6, 8], [4, 200, 5, 84, 100]),
         np.r_[np.zeros(100), AMOUNTS],
+        np.repeat([-1, 0, 1, 2, 3, 4], [7, 24, 38, 24, 6, 1]),
+        np.repeat([-2, *range(25)], [3, 6, *[12] * 24]),
         [1, 2, 3, 9],
         [99, 99, 99],
         [np.nan],

@@ -149,3 +149,8 @@ def test_levels_that_are_mostly_numbers_are_text(file_of, levels):
 def test_amounts_that_share_a_sign_are_numbers(file_of, cells, numbers):
     path = file_of("x,n\n" + "".join(f"{cell},1\n" for cell in cells))
     assert nar.read_table(path)["x"].tolist() == (numbers or cells)
+
+
+def test_an_id_that_would_overflow_and_a_sentinel_with_a_decimal_comma(file_of):
+    table = nar.read_table(file_of("id;x\n12E345;-99,9\n13E456;1,5\n"), missing="-99,9")
+    assert (table["id"][0], table["x"].isna().tolist()) == ("12E345", [True, False])

@@ -98,6 +98,11 @@ def test_every_spelling_gives_the_clean_table(file_of, spelling):
         ("0,1,2\n1,1,0\n2,0,1\n", [0, 1, 2], 3),
         ("1,2,3,4,5,6\n6,5,4,3,2,1\n", [0, 1, 2, 3, 4, 5], 2),
         ("land,2019,2020\nPeru,1.5,2.5\nChad,3,4\n", ["land", "2019", "2020"], 2),
+        (
+            "a,b,2000,2001,2002,2003\nx,y,5,9000,7,8\n",
+            ["a", "b", "2000", "2001", "2002", "2003"],
+            1,
+        ),
         (",a,a\n0,1,2\n1,3,4\n", ["column_0", "a", "a_2"], 2),
         ("a,,\n1,2,3\n4,5,6\n", ["a", "column_1", "column_2"], 2),
         ("city\nNew York\nLos Angeles\nRome\n", ["city"], 3),
@@ -141,6 +146,7 @@ AMBIGUOUS = [
     ('a,b\n1,x\n2,"y\n3,z\n', r"line 3: a quoted field", {"skip_lines": [3]}, 1),
     ("a,b\nkg,cm\n1,2\n3,4\n5,6\n7,8\n", r"lines 1 and 2 both", {"skip_lines": [2]}, 1),
     ("x,10,25\n1,2,3\n2,5,6\n", r"line 1, could be .*header=False", {"header": True}, 1),
+    ("x,1999,2000\n1,745,2666\ny,3737,80\n", r"line 1, could be", {"header": False}, "x"),
     ("a\n1,5\n2,5\n", r"line 2, has 2 fields", {"separator": ";"}, 1.5),
     (b"a,b\n\x81,1\n", r"line 2.*encoding=", {"encoding": "cp850"}, "ü"),
 ]
@@ -218,10 +224,12 @@ def test_words_that_differ_in_case_spacing_or_form_are_one_level(file_of):
         "cafe\u0301 noir",
         "Aa",
         "aa",
+        "s",
+        "S",
     ]
     path = file_of("a,b\n" + "".join(f"1,{cell}\n" for cell in cells))
-    assert nar.read_table(path)["b"].unique().tolist() == ["YES", "caf\u00e9 noir", "Aa", "aa"]
-    assert nar.read_table(path, merge_spellings=False)["b"].nunique() == 7
+    assert nar.read_table(path)["b"].unique().tolist() == ["YES", "caf\u00e9 noir", *cells[-4:]]
+    assert nar.read_table(path, merge_spellings=False)["b"].nunique() == 9
 
 
 def test_a_long_cell_far_down_a_column_of_short_ones(file_of):

@@ -1,6 +1,8 @@
 """What is too large is refused with its cause, before the memory is taken."""
 
 import gzip
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -106,3 +108,21 @@ def test_memory_that_runs_out_unforeseen(file_of, monkeypatch, read):
 def test_a_line_that_is_too_long(file_of, unit, count, message):
     with pytest.raises(ValueError, match=message):
         nar.read_table(file_of(unit * count), separator=",")
+
+
+MEASURE = """
+import sys, tracemalloc, pyarrow, notatrandom as nar
+from notatrandom.io import _bytes
+estimates = []
+_bytes.check_memory = lambda n_bytes, *_: estimates.append(n_bytes)
+tracemalloc.start()
+nar.read_table(sys.argv[1])
+peak = tracemalloc.get_traced_memory()[1] + pyarrow.default_memory_pool().max_memory()
+print(max(estimates) / peak)
+"""
+
+
+def test_the_estimate_for_delimited_text_is_near_the_allocation(tmp_path):
+    (tmp_path / "t").write_text("a,b,c,d\n" + "12,0.25,north,\n7,13.5,south,4\n" * 500_000)
+    ratio = float(subprocess.check_output([sys.executable, "-c", MEASURE, tmp_path / "t"]))
+    assert 0.7 < ratio < 2

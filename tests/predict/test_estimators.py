@@ -187,11 +187,11 @@ def test_labels_may_be_numpy_text_of_any_length():
     assert nar.FactorDiscriminant("generative").fit(X, labels).score(X, labels) == 1
 
 
-def test_labels_left_in_the_table_are_pointed_out_and_sentinels_refused():
+def test_labels_left_in_the_table_and_sentinels_are_refused():
     X, y = gaussian_classes(40)
     frame, labels = pd.DataFrame(X, columns=list("abcd")), np.array(["no", "yes"])[y]
     model = nar.FactorDiscriminant("generative", n_factors=0)
-    with pytest.warns(nar.DataWarning, match=r"\['outcome'\] are the same as y"):
+    with pytest.raises(ValueError, match=r"\['outcome'\] are the same as y"):
         model.fit(frame.assign(outcome=labels), labels)
     coded = frame.fillna({"b": -9999})
     with pytest.raises(ValueError, match=r"-9999.*missing_in"):

@@ -263,9 +263,9 @@ def test_a_callback_follows_the_kept_fit_and_can_end_it(sites):
     assert (model.n_iter_, model.converged_) == (3, False)
 
 
-def test_labels_left_in_the_table_are_pointed_out(sites):
+def test_labels_left_in_the_table_are_refused(sites):
     X, y = sites
-    with pytest.warns(nar.DataWarning, match=r"\['occ'\] are the same as y"):
+    with pytest.raises(ValueError, match=r"\['occ'\] are the same as y"):
         Maxent().fit(X.assign(occ=y), y)
 
 

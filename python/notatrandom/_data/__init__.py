@@ -1,6 +1,5 @@
-"""The one door for pandas, Polars, Arrow and NumPy; columns, their moments and their codings."""
+"""The one door for pandas, Polars, Arrow and NumPy; columns, sentinels and design matrices."""
 
-from .coding import one_hot
 from .columns import (
     CATEGORY,
     DURATION,
@@ -12,21 +11,23 @@ from .columns import (
     count_empty_rows,
     require_room_for,
 )
-from .containers import as_frame, as_table, has_names, listed
 from .design import Design
 from .filling import fill_table
-from .gap_marks import GAP_MARKS, GAP_MARKS_AMONG_NUMBERS
-from .ids import id_columns
-from .labels import as_labels, warn_of_copies
-from .libraries import (
+from .frames import (
     as_column,
+    as_frame,
+    as_table,
     column_names,
+    has_names,
     is_dask,
     is_frame,
     is_polars,
+    listed,
     refuse_dask,
     refuse_lazy,
 )
+from .ids import id_columns
+from .labels import as_labels, refuse_copies
 from .lookup import column_mask, column_position
 from .moments import ColumnMoments, centres_and_spreads, column_means
 from .row_order import content_order
@@ -42,8 +43,6 @@ __all__ = [
     "CATEGORY",
     "DURATION",
     "EMPTY",
-    "GAP_MARKS",
-    "GAP_MARKS_AMONG_NUMBERS",
     "NUMBER",
     "TEXT",
     "TIME",
@@ -72,10 +71,9 @@ __all__ = [
     "is_polars",
     "listed",
     "mask_sentinels",
-    "one_hot",
+    "refuse_copies",
     "refuse_dask",
     "refuse_lazy",
     "require_room_for",
     "suspected_sentinels",
-    "warn_of_copies",
 ]

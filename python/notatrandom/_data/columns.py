@@ -16,8 +16,7 @@ from pandas.api.types import infer_dtype
 from .._base.checks import check_memory
 from .._base.errors import InputError, InputTypeError
 from .._base.warnings import DataWarning, warn
-from .containers import as_table, has_names, listed
-from .gap_marks import looks_like_a_gap
+from .frames import as_table, has_names, listed
 from .lookup import column_mask
 
 NUMBER = "number"
@@ -50,14 +49,27 @@ class Columns:
 
     @classmethod
     def of(cls, table: Any, categorical: Any = None, *, all_categorical: bool = False) -> "Columns":
-        """Read the columns off a training table, and warn of text that is not what it seems.
+        """Read the columns off a training table, and warn of text that is not used.
 
         Text, booleans and pandas categoricals are categories. So are the columns in `categorical`
         (names, positions or a mask), and with `all_categorical` every column of numbers.
         """
-        columns, doubts = cls.with_doubts(table, categorical, all_categorical=all_categorical)
-        for doubt in doubts:
-            warn(doubt, DataWarning)
+        data = as_table(table)
+        names = list(data.columns) if has_names(table) else None  # type: ignore[union-attr]
+        labels = list(range(data.shape[1])) if names is None else names
+        declared = column_mask("categorical", categorical, labels)
+        kinds = np.where(np.asarray(pd.notna(data)).any(axis=0), NUMBER, EMPTY).tolist()
+        levels: list[list[Any]] = [[] for _ in kinds]
+        for d in np.flatnonzero(declared | all_categorical | ~_plain_numbers(data)).tolist():
+            if kinds[d] == EMPTY:
+                continue
+            known = _column(data, d).dropna()
+            kinds[d], levels[d] = _describe(known, labels[d], declared[d] or all_categorical)
+            if declared[d] or isinstance(known.dtype, pd.CategoricalDtype):
+                continue
+            if len(levels[d]) > max(9, 0.9 * len(known)) and _inferred_kind(known) == CATEGORY:
+                kinds[d], levels[d] = TEXT, []
+        columns = cls(names, kinds, levels)
         if text := columns.labels_of(TEXT):
             how = (
                 "Use .astype('category')" if all_categorical else "Name a column in `categorical=`"
@@ -69,37 +81,6 @@ class Columns:
                 f"{how} to treat it as a category.",
             )
         return columns
-
-    @classmethod
-    def with_doubts(
-        cls, table: Any, categorical: Any = None, *, all_categorical: bool = False
-    ) -> tuple["Columns", list[str]]:
-        """As `of`, but silent. The doubts are sentences about numbers that were read as text."""
-        data = as_table(table)
-        names = list(data.columns) if has_names(table) else None  # type: ignore[union-attr]
-        labels = list(range(data.shape[1])) if names is None else names
-        declared = column_mask("categorical", categorical, labels)
-        kinds = np.where(np.asarray(pd.notna(data)).any(axis=0), NUMBER, EMPTY).tolist()
-        levels: list[list[Any]] = [[] for _ in kinds]
-        misread = {}
-        for d in np.flatnonzero(declared | all_categorical | ~_plain_numbers(data)).tolist():
-            if kinds[d] == EMPTY:
-                continue
-            known = _column(data, d).dropna()
-            kinds[d], levels[d] = _describe(known, labels[d], declared[d] or all_categorical)
-            if declared[d] or isinstance(known.dtype, pd.CategoricalDtype):
-                continue
-            if marks := _marks_among_numbers(levels[d]):
-                misread[labels[d]] = marks[0]
-            if len(levels[d]) > max(9, 0.9 * len(known)) and _inferred_kind(known) == CATEGORY:
-                kinds[d], levels[d] = TEXT, []
-        doubts = [
-            f"The numbers in columns {listed(list(misread))} count as text, because of cells such "
-            f"as {mark!r}. If those are gaps, read the file with notatrandom.read_table, or with "
-            "na_values= in pandas."
-            for mark in list(misread.values())[:1]
-        ]
-        return cls(names, kinds, levels), doubts
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -273,15 +254,6 @@ def _describe(known: pd.Series, label: Hashable, as_category: bool) -> tuple[str
     return CATEGORY, sorted(levels, key=_numbers_then_text)
 
 
-def _marks_among_numbers(levels: list[Any]) -> list[str]:
-    """Levels such as "?", if all the others are numbers and too many to be codes."""
-    marks = [v for v in levels if isinstance(v, str) and looks_like_a_gap(v)]
-    if not marks or len(levels) - len(marks) < 10:
-        return []
-    numbers = pd.to_numeric(pd.Series(levels).astype(str), errors="coerce")
-    return marks if numbers.count() == len(levels) - len(marks) else []
-
-
 def _numbers_then_text(level: Any) -> tuple[bool, Any]:
     return (False, level) if isinstance(level, Number) else (True, str(level))
 
@@ -315,6 +287,10 @@ def usual_spellings(texts: Sequence[str], counts: np.ndarray) -> list[str]:
     if len(texts) > max(20, 0.9 * counts.sum()):
         return list(texts)
     keys = [(type(key), key) for key in map(level_key, texts)]
+    if len(set(keys)) > 3:  # beyond M, F and U, single letters are codes, as the units s and S are
+        keys = [
+            (str, text) if len(text) == 1 else key for text, key in zip(texts, keys, strict=True)
+        ]
     usual: dict[Any, str] = {}
     for position in np.argsort(-counts, kind="stable"):
         usual.setdefault(keys[position], texts[position])

@@ -9,8 +9,7 @@ from narwhals.dependencies import get_polars
 from numpy.dtypes import Float64DType
 
 from .columns import CATEGORY, DURATION, NUMBER, TIME, Columns
-from .containers import as_table, has_names
-from .libraries import is_polars
+from .frames import as_table, has_names, is_polars
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6}  # seconds in a float64 hold no finer unit
 

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from .._base.errors import InputError
-from .._base.warnings import DataWarning, warn
 from .columns import CATEGORY, NUMBER, Columns
-from .libraries import as_column
+from .frames import as_column
 
 # In fewer rows, a column can equal the labels by chance.
 _ROWS_TO_TELL_A_COPY = 30
@@ -38,8 +37,8 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
     return pd.Series(labels.ravel(), dtype=object).infer_objects().to_numpy().reshape(labels.shape)
 
 
-def warn_of_copies(columns: Columns, values: np.ndarray, labels: np.ndarray) -> None:
-    """Warn if the labels were left in the table, of which `values` is the encoding."""
+def refuse_copies(columns: Columns, values: np.ndarray, labels: np.ndarray) -> None:
+    """Refuse a table, encoded as `values`, in which the labels were left."""
     if len(labels) < _ROWS_TO_TELL_A_COPY:
         return
 
@@ -57,8 +56,7 @@ def warn_of_copies(columns: Columns, values: np.ndarray, labels: np.ndarray) -> 
         if is_copy(d, slice(_ROWS_TO_TELL_A_COPY)) and is_copy(d, slice(None))
     ]
     if copies:
-        warn(
-            f"The columns {copies} are the same as y, so the model will learn little else. "
+        raise InputError(
+            f"The columns {copies} are the same as y, so the model would learn little else.",
             "Drop them from X.",
-            DataWarning,
         )

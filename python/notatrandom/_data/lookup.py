@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import InputError, InputTypeError
-from .containers import listed
+from .frames import listed
 
 
 def column_position(setting: str, key: Any, labels: Sequence[Hashable], *hints: str) -> int:

@@ -17,8 +17,7 @@ from numpy.typing import ArrayLike
 
 from .._base.checks import bad_setting
 from .._base.errors import InputError
-from .containers import as_table, has_names
-from .libraries import is_polars
+from .frames import as_table, has_names, is_polars
 from .lookup import column_mask, column_position
 
 # What a file's reader takes for missing in any column,
@@ -152,12 +151,14 @@ def _n_stray_negatives(values: np.ndarray, counts: np.ndarray, n_candidates: int
     nearest, heap = values[n_codes - 1], counts[:n_codes].max()
     if nearest >= -3 and real[-1] <= 2 * -values[:n_codes][values[:n_codes] >= -5].min():
         return 0  # a scale around zero, such as -2 to 2
-    if real[0] - nearest > np.diff(real[:6]).max():  # a hole, where the lowest values have none
+    # A hole, where the lowest values have none. A long, thin tail has small ones by chance.
+    hole = (real[0] - nearest) / np.diff(real[:6]).max()
+    if hole > 3 or (hole > 1 and (_is_scale(real) or min(heap, real_counts[0]) >= 2 * _HEAP)):
         return n_codes
     # A true tail, as of temperatures, thins out through zero. A count is commonest there.
     piled = heap > 2 * real_counts[0] + _HEAP
-    is_count = len(real) > 4 and real[0] == 0 and (np.diff(real_counts[1:5]) < 0).all()
-    is_count = is_count and nearest == -1 and real[1] == 1 and 3 * real_counts[0] > real_counts[1]
+    is_count = len(real) > 4 and (nearest, *real[:2]) == (-1, 0, 1)
+    is_count = is_count and bool((np.diff(real_counts[:5]) < 0).all())
     return n_codes if (piled and n_codes < 3) or (is_count and n_codes == 1) else 0
 
 
@@ -248,6 +249,8 @@ def _words_among_numbers(column: pd.Series) -> list[str]:
     if not any(re.match(r"\s*[-+.]?\d", str(cell)) for cell in known.iloc[:: 1 + len(known) // 50]):
         return []
     cells = pd.Series(known.astype(str).unique(), dtype=object)
+    if cells.str.match(r"0\d").any():  # codes such as 01.1
+        return []
     numbers = pd.to_numeric(cells, errors="coerce")
     words = sentinel_words(cells[numbers.isna()].tolist(), numbers.dropna().to_numpy(float))
     return [word for word in words if known.eq(word).any()]  # and no other object's spelling

@@ -10,7 +10,7 @@ import pandas as pd
 from .._base.errors import InputError
 from .._persist import load
 from ..io import read_ratings
-from ..io._cells import unescape_formula
+from ..io._cells import FileOptions, unescape_formula
 from ..io._numbers import PLAIN_INTEGER
 from ..io._ratings import read_clicks
 from ..io._writing import format_of, write_tables
@@ -50,7 +50,7 @@ def pairs_in(
 ) -> pd.DataFrame:
     """The columns user and item of a file, with ids of the model's types if there is one."""
     announce(f"reading {input_path(name)}", arguments)
-    settings = settings_for(read_clicks, arguments)
+    settings = settings_for(read_clicks, arguments) | settings_for(FileOptions, arguments)
     known = {} if model is None else {"user": model._users, "item": model._items}
     text_axes = {axis for axis, ids in known.items() if ids.are_text}
     pairs = read_clicks(input_path(name), text_axes=text_axes, as_log=as_log, **settings)

@@ -182,12 +182,14 @@ class Column:
         if self.values is None:
             return self.text[rows]  # type: ignore[index]
         values = self.values.iloc[rows]
-        if isinstance(values.dtype, pd.StringDtype) or values.dtype.kind in "iu":
+        if (
+            isinstance(values.dtype, pd.StringDtype)
+            or values.dtype.kind in "iu"
+            or values.dtype == np.float32
+        ):
             stored = pa.array(values).cast(pa.large_string())
         else:
-            # NumPy's own scalars print a float32 in its shortest form.
-            cells = values.to_numpy() if values.dtype == np.float32 else values
-            pairs = zip(cells, values.isna(), strict=True)
+            pairs = zip(values, values.isna(), strict=True)
             stored = pa.array([None if na else as_text(x) for x, na in pairs], pa.large_string())
         if self.text is None:
             return stored

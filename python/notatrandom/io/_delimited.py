@@ -49,7 +49,7 @@ def read_delimited(text: Content, path: Path, options: FileOptions) -> Table:
         return _Text.of(text, path, options, separator, bool(options.quoting)).table()
     try:
         return _Text.of(text, path, options, separator, True).table()
-    except _QuoteError:
+    except SplitError:
         # Tab-separated text is often not quoted at all, as its header then shows.
         if separator in ("\t", "::") and b'"' not in first_line:
             with suppress(InputError):
@@ -67,8 +67,8 @@ def blank_lines(text: Content, numbers: list[int]) -> Content:
     return b"".join([*kept, memoryview(text)[sum(map(len, lines)) :]])
 
 
-class _QuoteError(InputError):
-    """The quotes of a file do not enclose its fields."""
+class SplitError(InputError):
+    """With its quotes, a file does not split into rows of one width."""
 
 
 @dataclass
@@ -124,8 +124,8 @@ class _Text:
                 fault += ", or its quote is not closed" * self.quoting
             raise self._quote_error(line, fault) from None
 
-    def _quote_error(self, line: int, fault: str, *hints: str) -> _QuoteError:
-        return _QuoteError(
+    def _quote_error(self, line: int, fault: str, *hints: str) -> SplitError:
+        return SplitError(
             f"{self.path}, line {line}: {fault}.",
             f"Mend it, or leave the line out with {self.options.skipping(line)}.",
             "If quotes are part of the text, pass `quoting=False`." * self.quoting,
@@ -277,7 +277,7 @@ class _Text:
                 f"{self.options.skipping(model_line)}. If the separator is another, name it, as in "
                 "`separator=';'`."
             )
-        raise (_QuoteError if self.quoting else InputError)(
+        raise (SplitError if self.quoting else InputError)(
             f"{self.path}, line {line}, has {size} field{'s' * (size != 1)} separated by "
             f"{self.separator!r} where line {model_line} has {width}{others}.",
             hint,
@@ -351,7 +351,7 @@ def _separator(text: Content, path: Path, options: FileOptions) -> str:
     def split(separator: str) -> list[Row]:
         rows: list[Row] = []
         sample = _Text.of(start, path, options, separator, options.quoting is not False)
-        with suppress(_QuoteError):
+        with suppress(SplitError):
             rows.extend(row for _, row in sample.rows(strict=False))
         return rows
 

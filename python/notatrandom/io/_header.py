@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from pathlib import Path
 
 from .._base.errors import InputError
 from .._data.sentinels import NA_TEXTS
 from ._cells import FileOptions, Row
-from ._numbers import is_number, is_word, parse
+from ._numbers import all_match, is_number, is_word, parse
 
 _MOST_TITLE_ROWS = 50
 _MOST_CELLS, _MOST_COLUMNS = 2000, 200  # that are judged
@@ -112,9 +112,9 @@ def _is_header(first: Row, body: list[Row]) -> bool | None:
     """None if the rows do not tell."""
     words, numbers = _votes(first, body)
     columns = _columns(first, body)
-    if words > numbers or _counts_columns(first, columns):
+    if words > numbers or _counts_columns(first, columns) or _ends_in_years(first) > 3:
         return True
-    if words:
+    if words or _ends_in_years(first):
         return None  # names such as `id,10,25`, or a stray word in a row of data
     if numbers or (any(map(is_number, first)) and not any(map(is_word, first))):
         return False
@@ -125,6 +125,16 @@ def _is_header(first: Row, body: list[Row]) -> bool | None:
     if recurring == 0:
         return True
     return False if 2 * recurring >= _filled(first) or "?" in first else None
+
+
+def _ends_in_years(first: Row) -> int:
+    """How many evenly rising years follow the words of a row, as in `country,code,2000,2001`."""
+    cells = list(filter(None, first))
+    tops = list(dropwhile(is_word, cells))
+    if not 1 < len(tops) < len(cells) or not all_match(r"(18|19|20)\d\d", tops):
+        return 0
+    steps = {int(after) - int(before) for before, after in pairwise(tops)}
+    return len(tops) if steps in ({1}, {5}, {10}) else 0
 
 
 def _counts_columns(first: Row, columns: list[list[str]]) -> bool:

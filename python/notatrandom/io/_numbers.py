@@ -74,7 +74,7 @@ def parse(texts: Collection[str], decimal: str, *, floats: bool = False) -> np.n
 
 def are_measurements(texts: Collection[str]) -> bool:
     """Whether they are plain numbers, of which some have a decimal point."""
-    plain = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+    plain = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+][0-9]+)?"
     return all_match(plain, texts) and any("." in text for text in texts)
 
 
@@ -107,7 +107,7 @@ def plain_numbers(
         return np.asarray(found).reshape(len(texts), -1).all(axis=1)
 
     whole, doubtful = all_are(r"-?\d+"), all_are(r"-?\d+|-?[1-9]\d?\d?[.,]\d\d\d")
-    fits = {mark: all_are(rf"-?\d+([{mark}]\d+)?([eE][-+]?\d+)?") & ~whole for mark in ".,"}
+    fits = {mark: all_are(rf"-?\d+([{mark}]\d+)?([eE][-+]\d+)?") & ~whole for mark in ".,"}
     has_commas = (fits[","] & ~fits["."]).any()
     mark = decimal or ("," if has_commas and separator != "," else ".")
     sure = bool(decimal) or not (has_commas or separator == ";")

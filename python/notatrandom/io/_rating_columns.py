@@ -1,23 +1,22 @@
 """From a table's cells to the ids, ratings and times of a long table or a matrix."""
 
+import re
 from collections.abc import Collection, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from .._base.errors import InputError
 from .._data import find_sentinels
-from .._data.sentinels import is_sentinel
 from . import _numbers
 from ._cells import Column, Distinct, FileOptions, Table
-from ._dates import read_dates
 from ._roles import Roles, names_trait, names_users
 from ._table import refuse_totals
-from ._typing import Numerals, as_categories, choose_decimals
+from ._typing import ColumnOptions, TypedColumns
 
 _USUAL_TOP = 10  # of a scale: up to here, a high column may be an item that everybody likes
 
@@ -51,11 +50,10 @@ class RatingColumns:
         table = self.table
         if "user" in roles and not has_users:
             refuse_totals(table, roles["user"], self.file, "If it is a user, list all in `users=`.")
-        columns: dict[str, Any] = {
-            axis: self.ids(table.columns[roles[axis]], axis)
-            for axis in ("user", "item")
-            if axis in roles
-        }
+        axes = [axis for axis in ("user", "item") if axis in roles]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:  # hashing the ids is most of the work
+            ids = pool.map(self.ids, [table.columns[roles[axis]] for axis in axes], axes)
+            columns: dict[str, Any] = dict(zip(axes, ids, strict=True))
         unknown = np.all([pd.isna(ids) for ids in columns.values()], axis=0)
         if "rating" in roles:
             stored: Any = table.columns[roles["rating"]].values
@@ -93,74 +91,27 @@ class RatingColumns:
         categories = pd.Index(Distinct(np.arange(len(cells.array)), cells.array).as_text())
         return pd.Categorical.from_codes(cells.codes, categories, validate=False)
 
-    def values(self, positions: list[int]) -> list[Any]:
+    def values(self, positions: list[int]) -> list[np.ndarray]:
         """The ratings of some columns: floats with NaN, or objects where there are words."""
-        table, words, marks = self.table, self.words, self.unrated or frozenset()
-        na, columns = (_numbers.USUAL_NA | marks) - words, {j: table.columns[j] for j in positions}
-        found, proven = _numbers.plain_numbers(
-            {j: x.text for j, x in columns.items() if x.values is None and not words},
-            na,
-            self.file.decimal,
-            table.separator,
+        marks, words = self.unrated or frozenset(), self.words
+        # A word among numbers is left for `Ratings` to name, and a label counts if it is a level.
+        options = ColumnOptions(
+            missing=(_numbers.USUAL_NA | marks) - words if words else None,
+            missing_in=dict.fromkeys(positions, marks - words),
+            text={*positions} if words else set(),
+            categorical={*positions},
+            value_labels=bool(words),
         )
-        cells, stored = {}, {}
-        for j, column in ((j, column) for j, column in columns.items() if j not in found):
-            values = column.values
-            if values is not None and words & {*(column.value_labels or {}).values()}:
-                column = Column(values=as_categories(values, column.value_labels or {}, False))
-            elif values is not None and values.dtype.kind in "iuf" and not words:
-                exact = values.astype(str) if values.dtype == np.float32 else values  # 0.1
-                stored[j] = exact.astype("Float64").to_numpy(float, na_value=np.nan)
-                named = [
-                    code for code, label in (column.value_labels or {}).items() if label in marks
-                ]
-                stored[j] = np.where(np.isin(stored[j], named), np.nan, stored[j])
-                column = Column(
-                    column.text if column.text is not None else pa.nulls(len(values), pa.string())
-                )
-            cells[j] = Distinct.of(column.spelled()).without(na)
-        numerals = {j: x for j in cells if not words and (x := Numerals.of(cells[j]))}
-        # All the columns of a matrix hold one kind of value, so any may prove its mark.
-        proven |= {min(x.marks) for x in numerals.values() if len(x.marks) == 1}
-        if not proven:
-            choose_decimals(numerals, proven, table, self.file.decimal)  # refuses a doubt
-        decimal = self.file.decimal or max(proven, default=".")
-        for j, distinct in cells.items():
-            texts = np.array(distinct.texts, object)
-            numeric = np.array([not words and _numbers.is_number(x, decimal) for x in texts], bool)
-            texts[numeric] = _numbers.parse(texts[numeric], decimal, floats=True)
-            found[j] = distinct.spread(texts.astype(float) if numeric.all() else texts)
-            if j in stored:
-                found[j] = np.where(np.isnan(stored[j]), found[j], stored[j])
-        for j, cell in found.items():
-            if cell.dtype.kind == "i":
-                cell = found[j] = pd.Series(cell, copy=False).to_numpy(float, na_value=np.nan)
-            if marks:
-                found[j] = np.where(is_sentinel(pd.Series(cell), marks - words), np.nan, cell)
-        return [found[j] for j in positions]
+        typed = TypedColumns(self.table, self.file, options).of(positions).values()
+        return [np.asarray(cells, object) if words else _as_floats(cells) for cells in typed]
 
     def times(self, position: int) -> Any:
-        column = self.table.columns[position]
-        if (stored := column.values) is not None and (column.text is None or not stored.hasnans):
-            stored = column.as_times(stored) if column.as_times else stored
-            if stored.dtype.kind == "M":
-                return stored.to_numpy("datetime64[us]")
-            if stored.dtype.kind in "iuf":
-                return (
-                    stored.to_numpy(float, na_value=np.nan) if stored.hasnans else stored.to_numpy()
-                )
-        text = pc.cast(column.spelled(), pa.string())
-        plain = _numbers.plain_numbers({0: text}, _numbers.USUAL_NA, None, self.table.separator)[0]
-        if plain and isinstance(plain[0], np.ndarray):
-            return plain[0]
-        cells = Distinct.of(text).without(_numbers.USUAL_NA)
-        if numerals := Numerals.of(cells):
-            return numerals.cells.spread(
-                _numbers.parse(numerals.cells.texts, max(numerals.marks), floats=True)
-            )
-        return cells.spread(
-            read_dates(cells, self.table, position, self.file.day_first).values.array
-        )
+        are_numbers = all(not _numbers.is_word(cell) for cell in self.table.top(position))
+        options = ColumnOptions(dates=set() if are_numbers else {position})
+        times = pd.Series(TypedColumns(self.table, self.file, options).of([position])[position])
+        if times.dtype.kind == "M":
+            return times.to_numpy("datetime64[us]")
+        return times.to_numpy() if times.dtype == np.int64 else _as_floats(times)
 
     def matrix(
         self, user: int | None, skipped: list[Hashable], has_users: bool, has_items: bool
@@ -209,9 +160,8 @@ class RatingColumns:
         first = Distinct.of(table.columns[start].spelled())
         if table.header and table.title(start).casefold() in ("", "id", "name"):
             return start
-        if 2 * sum(_numbers.is_word(x) and x not in self.words for x in first.texts) > len(
-            first.texts
-        ):
+        n_words = sum(map(_numbers.is_word, {*first.texts} - self.words))
+        if 2 * n_words > len(first.texts):
             return start
         if named := [j for j in positions if names_users(table.title(j))]:
             return named[0]
@@ -250,6 +200,17 @@ class RatingColumns:
                 f"If they describe the users, pass `skip_columns={[*skipped, *suspects]!r}`.",
                 "If they are items, list every item in `items=`.",
             )
+
+
+def _as_floats(cells: Any) -> np.ndarray:
+    """Objects, if some are words."""
+    column = pd.Series(cells, copy=False)
+    if column.dtype.kind in "biuf" and column.dtype != np.float32:
+        return column.to_numpy(float, na_value=np.nan)
+    # By way of its text, a float32's 0.1 stays 0.1.
+    distinct = Distinct.of(Column(values=column).spelled()).without(_numbers.USUAL_NA)
+    values = [float(x) if re.fullmatch(r"-?\d+(\.\d+)?", x) else x for x in distinct.texts]
+    return distinct.spread(np.array(values, object if str in map(type, values) else float))
 
 
 def _as_integers(texts: list[str]) -> np.ndarray | None:

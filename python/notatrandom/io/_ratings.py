@@ -20,7 +20,7 @@ from ..ratings._data._scale import MAX_LEVELS, Scale
 from ..ratings._errors import ConflictError, MissingIdError, NotANumberError, TooManyLevelsError
 from . import _roles
 from ._bytes import naming_memory_errors
-from ._cells import FileOptions, Table
+from ._cells import FileOptions, NoRowsError, Table
 from ._formats import open_table
 from ._rating_columns import RatingColumns, with_index
 from ._typing import as_columns, as_texts
@@ -209,44 +209,30 @@ def read_clicks(
     user: Hashable | None = None,
     item: Hashable | None = None,
     time: Hashable | None = None,
-    separator: str | None = None,
-    header: bool | str = "auto",
-    decimal: str | None = None,
-    encoding: str | None = None,
-    quoting: bool | None = None,
-    skip_lines: Iterable[int] = (),
-    sheet: str | int | None = None,
-    day_first: bool | None = None,
     text_axes: Collection[str] = (),
     as_log: bool = False,
+    **settings: Any,
 ) -> pd.DataFrame:
     """The columns user and item, as `read_ratings` would find them, labelled by their lines.
 
     The ids of the `text_axes` are strings even if all are written as integers. `as_log` adds the
     time, and any column such as `clicked` that may say that a row is no click.
     """
-    file = FileOptions(
-        separator=separator,
-        header=header,
-        decimal=decimal,
-        encoding=encoding,
-        quoting=quoting,
-        skip_lines=skip_lines,
-        sheet=sheet,
-        day_first=day_first,
-        judge_header=_roles.judge_click_header,
-    )
+    file = FileOptions(**settings, judge_header=_roles.judge_click_header)
     with naming_memory_errors(path):
-        table = with_index(open_table(path, file))
+        try:
+            table = with_index(open_table(path, file))
+        except NoRowsError:  # nothing to exclude is a list too, but nothing to learn from is not
+            if as_log:
+                raise
+            return pd.DataFrame({"user": [], "item": []}, dtype=object)
         reader = RatingColumns(table, file, text_axes=text_axes)
         given = _roles.given_roles(table, user=user, item=item, time=time if as_log else None)
         roles = _roles.find_roles(table, ("user", "item"), given)
         pairs = pd.DataFrame(_with_time(reader, roles, as_log and time is None, False, True))
         for j in range(len(table.columns) * as_log):
             if (name := table.title(j).casefold()) in OUTCOME_NAMES and j not in roles.values():
-                outcomes = pd.Series(reader.values([j])[0], table.lines)
-                truths = outcomes.astype(str).str.lower().map({"true": 1.0, "false": 0.0})
-                pairs[name] = truths if outcomes.dtype.kind != "f" else outcomes
+                pairs[name] = pd.Series(reader.values([j])[0], table.lines)
     return _with_every_id(pairs, table, file)
 
 

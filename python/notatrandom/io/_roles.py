@@ -33,7 +33,9 @@ _VAGUE = {"user": "u", "item": "i", "rating": "r rate grade vote value"}
 _NOT_ONES_OWN = {"avg", "average", "mean", "total", "num", "number", "count", "n"}
 _RECORDS = "row review rating order session transaction event record"  # their ids are no items
 _ID, _NOUN, _HINT = 3, 2, 1  # the strengths of a claim
-_TRAITS = "age gender sex income education occupation zip zipcode postcode"
+_TRAITS = (
+    "age gender sex income education occupation zip zipcode postcode quantity qty price amount"
+)
 _CHECKED_ROWS = 100_000
 
 
@@ -46,13 +48,15 @@ def _claim(name: object, role: str) -> int:
     plain, nouns = _letters(name), _NOUNS[role].split()
     if role in _IDS:
         stem = re.sub(r"^id|(id|idx|index|no|number|key|code)$", "", plain)
-        if plain in _IDS[role].split() or (stem != plain and stem in nouns):
+        if {plain, stem} & {*_IDS[role].split()} or (stem != plain and stem in nouns):
             return _ID
         plain = re.sub(r"(?<=.)(name|title)$", "", plain)
     if role == "rating":  # as in Your Rating or bookRating
         words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
         is_own = not _NOT_ONES_OWN.intersection(words)
-        if is_own and (plain.endswith("rating") or words[-1:] in (["stars"], ["score"])):
+        if is_own and (
+            plain.endswith("rating") or re.fullmatch(r"(review|user|my|your)(stars|score)", plain)
+        ):
             return _NOUN
     return _NOUN if plain in nouns else _HINT * (plain in _VAGUE.get(role, "").split())
 
@@ -62,7 +66,7 @@ def names_users(name: str) -> bool:
 
 
 def names_trait(name: object) -> bool:
-    """Whether it is what a survey asks about its users, beside their ratings."""
+    """Whether it is what a survey or a shop notes beside the ratings."""
     return _letters(name) in _TRAITS.split()
 
 
@@ -139,12 +143,9 @@ def find_roles(table: Table, wanted: tuple[str, ...], given: Roles, *hints: str)
         free = [j for j in data if j not in roles.values()]
         candidates[role] = claimants(table, role, roles) if table.header else free[:1]
         roles |= {role: candidates[role][0]} if len(candidates[role]) == 1 else {}
-    for role, other in (("item", "user"), ("user", "item")):
-        if other in roles and candidates.get(role) == []:  # then `placeId` is the other axis
-            candidates[role] = [
-                j for j in data if j not in roles.values() and _is_id(table.title(j))
-            ]
-            roles |= {role: candidates[role][0]} if len(candidates[role]) == 1 else {}
+    if candidates.get("item") == [] and len(data) == len(wanted):  # `parkId` is then the item
+        ids = [j for j in data if j not in roles.values() and _is_id(table.title(j))]
+        roles |= {"item": ids[0]} if len(ids) == 1 and "user" in roles else {}
     spare = [j for j in data if j not in roles.values()]
     if table.header and spare and roles.keys() >= {*wanted}:
         rivals = {x: _rivals(table, x, roles, spare) for x in ("item", "rating") if x in candidates}

@@ -17,6 +17,7 @@ from .._data.columns import usual_spellings
 from .._data.sentinels import (
     NA_TEXTS,
     as_sentinels,
+    declared_sentinels,
     is_sentinel,
     means_missing,
     sentinel_words,
@@ -48,14 +49,14 @@ def as_columns(setting: str, columns: Any) -> list[Any]:
 class ColumnOptions:
     """What the arguments of `read_table` ask of the columns, which go by their positions."""
 
-    missing: frozenset[str] | None
-    missing_in: dict[int, frozenset[str]]
-    text: set[int]
-    dates: set[int]
-    finds_dates: bool
-    categorical: set[int]  # those that are to be categories, and so neither dates nor amounts
-    merge_spellings: bool
-    value_labels: bool
+    missing: frozenset[str] | None = None
+    missing_in: dict[int, frozenset[str]] = field(default_factory=dict)
+    text: set[int] = field(default_factory=set)
+    dates: set[int] = field(default_factory=set)
+    finds_dates: bool = False
+    categorical: set[int] = field(default_factory=set)  # these are neither dates nor amounts
+    merge_spellings: bool = False
+    value_labels: bool = False
 
     @classmethod
     def of(
@@ -73,17 +74,13 @@ class ColumnOptions:
         def positions(setting: str, columns: Any) -> set[int]:
             return {table.position(setting, column) for column in as_columns(setting, columns)}
 
-        if not isinstance(missing_in, Mapping | None):
-            raise bad_setting("missing_in", "values by column, such as {'age': [99]}", missing_in)
         if isinstance(missing, Mapping):
             raise InputError("Give values by column in `missing_in=`.")
         check_switches(merge_spellings=merge_spellings, value_labels=value_labels)
+        declared = declared_sentinels(missing_in, table.names)
         return cls(
             None if missing is None else as_texts("missing", missing),
-            {
-                table.position("missing_in", column): as_texts("missing_in", codes)
-                for column, codes in (missing_in or {}).items()
-            },
+            {j: as_texts("missing_in", codes) for j, codes in declared.items()},
             positions("text_columns", text_columns),
             set() if isinstance(dates, bool) else positions("dates", dates),
             dates is True,
@@ -226,7 +223,9 @@ class TypedColumns:
             elif j not in typed:
                 typed[j] = self._other(j, cells[j], j in numerals)
             if not table.is_typed and typed[j].dtype.kind in "iuf" and options.named(j):
-                typed[j] = _masked(pd.Series(typed[j]), options.named(j)).array
+                decimal = self.spellings.get(j, Spelling()).decimal
+                codes = [code.replace(decimal, ".") for code in options.named(j)]
+                typed[j] = _masked(pd.Series(typed[j]), codes).array
         if self._unanswered:
             name, labels = next(iter(self._unanswered.items()))
             answers: dict[Any, list[str]] = {key: [] for key in self._unanswered}
@@ -305,7 +304,8 @@ class TypedColumns:
 
     def _refuse_words(self, position: int, cells: Distinct) -> None:
         """A few words would turn a column of measurements into text."""
-        if not any(map(_numbers.is_number, cells.top(30))):
+        top = cells.top(30)
+        if not any(map(_numbers.is_number, top)) or any(re.match(r"0\d", text) for text in top):
             return
         decimal = self.file.decimal or max(
             ".,", key=lambda mark: sum(_numbers.is_number(text, mark) for text in cells.top(200))
@@ -372,10 +372,10 @@ class TypedColumns:
                 labels[x] for x in sorted(used) if x in labels and means_missing(labels[x])
             ]
             self._unanswered |= {self.table.names[position]: unanswered} if unanswered else {}
-        return as_categories(values, labels, column.is_ordinal) if as_levels else values
+        return _as_categories(values, labels, column.is_ordinal) if as_levels else values
 
 
-def as_categories(values: pd.Series, labels: dict[Any, str], ordered: bool) -> pd.Series:
+def _as_categories(values: pd.Series, labels: dict[Any, str], ordered: bool) -> pd.Series:
     uses = Counter(labels.values())
     levels = {
         code: label if uses[label] == 1 else f"{label} ({code_text(code)})"
@@ -387,7 +387,10 @@ def as_categories(values: pd.Series, labels: dict[Any, str], ordered: bool) -> p
 
 def _are_codes(cells: Distinct, numbers: np.ndarray) -> bool:
     """Leading zeros mark ids and postal codes. Padded amounts differ in that many are zero."""
-    if not re.search(r"(?m)^0\d", "\n".join(cells.texts)):
+    joined = "\n".join(cells.texts)
+    if np.isinf(numbers).any() and "inf" not in joined.lower():  # as 12E345 is
+        return True
+    if not re.search(r"(?m)^0\d", joined):
         return False
     counts = cells.counts
     if counts[numbers == 0].sum() > np.median(counts) or not numbers.any():

@@ -24,7 +24,7 @@ from .._data import (
     id_columns,
     listed,
     mask_sentinels,
-    warn_of_copies,
+    refuse_copies,
 )
 from .._data.ids import is_named_as_id
 from .._stats.factors import row_keys
@@ -79,7 +79,7 @@ class Supervised(Model):
         values[:, ids] = np.nan
         used = [d for d in range(len(columns)) if d not in ids]
         self._check_memory(len(values), columns.n_levels[used], max(n_classes, 1))
-        warn_of_copies(columns, values, labels)
+        refuse_copies(columns, values, labels)
 
         rows, weights = (
             _recounted(values, target, weights, group) if merge else (slice(None), weights)

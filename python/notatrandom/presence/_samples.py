@@ -28,8 +28,8 @@ from .._data import (
     has_names,
     listed,
     mask_sentinels,
+    refuse_copies,
     suspected_sentinels,
-    warn_of_copies,
 )
 from ._features import MOST_CUTS
 from ._forest import Forest
@@ -214,7 +214,7 @@ class SiteModel(Model):
                 DataWarning,
             )
         else:
-            warn_of_copies(columns, values, present)
+            refuse_copies(columns, values, present)
         classes = {d: columns.levels[d] for d in columns.where(CATEGORY) if by_class}
         self._coverage = Coverage.of(columns.labels, values, present, classes)
         return present | ~np.isnan(values[:, self._coverage.required]).any(axis=1)
