@@ -14,6 +14,8 @@ from ._gibbs import Gibbs, Shape
 # The error of the average falls as 1 / sweeps, so they are spent freely only while they are cheap.
 _BUDGET = 70_000_000  # the ratings that the averaged sweeps of a chain may visit
 _ROW_COST = 8  # a user or an item takes as long as so many ratings
+# A row with few ratings stays near its prior, and more sweeps add little to its predictions.
+_SWEEPS_PER_RATING = 40  # for each rating of the mean row
 _SHORTEST_AVERAGE = 3 * WINDOW  # the variances are estimated from one draw of each window
 _LONGEST_AVERAGE = 400
 _SHORTEST_BURN_IN, _LONGEST_BURN_IN = 14, 200
@@ -47,9 +49,7 @@ class Sampler:
             gibbs.start(shape.n_factors, number, self._rng) for number in range(schedule.n_chains)
         ]
         self._n_ratings = int(gibbs.summary.code_counts.sum())
-        cost = self._n_ratings + _ROW_COST * (gibbs.summary.n_users + shape.n_items)
-        affordable = _BUDGET // (cost * WINDOW) * WINDOW
-        self._most_averaged = min(max(affordable, _SHORTEST_AVERAGE), _LONGEST_AVERAGE)
+        self._most_averaged = _affordable(self._n_ratings, gibbs.summary.n_users + shape.n_items)
         if schedule.n_sweeps:
             self._most_averaged = schedule.n_sweeps - (schedule.burn_in or 0)
         self._has_users = False
@@ -150,3 +150,10 @@ class Sampler:
             len(gibbs.summary.gram),
             gibbs.items.side,
         )
+
+
+def _affordable(n_ratings: int, n_rows: int) -> int:
+    """The most sweeps to average by default, in whole windows."""
+    cost = n_ratings + _ROW_COST * n_rows
+    count = min(_BUDGET / cost, _SWEEPS_PER_RATING * n_ratings / n_rows, _LONGEST_AVERAGE)
+    return max(round(count / WINDOW) * WINDOW, _SHORTEST_AVERAGE)
