@@ -259,7 +259,7 @@ class Sampler::Workspace {
                 rows.load(members, stream);
                 pass.start(cells_, members, users.tau);
                 partial[n_moments] += pass.draw_latent_values(rows.vectors, intervals, stream);
-                pass.draw_tau(rows, users.prior, users.noise, stream);
+                pass.draw_tau(rows, users.noise, stream);
                 pass.draw_vectors(rows, users.prior, draw.overshoot);
                 pass.write_for_items(rows, &targets_[band.slots[batch] / batch_size], users_,
                                      batch * batch_size);

@@ -55,6 +55,7 @@ class UserPass {
         stride_ = n_steps_ / 2 * 2 + 1;  // odd, to spread the columns over the cache
         if (stride_ <= length(scores_)) return;
         scores_.resize(stride_);
+        tastes_.resize(stride_);
         residuals_.resize(stride_);
         columns_.resize((1 + items_->width) * stride_);
     }
@@ -83,7 +84,6 @@ class UserPass {
     double draw_latent_values(const Batches& vectors, const Intervals& intervals, Stream& stream) {
         const Batch deviation = 1 / root_tau_;
         double log_likelihood = 0;
-        squares_ = 0;
         for (Index first = 0; first < n_steps_; first += tile) {
             const Index count = std::min(tile, n_steps_ - first);
             Batch* const scores = &scores_[first];
@@ -93,35 +93,36 @@ class UserPass {
             set_intervals(intervals, scores, count);
             log_likelihood += draw_truncated(lower_[0].data(), upper_[0].data(), count * batch_size,
                                              stream, residuals->data());
-            Batch squares;
             for (Index step = 0; step < count; ++step) {
-                const Batch noise = residuals[step] * is_rating[step];
-                squares += noise * noise;
-                residuals[step] = noise * deviation;
-                scores[step] += noise * deviation;
+                residuals[step] = residuals[step] * is_rating[step] * deviation;
+                scores[step] += residuals[step];
             }
-            squares_ += squares;
         }
         return log_likelihood;
     }
 
     // Metropolis on x = log(new tau / old tau), whose log density is
     //     shape x - rate e^x + pull e^(x / 2).
-    // The factors count as more noise terms, and `pull` comes from their prior mean.
-    void draw_tau(const RowBatch& rows, const Prior& prior, NoisePrior noise, Stream& stream) {
-        Batch squares = squares_;
-        Batch pull;
-        for (Index k = 1; k <= n_factors_; ++k) {
-            const Batch factor = rows.vectors[k] * root_tau_;
-            squares += static_cast<float>(prior.precisions[k]) * factor * factor;
-            pull += static_cast<float>(prior.precisions[k]) * factor * rows.means[k];
+    // The factors times the root of tau are held. Given the factors themselves, whose prior scales
+    // with tau, that of a user with few ratings could barely move.
+    void draw_tau(RowBatch& rows, NoisePrior noise, Stream& stream) {
+        Batch squares;  // of the latent values less the biases
+        Batch products;
+        Batch taste_squares;
+        for (Index step = 0; step < n_steps_; ++step) {
+            const Batch taste = tastes_[step];
+            const Batch rest = residuals_[step] + taste;
+            squares += rest * rest;
+            products += rest * taste;
+            taste_squares += taste * taste;
         }
         Batch shape;
         for (int lane = 0; lane < batch_size; ++lane) {
-            shape[lane] = static_cast<float>(noise.shape + 0.5 * (n_factors_ + counts_[lane]));
+            shape[lane] = static_cast<float>(noise.shape + 0.5 * counts_[lane]);
         }
-        const Batch rate = static_cast<float>(noise.shape * noise.scale) * tau_ + 0.5F * squares;
-        const Batch error = 1 / shape.sqrt();
+        const Batch rate = tau_ * (static_cast<float>(noise.shape * noise.scale) + 0.5F * squares);
+        const Batch pull = tau_ * products;
+        const Batch error = 1 / (shape + 0.25F * tau_ * taste_squares).sqrt();
 
         Batch x;
         Batch density = pull - rate;
@@ -138,7 +139,12 @@ class UserPass {
             density += masked(proposed - density, accepted);
         }
         tau_ = min(max(tau_ * x.exp(), 1e-12F), 1e12F);
+        const Batch stretch = root_tau_ / tau_.sqrt();
         root_tau_ = tau_.sqrt();
+        for (Index k = 1; k <= n_factors_; ++k) rows.vectors[k] = rows.vectors[k] * stretch;
+        for (Index step = 0; step < n_steps_; ++step) {
+            residuals_[step] += (1 - stretch) * tastes_[step];
+        }
     }
 
     void draw_vectors(RowBatch& rows, const Prior& prior, float overshoot) {
@@ -237,6 +243,7 @@ class UserPass {
         }
 
         const float* const factors = items_->factors.data();
+        float* const tastes = tastes_[place].data();
         const float* const own = vectors[0].data();
         const Index width = items_->width;
         const Index stride = stride_ * batch_size;
@@ -244,14 +251,16 @@ class UserPass {
         for (Index slot = 0; slot < count * batch_size; slot += packet_size) {
             const float* entry = own + slot % batch_size;
             float* out = columns + slot;
-            Sum score{simd::padd(simd::pload<Packet>(scores + slot), simd::pload<Packet>(entry))};
+            const Packet biases_of_both = simd::padd(simd::pload<Packet>(scores + slot), simd::pload<Packet>(entry));
+            Sum taste;
             for_each_column(
                 n_factors, 0, [&](Index lane) { return factors + partners_[slot + lane] * width; },
                 [&](Index, Packet x) {
                     simd::pstore(out += stride, x);
-                    score.add(x, simd::pload<Packet>(entry += batch_size));
+                    taste.add(x, simd::pload<Packet>(entry += batch_size));
                 });
-            simd::pstore(scores + slot, score.value);
+            simd::pstore(tastes + slot, taste.value);
+            simd::pstore(scores + slot, simd::padd(biases_of_both, taste.value));
         }
     }
 
@@ -273,7 +282,6 @@ class UserPass {
 
     Batch tau_, root_tau_;
     Batch bias_score_, bias_information_;
-    Batch squares_;  // of the noise terms
     std::array<Batch, tile> lower_, upper_;
     std::array<std::int32_t, tile * batch_size> partners_{}, codes_{};
     std::array<const std::int32_t*, batch_size> rated_{};
@@ -285,6 +293,7 @@ class UserPass {
     Index stride_ = 0;
     Batches columns_;
     Batches scores_;  // which become the latent values
+    Batches tastes_;  // the factors' part of the scores
     Batches residuals_;
 };
 

@@ -51,7 +51,7 @@ def test_sweeps_leave_the_joint_distribution_alone(core, n_factors):
 
     The swept state must go with the data exactly as the state that made them does.
     """
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     users, items = (random_features(n, rng) for n in (4, 3))
     rows, columns = np.divmod(np.arange(12), 3)
     asked = np.arange(12) % 4 == 3

@@ -46,6 +46,7 @@ def test_an_absurd_setting_is_named(model, setting, size):
     [
         lambda: population(10**8, 40),
         lambda: empty_matrix(10**9, 10),
+        lambda: nar.ResponseModel().fit(sparse.coo_array(([1], ([0], [0])), (10**9, 10**9))),
         lambda: nar.Ratings.from_matrix(np.broadcast_to(1.0, (10**4, 10**5))),
         lambda: nar.simulate_ratings(10**7, 100),
         lambda: nar.simulate_ratings(10**7, 10**6),

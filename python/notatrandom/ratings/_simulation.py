@@ -66,7 +66,7 @@ def simulate_ratings(
     mu = np.array([p if isinstance(p, Real) else np.nan for p in listed], dtype=float)
     if len(mu) < 2 or not ((mu >= 0) & (mu <= 1)).all():
         raise ValueError(
-            "response_probabilities must give a probability from 0 to 1 for each of two or more values."
+            "response_probabilities must give a number from 0 to 1 for each of two or more values."
         )
     n_groups = check_integer("n_components", n_components)
     check_id_count(max(n_users, n_items), "users or items")

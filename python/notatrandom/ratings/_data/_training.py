@@ -12,7 +12,7 @@ from ..._base.errors import InputError, InputTypeError
 from ..._base.warnings import DataWarning, warn
 from ..._data import column_names
 from ._clicks import FOR_CLICKS, OUTCOME_NAMES, refuse_misses, warn_of_clicks
-from ._column import Column
+from ._column import Column, check_id_count
 from ._frame import frame_columns
 from ._ids import Ids
 from ._log import Log
@@ -198,6 +198,7 @@ def _read_clicks(data: Any, time: Hashable | None) -> Ratings:
             "For a table pass scipy.sparse.csr_array(array).",
         )
     if sparse.issparse(data):
+        check_id_count(max(data.shape), "users or items")
         pairs = Ratings.from_matrix(sparse.csr_array(data) > 0, scale=[0, 1])
     else:
         pairs = known_only(as_pairs(data, time))
