@@ -251,7 +251,8 @@ class UserPass {
         for (Index slot = 0; slot < count * batch_size; slot += packet_size) {
             const float* entry = own + slot % batch_size;
             float* out = columns + slot;
-            const Packet biases_of_both = simd::padd(simd::pload<Packet>(scores + slot), simd::pload<Packet>(entry));
+            const Packet biases_of_both =
+                simd::padd(simd::pload<Packet>(scores + slot), simd::pload<Packet>(entry));
             Sum taste;
             for_each_column(
                 n_factors, 0, [&](Index lane) { return factors + partners_[slot + lane] * width; },

@@ -1,10 +1,19 @@
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import notatrandom as nar
+from notatrandom._persist.migrations.ordinal import _low_rank
+from notatrandom._persist.state import build
 from notatrandom.ratings._ensemble import stacking_weights
+from notatrandom.ratings._ordinal._gibbs import Gibbs
+from notatrandom.ratings._ordinal._posterior import Posterior, RowMoments
 from notatrandom.ratings._selection import tilted
 from tests.ratings.cases import standard_data
 
@@ -132,3 +141,47 @@ def test_a_compact_model_is_smaller_and_answers_nearly_the_same(tmp_path):
     saved = (tmp_path / "whole").stat().st_size - (tmp_path / "small").stat().st_size
     assert saved > 0.6 * whole._user_states.means.nbytes
     assert_array_equal(nar.load(tmp_path / "small").predict(*pairs), small.predict(*pairs))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_the_estimate_of_memory_is_close_to_the_peak():
+    """In a process of its own, since the core's memory shows only in the resident set."""
+    script = """
+import notatrandom as nar
+from bench.loaders.ratings import synthetic
+from bench.speed.timing import peak_bytes
+from notatrandom.ratings._ordinal import _model
+
+_model.check_memory = lambda n_bytes, *_: estimates.append(n_bytes)
+for shape in (100, 50, 10), (50_000, 200, 2), (1000, 20_000, 40), (6000, 1000, 300):
+    ratings, estimates = nar.Ratings(synthetic(*shape)), []
+    model = nar.OrdinalFactors(n_sweeps=2, tilt="off", n_jobs=1)
+    print(peak_bytes(lambda: model.fit(ratings)) / estimates[0])
+"""
+    root = Path(__file__).parents[2]
+    ratios = subprocess.check_output([sys.executable, "-c", script], cwd=root).split()
+    assert_allclose(np.array(ratios[1:], float), 0.9, atol=0.4)
+
+
+def test_samples_of_format_1_become_a_posterior_that_folds_users_in(monkeypatch):
+    train, rest = two_camps(np.random.default_rng(0), 0.3, 0.3)
+    states, sweep = [], Gibbs.sweep
+
+    def recording(gibbs, chain, *arguments):
+        log_likelihood, whole = sweep(gibbs, chain, *arguments), gibbs.users.whole(chain)
+        users = np.column_stack([whole.users.vectors, np.sqrt(whole.tau)])
+        parts = whole.items.vectors, whole.cuts, whole.users.coefficients, whole.users.precisions
+        states.append([np.float32(x).copy() for x in (users, *parts, whole.noise_prior)])
+        return log_likelihood
+
+    monkeypatch.setattr(Gibbs, "sweep", recording)
+    fitted = model(selection="ignore", n_sweeps=200).fit(train)
+    users, *others = (np.stack(x, axis=-1) for x in zip(*states[40::3], strict=True))
+    names = "items", "cuts", "user_coefficients", "user_precisions", "noise_prior"
+    samples, pairs = dict(zip(names, others, strict=True)), (rest["user"], rest["item"])
+    expected = fitted.predict(*pairs), fitted.predict(*pairs, history=train)
+    fitted = copy.copy(fitted)  # without its caches
+    fitted._posterior = build(_low_rank(samples, users[:0], np.ones(41))[0], Posterior)
+    fitted._user_states = build(_low_rank(samples, users, np.ones(41))[1], RowMoments)
+    found = fitted.predict(*pairs), fitted.predict(*pairs, history=train)
+    assert np.sqrt(np.mean(np.subtract(found, expected) ** 2, axis=1)).max() < 0.08

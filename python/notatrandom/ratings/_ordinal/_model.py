@@ -247,20 +247,15 @@ class OrdinalFactors(RatingModel):
         n_bytes = 1e6 * check_number("max_megabytes", self.max_megabytes, strict=True)
         affordable = int(n_bytes / (4 * (n_users + n_items))) - 3
         rank = min(rank_of_mean(n_factors, n_users, n_items), max(n_factors, affordable))
-        n_rows, n_cells = n_items, 0
-        if isinstance(executor, LocalExecutor):
-            n_rows, n_cells = n_users + n_items, len(executor.cells.codes)
-        # Each chain's state and window, the running means, the features, and the threads' systems.
+        shape = Shape(n_items + 1, n_factors, rank)
+        sizes = np.diff(executor.cells.offsets if isinstance(executor, LocalExecutor) else [0])
         check_memory(
-            n_chains * (12 * (n_factors + 2) * n_rows + _BYTES_PER_CHAIN)
-            + n_rows * (8 * rank + (0 if self.selection_ == "ignore" else 32 * N_DIRECTIONS))
-            + (400 + 100 * self._threads) * n_factors**2
-            + 16 * n_cells,
+            _fit_bytes(sizes, shape, n_chains, self.selection_ != "ignore", self._threads),
             f"{n_chains:,} chain(s) of {n_factors:,} factors for {n_users:,} users and "
             f"{n_items:,} items",
             "Lower `n_factors` or `n_chains`.",
         )
-        return Shape(n_items + 1, n_factors, rank)
+        return shape
 
     def _fold_in(self, cells: Cells, complete: bool) -> RowMoments:
         return self._fold_in_described(cells, complete, None)
@@ -430,6 +425,23 @@ class OrdinalFactors(RatingModel):
             self._posterior, self._user_states, self._pattern, revision, self._threads
         ).run()
         self._hold(revision.training)
+
+
+def _fit_bytes(
+    sizes: np.ndarray, shape: Shape, n_chains: int, has_pattern: bool, n_threads: int
+) -> int:
+    """The peak of a fit. `sizes` are the numbers of cells of the users in this process."""
+    (n_items, n_factors, rank), n_cells = shape, int(sizes.sum())
+    n_rows, size = len(sizes) + n_items, n_factors + 4
+    longest = int(np.sort(sizes)[::-16][:n_threads].sum())  # of the batches under way
+    return (
+        n_chains * (8 * size * n_rows + _BYTES_PER_CHAIN)  # each chain's state and window
+        + n_rows * (8 * rank + 4 * size + 4 * N_DIRECTIONS * has_pattern)  # means and features
+        + n_items * (16 * rank + 1600 * has_pattern)  # the prior of new items, the response model
+        + (13 * n_cells + min(20 * n_cells, 3 * size**2 * n_items))  # the cells by item, the sums
+        + (64 * size * longest + (400 + 100 * n_threads) * n_factors**2)  # scratch space
+        + 20 * (rank + 2 * size) * min(n_rows, 4096)  # a block of the average
+    )
 
 
 def _user_shard(
