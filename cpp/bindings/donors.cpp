@@ -45,6 +45,12 @@ Doubles predict(const Regression& regression, const Floats& features, const Inte
     return predictions;
 }
 
+Doubles leverages(const Regression& regression, const Floats& features, const Integers& rows) {
+    auto result = empty<double>(rows.size());
+    regression.leverages(matrix(features), span(rows), writable_span(result));
+    return result;
+}
+
 donors::Evidence evidence(const Floats& features, const Integers& rows,
                           const Doubles& predictions) {
     return {matrix(features), span(rows), matrix(predictions, any_size, rows.size())};
@@ -89,7 +95,8 @@ void bind(py::module_& module) {
     py::class_<Regression>(module, "Regression", py::module_local())
         .def(py::init(&regress), "features"_a, "rows"_a, "targets"_a, py::kw_only(), "linear"_a,
              "pairs"_a, "weights"_a, "groups"_a)
-        .def("predict", &predict, "features"_a, "rows"_a);
+        .def("predict", &predict, "features"_a, "rows"_a)
+        .def("leverages", &leverages, "features"_a, "rows"_a);
     py::class_<Donors>(module, "Donors", py::module_local())
         .def(py::init(&match), "features"_a, "rows"_a, "predictions"_a, py::kw_only(),
              "splitters"_a, "sample"_a, "weights"_a, "cells"_a, "scores"_a, "is_mass"_a,

@@ -191,6 +191,9 @@ Regression::Regression(Features features, Positions linear, Positions pairs, Pos
     for (Index j = 1; j < n_terms(); ++j) {
         gram(j, j) += 1e-7 * gram(j, j) + (j <= length(linear_) ? linear_ridge : product_ridge);
     }
+    gram_.resize(n_terms() * n_terms());
+    Eigen::Map<MatrixXd>(gram_.data(), n_terms(), n_terms()) =
+        gram.topLeftCorner(n_terms(), n_terms());
     slopes_.resize(n_outputs_ * n_terms());
     Eigen::Map<MatrixXd>(slopes_.data(), n_terms(), n_outputs_) =
         gram.topLeftCorner(n_terms(), n_terms())
@@ -279,6 +282,19 @@ void Regression::predict(Features features, Positions rows, Matrix<double> predi
             }
             as_array(predictions.row(k) + first, size) = sums.head(size).cast<double>();
         }
+    }
+}
+
+void Regression::leverages(Features features, Positions rows, Span<double> result) const {
+    require(features.rows == n_features_, "the features are not those of the fit");
+    check(features, linear_, rows);
+    const auto solver = Eigen::Map<const MatrixXd>(gram_.data(), n_terms(), n_terms()).ldlt();
+    std::vector<float> block(block_rows * n_terms());
+    for (Index i = 0; i < length(rows); ++i) {
+        write_terms(features, rows.subspan(i, 1), block);
+        const Eigen::VectorXd terms =
+            Eigen::Map<MatrixXf>(block.data(), block_rows, n_terms()).row(0).cast<double>();
+        result[i] = terms.dot(solver.solve(terms));
     }
 }
 

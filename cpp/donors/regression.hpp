@@ -38,6 +38,8 @@ class Regression {
 
     Index n_outputs() const { return n_outputs_; }
     void predict(Features features, Positions rows, Matrix<double> predictions) const;
+    // The variance of each row's prediction, over that of an error.
+    void leverages(Features features, Positions rows, Span<double> result) const;
 
   private:
     Index n_terms() const { return 1 + length(linear_) + length(pairs_) / 2; }
@@ -50,7 +52,8 @@ class Regression {
     std::vector<std::int32_t> linear_;
     std::vector<std::int32_t> pairs_;  // positions in linear_
     std::vector<float> low_, high_;    // beyond which a factor's products are linear
-    std::vector<double> slopes_;       // outputs x terms
+    std::vector<double> gram_;    // the lower half of the terms' cross products, with the ridge
+    std::vector<double> slopes_;  // outputs x terms
 };
 
 }  // namespace nar::donors

@@ -39,7 +39,7 @@ def select_terms(features, rows, targets, *, candidates, is_main, n_forced, n_li
 
 
 def predict(features, rows, targets, *, linear, pairs, weights, groups):
-    """For every row of the features. At most 400 rows are fitted."""
+    """Predictions and leverages, for every row of the features. At most 400 rows are fitted."""
     ordered, edge = np.sort(features[:, rows]), int(0.05 * len(rows))
     beyond = features - features.clip(ordered[:, [edge]], ordered[:, [-1 - edge]])
     products = [features[a] * features[b] - beyond[a] * beyond[b] for a, b in pairs]
@@ -50,7 +50,8 @@ def predict(features, rows, targets, *, linear, pairs, weights, groups):
         both[1:, own] -= np.average(both[1:, own], axis=1, weights=weights[own])[:, None]
     X, y = np.split(both, [len(terms)])
     ridge = np.diag([0] + [0.1] * len(linear) + [2] * len(pairs))
-    return np.linalg.solve(X * weights @ X.T + ridge, X * weights @ y.T).T @ terms
+    solved = np.linalg.solve(X * weights @ X.T + ridge, terms)
+    return y * weights @ X.T @ solved, (terms * solved).sum(axis=0)
 
 
 def log_likelihood(classes):

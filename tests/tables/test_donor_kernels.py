@@ -34,7 +34,9 @@ def test_predictions_are_those_of_the_twin(core, groups):
     given["weights"] = np.random.default_rng(1).exponential(size=300)
     regression = core.donors.Regression(features, ROWS, targets, **given)
     found = regression.predict(features, np.arange(340))
-    assert_allclose(found, twin.predict(features, ROWS, targets, **given), atol=1e-4)
+    expected, leverages = twin.predict(features, ROWS, targets, **given)
+    assert_allclose(found, expected, atol=1e-4)
+    assert_allclose(regression.leverages(features, OTHERS), leverages[OTHERS], rtol=1e-4)
     assert_array_equal(regression.predict(features, OTHERS[3:6]), found[:, 303:306])
 
 

@@ -103,6 +103,13 @@ def test_rows_beyond_the_donors_are_extrapolated_but_not_past_a_ceiling(rng, dec
     assert drawn(capped, "y")["y"].max() == 32
 
 
+def test_one_odd_predictor_does_not_carry_a_draw_out_of_range(rng):
+    weight = np.r_[np.exp(2 * rng.normal(size=80)), 500, 900, 2000]
+    table = pd.DataFrame({"weight": weight, "sleep": np.r_[rng.normal(size=80), [np.nan] * 3]})
+    cells = drawn(table, "sleep", 30, missing_in={"weight": []})["sleep"]
+    assert cells.between(table["sleep"].min(), table["sleep"].max()).mean() > 0.9
+
+
 def test_a_category_of_many_levels_has_an_effect_for_each(rng):
     shop = rng.integers(100, size=600)
     y = 3 * rng.normal(size=100)[shop] + rng.normal(size=600)

@@ -100,6 +100,14 @@ def test_long_form_is_seen_in_any_order_and_with_any_names(trial):
     )
 
 
+def test_a_calendar_is_not_in_long_form():
+    table = pd.DataFrame({"month": np.arange(150) // 30, "day": np.arange(150) % 30})
+    table["ozone"] = (table["month"] + np.random.default_rng(0).normal(size=150))[
+        table.index % 7 > 0
+    ]
+    assert fitted(table).draws_["ozone"] == "donors"
+
+
 def test_a_visit_that_was_missed_is_drawn_from_both_sides(trial):
     imputer, table = trial
     truth = table.dropna().groupby("id").filter(lambda rows: len(rows) == 4)

@@ -30,6 +30,8 @@ class Regression:
     ) -> None: ...
     def predict(self, features: ndarray, rows: ndarray) -> ndarray:
         """Twin: tests/reference/donors.py::predict"""
+    def leverages(self, features: ndarray, rows: ndarray) -> ndarray:
+        """Twin: tests/reference/donors.py::predict"""
 
 class Donors:
     def __init__(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -68,10 +69,11 @@ def find_long_form(
 ) -> tuple[int, int] | None:
     """The subject and the visit, if two complete columns lay the rows out on a grid.
 
-    No pair of their values repeats, where independent columns would have repeated many.
+    No pair of their values repeats, where independent columns would have repeated many, and a
+    subject's rows are alike. The days and months of a calendar form a grid too, but are not.
     """
     n_rows = len(frame)
-    if n_rows < 2 * _FEWEST_NAMED_CLUSTERS:
+    if n_rows < 2 * _FEWEST_CLUSTERS:
         return None
     codes = {}
     for d in np.flatnonzero(frame.notna().all().to_numpy()).tolist():
@@ -82,7 +84,7 @@ def find_long_form(
             return None
     counts = {d: int(cells.max()) + 1 for d, cells in codes.items()}
     visits = [d for d, count in counts.items() if 1 < count <= _MOST_VISITS]
-    subjects = [d for d, count in counts.items() if _FEWEST_NAMED_CLUSTERS <= count < n_rows]
+    subjects = [d for d, count in counts.items() if _FEWEST_CLUSTERS <= count < n_rows]
     subjects.sort(key=lambda d: (d not in clusters, _words(frame.columns[d]).isdisjoint(_ID_WORDS)))
     visits.sort(key=lambda d: (counts[d], frame.dtypes.iloc[d].kind not in "iuf"))
     for subject in subjects:
@@ -93,9 +95,24 @@ def find_long_form(
             repeats = sizes @ (sizes - 1) / 2 / counts[visit]  # at least, if independent
             if is_grid and repeats > -np.log(_SIGNIFICANCE):
                 keys = codes[subject] * counts[visit] + codes[visit]
-                if np.bincount(keys).max() == 1 and _holds_labels(frame.iloc[:, subject]):
+                if np.bincount(keys).max() > 1 or not _holds_labels(frame.iloc[:, subject]):
+                    continue
+                is_named = subject in clusters or _words(frame.columns[subject]) & _ID_WORDS
+                others = frame.drop(columns=frame.columns[[subject, visit]])
+                if is_named or _are_alike(others, codes[subject], codes[visit]):
                     return subject, visit
     return None
+
+
+def _are_alike(frame: pd.DataFrame, subjects: np.ndarray, visits: np.ndarray) -> bool:
+    """Whether a subject's cells go together, given the visit, in a column that is to be imputed."""
+    is_open = frame.isna().any().to_numpy()
+    for _, column in islice(frame.loc[:, is_open | ~is_open.any()].items(), _MOST_WITNESSES):
+        cells = pd.Series(column.factorize(sort=True)[0]).mask(column.isna().to_numpy())
+        centred = cells - cells.groupby(visits).transform("mean")
+        if _is_grouped(centred.to_numpy(), subjects, is_number=False):
+            return True
+    return False
 
 
 def find_tick_boxes(rules: Rules, values: np.ndarray) -> list[int]:

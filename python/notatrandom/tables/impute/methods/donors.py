@@ -201,6 +201,7 @@ class DonorModel:
                 weights=weights[fitted],
                 groups=_NO_GROUPS if within is None else within,
             )
+            self.leverages = regression.leverages  # the last one fitted, which is the scale's
             if grouping is None:
                 return regression.predict
             residuals = targets[:, fitted] - regression.predict(features, own)
@@ -212,9 +213,11 @@ class DonorModel:
             self.parts.insert(0, regress(codes[0] > 0 if len(codes) else slice(None), scores))
         predictions = np.vstack([predict(features, rows) for predict in self.parts])
         self.outputs = np.arange(len(predictions))
-        if len(scores) > 1:  # the likeliest scale, as Box and Cox (1964) choose one
+        if len(scores):  # the likeliest scale, as Box and Cox (1964) choose one
             errors = (scores - predictions[: len(scores)])[:, ~pool.is_mass[pool.cells]]
-            self.scale = int(np.argmax(pool.gains - np.log(errors.std(axis=1) + 1e-12)))
+            deviations = errors.std(axis=1) + 1e-12
+            self.scale = int(np.argmax(pool.gains - np.log(deviations)))
+            self.deviation = deviations[self.scale]
             self.outputs = np.r_[self.scale, self.outputs[len(scores) :]]
         self.donors = core().donors.Donors(
             features,
@@ -240,8 +243,16 @@ class DonorModel:
             features, rows, predictions, heights=np.array(heights), uniforms=uniforms
         )
         cells = self.pool.values[chosen]
-        if self.pool.gains and (is_beyond := ~np.isnan(scores)).any():
-            cells[is_beyond, 0] = self.pool.extrapolated(scores[is_beyond], self.scale)
+        height, i = np.nonzero(~np.isnan(scores))
+        if len(i):
+            # A row leaves the known range only if the regression is sure of it: the prediction's
+            # error is smaller than a value's own, or than a third of the distance.
+            beyond, known = scores[height, i], self.pool.scores[self.scale]
+            distances = abs(beyond - beyond.clip(known[0], known[-1])) / self.deviation
+            is_sure = np.sqrt(self.leverages(features, rows[i])) < np.maximum(distances / 3, 1)
+            cells[height[is_sure], i[is_sure], 0] = self.pool.extrapolated(
+                beyond[is_sure], self.scale
+            )
         return cells
 
 
@@ -324,7 +335,8 @@ class Donors:
         self, chain: Chain, n_donors: int, summary: np.ndarray | None = None
     ) -> Predictors:
         design, rules = chain.design, chain.rules
-        usable = design.without(self.hidden, codes=False)
+        key = (Predictors, frozenset(self.hidden))
+        usable = chain.table.shared(key, lambda: design.without(self.hidden, codes=False))
         forced = [
             design.flag(e)
             for e in rules.dependants(*self.columns)
