@@ -14,20 +14,16 @@ import pandas as pd
 
 import notatrandom as nar
 from bench.loaders.ratings import synthetic
-from bench.speed.timing import interleaved_medians, peak_bytes, seconds
+from bench.speed.timing import interleaved_medians, seconds
 
 _FILE_SIZE, _DISTINCT_ROWS = 10**8, 50_000
 
 
 def report(label: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
     measures = {"ours": lambda: seconds(ours), "pandas": lambda: seconds(theirs)}
-    times = interleaved_medians(measures, repeats=3)
-    peak, their_peak = peak_bytes(ours), peak_bytes(theirs)
-    print(
-        f"{label}: {times['ours']:.2f} s, {times['ours'] / times['pandas']:.1f} times pandas; "
-        f"peak {peak / 1e6:,.0f} MB, {peak / their_peak:.1f} times pandas",
-        flush=True,
-    )
+    times = interleaved_medians(measures, repeats=5)
+    ratio = times["ours"] / times["pandas"]
+    print(f"{label}: {times['ours']:.2f} s, {ratio:.1f} times pandas", flush=True)
 
 
 def measurements() -> dict[str, pd.DataFrame]:

@@ -155,10 +155,12 @@ class _Text:
         model = _fit_header(rows[top], below) if has_header else rows[top]
         first_line, width = lines[top + has_header], len(model)
         start = sum(len(match[0]) for match in islice(_LINE.finditer(self.content), first_line - 1))
-        n_lines = _count(
-            self.content, start, end, b"\n" if self.content.find(b"\n") >= 0 else b"\r"
+        if not len(text := np.frombuffer(self.content, np.uint8)[start:end]):
+            raise no_rows(self.path)
+        line_end = "\n" if self.content.find(b"\n") >= 0 else "\r"
+        n_lines = sum(map(np.count_nonzero, _marked(text, line_end))) + (
+            int(text[-1]) not in b"\r\n"
         )
-        n_lines += self.content[end - 1] not in b"\r\n"
         check_file_memory(
             2 * end + n_lines * (_BYTES_PER_LINE + _BYTES_PER_CELL * width), self.path
         )
@@ -167,10 +169,11 @@ class _Text:
             return self._lines_of_rows(first_line, width, lines[top])
 
         # Arrow would drop the quotes of "a"b, and close an open one at the end of the file.
-        if self.quoting and not self._quotes_enclose_fields(start, end):
+        are_regular, span_lines = self._quotes(text) if self.quoting else (True, False)
+        if not are_regular:
             find_lines()
         try:
-            cells = self._split(start, end, self._measured(below, width))
+            cells = self._split(text, self._measured(below, width), span_lines)
         except pa.ArrowInvalid as error:
             find_lines()
             raise InputError(f"{self.path} could not be split into cells ({error}).") from None
@@ -184,10 +187,10 @@ class _Text:
             raise no_rows(self.path)
         header = model if has_header else None
         if len(cells) == n_lines:
-            one_a_line = range(first_line, first_line + n_lines)
+            one_a_line = range(first_line, first_line + len(cells))
             return Table(self.path, header, columns, lambda: one_a_line, separator=self.separator)
         table = Table(self.path, header, columns, find_lines, separator=self.separator)
-        if self.quoting and self.options.quoting is None and width > 1:
+        if span_lines and self.options.quoting is None and width > 1:
             self._refuse_swallowed_rows(table, width)
         return table
 
@@ -203,14 +206,14 @@ class _Text:
         n_bare = sum(self.delimiter.encode() in line for line in content[end:].splitlines())
         return len(content) if n_bare == 1 else end
 
-    def _quotes_enclose_fields(self, start: int, end: int) -> bool:
-        """Whether each odd quote opens a field and each even one closes it, or they are doubled."""
-        text, edges = np.frombuffer(self.content, np.uint8)[start:end], f'{self.delimiter}"\r\n'
-        steps = range(0, len(text), _BYTES_AT_ONCE)
-        found = [at + np.flatnonzero(text[at : at + _BYTES_AT_ONCE] == ord('"')) for at in steps]
-        quotes = np.concatenate(found)
+    def _quotes(self, text: np.ndarray) -> tuple[bool, bool]:
+        """Whether quotes only enclose fields or are doubled, and whether they may span lines."""
+        quotes, edges = _positions(text, '"'), f'{self.delimiter}"\r\n'.encode()
         beside = text.take(np.append(quotes[::2] - 1, quotes[1::2] + 1), mode="clip")
-        return len(quotes) % 2 == 0 and not beside.tobytes().translate(None, edges.encode())
+        if len(quotes) % 2 or beside.tobytes().translate(None, edges):
+            return False, True
+        ends = (x for x in "\n\r" if self.content.find(x.encode()) >= 0)
+        return True, any((np.searchsorted(quotes, _positions(text, x)) % 2).any() for x in ends)
 
     def _measured(self, sample: list[Row], width: int) -> list[bool]:
         """Which columns to convert as they are split, which saves a third of the time."""
@@ -227,13 +230,12 @@ class _Text:
             for x in columns
         ]
 
-    def _split(self, start: int, end: int, measured: list[bool]) -> pa.Table:
-        body = pa.py_buffer(self.content).slice(start, end - start)
+    def _split(self, text: np.ndarray, measured: list[bool], span_lines: bool) -> pa.Table:
         width, bare = len(measured), f"{self.delimiter} \t"
         names = list(map(str, range(width)))
         read = partial(
             pyarrow.csv.read_csv,
-            body,
+            pa.py_buffer(text),
             # A block costs time in each column, and must hold the longest row.
             pyarrow.csv.ReadOptions(
                 column_names=names, block_size=min(2**22 + 8000 * width, 2**28)
@@ -241,7 +243,7 @@ class _Text:
             pyarrow.csv.ParseOptions(
                 delimiter=self.delimiter,
                 quote_char=self.quoting and '"',
-                newlines_in_values=self.quoting,
+                newlines_in_values=span_lines,  # which takes twice as long
                 invalid_row_handler=lambda row: "error" if row.text.strip(bare) else "skip",
             ),
         )
@@ -306,13 +308,14 @@ class _Text:
                     )
 
 
-def _count(content: Content, start: int, end: int, byte: bytes) -> int:
-    """Several times quicker than `bytes.count`."""
-    text = np.frombuffer(content, np.uint8)[start:end]
-    return sum(
-        int(np.count_nonzero(text[at : at + _BYTES_AT_ONCE] == byte[0]))
-        for at in range(0, len(text), _BYTES_AT_ONCE)
-    )
+def _marked(text: np.ndarray, character: str) -> Iterator[np.ndarray]:
+    steps = range(0, len(text), _BYTES_AT_ONCE)
+    return (text[at : at + _BYTES_AT_ONCE] == ord(character) for at in steps)
+
+
+def _positions(text: np.ndarray, character: str) -> np.ndarray:
+    blocks = enumerate(_marked(text, character))
+    return np.concatenate([n * _BYTES_AT_ONCE + np.flatnonzero(marks) for n, marks in blocks])
 
 
 def _fit_header(header: Row, body: list[Row]) -> Row:
