@@ -75,6 +75,14 @@ def test_a_straight_line_is_extrapolated_in_any_units():
     assert model.predict([[10.0, 0.0]]) - 1e9 == pytest.approx(0.1, rel=0.02)
 
 
+def test_a_target_that_is_never_negative_stays_so():
+    X = np.random.default_rng(0).normal(size=(60, 1))
+    for shift in (0, -1):
+        model = nar.MissingDataRegressor("linear").fit(X, np.exp(X[:, 0]) + shift)
+        answers = np.append(model.predict_interval([[-9.0]]), model.predict([[-9.0]]))
+        assert (answers == 0).all() if shift == 0 else (answers < 0).any()
+
+
 def test_missing_values_that_come_only_at_prediction_are_averaged_over():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 2))

@@ -229,7 +229,7 @@ class FactorDiscriminant(Classifier):
         if not is_auto(self.regularization):
             return 1.0, float(self.regularization)
         with searching(sample, "FactorDiscriminant: search", self.verbose) as search:
-            path: Any = partial(generative_path, counts=[n_factors])
+            path: Any = partial(generative_path, n_factors)
             (trial,) = search.tune([Candidate("confidence", path, "marginal", False)], temper=True)
             path = partial(discriminative_path, n_factors, trial.confidence)
             (best,) = search.tune([Candidate("penalty", path, "marginal", False)])

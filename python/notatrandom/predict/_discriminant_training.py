@@ -175,24 +175,18 @@ def maximise_conditional(
     return Run(fitted, np.array(trace or [-found.fun]), converged, cut_short)
 
 
-def _roughly_generative(problem: GenerativeEM, n_factors: int, seed: int) -> Discriminant:
-    start = problem.start(n_factors, np.random.default_rng(seed))
-    return run_steps(problem.steps(start), max_iter=20, tol=1e-4).state
-
-
-def generative_path(sample: Sample, counts: list[int] | None = None) -> Iterator[Discriminant]:
-    """Ever more factors, or the given `counts` of them."""
+def generative_path(n_factors: int, sample: Sample) -> Iterator[Discriminant]:
+    """One rough fit."""
     problem = GenerativeEM(sample)
-    for n_factors in sample.steps(counts or factor_counts(sample)):
-        yield _roughly_generative(problem, n_factors, sample.seed)
+    start = problem.start(n_factors, np.random.default_rng(sample.seed))
+    yield run_steps(problem.steps(start), max_iter=20, tol=1e-4).state
 
 
 def discriminative_path(
     n_factors: int, confidence: float, sample: Sample
 ) -> Iterator[Discriminant]:
     """Ever further from the generative fit."""
-    generative = _roughly_generative(GenerativeEM(sample), n_factors, sample.seed)
-    generative = generative.tempered(confidence)
+    generative = next(generative_path(n_factors, sample)).tempered(confidence)
     for penalty in sample.steps(PENALTIES):
         yield maximise_conditional(generative, sample, penalty, max_iter=100, tol=1e-4).state
 
@@ -212,9 +206,5 @@ def quadratic_path(sample: Sample, noise_floor: float) -> Iterator[ClassDensitie
     classes = [sample.rows(sample.y == c) for c in range(sample.n_classes)]
     classes = [rows if len(rows.y) >= FEWEST_ROWS else sample for rows in classes]
     prior = FactorPrior(2.0, np.full(sample.X.shape[1], noise_floor))
-    for n_factors in sample.steps(factor_counts(sample)):
+    for n_factors in sample.steps([n for n in (0, 2, 4, 8, 16, 32) if n < sample.X.shape[1]]):
         yield ClassDensities(sample.prior, [rough_mixture(c, 1, n_factors, prior) for c in classes])
-
-
-def factor_counts(sample: Sample) -> list[int]:
-    return [count for count in (0, 2, 4, 8, 16, 32) if count < sample.X.shape[1]]

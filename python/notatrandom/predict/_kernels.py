@@ -1,6 +1,6 @@
 """Kernels between rows with missing values, and linear models on their eigenfunctions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -200,7 +200,7 @@ def kernel_path(
         some = landmarks[:: len(landmarks) // 300 + 1]
         typical = squared_distances(some, some, kernel.gamma).mean()
         kernel = replace(kernel, sigma=float(np.sqrt(width * typical)) or 1.0)
-    features, projection = _eigenfunctions(X, kernel, landmarks, repair)
+    features, projection = _eigenfunctions(sample, kernel, landmarks, repair, np.float64)
     fills = X.mean(axis=0)
     penalties = [penalty] if penalty else _penalties(features, sample)
     for strength, fit in zip(penalties, ridge_fits(features, sample, penalties), strict=True):
@@ -237,7 +237,11 @@ def _landmarks(sample: Sample, wanted: int | None) -> np.ndarray:
 
 
 def _eigenfunctions(
-    X: np.ndarray, kernel: Kernel, landmarks: np.ndarray, repair: str
+    sample: Sample,
+    kernel: Callable[..., np.ndarray],
+    landmarks: np.ndarray,
+    repair: str,
+    dtype: type,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Features whose inner products are the repaired kernel, and the map from a kernel row to them.
 
@@ -245,14 +249,15 @@ def _eigenfunctions(
     some near zero by chance, so each is raised to the size that its direction has over all the
     rows.
     """
-    values, vectors = repaired_spectrum(kernel(landmarks, landmarks), repair)
-    if len(landmarks) == len(X):
+    X, (values, vectors) = sample.X, repaired_spectrum(kernel(landmarks, landmarks), repair)
+    if np.array_equal(landmarks, X):
         roots = np.sqrt(np.abs(values))
         return vectors * roots, vectors * (roots / values)
-    features = np.empty((len(X), len(values)))
+    features = np.empty((len(X), len(values)), dtype)
     for first in range(0, len(X), _ROWS_PER_BLOCK):
+        sample.heed_cancellation()
         rows = slice(first, first + _ROWS_PER_BLOCK)
-        np.matmul(kernel(X[rows], landmarks), vectors, out=features[rows])
+        features[rows] = kernel(X[rows], landmarks) @ vectors
     sizes = np.sqrt(np.einsum("nj,nj->j", features, features) * len(landmarks) / len(X))
     factors = np.sign(values) / np.sqrt(np.maximum(np.abs(values), sizes))
     features *= factors
@@ -326,13 +331,8 @@ def radial_path(sample: Sample) -> Iterator[RadialBasis]:
     n_centres, size = min(len(Z) // FEWEST_ROWS + 1, CENTRES), min(FEWEST_ROWS, len(Z))
     distances = _distances(Z[:n_centres], Z[: 10 * n_centres])
     centres = Z[np.argpartition(distances, size - 1, axis=1)[:, :size]].mean(axis=1)
-    values, vectors = np.linalg.eigh(_bumps(centres, centres))
-    kept = values > 1e-8 * values[-1]
-    projection = vectors[:, kept] / np.sqrt(values[kept])
-    features = np.empty((len(Z), kept.sum()), np.float32)
-    for first in range(0, len(Z), _ROWS_PER_BLOCK):
-        sample.heed_cancellation()
-        rows = slice(first, first + _ROWS_PER_BLOCK)
-        features[rows] = _bumps(Z[rows], centres) @ projection
+    features, projection = _eigenfunctions(
+        sample.with_features(Z), _bumps, centres, "clip", np.float32
+    )
     for slopes, intercepts in ridge_fits(features, sample, _penalties(features, sample)):
         yield RadialBasis(metric, centres, projection @ slopes, intercepts)

@@ -285,7 +285,8 @@ class MissingDataClassifier(Classifier, _MissingDataModel):
 class MissingDataRegressor(RegressorMixin, _MissingDataModel):
     """The expected value of a number, with prediction intervals, for a table with missing values.
 
-    It searches and blends as `MissingDataClassifier` does, by the squared error.
+    It searches and blends as `MissingDataClassifier` does, by the squared error. If no training
+    target is negative, no prediction or interval is.
 
     Parameters
     ----------
@@ -396,6 +397,7 @@ class MissingDataRegressor(RegressorMixin, _MissingDataModel):
         # The distinct values are the same whatever the rows' order, and however often they repeat.
         (self._centre,), (spread,) = centres_and_spreads(np.unique(y)[:, None])
         self._scale = spread if np.isfinite(spread) else 0.0
+        self._lowest = 0.0 if y.min() >= 0 else -np.inf
         return (y - self._centre) / spread, 0
 
     def _finish(self, search: FoldSearch, in_folds: list[Blend], summary: pd.DataFrame) -> None:
@@ -418,7 +420,7 @@ class MissingDataRegressor(RegressorMixin, _MissingDataModel):
         ndarray of shape (n_rows,)
         """
         check_is_fitted(self)
-        return self._centre + self._scale * self._scores(X, self._prior)[0][:, 0]
+        return self._in_units(self._scores(X, self._prior)[0][:, 0])
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """An interval that holds a new row's target with the probability `level`.
@@ -443,4 +445,7 @@ class MissingDataRegressor(RegressorMixin, _MissingDataModel):
         ends = self._intervals.around(
             scores[:, 0], self._features(values), self._blend.completer, level
         )
-        return self._centre + self._scale * ends
+        return self._in_units(ends)
+
+    def _in_units(self, scores: np.ndarray) -> np.ndarray:
+        return np.maximum(self._centre + self._scale * scores, self._lowest)

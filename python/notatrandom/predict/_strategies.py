@@ -29,7 +29,6 @@ FEWEST_ROWS = 4
 
 _MIXTURE_ROWS = 5000
 _ROWS_PER_COMPONENT = 50
-_MAX_FACTORS = 12
 _QUANTILES = 129
 _MAX_PATTERNS = 24
 _MIN_PATTERN_ROWS = 20
@@ -104,32 +103,29 @@ def _best_mixtures(sample: Sample, sources: np.ndarray) -> list[FactorParameters
     Each size's prior expects the noise that the one before it found.
     """
     X, rng = sample.X[:_MIXTURE_ROWS], np.random.default_rng(sample.seed)
-    whole = X[:1000]
-    masked = np.where(
-        (rng.random((len(whole), sources.max() + 1)) < 0.1)[:, sources], np.nan, whole
-    )
-    training = sample.with_features(np.vstack([masked, X[len(masked) :]]))
+    masked = np.where((rng.random((len(X), sources.max() + 1)) < 0.1)[:, sources], np.nan, X)
+    training = sample.with_features(masked)
     # Rounding to a column's typical step is noise that no component can be without.
     values = [np.unique(column[~np.isnan(column)]) for column in X.T]
     steps = np.array([np.ptp(v) / (len(v) - 1) if len(v) > 1 else 1.0 for v in values])
     priors = [FactorPrior(1.0, np.clip(steps**2 / 12, 1e-4, 0.5))]
-    n_factors, most = min(X.shape[1] - 1, _MAX_FACTORS), len(X) // _ROWS_PER_COMPONENT + 1
-    mixtures, errors = [], []
+    n_factors = min(X.shape[1] - 1, int(np.clip(len(set(sources)) // 2, 8, 12)))
+    most, errors = len(X) // _ROWS_PER_COMPONENT + 1, []
     for size in (2**power for power in range(most.bit_length())):
-        mixtures.append(mixture := rough_mixture(training, size, n_factors, priors[-1]))
-        errors.append(np.nansum((mixture.impute(masked, 1)[0] - whole) ** 2))
+        mixture = rough_mixture(training, size, n_factors, priors[-1])
+        errors.append(np.nansum(np.abs(mixture.impute(masked, 1)[0] - X)))
         noise = np.exp(np.exp(mixture.log_weights) @ mixture.log_noise)
         priors.append(replace(priors[-1], spreads=noise.tolist()))
-        if len(errors) > 2 and min(errors[-2:]) > 0.98 * min(errors[:-2]):
+        if len(errors) > 2 and min(errors[-2:]) > 0.99 * min(errors[:-2]):
             break
-    best = int(np.argmax(errors <= 1.02 * np.min(errors)))
-    sizes = np.minimum(2 ** max(best, 1) * np.array([2, 3, 4]) // 2, most)
-    final = [
+    best = int(np.argmax(errors <= 1.01 * np.min(errors)))
+    # The errors of local maxima average out, and a narrow table can afford more of them.
+    multiples = np.repeat([1, 1.5, 2], 2 if X.shape[1] <= 32 else 1)
+    sizes = np.minimum(2 ** max(best, 1) * multiples, most).astype(int)
+    return [
         rough_mixture(replace(sample, seed=sample.seed + i), size, n_factors, priors[best])
         for i, size in enumerate(sizes, 1)
     ]
-    # A large mixture has many local maxima, whose errors average out.
-    return final + [mixture for mixture in mixtures[best - 1 :] if best >= 4]
 
 
 def averaged(scores: Any) -> np.ndarray:
