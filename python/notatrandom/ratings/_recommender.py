@@ -396,7 +396,6 @@ class Recommender(Model, ABC):
                 batch.choices,
                 rows,
                 np.maximum(items, -1),
-                complete=batch.complete,
                 n_threads=self._threads_for(rows),
             )
         if self._models_response:
@@ -410,7 +409,6 @@ class Recommender(Model, ABC):
         return cast(ChoiceModel, self._choice_model).table(
             query.batch.choices,
             query.rows,
-            complete=query.batch.complete,
             repeats=query.repeats,
             n_threads=self._threads_for(query.rows),
         )

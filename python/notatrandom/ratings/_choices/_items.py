@@ -20,6 +20,7 @@ _FLOPS_PER_CHOICE = 1e5  # that the inversion may take
 _N_WEIGHTS, _N_PARTNERS = 128, 64  # kept for each item, which bounds the cost of a list
 _PSEUDO_TRANSITIONS = 20.0  # that lead nowhere, and shrink the shares of a rare item
 _FEW_TRANSITIONS = 0.3  # about one pair at a typical distance
+_LEAST_TRANSITIONS = 0.2  # a link with less is one chance meeting in a long history
 _NEWEST_SHARE = 0.05  # of the choices, which pick the half-life by being predicted from the rest
 _BACKGROUND = 0.1  # the weight of all-time popularity in that of lately
 
@@ -149,7 +150,7 @@ def _transitions(
     totals = sums[:, 0] + sums[:, 1] / 2
     if known_totals is not None:
         totals = np.where(known_totals > 0, known_totals, totals)
-    exists = partners >= 0
+    exists = after + before > _LEAST_TRANSITIONS
     rows, after, before = exists.nonzero()[0], after[exists], before[exists]
     shares = (after + before / 2) / (totals[rows] + _PSEUDO_TRANSITIONS)
     logs = (np.log1p(weights / _FEW_TRANSITIONS) for weights in (after, before))

@@ -19,7 +19,7 @@ from ..._persist import lasting_state
 from .._data._log import Log
 from ._items import Popularity, Relations
 from ._network import Examples, Network, scales_of
-from ._repeats import RepeatModel, repeat_rates
+from ._repeats import RepeatModel, item_inputs
 
 _HELD_SHARE = 0.1  # of a user's choices, and up to twice that where users have few
 _MOST_HELD, _MOST_HELD_IN_ORDER = 20, 5  # with times, later ones say less of what comes next
@@ -28,7 +28,7 @@ _N_OPEN = 120_000  # sampled pairs that were not chosen
 _MOST_SCORES = 10**8  # the users x items from which those are sampled,
 _FEWEST_USERS = 500  # unless that leaves too few users
 _SCORES_PER_BLOCK = 2**21
-_N_STEPS = 100
+_N_STEPS = 80
 _COUNT_INPUTS = [4, 5]  # popularity and activity, in the order of cpp/choices/scores.hpp
 _GROWTH = 1.1  # in the choices, after which an update learns afresh
 
@@ -76,13 +76,11 @@ class Catalogue:
 class ChoiceModel:
     """P(chosen), over as many choices as the user has made so far. It holds nothing by user.
 
-    In each method `rows` index `log`. A log that is not `complete` has only some of its users'
-    choices.
+    In each method `rows` index `log`.
     """
 
     catalogue: Catalogue
     network: Network
-    visitor_network: Network  # for histories that are not complete
     repeats: RepeatModel | None
 
     @classmethod
@@ -93,24 +91,24 @@ class ChoiceModel:
         with serial_blas():
             catalogue = Catalogue.fit(log, seed, n_threads, None)
             trial = _Trial(log, catalogue.popularity.half_life, seed, n_threads, rng)
-            return cls(catalogue, trial.network(), trial.visitor_network(), _repeats(log, rng))
+            return cls(catalogue, trial.network(), _repeats(log, rng))
 
     def revised(self, log: Log, places: np.ndarray, seed: int, n_threads: int) -> "ChoiceModel":
         """With the same weights, for a later `log` in which item i is at `places[i]`."""
         old = self.catalogue
         relations = old.relations.extended(log, places, seed, n_threads)
         catalogue = Catalogue(relations, Popularity.of(log, old.popularity.half_life), old.timed)
-        repeats = self.repeats and replace(self.repeats, rates=repeat_rates(log))
+        repeats = self.repeats and replace(self.repeats, items=item_inputs(log))
         return replace(self, catalogue=catalogue, repeats=repeats)
 
     def of_pairs(
-        self, log: Log, rows: np.ndarray, items: np.ndarray, *, complete: bool, n_threads: int
+        self, log: Log, rows: np.ndarray, items: np.ndarray, n_threads: int
     ) -> np.ndarray:
         """For a pair that is in the log, that it is chosen again. An item of -1 is unknown."""
         order = np.argsort(rows, kind="stable")
         inputs = self.catalogue.inputs(log, rows[order], items[order], n_threads)
         result = np.empty(len(rows))
-        result[order] = (self.network if complete else self.visitor_network).probabilities(inputs)
+        result[order] = self.network.probabilities(inputs)
         is_cold = log.offsets[rows] == log.offsets[rows + 1]
         result[is_cold] = self.catalogue.popularity.lately[items[is_cold]]
         if self.repeats is not None:
@@ -121,11 +119,10 @@ class ChoiceModel:
         return result
 
     def table(
-        self, log: Log, rows: np.ndarray, *, complete: bool, repeats: bool, n_threads: int
+        self, log: Log, rows: np.ndarray, *, repeats: bool, n_threads: int
     ) -> np.ndarray:
         """`of_pairs` for all the items. The pairs in the log are right only with `repeats`."""
-        network = self.network if complete else self.visitor_network
-        table = self.catalogue.table(network, log, rows, n_threads)
+        table = self.catalogue.table(self.network, log, rows, n_threads)
         if len(cold := (log.offsets[rows] == log.offsets[1:][rows]).nonzero()[0]):
             table[cold] = self.catalogue.popularity.lately
         if repeats and self.repeats is not None:
@@ -166,54 +163,44 @@ class _Trial:
         self._exposures = self._quotas / (sizes - self._quotas)
 
     def network(self) -> Network:
-        return self._fit(self._past, _N_OPEN)
-
-    def visitor_network(self) -> Network:
-        """From each user's last few choices: as often 1 or 2 as 10 to 20, and so on."""
-        past = self._past
-        sizes = ((np.diff(past.offsets) + 1) ** self._rng.random(past.n_users)).astype(int)
-        ranks = _ranks(past, self._rng)
-        return self._fit(past.where(ranks < sizes[past.users()]), _N_OPEN // 2)
-
-    def _fit(self, history: Log, n_open: int) -> Network:
         counts, future = self._catalogue.popularity.counts, self._future.pairs()
         # An item that nobody else chose is in the catalogue because of its held-out choice.
         is_first = self._past.find(future.users(), future.items) < 0
         found = future.where(is_first & (counts[future.items] > 0))
-        chosen = self._catalogue.inputs(history, found.users(), found.items, self._n_threads)
+        chosen = self._catalogue.inputs(self._past, found.users(), found.items, self._n_threads)
         scales, powers = scales_of(chosen), np.full(len(chosen), 0.5)
         scales[_COUNT_INPUTS] = 1
         level = -np.log(self._catalogue.popularity.n_users + 1)
         prior = network = Network.linear(scales, powers, level)
         if not len(found):
             return prior
-        # The pairs that a first fit finds likely tell a second one most.
-        for size, n_steps in ((n_open // 4, _N_STEPS // 4), (n_open, _N_STEPS)):
-            rows, items, weights = self._sample_of_open(
-                network, history, min(size, 30 * len(found))
-            )
-            others = self._catalogue.inputs(history, rows, items, self._n_threads)
-            examples = Examples(
-                np.hstack([chosen, others]),
-                np.arange(len(found) + len(rows)) < len(found),
-                np.append(np.ones(len(found)), weights),
-                self._exposures[np.append(found.users(), rows)],
-            )
+        # A rough fit shows which pairs are likely, and those tell the final one most.
+        for size, n_steps in ((_N_OPEN // 4, _N_STEPS // 4), (_N_OPEN, _N_STEPS)):
+            rows, items, weights = self._sample_of_open(network, min(size, 15 * len(found)))
+            inputs = np.hstack([chosen, self._catalogue.inputs(self._past, rows, items, self._n_threads)])
+            rows, weights = np.append(found.users(), rows), np.append(np.ones(len(found)), weights)
+            is_chosen = np.arange(len(rows)) < len(found)
+            if network is not prior:
+                # Each user counts the same, and the top of a list most. Weights that do not depend
+                # on the outcome leave the probabilities calibrated.
+                focus = np.sqrt(network.probabilities(inputs)) / self._quotas[rows]
+                weights *= focus / focus[is_chosen].mean()
+            examples = Examples(inputs, is_chosen, weights, self._exposures[rows])
             network = prior.fit(examples, n_steps, self._rng)
         return network
 
-    def _sample_of_open(self, network: Network, history: Log, size: int) -> list[np.ndarray]:
+    def _sample_of_open(self, network: Network, size: int) -> list[np.ndarray]:
         """The rows, items and weights of pairs that were never chosen: a systematic sample, with
         probabilities that go by the root of the network's.
         """
-        n_items, parts = history.n_items, []
+        past, n_items, parts = self._past, self._past.n_items, []
         draws = size * self._quotas / self._quotas.sum()
-        n_blocks = -(-history.n_users * n_items // _SCORES_PER_BLOCK)
-        for rows in np.array_split(np.arange(history.n_users), min(n_blocks, history.n_users)):
-            table = self._catalogue.table(network, history, rows, self._n_threads)
+        n_blocks = -(-past.n_users * n_items // _SCORES_PER_BLOCK)
+        for rows in np.array_split(np.arange(past.n_users), min(n_blocks, past.n_users)):
+            table = self._catalogue.table(network, past, rows, self._n_threads)
             np.sqrt(table, out=table)
             table *= self._catalogue.popularity.counts > 0
-            for log in (self._past.take_users(rows), self._future.take_users(rows)):
+            for log in (past.take_users(rows), self._future.take_users(rows)):
                 table[log.users(), log.items] = 0
             table *= (draws[rows] / table.sum(axis=1).clip(1e-20)).astype(np.float32)[:, None]
             edges = np.cumsum(table, dtype=float)
