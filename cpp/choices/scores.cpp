@@ -18,8 +18,9 @@ void embed(const Catalogue& catalogue, const std::vector<Choice>& history, float
     const Index rank = catalogue.embedding.cols;
     auto mean = as_array(vector, rank);
     mean.setZero();
-    for (const Choice& choice : history)
+    for (const Choice& choice : history) {
         mean += as_array(catalogue.embedding.row(choice.item), rank);
+    }
     mean /= static_cast<float>(std::max<Index>(length(history), 1));
 }
 
@@ -28,6 +29,21 @@ float liveness(const Catalogue& catalogue, const Log& log, const std::vector<Cho
     if (log.times.empty() || history.empty() || std::isinf(catalogue.half_life)) return 1;
     if (history[0].time >= catalogue.now) return 1;
     return static_cast<float>(std::exp2((history[0].time - catalogue.now) / catalogue.half_life));
+}
+
+// The newest `count` items, and those that are tied with them.
+Span<const Choice> newest(const std::vector<Choice>& history, Index count) {
+    const auto is_new = [&](const Choice& choice) { return choice.n_later < count; };
+    return {history.begin(), std::ranges::partition_point(history, is_new)};
+}
+
+EIGEN_ALWAYS_INLINE void fetch(const Links& links, Index item) {
+    constexpr Index line = 16;
+    const Index begin = links.begin(item);
+    const Index end = links.end(item);
+    const Index width = links.values.cols;
+    for (Index e = begin; e < end; e += line) prefetch(&links.columns[e]);
+    for (Index v = begin * width; v < end * width; v += line) prefetch(links.values.data + v);
 }
 
 // What a history's links add up to: for each such input, a plane with a value for every item.
@@ -57,15 +73,19 @@ class Sums {
   private:
     template <class Apply>
     void for_each_link(const std::vector<Choice>& history, const Apply& apply) {
-        const float even = 1 / static_cast<float>(std::max<Index>(length(history), 1));
-        for (const Choice& choice : history) {
-            along<1>(catalogue_.weights, choice.item, even, plane(weight), apply);
-            along<2>(catalogue_.transitions, choice.item, even, plane(share), apply);
+        const Span<const Choice> many = newest(history, n_remembered);
+        const float even = 1 / static_cast<float>(std::max<Index>(length(many), 1));
+        for (Index c = 0; c < length(many); ++c) {
+            // An item's links are seldom in the cache, and neither are their offsets.
+            for (const Links* links : {&catalogue_.weights, &catalogue_.transitions}) {
+                if (c + 6 < length(many)) prefetch(&links->offsets[many[c + 6].item]);
+                if (c + 2 < length(many)) fetch(*links, many[c + 2].item);
+            }
+            along<1>(catalogue_.weights, many[c].item, even, plane(weight), apply);
+            along<2>(catalogue_.transitions, many[c].item, even, plane(share), apply);
         }
         if (catalogue_.trends.empty()) return;
-        const auto is_recent = [](const Choice& choice) { return choice.n_later < n_recent; };
-        const Span<const Choice> recent(history.begin(),
-                                        std::ranges::partition_point(history, is_recent));
+        const Span<const Choice> recent = newest(history, n_recent);
         float total = 0;
         for (const Choice& choice : recent) total += 1 / (1 + choice.age());
         for (const Choice& choice : recent) {

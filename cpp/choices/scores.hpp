@@ -22,7 +22,10 @@ enum Input : std::uint8_t {
 };
 
 inline constexpr Index n_hidden = 8;
-inline constexpr Index n_recent = 32;  // the newest items, and those that are tied with them
+// The links of only so many of a user's newest items count: in the plain means, and the recent
+// ones.
+inline constexpr Index n_remembered = 64;
+inline constexpr Index n_recent = 16;
 inline constexpr Index panel_width = 32;
 
 // Row a lists the items that a speaks for.

@@ -135,3 +135,29 @@ def test_mistakes_name_their_cure_and_lose_nothing(command):
     }.items():
         assert hint in command(line).refusal()
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_similar_update_and_evaluate_answer_as_python_does(command):
+    command(FIT)
+    model = nar.load("m.nar")
+    similar = printed(command("similar m.nar --items 1,4 -n 2 --candidates 0,2,5"))
+    assert_allclose(similar, model.similar_items([1, 4], 2, candidates=[0, 2, 5]), atol=1e-6)
+    news = pd.DataFrame({"user": [0, 0, 1], "item": [5, 6, 8], "rating": [5, 1, 4]})
+    news.to_csv("news.csv", index=False)
+    scores = printed(command("evaluate m.nar news.csv -n 3")).set_index("metric")["value"]
+    expected = nar.evaluate_lists(model.recommend([0, 1], 3), news, like_threshold=4)
+    assert scores["ndcg"] == pytest.approx(expected["ndcg"])
+    errors = printed(command("evaluate m.nar news.csv --given rated"))["value"]
+    assert_allclose(errors, list(nar.evaluate(model, news, given="rated").values()))
+    assert "5 users" in command("update m.nar news.csv --forget 3").out
+    assert nar.load("m.nar").recommend().equals(model.update(news).forget(3).recommend())
+    assert "nothing to do" in command("update m.nar").refusal()
+
+
+def test_a_history_may_be_clicks_and_an_exclusion_may_be_empty(command):
+    command(FIT)
+    Path("clicks.csv").write_text("user,item\n77,1\n77,2\n")
+    Path("none.csv").write_text("user,item\n")
+    lists = printed(command("recommend m.nar --history clicks.csv --exclude none.csv"))
+    assert_allclose(lists, nar.load("m.nar").recommend(history=pd.read_csv("clicks.csv")))
+    assert set(lists.item) == set(range(9)) - {1, 2}

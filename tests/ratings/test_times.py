@@ -130,6 +130,8 @@ def test_a_split_at_a_date_leaves_a_repeat_in_the_past_too():
     assert future.to_frame().to_numpy().tolist() == [[1, 7, 5]]
     assert future.split(at=DAYS[0])[0].to_frame().rating.tolist() == [3]
     assert ratings.split(per_user=1, by="time")[0].to_frame().rating.tolist() == [3, 4]
+    seconds = nar.Ratings(re_rated(DAYS.as_unit("s").asi8), time="when")
+    assert seconds.split(at="2024-03-05")[0].to_frame().equals(past.to_frame())
     for options, message in [
         ({"at": 5}, "times are dates"),
         ({"at": "2025-01-01"}, "one part empty"),

@@ -42,14 +42,15 @@ def dense(links):
 def inputs(times, catalogue):
     """inputs x users x items."""
     chosen, relations, popularity = ~np.isnan(times), catalogue.relations, catalogue.popularity
-    recent = np.zeros(times.shape)
-    for row, weights in zip(times, recent, strict=True):
+    many, recent = np.zeros((2, *times.shape))
+    for user, row in enumerate(times):
         later, tied = ages(row)
-        weights[~np.isnan(row)] = (later < 32) / (1 + later + (tied - 1) / 2)
-    even, recent = (x / x.sum(axis=1, keepdims=True).clip(1e-9) for x in (chosen, recent))
+        many[user, chosen[user]] = later < 64
+        recent[user, chosen[user]] = (later < 16) / (1 + later + (tied - 1) / 2)
+    even, many, recent = (x / x.sum(axis=1, keepdims=True) for x in (chosen, many, recent))
     hat = relations.embedding.astype(float) @ relations.embedding.T.astype(float)
     links = np.concatenate([dense(relations.weights), dense(relations.transitions)])
-    planes = [even @ hat / (1 - hat.diagonal()), *(even @ links[:3])]
+    planes = [even @ hat / (1 - hat.diagonal()), *(many @ links[:3])]
     planes += [popularity.counts, chosen.sum(axis=1, keepdims=True)]
     if catalogue.timed:
         idle = (popularity.now - np.nanmax(times, axis=1, keepdims=True)).clip(0)

@@ -55,7 +55,9 @@ class Cells:
         return Cells(offsets, self.items[kept], self.codes[kept], self.n_items, self.n_levels)
 
     def take_users(self, rows: np.ndarray) -> "Cells":
-        if len(rows) and (np.diff(rows) == 1).all():  # a run of rows needs no copy
+        if len(rows) == 1 or (
+            len(rows) and (np.diff(rows) == 1).all()
+        ):  # a run of rows needs no copy
             offsets = self.offsets[rows[0] : rows[-1] + 2]
             run = slice(offsets[0], offsets[-1])
             return Cells(

@@ -98,7 +98,7 @@ def _declare_predict(parser: ArgumentParser) -> None:
 
 
 def _declare_recommend(parser: ArgumentParser) -> None:
-    """List each user's best items among those that they have not rated."""
+    """List each user's best items among those that they do not have yet."""
     _add_model(parser)
     parser.add_argument(
         "--users",
@@ -107,29 +107,58 @@ def _declare_recommend(parser: ArgumentParser) -> None:
         metavar="IDS",
         help="as 7,12 (by default those in --candidates, or else in --history, or else all)",
     )
-    parser.add_argument(
-        "-n", "--n", type=integer(1), default=10, metavar="N", help="items for each (default 10)"
-    )
-    parser.add_argument(
-        "--by",
-        choices=("liked", "rating", "response"),
-        help="what they will both choose and like (the default), like best, or choose",
-    )
-    parser.add_argument(
-        "--like-threshold",
-        type=lambda text: levels(text)[0] if "," not in text else text,
-        metavar="RATING",
-        help="the lowest that counts as liked (by default, the top quarter of the scale does)",
-    )
-    parser.add_argument(
-        "--min-ratings", type=integer(0), metavar="N", help="leave out items with fewer ratings"
-    )
+    _add_criterion(parser)
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument(
         "--items", type=names, action="extend", metavar="IDS", help="choose only among these"
     )
     choice.add_argument("--candidates", metavar="FILE", help="choose only among these pairs")
     parser.add_argument("--exclude", metavar="FILE", help="more pairs to leave out")
+
+
+def _declare_similar(parser: ArgumentParser) -> None:
+    """List the items that appeal to the same users as each item."""
+    _add_model(parser, history=False)
+    _add_length(parser)
+    for name, meaning in (
+        ("items", "those to list for"),
+        ("candidates", "choose only among these"),
+    ):
+        parser.add_argument(
+            f"--{name}",
+            type=names,
+            action="extend",
+            metavar="IDS",
+            help=f"{meaning} (by default all)",
+        )
+
+
+def _declare_update(parser: ArgumentParser) -> None:
+    """Add new ratings or clicks to a saved recommender, or remove users from it."""
+    parser.add_argument("model", metavar="MODEL", help="a file that 'notatrandom fit' wrote")
+    parser.add_argument(
+        "news", nargs="?", default=None, metavar="NEWS", help="a file of them, or - for a pipe"
+    )
+    parser.add_argument(
+        "--forget", type=names, action="extend", metavar="IDS", help="users to remove for good"
+    )
+    parser.add_argument(
+        "-o", "--output", default=None, metavar="MODEL", help="by default, the same file"
+    )
+    add_threads(parser)
+    add_rating_reading(parser)
+
+
+def _declare_evaluate(parser: ArgumentParser) -> None:
+    """Score a recommender's lists, or its predicted ratings, on held-out pairs."""
+    _add_model(parser)
+    parser.add_argument("test", metavar="TEST", help="a file of ratings or clicks, or - for a pipe")
+    _add_criterion(parser)
+    parser.add_argument(
+        "--given",
+        choices=("unrated", "rated", "any"),
+        help="score predicted ratings instead; 'rated' suits ratings that users chose to give",
+    )
 
 
 def _declare_averages(parser: ArgumentParser) -> None:
@@ -327,7 +356,32 @@ def _declare_map(parser: ArgumentParser) -> None:
     add_reading(parser)
 
 
-def _add_model(parser: ArgumentParser) -> None:
+def _add_length(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-n", "--n", type=integer(1), default=10, metavar="N", help="items for each (default 10)"
+    )
+    parser.add_argument(
+        "--min-ratings", type=integer(0), metavar="N", help="leave out items with fewer ratings"
+    )
+
+
+def _add_criterion(parser: ArgumentParser) -> None:
+    _add_length(parser)
+    parser.add_argument(
+        "--by",
+        choices=("liked", "rating", "response"),
+        help="what they will both choose and like (the default), like best, or choose",
+    )
+    parser.add_argument(
+        "--like-threshold",
+        type=lambda text: levels(text)[0] if "," not in text else text,
+        metavar="RATING",
+        help="the lowest that counts as liked (by default, the top quarter of the scale does)",
+    )
+    parser.add_argument("--repeats", action="store_true", help="also rank what they already have")
+
+
+def _add_model(parser: ArgumentParser, *, history: bool = True) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file that 'notatrandom fit' wrote")
     parser.add_argument(
         "-o",
@@ -336,6 +390,11 @@ def _add_model(parser: ArgumentParser) -> None:
         metavar="OUT",
         help=f"a name that ends in {WRITTEN_FORMATS} (by default, the table is printed)",
     )
+    add_threads(parser)
+    add_escaping(parser)
+    if not history:
+        parser.set_defaults(history=None)
+        return
     parser.add_argument(
         "--history",
         default=None,
@@ -348,8 +407,6 @@ def _add_model(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--history-complete", action="store_true", help="the history is all that they chose"
     )
-    add_threads(parser)
-    add_escaping(parser)
     add_rating_reading(parser)
 
 
@@ -449,6 +506,9 @@ COMMANDS = {
     "fit": _declare_fit,
     "predict": _declare_predict,
     "recommend": _declare_recommend,
+    "similar": _declare_similar,
+    "update": _declare_update,
+    "evaluate": _declare_evaluate,
     "averages": _declare_averages,
     "compare": _declare_compare,
     "experiment": _declare_experiment,

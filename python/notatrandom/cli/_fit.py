@@ -1,7 +1,6 @@
 """`notatrandom fit`."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,9 +11,9 @@ from ..io._table import read_table_file
 from ..ratings import OrdinalFactors, Ratings, ResponseModel
 from ..ratings._data._clicks import CLICKS
 from ..ratings._errors import NoRatingsError
-from ._console import STREAM, announce, say, show
-from ._inputs import check_apart, exposures_of, ratings_of, settings_for
-from ._models import pairs_in
+from ._console import STREAM, announce, say
+from ._inputs import exposures_of, ratings_of, settings_for
+from ._models import check_model_name, pairs_in, save_model
 
 # What only a model of ratings can use, by the argument that it sets.
 _OF_RATINGS = {
@@ -30,22 +29,10 @@ _OF_RATINGS = {
 
 def run(arguments: Namespace) -> None:
     files = arguments.random_ratings, arguments.user_features, arguments.item_features
-    check_apart(arguments.output, arguments.ratings, arguments.exposures, *files)
-    if Path(arguments.output).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
-        raise InputError(
-            f"{arguments.output} is the name of a table, and this command writes a model.",
-            "Name it like model.nar, and get tables from 'notatrandom predict' or 'recommend'.",
-        )
+    check_model_name(arguments.output, arguments.ratings, arguments.exposures, *files)
     ratings = None if CLICKS in arguments else _ratings_if_any(arguments)
-    model, size = _fit_clicks(arguments) if ratings is None else _fit_ratings(*ratings, arguments)
-    announce(f"writing {arguments.output}", arguments)
-    model.save(arguments.output, keep_users=arguments.keep_users)
-    megabytes = local_path(arguments.output).stat().st_size / 1e6
-    on_disk = f"{megabytes:,.1f} MB" if megabytes >= 1 else f"{1000 * megabytes:.0f} kB"
-    show(
-        f"{arguments.output}: {type(model).__name__} of {size}, {len(model.users_):,} users and "
-        f"{len(model.items_):,} items, in {on_disk}"
-    )
+    model = _fit_clicks(arguments) if ratings is None else _fit_ratings(*ratings, arguments)
+    save_model(model, arguments)
 
 
 def _ratings_if_any(arguments: Namespace) -> tuple[Ratings, Ratings | None] | None:
@@ -63,18 +50,15 @@ def _flags_of_ratings(arguments: Namespace) -> list[str]:
     return [flag for name, flag in _OF_RATINGS.items() if vars(arguments).get(name) is not None]
 
 
-def _fit_clicks(arguments: Namespace) -> tuple[ResponseModel, str]:
+def _fit_clicks(arguments: Namespace) -> ResponseModel:
     if flags := _flags_of_ratings(arguments):
         raise InputError(f"--clicks has no use for {' or '.join(flags)}.", "Leave one out.")
     clicks = pairs_in(arguments.ratings, arguments, as_log=True)
     announce("fitting", arguments)
-    model = ResponseModel(**settings_for(ResponseModel, arguments)).fit(clicks)
-    return model, f"{len(model._cells.items):,} clicked pairs"
+    return ResponseModel(**settings_for(ResponseModel, arguments)).fit(clicks)
 
 
-def _fit_ratings(
-    chosen: Ratings, random: Ratings | None, arguments: Namespace
-) -> tuple[OrdinalFactors, str]:
+def _fit_ratings(chosen: Ratings, random: Ratings | None, arguments: Namespace) -> OrdinalFactors:
     model = OrdinalFactors(**settings_for(OrdinalFactors, arguments))
     if "n_factors" in arguments:
         model.set_params(n_factors=arguments.n_factors)
@@ -85,7 +69,7 @@ def _fit_ratings(
         user_features=_features(arguments.user_features, chosen._users.are_text, arguments),
         item_features=_features(arguments.item_features, chosen._items.are_text, arguments),
     )
-    return model.compact() if arguments.compact else model, f"{len(chosen):,} ratings"
+    return model.compact() if arguments.compact else model
 
 
 def _features(name: str | None, ids_are_text: bool, arguments: Namespace) -> pd.DataFrame | None:
@@ -95,4 +79,4 @@ def _features(name: str | None, ids_are_text: bool, arguments: Namespace) -> pd.
     spelling: dict[str, Any] = {key: vars(arguments).get(key) for key in ("encoding", "decimal")}
     source = read_table_file(name, text_columns=[0] if ids_are_text else [], **spelling)
     ids = source.as_labels(0).astype(object) if ids_are_text else source.frame.iloc[:, 0]
-    return source.frame.iloc[:, 1:].set_axis(pd.Index(ids))
+    return source.frame.iloc[:, 1:].set_axis(pd.Index(ids, name="id"))

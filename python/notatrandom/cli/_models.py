@@ -3,6 +3,7 @@
 import re
 from argparse import Namespace
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,34 +11,62 @@ import pandas as pd
 from .._base.errors import InputError
 from .._persist import load
 from ..io import read_ratings
+from ..io._bytes import local_path
 from ..io._cells import FileOptions, unescape_formula
 from ..io._numbers import PLAIN_INTEGER
 from ..io._ratings import read_clicks
 from ..io._writing import format_of, write_tables
 from ..ratings import Ratings, ResponseModel
 from ..ratings._data._ids import Ids
-from ..ratings._data._training import as_clicks
+from ..ratings._data._training import as_withheld
+from ..ratings._errors import NoRatingsError
 from ..ratings._model import RatingModel
 from ..ratings._recommender import Recommender
 from ._console import STREAM, announce, show
 from ._inputs import check_apart, input_path, settings_for, show_table
 
 
-def load_model(arguments: Namespace, *inputs: str | None) -> Recommender:
+def load_model(arguments: Namespace, *inputs: str | None, needs_users: bool = True) -> Recommender:
     """The output is checked first, against the model, the history and the other `inputs`."""
     if arguments.output != STREAM:
         check_apart(arguments.output, arguments.model, arguments.history, *inputs)
         format_of(arguments.output)
+    model = open_model(arguments)
+    if needs_users and not len(model.users_) and arguments.history is None:
+        raise InputError(f"{arguments.model} holds no users.", "Give theirs in --history.")
+    return model
+
+
+def open_model(arguments: Namespace) -> Recommender:
     model = load(arguments.model)
     if not isinstance(model, Recommender):
         raise InputError(
             f"{arguments.model} holds a {type(model).__name__}, which is no recommender.",
             "Make one with 'notatrandom fit'.",
         )
-    if not len(model.users_) and arguments.history is None:
-        raise InputError(f"{arguments.model} holds no users.", "Give theirs in --history.")
     model.n_jobs = vars(arguments).get("n_jobs")  # not those of the machine that fitted it
     return model
+
+
+def check_model_name(output: str, *inputs: str | None) -> None:
+    check_apart(output, *inputs)
+    if Path(output).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise InputError(
+            f"{output} is the name of a table, and this command writes a model.",
+            "Name it like model.nar, and get tables from 'notatrandom predict' or 'recommend'.",
+        )
+
+
+def save_model(model: Recommender, arguments: Namespace) -> None:
+    announce(f"writing {arguments.output}", arguments)
+    model.save(arguments.output, **settings_for(model.save, arguments))
+    megabytes = local_path(arguments.output).stat().st_size / 1e6
+    on_disk = f"{megabytes:,.1f} MB" if megabytes >= 1 else f"{1000 * megabytes:.0f} kB"
+    kind = "clicked pairs" if isinstance(model, ResponseModel) else "ratings"
+    show(
+        f"{arguments.output}: {type(model).__name__} of {len(model._cells.chosen.items):,} {kind}, "
+        f"{len(model.users_):,} users and {len(model.items_):,} items, in {on_disk}"
+    )
 
 
 def pairs_in(
@@ -90,14 +119,24 @@ def history_for(model: Recommender, arguments: Namespace) -> Ratings | None:
         if "history_adds" in arguments or "history_complete" in arguments:
             raise InputError("--history-adds and --history-complete need a --history.")
         return None
+    try:
+        return choices_in(arguments.history, model, arguments)
+    except NoRatingsError:
+        if arguments.history == STREAM or not isinstance(model, RatingModel):
+            raise
+        return as_withheld(pairs_in(arguments.history, arguments, model, as_log=True), model._scale)
+
+
+def choices_in(name: str, model: Recommender, arguments: Namespace) -> Ratings:
+    """A file of what the model was fitted to: ratings on its scale, or clicks."""
     if isinstance(model, ResponseModel):
-        return as_clicks(pairs_in(arguments.history, arguments, model, as_log=True))
+        return model._read(pairs_in(name, arguments, model, as_log=True))[0]
     assert isinstance(model, RatingModel)
     like = Ratings._of(model._users, model._items, model._scale, model._cells)
-    announce(f"reading {input_path(arguments.history)}", arguments)
+    announce(f"reading {input_path(name)}", arguments)
     settings = settings_for(read_ratings, arguments)
     settings.update(users=None, items=None)  # those flags pick lists, and declare no population
-    return read_ratings(input_path(arguments.history), like=like, **settings)
+    return read_ratings(input_path(name), like=like, **settings)
 
 
 def write_result(table: pd.DataFrame, summary: str, arguments: Namespace) -> None:

@@ -5,6 +5,7 @@ from argparse import Namespace
 import pandas as pd
 
 from .._base.errors import InputError
+from ..io._cells import NoRowsError
 from ..io._numbers import PLAIN_INTEGER
 from ..ratings import Ratings
 from ..ratings._recommender import Recommender
@@ -41,7 +42,10 @@ def _matching_pairs(
     name: str, model: Recommender, history: Ratings | None, arguments: Namespace
 ) -> pd.DataFrame:
     """One word in a column makes all its ids text, which would match none of the model's."""
-    pairs = pairs_in(name, arguments, model, history)
+    try:
+        pairs = pairs_in(name, arguments, model, history)
+    except NoRowsError:  # an export of no pairs
+        return pd.DataFrame({"user": model.users_[:0], "item": model.items_[:0]})
     users = model._users if history is None else history._users
     if users.are_text:
         pairs["user"] = pairs["user"].astype(str)

@@ -24,7 +24,14 @@ from ._data._column import Column, read_only
 from ._data._log import Log
 from ._data._scale import Scale
 from ._data._side_features import id_labels
-from ._data._training import Training, as_ratings, known_only, read_with_log
+from ._data._training import (
+    Training,
+    as_ratings,
+    as_withheld,
+    has_only_clicks,
+    known_only,
+    read_with_log,
+)
 from ._executor import LocalExecutor
 from ._recommender import on_snapshot
 from ._request import UserBatch, in_blocks, paired
@@ -393,6 +400,9 @@ class RatingModel(CorrectedModel):
 
     def _read(self, data: Any) -> tuple[Ratings, Log | None]:
         return read_with_log(data, self._scale)
+
+    def _read_history(self, data: Any) -> tuple[Ratings, Log | None]:
+        return self._read(as_withheld(data, self._scale) if has_only_clicks(data) else data)
 
     @property
     def _rating_labels(self) -> np.ndarray:

@@ -147,7 +147,8 @@ class Recommender(Model, ABC):
             The lowest that counts as liked. By default the top quarter of the scale does: 4 of 5.
         history : optional
             Ratings or clicks, as in `fit`, of users to fold in without refitting. They are scored
-            from those alone. What the model knows them to have still stays out of their lists.
+            from those alone. What the model knows them to have still stays out of their lists. A
+            rating model also takes clicks: a frame with only user, item and perhaps time.
         history_complete : bool
             Whether `history` lists all that its users chose.
         history_adds : bool
@@ -322,6 +323,9 @@ class Recommender(Model, ABC):
     # one that it has never seen.
 
     @abstractmethod
+    def update(self, data: Any, /) -> Self: ...
+
+    @abstractmethod
     def _read(self, data: Any) -> tuple[Ratings, Log | None]:
         """New ratings or clicks, and their log if they have times or counts."""
 
@@ -352,6 +356,9 @@ class Recommender(Model, ABC):
 
     @abstractmethod
     def _item_vectors(self) -> np.ndarray: ...
+
+    def _read_history(self, data: Any) -> tuple[Ratings, Log | None]:
+        return self._read(data)
 
     @property
     def _rating_labels(self) -> np.ndarray | None:
@@ -454,7 +461,7 @@ class Recommender(Model, ABC):
             self._items,
             self._trained,
             self._fold_in_described,
-            None if history is None else History(*self._read(history), complete, adds),
+            None if history is None else History(*self._read_history(history), complete, adds),
             lookup_in(self._user_features, user_features, "user"),
             lookup_in(self._item_features, item_features, "item"),
             self._extend_users,

@@ -17,7 +17,6 @@ from ._data import Ratings
 from ._data._column import Column
 from ._data._ids import Ids, checked_ids
 from ._data._log import Log
-from ._data._ratings import assemble
 from ._data._side_features import FeatureLookup
 from ._data._training import cells_on
 
@@ -64,7 +63,7 @@ PairFunction = Callable[[UserBatch, np.ndarray, np.ndarray], np.ndarray]
 
 
 def is_one_user(rows: np.ndarray) -> bool:
-    return bool((rows == rows[:1]).all())
+    return len(rows) == 1 or bool((rows == rows[:1]).all())
 
 
 def in_blocks(
@@ -151,6 +150,9 @@ class Request:
         """Each batch, the rows of `column` whose users are in it, and their rows in the batch."""
         distinct = checked_ids(column, "user")
         rows = self.users.find(distinct)
+        if self._history is None and len(rows) and rows.min() >= 0:  # a server's usual call
+            yield self.trained, np.arange(len(column.numbers)), rows[column.numbers]
+            return
         folded = self._listed(distinct)
         groups = [(self.trained, (rows >= 0) & ~folded)]
         if self._history is not None:
@@ -178,7 +180,7 @@ class Request:
         if not batch.is_new or not ((trained := self.users.find(ids)) >= 0).any():
             return cells
         old = self.trained.cells.take_users(trained[trained >= 0])
-        return overlaid(cells, replace(old, offsets=old.offsets[np.r_[0, np.cumsum(trained >= 0)]]))
+        return cells.over(old.with_users_at(np.flatnonzero(trained >= 0), len(ids)))
 
     def default_users(self) -> np.ndarray:
         """For a call that names none."""
@@ -187,7 +189,7 @@ class Request:
         if not len(self.users):
             raise InputError(
                 "This model holds no users, so there is nobody to make lists for.",
-                ("Give their ratings in `history=`."),
+                "Give their ratings in `history=`.",
             )
         return self.users.values
 
@@ -237,7 +239,7 @@ class Request:
         if log is not None or self.trained.log is not None:
             old = self.trained.choices.take_users(trained_rows)
             log = old.followed_by(Log.of(cells) if log is None else log)
-        cells = overlaid(cells, self.trained.cells.take_users(trained_rows))
+        cells = cells.over(self.trained.cells.take_users(trained_rows))
         states = self._extend(trained_rows, cells, self.features_of(ids))
         return UserBatch(cells, states, True, log=log)
 
@@ -265,14 +267,6 @@ class Request:
                 f"{len(unknown):,} unknown {known.axis}(s) ({examples}) {fate}."
                 + known.mismatch_hint(unknown)
             )
-
-
-def overlaid(upper: Cells, lower: Cells) -> Cells:
-    """The cells of both, which have the same rows. Where both have one, `upper`'s stands."""
-    users = np.concatenate([upper.users(), lower.users()])
-    items = np.concatenate([upper.items, lower.items])
-    codes = np.concatenate([upper.codes, lower.codes], dtype=np.int32)
-    return assemble(users, items, codes, (lower.n_users, lower.n_items, lower.n_levels))[0]
 
 
 def check_matrix(history: Any, users: Any) -> None:

@@ -1,6 +1,5 @@
 """`ResponseModel`: who clicks, buys or plays what."""
 
-from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -17,6 +16,7 @@ from ._recommender import Recommender, on_snapshot
 from ._request import UserBatch, check_matrix, in_blocks
 from ._response import ResponseFactors, fit_responses
 from ._response._spectrum import scoring_vectors
+from ._revision import Revision
 from ._topn import Criterion, Lists, Query, shrunk_directions
 
 _PAIRS_PER_BLOCK = 2**17
@@ -213,12 +213,13 @@ class ResponseModel(Recommender):
         return result
 
     def _add_cells(self, news: Ratings) -> None:
-        old = news._of(self._users, self._items, news._scale, self._cells)
-        merged = Training.merge(old, None, news, hidden_source="the update")
-        cells = replace(merged.cells, codes=np.zeros_like(merged.cells.codes))
-        old_items = merged.items.find(self._items.values)
-        self._response_model = self._response_model.updated(cells, old_items, self._threads)
-        self._users, self._items, self._cells = merged.users, merged.items, cells
+        old = Training(self._users, self._items, news._scale, self._cells)
+        revision = Revision.of(old, news, None, None, self._threads)
+        new = revision.training
+        self._response_model = self._response_model.updated(
+            new.cells, revision.old_items, self._threads
+        )
+        self._users, self._items, self._cells = new.users, new.items, new.cells
 
     def _keep_users(self, rows: np.ndarray) -> None:
         self._users = Ids(self._users.values[rows], "user")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from .._base.loop import progress_bar
 from .._base.native import core
 from .._base.warnings import DataWarning, warn
 from ._data import Ratings
-from ._data._column import Column
+from ._data._column import Column, read_only
 from ._data._ids import Ids, checked_ids
 from ._data._scale import Scale
 from ._data._training import as_pairs
-from ._request import PairFunction, Request, UserBatch, overlaid
+from ._request import PairFunction, Request, UserBatch
 
 _SCORES_PER_BLOCK = 2**27  # between two looks at Ctrl-C
 _TABLE_BYTES = 2**23  # of scores that are written by one kernel and read by the next
@@ -173,10 +173,9 @@ def recommend(
     for pairs, source in ((own, "candidate"), (excluded, "excluded")):
         if pairs is not None:
             request.check_users_of(pairs, ids, source)
-    allowed = _allowed_items(
+    candidates = _candidates(
         request, popular, items if own is None else own.items, exclude if excluded is None else None
     )
-    candidates = np.flatnonzero(allowed).astype(np.int32)
     width = len(candidates) if own is None else np.diff(own._cells.offsets).max(initial=0)
     n = int(min(n, width))
     check_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} users", "Ask for fewer.")
@@ -189,13 +188,13 @@ def recommend(
         if repeats:
             barred = Cells.none(len(rows), barred.n_items, 1)
         if excluded is not None:
-            barred = overlaid(_cells_of(excluded, ids[block], request.items, "exclude"), barred)
+            barred = _cells_of(excluded, ids[block], request.items, "exclude").over(barred)
         query = Query(batch, rows, candidates, barred, n, repeats)
         if own is None:
             top[block], scores[block] = pick(query)
         else:
             offered = _cells_of(own, ids[block], request.items, "items")
-            offered = offered.where(allowed[offered.items])
+            offered = offered.where(np.isin(offered.items, candidates))
             top[block], scores[block] = _best_of_own(query, offered, score)
     request.warn()
     if items is not None and n and not repeats and exclude is None and popular is None:
@@ -229,7 +228,7 @@ def similar_items(
     ids = checked_ids(Column.of(items), "item")
     positions = request.find_items(Column(ids, np.arange(len(ids))), "have no similar items")
     ids, positions = ids[positions >= 0], positions[positions >= 0]
-    candidates = np.flatnonzero(_allowed_items(request, popular, candidates, None)).astype(np.int32)
+    candidates = _candidates(request, popular, candidates, None)
     n = max(1, min(n, len(candidates)))
     check_memory(64 * len(ids) * n, f"{n:,} items for {len(ids):,} items", "Ask for fewer.")
     offsets = np.arange(len(ids) + 1, dtype=np.int64)
@@ -259,8 +258,8 @@ def rated_enough(counts: Callable[[], np.ndarray | None], min_ratings: int) -> n
     if (known := counts()) is None:
         raise InputError(
             "This model holds no user's ratings, so it cannot count those of an item.",
-            ("Leave out `min_ratings`."),
-            ("Or list the items to choose from in `items=`."),
+            "Leave out `min_ratings`.",
+            "Or list the items to choose from in `items=`.",
         )
     return known >= min_ratings
 
@@ -282,15 +281,22 @@ def _is_pairs(given: Any) -> bool:
     return isinstance(given, Ratings | dict) or hasattr(type(given), "columns")
 
 
-def _allowed_items(
+def _candidates(
     request: Request, popular: np.ndarray | None, items: Any, exclude: Any
 ) -> np.ndarray:
+    if popular is None and items is None and exclude is None:
+        return _positions(len(request.items))
     allowed = np.full(len(request.items) + 1, items is None)  # the last place takes the unknown
     if items is not None:
         allowed[request.find_items(Column.of(items), "were not considered")] = True
     if exclude is not None:
         allowed[request.find_items(Column.of(exclude), "in exclude had no effect")] = False
-    return allowed[:-1] if popular is None else allowed[:-1] & popular
+    return np.flatnonzero(allowed[:-1] & (True if popular is None else popular)).astype(np.int32)
+
+
+@lru_cache(maxsize=8)
+def _positions(n_items: int) -> np.ndarray:
+    return read_only(np.arange(n_items, dtype=np.int32))
 
 
 def _blocks(
@@ -309,10 +315,11 @@ def _cells_of(pairs: Ratings, users: np.ndarray, items: Ids, source: str) -> Cel
     """The `pairs` of known items, with a row for each of `users`."""
     items.union(pairs._items, source)  # refuses ids of the wrong type
     rows = pairs._users.find(users)
-    listed = pairs._cells.take_users(rows[rows >= 0])
-    offsets = listed.offsets[np.r_[0, np.cumsum(rows >= 0)]]
-    columns = items.find(pairs.items)[listed.items]
-    return Cells(offsets, columns, np.zeros_like(listed.codes), len(items), 1).where(columns >= 0)
+    listed = pairs._cells.take_users(rows[rows >= 0]).with_items_at(
+        items.find(pairs.items), len(items)
+    )
+    listed = replace(listed, codes=np.zeros_like(listed.codes), n_levels=1)
+    return listed.with_users_at(np.flatnonzero(rows >= 0), len(users))
 
 
 def _best_of_own(query: Query, offered: Cells, score: PairFunction) -> Lists:
@@ -336,14 +343,16 @@ def _best_of_own(query: Query, offered: Cells, score: PairFunction) -> Lists:
 
 def _as_frame(lists: Lists, ids: np.ndarray, items: Ids, owner: str, member: str) -> pd.DataFrame:
     top, scores = lists
-    row, rank = np.nonzero(top >= 0)
-    columns = ids[row], rank + 1, items.values[top[row, rank]], scores[row, rank]
-    frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
-    frame.columns = _labels(owner, member).copy()
-    return frame
+    is_listed = top >= 0
+    row, rank = is_listed.nonzero()
+    columns = [ids[row], rank + 1, items.values[top[is_listed]], scores[is_listed]]
+    # The public constructor takes as long as a user's list does. Only text needs its inference.
+    has_text = object in (ids.dtype, items.values.dtype)
+    return pd.DataFrame._from_arrays(
+        columns, _labels(owner, member).view(), pd.RangeIndex(len(row)), verify_integrity=has_text
+    )
 
 
 @cache
 def _labels(owner: str, member: str) -> pd.Index:
-    """To build these takes pandas as long as a user's list takes us."""
     return pd.Index([owner, "rank", member, "score"])

@@ -101,9 +101,7 @@ class ChoiceModel:
         repeats = self.repeats and replace(self.repeats, items=item_inputs(log))
         return replace(self, catalogue=catalogue, repeats=repeats)
 
-    def of_pairs(
-        self, log: Log, rows: np.ndarray, items: np.ndarray, n_threads: int
-    ) -> np.ndarray:
+    def of_pairs(self, log: Log, rows: np.ndarray, items: np.ndarray, n_threads: int) -> np.ndarray:
         """For a pair that is in the log, that it is chosen again. An item of -1 is unknown."""
         order = np.argsort(rows, kind="stable")
         inputs = self.catalogue.inputs(log, rows[order], items[order], n_threads)
@@ -118,9 +116,7 @@ class ChoiceModel:
                 result[places >= 0] = self.repeats.probabilities(own)[places[places >= 0]]
         return result
 
-    def table(
-        self, log: Log, rows: np.ndarray, *, repeats: bool, n_threads: int
-    ) -> np.ndarray:
+    def table(self, log: Log, rows: np.ndarray, *, repeats: bool, n_threads: int) -> np.ndarray:
         """`of_pairs` for all the items. The pairs in the log are right only with `repeats`."""
         table = self.catalogue.table(self.network, log, rows, n_threads)
         if len(cold := (log.offsets[rows] == log.offsets[1:][rows]).nonzero()[0]):
@@ -177,7 +173,9 @@ class _Trial:
         # A rough fit shows which pairs are likely, and those tell the final one most.
         for size, n_steps in ((_N_OPEN // 4, _N_STEPS // 4), (_N_OPEN, _N_STEPS)):
             rows, items, weights = self._sample_of_open(network, min(size, 15 * len(found)))
-            inputs = np.hstack([chosen, self._catalogue.inputs(self._past, rows, items, self._n_threads)])
+            inputs = np.hstack(
+                [chosen, self._catalogue.inputs(self._past, rows, items, self._n_threads)]
+            )
             rows, weights = np.append(found.users(), rows), np.append(np.ones(len(found)), weights)
             is_chosen = np.arange(len(rows)) < len(found)
             if network is not prior:

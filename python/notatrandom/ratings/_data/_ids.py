@@ -48,6 +48,9 @@ class Ids:
 
     def find(self, ids: np.ndarray) -> np.ndarray:
         """The position of each of the checked `ids`, or -1."""
+        if len(ids) == 1 and len(self) and isinstance(ids[0], type(self.values[0])):  # in a server
+            place = min(self.values.searchsorted(ids[0]), len(self) - 1)
+            return np.array([place if self.values[place] == ids[0] else -1], np.int32)
         positions = np.full(len(ids), -1, np.int32)
         comparable = np.flatnonzero(is_text(ids) == self.are_text)
         if ids.dtype != self.values.dtype == np.int64:

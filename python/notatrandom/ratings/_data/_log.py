@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._base.cells import RANDOM, Cells
+from ..._base.cells import RANDOM, Cells, spread_offsets
 from ..._base.errors import InputError
 
 
@@ -81,9 +81,7 @@ class Log:
 
     def with_users_at(self, places: np.ndarray, n_users: int) -> "Log":
         """Among more users. `places` ascend."""
-        sizes = np.zeros(n_users + 1, np.int64)
-        sizes[places + 1] = np.diff(self.offsets)
-        return replace(self, offsets=sizes.cumsum())
+        return replace(self, offsets=spread_offsets(self.offsets, places, n_users))
 
     def with_items_at(self, places: np.ndarray, n_items: int) -> "Log":
         """Among other items. `places` ascend, but for those of -1, whose entries are dropped."""

@@ -73,6 +73,7 @@ class Ratings:
 
     _times: np.ndarray | None = None  # of each cell
     _repeats: Events | None = None  # the rows with a time that another of their pair overrules
+    _counts: np.ndarray | None = None  # of each cell's clicks, where those have no times
     _keeps_oldest: bool = False
     _names: tuple[Hashable, Hashable] = ("user", "item")  # of the columns that the ids came from
 
@@ -191,7 +192,9 @@ class Ratings:
         return events.where(in_time_order(order, events.places, sort_keys(events.times)))
 
     def _log(self) -> Log | None:
-        """The choices with their times, if any has one."""
+        """The choices with their times or counts, if they have any."""
+        if self._counts is not None:
+            return replace(Log.of(self._cells), counts=self._counts)
         if self._times is None or pd.isna(self._times).all():
             return None
         cells, times = self._cells, self._times
@@ -300,7 +303,8 @@ class Ratings:
             "time" holds out the newest, and breaks ties at random. A pair that was rated or bought
             on both sides of the cut is in both parts, each time as it stood then.
         at : a date or a number, optional
-            Split by time, and hold out all from this time on, in place of `test_size`.
+            Split by time, and hold out all from this time on, in place of `test_size`. A date
+            also serves where the times count seconds or milliseconds since 1970.
         withhold : bool, optional
             Whether the training part remembers the held-out cells as withheld: rated, with the
             value hidden. Models never recommend those, so pass False to test lists. By default a
@@ -423,6 +427,12 @@ def _moment(at: Any, times: np.ndarray) -> Any:
     """`at` as a value that compares with the `times`, and has some on each side."""
     (moment,) = read_times([at])
     are_dates = times.dtype.kind == "M"
+    if isinstance(moment, np.datetime64) and not are_dates:
+        # From 1973 to 2286, counts of seconds, milliseconds and so on have ranges apart.
+        digits = np.log10(np.array([np.nanmin(times), np.nanmax(times)]).clip(1))
+        for power in (0, 3, 6, 9):
+            if ((digits >= power + 8) & (digits < power + 10)).all():
+                moment = as_seconds(np.array([moment]))[0] * 10**power
     if pd.isna(moment) or isinstance(moment, np.datetime64) != are_dates:
         kind = "dates" if are_dates else "numbers"
         raise InputError(f"The times are {kind}, and `at={at!r}` is not.", "Pass one of those.")

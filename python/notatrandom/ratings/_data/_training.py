@@ -166,6 +166,20 @@ def read_with_log(data: Any, scale: Scale | None = None) -> tuple[Ratings, Log |
     return ratings, ratings._log()
 
 
+def has_only_clicks(data: Any) -> bool:
+    """Whether it is a frame with no column that could be a rating."""
+    is_frame = isinstance(data, dict) or hasattr(type(data), "columns")
+    return is_frame and set(column_names(data)) <= {"user", "item", time_column(data)}
+
+
+def as_withheld(clicks: Any, scale: Scale) -> Ratings:
+    """Clicks as pairs that were chosen, and whose ratings on `scale` are unknown."""
+    pairs = clicks_with_log(clicks)[0]
+    pairs = pairs._withholding(np.ones(len(pairs), bool))
+    pairs._scale, pairs._cells = scale, replace(pairs._cells, n_levels=len(scale))
+    return pairs
+
+
 def as_clicks(data: Any) -> Ratings:
     """Pairs on a scale of one level: a frame's, a sparse matrix's positive cells, or known ones."""
     return _read_clicks(data, None)
@@ -187,7 +201,8 @@ def clicks_with_log(data: Any) -> tuple[Ratings, Log | None]:
             return pairs, None
         rows, columns = code_axis(users, "user", None)[1], code_axis(items, "item", None)[1]
         counts = np.unique(rows * np.int64(log.n_items) + columns, return_counts=True)[1]
-    return pairs, replace(log, counts=counts.astype(np.float32)) if (counts > 1).any() else None
+    pairs._counts = counts.astype(np.float32) if (counts > 1).any() else None
+    return pairs, pairs._log()
 
 
 def _read_clicks(data: Any, time: Hashable | None) -> Ratings:
@@ -205,7 +220,7 @@ def _read_clicks(data: Any, time: Hashable | None) -> Ratings:
         refuse_misses(_outcomes(data), is_frame=not isinstance(data, Ratings))
     cells = replace(pairs._cells, codes=np.zeros_like(pairs._cells.codes), n_levels=1)
     clicks = Ratings._of(pairs._users, pairs._items, _ONE_LEVEL, cells)
-    clicks._times, clicks._repeats = pairs._times, pairs._repeats
+    clicks._times, clicks._repeats, clicks._counts = pairs._times, pairs._repeats, pairs._counts
     return clicks
 
 

@@ -355,7 +355,9 @@ class OrdinalFactors(RatingModel):
         return items, self._scale.values[0] + means
 
     def _best_by_liking(self, query: Query, level: int) -> Lists:
-        if self._choices is None or self._draws or self._posterior.is_new[query.candidates].any():
+        is_new = self._posterior.is_new
+        has_new = is_new[:-1].any() and is_new[query.candidates].any()
+        if self._choices is None or self._draws or has_new:
             return super()._best_by_liking(query, level)
         n_threads, posterior = self._threads_for(query.rows), self._posterior
         users, items = query.batch.states.native(), posterior.items.native()
