@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 N_HIDDEN = 8  # as in cpp/choices/scores.hpp
-_PRECISION = 3.0  # of the normal prior on each weight of the whitened inputs
+_PRECISION = 10.0  # of the normal prior on each weight of the whitened inputs
 _LEAST_VARIANCE = 0.1  # of the inputs in any direction, so that whitening blows up no constant
 
 
