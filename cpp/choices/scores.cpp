@@ -13,13 +13,18 @@ namespace {
 
 using Strip = Eigen::Array<float, panel_width, 1>;
 
+constexpr Index line = 16;  // the floats in a line of the cache
+
 // The mean of the embedding over a history.
 void embed(const Catalogue& catalogue, const std::vector<Choice>& history, float* vector) {
     const Index rank = catalogue.embedding.cols;
     auto mean = as_array(vector, rank);
     mean.setZero();
-    for (const Choice& choice : history) {
-        mean += as_array(catalogue.embedding.row(choice.item), rank);
+    for (Index c = 0; c < length(history); ++c) {
+        for (Index k = 0; c + 8 < length(history) && k < rank; k += line) {
+            prefetch(catalogue.embedding.row(history[c + 8].item) + k);
+        }
+        mean += as_array(catalogue.embedding.row(history[c].item), rank);
     }
     mean /= static_cast<float>(std::max<Index>(length(history), 1));
 }
@@ -38,7 +43,6 @@ Span<const Choice> newest(const std::vector<Choice>& history, Index count) {
 }
 
 EIGEN_ALWAYS_INLINE void fetch(const Links& links, Index item) {
-    constexpr Index line = 16;
     const Index begin = links.begin(item);
     const Index end = links.end(item);
     const Index width = links.values.cols;
@@ -170,9 +174,14 @@ class UserNetwork {
                 if (Sums::has(k)) as_fixed<panel_width>(sums.plane(k) + first).setZero();
             }
             Strip log_odds = layer(0, z);
-            for (Index h = 0; h < n_hidden; ++h) {
-                const Strip unit = layer(1 + h, z);
-                log_odds += outputs_[h] * unit / (1 + unit.abs());
+            std::array<Strip, n_hidden> units;
+            for (Index h = 0; h < n_hidden; ++h) units[h] = layer(1 + h, z);
+            for (Index h = 0; h < n_hidden; h += 2) {  // two softsigns share a division
+                const Strip left = 1 + units[h].abs();
+                const Strip right = 1 + units[h + 1].abs();
+                log_odds +=
+                    (outputs_[h] * units[h] * right + outputs_[h + 1] * units[h + 1] * left) /
+                    (left * right);
             }
             as_fixed<panel_width>(row + first) = 1 / (1 + (-log_odds).min(60.0F).exp());
         }

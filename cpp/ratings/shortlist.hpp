@@ -81,11 +81,19 @@ class Shortlist {
 template <class Visit>
 void for_each_above_bar(const float* row, Span<const std::int32_t> candidates,
                         const Shortlist& shortlist, const Visit& visit) {
-    double bar = shortlist.bar();
-    for (const std::int32_t item : candidates) {
-        if (!(row[item] > bar)) continue;
-        visit(item, row[item]);
-        bar = shortlist.bar();
+    constexpr Index run = 32;
+    for (Index first = 0; first < length(candidates); first += run) {
+        const auto items = candidates.subspan(first, std::min(run, length(candidates) - first));
+        if (Index{items.back()} - items.front() == run - 1) {  // most runs can be skipped at once
+            const float* const values = row + items.front();
+            const auto bar = static_cast<float>(shortlist.bar());
+            int n_above = 0;
+            for (Index c = 0; c < run; ++c) n_above += values[c] >= bar;
+            if (n_above == 0) continue;
+        }
+        for (const std::int32_t item : items) {
+            if (row[item] > shortlist.bar()) visit(item, row[item]);
+        }
     }
 }
 
