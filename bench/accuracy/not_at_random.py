@@ -23,6 +23,7 @@ AT_RANDOM = (
     "rates",
     "two rates",
     "one driver",
+    "incomplete driver",
     "a driver each",
     "sum",
     "dropout",
@@ -112,6 +113,7 @@ def hidden_cells(whole: np.ndarray, rule: str, rng: np.random.Generator) -> np.n
         "rates": rng.uniform(0, 0.6, width),
         "two rates": np.where(whole.mean(axis=0) > np.median(whole.mean(axis=0)), 0.05, 0.3),
         "one driver": (place > 0) * special.expit(1.5 * z[:, :1] - 1),
+        "incomplete driver": 0.1 + 0.9 * (place > 0) * special.expit(1.5 * z[:, :1] - 1),
         "a driver each": (place >= half) * special.expit(z[:, rng.integers(half, size=width)] - 1),
         "sum": (place >= half) * special.expit(1.5 * z[:, :half].mean(axis=1, keepdims=True) - 1),
         # One column a row, by the sum of the others, as in mice's ampute.

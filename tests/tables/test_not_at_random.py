@@ -194,3 +194,10 @@ def test_many_censored_columns_share_their_predictors_fills(monkeypatch):
     monkeypatch.setattr(Ensemble, "fill", lambda *given: calls.append(1) or fill(*given))
     assert imputer.transform(table)[np.isnan(table)].mean() == pytest.approx(-1.45, abs=0.15)
     assert len(calls) == 5
+
+
+def test_real_peptides_follow_a_curve_at_any_size(data_folder):
+    runs, is_spiked = bench.read_peptides(data_folder, 5000)
+    for n_rows, n_runs in [(200, 4), (1500, 6), (1500, 20), (5000, 10)]:
+        table = runs.iloc[:, :n_runs].assign(spiked=is_spiked)[:n_rows]
+        assert bench.uses_curve(table)

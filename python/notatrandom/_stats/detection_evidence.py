@@ -200,7 +200,7 @@ def _columns_agree(
     """Whether three columns in four are missing where their own predicted value is low, or high.
 
     The complete columns are controlled for. A column does not count if some other incomplete one
-    explains its missing cells better than its prediction does.
+    explains its missing cells better than its prediction does, by more than chance allows.
     """
     missing = np.isnan(rows)
     asked = missing.any(axis=0)
@@ -215,11 +215,13 @@ def _columns_agree(
         return rest / np.where(lengths > 1e-6, lengths, np.inf)
 
     absent, own = residuals(1.0 * missing), residuals(predictions)
-    rivals = absent.T @ residuals(np.where(missing, predictions, rows))
-    np.fill_diagonal(rivals, 0)
-    root_df = np.sqrt(len(rows) - design.shape[1])
-    z, rival = root_df * np.einsum("nd,nd->d", absent, own), root_df * np.abs(rivals).max(axis=1)
-    z *= np.sign(np.median(z)) * (rival**2 - z**2 < 2 * np.log(len(rivals)) + _AGREES**2)
+    rivals, root_df = residuals(np.where(missing, predictions, rows)), np.sqrt(len(rows) - len(solver))
+    z = root_df * np.einsum("nd,nd->d", absent, own)
+    # Two correlations with one variable differ by about sqrt(2 (1 - r) / n), for r between them.
+    leads = root_df * np.abs(absent.T @ rivals) - np.abs(z)[:, None]
+    leads /= np.sqrt(2 * np.maximum(1 - np.abs(own.T @ rivals), 1e-6))
+    np.fill_diagonal(leads, 0)
+    z *= np.sign(np.median(z)) * (leads.max(axis=1) < np.sqrt(2 * np.log(len(z))))
     return bool(
         np.quantile(z, 0.25, method="lower") > _AGREES and z.sum() > _DECISIVE * np.sqrt(len(z))
     )

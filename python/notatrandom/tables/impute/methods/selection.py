@@ -92,7 +92,7 @@ def check_selected(
         )
     n_known = np.count_nonzero(~np.isnan(known[:, d]))
     n_missing = np.count_nonzero(np.isnan(known[:, d]) & rules.applicable(d, known))
-    if min(n_known, n_missing) < FEWEST_ROWS:
+    if n_known < FEWEST_ROWS or (rules.instruments[d] and n_missing < FEWEST_ROWS):
         raise InputError(
             f"{start}which has {n_known:,} known cells and {n_missing:,} missing.",
             f"A selection model needs at least {FEWEST_ROWS} of each.",
