@@ -156,4 +156,4 @@ def _affordable(n_ratings: int, n_rows: int) -> int:
     """The most sweeps to average by default, in whole windows."""
     cost = n_ratings + _ROW_COST * n_rows
     count = min(_BUDGET / cost, _SWEEPS_PER_RATING * n_ratings / n_rows, _LONGEST_AVERAGE)
-    return max(round(count / WINDOW) * WINDOW, _SHORTEST_AVERAGE)
+    return max(int(count / WINDOW) * WINDOW, _SHORTEST_AVERAGE)
