@@ -1,5 +1,7 @@
 """The imputer uses only what the known rows prove, and says what it did."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +12,7 @@ from pandas.testing import assert_frame_equal
 import notatrandom as nar
 from notatrandom._data import Columns
 from notatrandom.tables.constraints import Expression
+from notatrandom.tables.impute import estimator
 from tests.tables.drawing import completions, drawn, fitted, hidden, without_mixtures  # noqa: F401
 
 
@@ -171,3 +174,16 @@ def test_traces_and_the_methods_paragraph(rng):
         "shifted by -1",
     ):
         assert fact in text
+
+
+def test_the_memory_that_is_checked_is_near_what_is_allocated(rng, monkeypatch):
+    table = pd.DataFrame(rng.normal(size=(12_000, 6)))
+    table = hidden(table.assign(level=rng.choice(list("abc"), 12_000), cost=np.exp(rng.normal(size=12_000))), 0.15)
+    imputer, asked = nar.Imputer(random_state=0, n_jobs=1), []
+    monkeypatch.setattr(estimator, "check_memory", lambda size, *_: asked.append(size))
+    for call in (imputer.fit, imputer.transform, lambda X: imputer.sample_imputations(X, 1, n_cycles=1)):
+        tracemalloc.start()
+        call(table)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert 0.4 < peak / asked[-1] < 1.1

@@ -49,9 +49,9 @@ from .sensitivity import Dropout
 
 _FEW_COLUMNS = 30  # with more, a fit that only fills would notice the cost of preparing for draws
 # Working memory, in bytes for each cell of a table.
-_FIT_BYTES = 100
-_FILL_BYTES = 64
-_CHAIN_BYTES = 100
+_FIT_BYTES = 128
+_FILL_BYTES = 96
+_CHAIN_BYTES = 88
 _COLUMN_BYTES = 1000  # pandas' own cost, which outweighs the cells of a short table
 # If a detection curve fills all missing values, the other models only stand by for new rows.
 _STANDBY_ROWS = 1000
@@ -268,6 +268,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             layout = layout.in_clusters(known, groups := rules.groups(known))
             context = layout.context(known, groups, np.ones(len(known), bool))
             rows = Rows(layout, layout.cells(known), context, own_codes)
+            rows = rows.take(rng.permutation(len(rows)))
             with progress_bar(0, "Imputer: models", self.verbose) as bar:
                 if block and not np.isnan(np.delete(known, block + rules.passed, axis=1)).any():
                     rows = rows.take(slice(_STANDBY_ROWS))
