@@ -61,7 +61,7 @@ def report_fit(frame: pd.DataFrame, ratings: nar.Ratings) -> None:
     peak = peak_bytes(lambda: model.fit(ratings))
     print(f"a default CPT-v fit: {time.perf_counter() - start:.1f} s, {peak / 1e6:.0f} MB")
     history = frame.head(20).assign(user=-1)
-    waits = [seconds(lambda: model.recommend(-1, history=history)) for _ in range(21)]
+    waits = [seconds(lambda: model.recommend(-1, by="rating", history=history)) for _ in range(21)]
     print(f"top 10 for a new user with 20 ratings: {1e3 * np.median(waits):.1f} ms")
 
 

@@ -71,7 +71,7 @@ def construction(frame: pd.DataFrame) -> None:
 def top_ten(frame: pd.DataFrame) -> None:
     model = cpt_v(16, max_iter=10).fit(frame)
     rng = np.random.default_rng(0)
-    measures = {"ours": partial(seconds, lambda: model.recommend(model.users_))}
+    measures = {"ours": partial(seconds, lambda: model.recommend(by="rating"))}
     for dtype in (np.float64, np.float32):
         users, items = (
             rng.random(shape, dtype) for shape in ((len(model.users_), 16), (16, 10_000))
@@ -81,7 +81,7 @@ def top_ten(frame: pd.DataFrame) -> None:
             seconds, lambda b=blocks, i=items: all((x @ i).size for x in b)
         )
     ours, double, single = interleaved_medians(measures, 3).values()
-    peak = peak_bytes(lambda: model.recommend(model.users_))
+    peak = peak_bytes(lambda: model.recommend(by="rating"))
     print(
         f"top 10 for all users: {ours:.2f} s and {peak / 1e6:.0f} MB; {ours / double:.2f} of a "
         f"blocked NumPy product in double precision, and {ours / single:.2f} in single"

@@ -53,6 +53,7 @@ def lists(name: str, train: pd.DataFrame, model: nar.OrdinalFactors, repeats: in
         recommend = partial(model.recommend, *arguments, **options)
         return {by: partial(recommend, by=by) for by in ("rating", "liked")}
 
+    print(f"{name}, the first list: {seconds(lambda: model.recommend(model.users_[0])):.2f} s")
     everyone = np.arange(matrix.shape[0])
     report(f"{name}, all users", lambda: peer.recommend(everyone, matrix), ours(), repeats)
     typical = int(np.argsort(np.diff(matrix.indptr))[len(everyone) // 2])
@@ -67,7 +68,7 @@ def many_levels(train: pd.DataFrame, model: nar.OrdinalFactors) -> None:
     jitter = np.random.default_rng(0).integers(-9, 1, len(train))
     fine = nar.Ratings(train.assign(rating=20 * train["rating"] + jitter), scale=range(101))
     other = nar.OrdinalFactors(n_sweeps=50, random_state=0, n_jobs=N_THREADS).fit(fine)
-    times = interleaved_medians({x: partial(seconds, x.recommend) for x in (model, other)})
+    times = interleaved_medians({x: partial(seconds, partial(x.recommend, by="rating")) for x in (model, other)})
     print(f"101 levels against 10, all users by rating: {times[other] / times[model]:.2f} x")
 
 
@@ -125,6 +126,8 @@ def main() -> None:
         lists("MovieLens", train, model.fit(train), repeats=9)
         many_levels(train, model)
         size(model, test)
+        times = pd.read_csv(arguments.data / "movielens/ratings.csv")["timestamp"]
+        lists("MovieLens with times", train, model.fit(train.assign(time=times)), repeats=9)
     if arguments.only in (None, "update"):
         update(train, test, pd.read_csv(arguments.data / "movielens/ratings.csv")["timestamp"])
     if arguments.only in (None, "new-items"):

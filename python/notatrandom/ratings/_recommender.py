@@ -150,7 +150,7 @@ class Recommender(Model, ABC):
             from those alone. What the model knows them to have still stays out of their lists. A
             rating model also takes clicks: a frame with only user, item and perhaps time.
         history_complete : bool
-            Whether `history` lists all that its users chose.
+            Whether `history` lists all that its users rated, which bears on what they will like.
         history_adds : bool
             Score a training user from `history` and what the model holds of them together.
         user_features : frame, optional

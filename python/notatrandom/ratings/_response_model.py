@@ -24,11 +24,11 @@ _BYTES_PER_ITEM = 2500  # during a fit
 
 
 class ResponseModel(Recommender):
-    """A recommender for clicks, purchases or plays: the chance that each user chooses each item.
+    """A recommender for implicit feedback, such as clicks or purchases: who chooses what next.
 
-    A low-rank linear model scores a pair from the user's other choices, and rising curves of that
-    score, the user's activity and the item's popularity turn it into a calibrated chance. There is
-    nothing to tune, and time and memory grow in step with the clicks and the items.
+    A low rank, sparse item-to-item weights, ordered pairs, recency and counts are weighed by a small
+    network, which is fitted to held-out choices and gives a calibrated probability. There is nothing
+    to tune, and time and memory grow in step with the clicks and the items.
 
     Parameters
     ----------
@@ -41,8 +41,8 @@ class ResponseModel(Recommender):
     users_, items_ : ndarray
         The ids, sorted.
     user_vectors_, item_vectors_ : ndarray
-        A row for each id, for an index that searches by inner product. That product is the linear
-        score, which ranks a user's items much as the chances do.
+        A row for each id, for an index that searches by inner product. That product is the score
+        of the low rank, which finds candidates for `recommend(items=)`.
 
     See Also
     --------
@@ -81,9 +81,10 @@ class ResponseModel(Recommender):
         Parameters
         ----------
         clicks : frame, Ratings or sparse matrix
-            A row for each event, with the columns user and item. Repeats count once, and other
-            columns are not used. Of `Ratings`, the pairs that are not withheld. Of a SciPy matrix
-            of users x items, the positive cells; the ids are then 0, 1, 2, ...
+            A row for each event, with the columns user and item. A column time or timestamp gives
+            order and recency, and repeated rows count. Of `Ratings`, the pairs that are not
+            withheld. Of a SciPy matrix of users x items, the positive cells, as counts; the ids are
+            then 0, 1, 2, ...
         y : None
             Every row is a click, so a `y` is refused.
 
@@ -104,17 +105,19 @@ class ResponseModel(Recommender):
             seed = draw_seed(self.random_state)
             self._response_model = fit_responses(pairs._cells, seed, self._threads)
             self._users, self._items, self._cells = pairs._users, pairs._items, pairs._cells
-            self._hold_log(pairs, log)
+            self._log = log
             self._learn_choices(seed, now=True)
         return self
 
     def update(self, clicks: Any) -> Self:
         """Take in new clicks, users and items.
 
+        Other threads see the model as it was until the update is whole, and updates take turns.
+
         Parameters
         ----------
         clicks : frame, Ratings or sparse matrix
-            As in `fit`. They add to the old ones.
+            As in `fit`. They add to the old ones, and with no times they count as the newest.
 
         Returns
         -------
@@ -136,10 +139,10 @@ class ResponseModel(Recommender):
         history_complete: bool = False,
         history_adds: bool = False,
     ) -> np.ndarray:
-        """Predict the chance that each pair is among the clicks, given all the other pairs.
+        """Predict the probability that each pair is chosen, over as many clicks as its user has.
 
-        A pair's own click is not counted, so those that were clicked can be compared with those
-        that were not. The chance is for as long a span as the training clicks cover.
+        For a pair that was not clicked this is the score of `recommend`. For one that was, it is a
+        propensity: the low rank's probability, with the pair's own click left out.
 
         Parameters
         ----------
@@ -149,8 +152,8 @@ class ResponseModel(Recommender):
         history : frame, Ratings or sparse matrix, optional
             Clicks of users to fold in without refitting. They replace what the model holds.
         history_complete : bool
-            Whether `history` lists all that its users chose. If not, they are taken to be at least
-            as active as the mean user.
+            Whether `history` lists all that its users chose. If not, the propensities take them to be
+            at least as active as the mean user.
         history_adds : bool
             Add `history` to a training user's own clicks.
 
