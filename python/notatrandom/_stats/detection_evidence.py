@@ -215,7 +215,10 @@ def _columns_agree(
         return rest / np.where(lengths > 1e-6, lengths, np.inf)
 
     absent, own = residuals(1.0 * missing), residuals(predictions)
-    rivals, root_df = residuals(np.where(missing, predictions, rows)), np.sqrt(len(rows) - len(solver))
+    rivals, root_df = (
+        residuals(np.where(missing, predictions, rows)),
+        np.sqrt(len(rows) - len(solver)),
+    )
     z = root_df * np.einsum("nd,nd->d", absent, own)
     # Two correlations with one variable differ by about sqrt(2 (1 - r) / n), for r between them.
     leads = root_df * np.abs(absent.T @ rivals) - np.abs(z)[:, None]
