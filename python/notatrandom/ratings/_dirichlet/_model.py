@@ -25,9 +25,7 @@ from .._model import RatingModel
 from .._request import UserBatch
 from .._selection import odds_weights
 from .._topn import Lists, Query
-from ._memory import check_fit_memory, most_clusters
-from ._samples import Atoms, Thinning
-from ._sampling import TRACED, Chains
+from ._sampling import TRACED, Atoms, Chains, Thinning, check_fit_memory, most_clusters
 
 if TYPE_CHECKING:
     from ..._core import common, dirichlet
@@ -57,7 +55,7 @@ class DirichletProcessMixture(RatingModel):
     concentration : float, optional
         How readily users start new clusters. By default it is learned, under a Gamma(1, 1) prior.
     prior_count : float
-        Each cluster starts with this many imagined ratings of each item for each level of the
+        Each cluster starts with this many pseudo-counts of each item for each level of the
         scale, shared out like the item's own ratings. A larger count gives more clusters, which
         differ less.
     n_leans : int
