@@ -357,7 +357,7 @@ class FittedDensity(SiteModel):
         if self._replicates is None:
             raise InputError(
                 "The model holds one fit, which has no spread.",
-                ("Fit it with `n_bootstraps=30`."),
+                "Fit it with `n_bootstraps=30`.",
             )
         return self._replicates
 

@@ -170,7 +170,7 @@ class Dual:
         check_memory(
             40 * len(chosen) ** 2,
             f"A fit that uses {len(chosen):,} features",
-            ("Raise `regularization`, or use fewer features."),
+            "Raise `regularization`, or use fewer features.",
         )
         return chosen
 
@@ -197,7 +197,7 @@ def candidates_of(regularization: Any) -> list[float]:
     }
     if not values:
         raise InputError(
-            ("`regularization` is an empty list."),
+            "`regularization` is an empty list.",
             "Give at least one number, or 'auto'.",
         )
     return sorted(values, reverse=True)
@@ -235,7 +235,7 @@ def folds_of_sites(
     ]
     if sum(len(fold.held_out) for fold in folds) < 2:
         raise InputError(
-            ("`cv` holds out fewer than two presences while it trains on others."),
+            "`cv` holds out fewer than two presences while it trains on others.",
             "Use folds that divide the presences, as SpatialBlocks does.",
         )
     return folds

@@ -129,7 +129,7 @@ def _require_room(n_knots: list[int], n_levels: np.ndarray, classes: list[str]) 
     check_memory(
         _BYTES_PER_FEATURE * n_features,
         f"A fit with {n_features:,} features",
-        ("Lower `n_knots`, or leave 'product' out of `features`."),
+        "Lower `n_knots`, or leave 'product' out of `features`.",
     )
 
 

@@ -363,7 +363,7 @@ class MultiSpeciesMaxent(SiteModel):
             warn(
                 f"MultiSpeciesMaxent did not converge in {self.n_iter_} iterations.",
                 ConvergenceWarning,
-                ("Raise `max_iter` or `tol`."),
+                "Raise `max_iter` or `tol`.",
             )
         if self.effort == "shared" and len(tables) > 1:
             species, effort = _effort.split_common_part(run.state, recorded, land, records, spread)

@@ -176,6 +176,6 @@ def _layer_names(stack: RasterStack, columns: Columns) -> list[Hashable]:
         if any(isinstance(level, str) for level in levels):
             raise InputError(
                 f"The levels of {name!r} are words, but a raster holds numbers.",
-                ("Fit the model on the raster's codes, and name the layer in `categorical=`."),
+                "Fit the model on the raster's codes, and name the layer in `categorical=`.",
             )
     return names

@@ -243,7 +243,7 @@ class Maxent(FittedDensity):
         if n_folds < 2:
             raise InputError(
                 "Cross-validation needs two presences.",
-                ("Give one `regularization`."),
+                "Give one `regularization`.",
             )
         if self.cv is None:
             folds = folds_of_presences(domain, presences, n_folds, draw_seed(self.random_state))
@@ -280,7 +280,7 @@ class Maxent(FittedDensity):
                 f"Maxent stopped after {len(run.trace)} steps with an optimality gap of "
                 f"{run.state.gap:.1e}, at a regularization of {regularization:g}.",
                 ConvergenceWarning,
-                ("Raise `max_iter`, `tol` or `regularization`."),
+                "Raise `max_iter`, `tol` or `regularization`.",
             )
         return run
 

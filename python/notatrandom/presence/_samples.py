@@ -64,12 +64,10 @@ class Coverage:
             return whole
         required = np.flatnonzero(whole.avoids(missing.mean(axis=0)))
         if names := [labels[d] for d in required]:
-            lacks_any, lacks_all = (
-                missing[:, required].any(axis=1),
-                missing[:, required].all(axis=1),
-            )
+            lacks = missing[:, required]
+            lacks_any = lacks.any(axis=1)
             # At sea the layers are missing together. Scattered losses mark no ground.
-            is_ground = 2 * lacks_all.sum() >= lacks_any.sum() < len(around)
+            is_ground = 2 * lacks.all(axis=1).sum() >= lacks_any.sum() < len(around)
             warn(
                 f"{lacks_any.mean():.0%} of the background lacks the layers {listed(names)}, which "
                 "almost no presence does. "
@@ -240,11 +238,8 @@ def _class_codes(layer: np.ndarray) -> np.ndarray:
     if (layer[:100] % 1 > 0).any():
         return layer[:0]
     codes, counts = np.unique(layer[~np.isnan(layer)], return_counts=True)
-    if (
-        (codes % 1).any()
-        or not 3 <= len(codes) <= min(counts.sum() / 50, 64)
-        or np.ptp(codes) > 1e6
-    ):
+    is_few = 3 <= len(codes) <= min(counts.sum() / 50, 64)
+    if not is_few or (codes % 1).any() or np.ptp(codes) > 1e6:
         return layer[:0]
     steps = (codes - codes[0]).astype(int)
     histogram = np.bincount(steps // np.gcd.reduce(steps), counts / counts.sum())
@@ -316,7 +311,7 @@ def prior_of(background_weight: Any, present: np.ndarray, kept: np.ndarray) -> n
         weights[~present] = given / given.max()
     if not weights[present].all():
         raise InputError(
-            ("`background_weight` is 0 at a presence, which says that nobody looked there."),
+            "`background_weight` is 0 at a presence, which says that nobody looked there.",
             "Give that row a positive weight, or drop it.",
         )
     return weights[kept] / weights[kept].sum()

@@ -125,7 +125,7 @@ def _matched(
                 raise InputError(
                     f"The layer {name!r} holds {word!r} in {path}, but only numbers in the other "
                     "file.",
-                    (f"Correct it, or pass `text_columns={[name]!r}` if it is a category."),
+                    f"Correct it, or pass `text_columns={[name]!r}` if it is a category.",
                 )
     return found.drop(columns=extra)
 

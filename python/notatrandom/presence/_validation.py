@@ -100,8 +100,8 @@ class SpatialBlocks(BaseCrossValidator):
         if (n_held := np.count_nonzero(counts)) < n_splits:
             raise InputError(
                 f"The presences lie in {n_held} block(s), too few for {n_splits} folds.",
-                ("Lower `n_splits`."),
-                ("Lower `block_size`."),
+                "Lower `n_splits`.",
+                "Lower `block_size`.",
             )
         rng = np.random.default_rng(draw_seed(self.random_state))
         folds = _deal(counts, n_splits, rng)[blocks]
@@ -122,7 +122,7 @@ class SpatialBlocks(BaseCrossValidator):
             raise InputError(
                 "Spatial blocks need two coordinates for every row.",
                 "Index X by x and y, or pass an array of (x, y) rows as groups.",
-                ("If they are columns of X, name them in `coordinates=`."),
+                "If they are columns of X, name them in `coordinates=`.",
             )
         return places
 

@@ -55,7 +55,7 @@ def draw_by_weight(
         cells, weights = read(window)
         if (weights < 0).any():
             raise InputError(
-                (f"`bias` holds {weights.min():g}, and an effort cannot be negative."),
+                f"`bias` holds {weights.min():g}, and an effort cannot be negative.",
                 "Give the effort itself, and not its logarithm.",
             )
         if not (weight := weights.sum()):

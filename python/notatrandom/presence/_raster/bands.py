@@ -94,4 +94,5 @@ def undeclared_nodata(suspects: Mapping[Hashable, list[Any]]) -> InputError:
         f"The layer {held}, far from its other values and not declared as NoData.",
         f"If that marks a missing cell, pass `nodata={suspects!r}`.",
         f"If it is a real value, pass `nodata={ {name: [] for name in suspects}!r}`.",
+        "A mask or a bias must declare it in its own file.",
     )

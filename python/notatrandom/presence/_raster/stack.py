@@ -229,7 +229,7 @@ class RasterStack:
         check_memory(
             8.0 * 4 * n_kept * (3 + len(self._bands)),
             f"A background of {n_kept:,} cells and {len(self._bands):,} layers",
-            ("Lower `n`: tens of thousands of cells are usually enough."),
+            "Lower `n`: tens of thousands of cells are usually enough.",
         )
         rng = np.random.default_rng(draw_seed(random_state))
         windows = self._grid.windows()
@@ -362,15 +362,7 @@ class RasterStack:
                 raise InputError(
                     f"`{setting}` must have one band, but {source} has {len(other.names)}."
                 )
-
-            def refuse(_: int, code: float) -> bool:
-                raise InputError(
-                    f"{source} holds {code}, far from its other values and not declared as NoData.",
-                    "Declare it in the file, for example with 'rio edit-info --nodata'.",
-                    "If it is a real value, rescale the file.",
-                )
-
-            with other._reading(other.names, refuse) as read:
+            with other._reading(other.names) as read:
                 yield lambda window: np.nan_to_num(read(window)[0])
         else:
             yield cells_of_array(self._grid, source, setting)
