@@ -48,7 +48,9 @@ def report(name: str, frame: pd.DataFrame, n_epochs: int) -> None:
     fitted = model(2)
     print(f"  a fit takes {peak_bytes(lambda: fitted.fit(train)) / 1e6:.0f} MB beyond its input")
     history = pd.DataFrame({"user": -1, "item": np.arange(20), "rating": 4})
-    latency = np.median([seconds(lambda: fitted.recommend(-1, by="rating", history=history)) for _ in range(51)])
+    latency = np.median(
+        [seconds(lambda: fitted.recommend(-1, by="rating", history=history)) for _ in range(51)]
+    )
     print(f"  the top 10 for a new user with 20 ratings take {1e3 * latency:.1f} ms")
 
 

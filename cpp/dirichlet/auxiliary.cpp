@@ -21,7 +21,7 @@ class Auxiliary final : public Sampler {
           panels_(Blocks::of_work(data.cells.offsets, panel_work, user_cost)),
           counted_as_(labels_) {
         for (double& mu : response_) {
-            require(mu >= 0 && mu <= 1, "a chance of being rated is out of range");
+            require(mu >= 0 && mu <= 1, "a probability of being rated is out of range");
             mu = std::clamp(mu, response_edge, 1 - response_edge);
         }
         start_profiles(start.profiles);
@@ -68,11 +68,11 @@ void Auxiliary::start_profiles(Matrix<const float> given) {
                 // A user's likelihood is linear in beta, so the prior mean stands for a new
                 // cluster.
                 const Index slot = data_.first_slot(item) + v;
-                const double chance =
+                const double probability =
                     is_new(k) ? data_.prior(k)[slot] / data_.prior(k)[data_.extra_slot(item)]
                               : given(k - data_.n_leans(), item * n_levels + v);
-                require(chance > 0 && chance <= 1, "a profile is out of range");
-                clusters_[k].profile[slot] = static_cast<float>(chance);
+                require(probability > 0 && probability <= 1, "a profile is out of range");
+                clusters_[k].profile[slot] = static_cast<float>(probability);
             }
         }
     }

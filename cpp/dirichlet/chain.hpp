@@ -1,7 +1,7 @@
 // A Markov chain on the posterior of a Dirichlet process mixture of multinomials (Marlin 2008).
 //
-// A cluster's profile beta[v,d] is the chance that item d has value v. Under CPT-v, mu[v] is the
-// chance that such a cell gets rated, and alpha is the concentration.
+// A cluster's profile beta[v,d] is the probability that item d has value v. Under CPT-v, mu[v] is
+// the probability that such a cell gets rated, and alpha is the concentration.
 #pragma once
 
 #include <cstdint>

@@ -14,7 +14,7 @@ namespace nar::dirichlet {
 // has two slots, and a withheld cell none.
 class Data {
   public:
-    // `phi` is leans x (items x levels). The base measure picks a lean with even chances, and then
+    // `phi` is leans x (items x levels). The base measure picks a lean uniformly, and then
     // each item's profile from the Dirichlet with those parameters. Keeps a view of `cells`.
     Data(const Cells& cells, Matrix<const double> phi, bool with_selection);
 

@@ -17,8 +17,8 @@ struct Samples {
     Matrix<const float> counts;    // (items x levels) x atoms: each profile's Dirichlet posterior
     Matrix<const float> response;  // levels x atoms, or no rows if selection is ignored
     Index n_levels = 0;
-    // Training users mix those atoms too, by their chance given all the other users' clusters. That
-    // averages out the noise of their own draws, which a few sweeps do not.
+    // Training users mix those atoms too, by their probability given all the other users' clusters.
+    // That averages out the noise of their own draws, which a few sweeps do not.
     bool members_mix = false;
 
     Index n_mixed_sweeps() const { return length(offsets) - 1; }
@@ -53,8 +53,9 @@ class Predictor {
     void weigh(const Users& users, Span<const std::int32_t> rows, Matrix<float> weights,
                int n_threads) const;
 
-    // P(value | the user's other cells, `given`) for each pair, and the chance that it is rated.
-    // An item of -1 is the mean of all. Pairs of one user are cheaper when they are neighbours.
+    // P(value | the user's other cells, `given`) for each pair, and the probability that it is
+    // rated. An item of -1 is the mean of all. Pairs of one user are cheaper when they are
+    // neighbours.
     void predict(const Users& users, Pairs pairs, Given given, Matrix<double> probabilities,
                  Span<double> responses, int n_threads) const;
 

@@ -24,7 +24,7 @@ Sampler::Sampler(const Data& data, const Settings& settings, const Start& start)
     require_within(start.labels, 0, length(start.leans), "a cluster is out of range");
     require_within(start.leans, 0, data.n_leans(), "a lean is out of range");
     require(length(response_) == (data.with_selection ? data.n_levels() : 0),
-            "with selection, each level needs a chance of being rated");
+            "with selection, each level needs a probability of being rated");
     require(concentration_ >= 1e-12 && concentration_ <= 1e12, "alpha is out of range");
     for (Index lean = 0; lean < data.n_leans(); ++lean) clusters_.push_back(empty_cluster(lean));
     for (const Index lean : start.leans) clusters_.push_back(empty_cluster(lean));
@@ -196,7 +196,7 @@ void Sampler::update_leans() {
 }
 
 // P(partition) = alpha^K prod_k (size_k - 1)! / (alpha (alpha + 1) ... (alpha + N - 1)), and each
-// cluster's lean has the chance 1 / L.
+// cluster's lean has the probability 1 / L.
 Summary Sampler::summary() const {
     double log_prior = log_gamma(concentration_) - log_gamma(concentration_ + data_.n_users());
     for (const Cluster& cluster : clusters_) {

@@ -62,8 +62,8 @@ class alignas(64) Sampler : public Chain {
     // From log-likelihoods to scaled likelihoods. Returns the log of what they were divided by.
     double exponentiate(const double* logs, float* likelihoods) const;
 
-    // A column, with chances in proportion to mass times likelihood. Likelihoods that are too small
-    // to be trusted in single precision give -1.
+    // A column, with probabilities in proportion to mass times likelihood. Likelihoods that are too
+    // small to be trusted in single precision give -1.
     Index draw_column(const float* likelihoods, double log_scale);
     Index draw_column_from_logs(double* logs);
 

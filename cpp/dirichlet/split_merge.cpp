@@ -22,7 +22,7 @@ struct Sampler::Division {
     double log_chance = 0;
 };
 
-// A split or a merge with even chances: the second user is from the first's cluster, or is not.
+// A split or a merge uniformly: the second user is from the first's cluster, or is not.
 void Sampler::split_or_merge() {
     const Index first = stream_.below(data_.n_users());
     const Index size = clusters_[labels_[first]].size;
@@ -37,8 +37,8 @@ void Sampler::split_or_merge() {
     splitting ? try_split(first, second) : try_merge(first, second);
 }
 
-// Draws a division of two users' common cluster. If they are apart, finds the chance of drawing
-// the one that they are in.
+// Draws a division of two users' common cluster. If they are apart, finds the probability of
+// drawing the one that they are in.
 Sampler::Division Sampler::divide(Index first, Index second, const Cluster& whole) {
     std::vector<Index> others;
     for (Index user = 0; user < data_.n_users(); ++user) {
@@ -116,7 +116,8 @@ void Sampler::try_merge(Index first, Index second) {
     margin += log_evidence(merged, true);
     margin -= log_evidence(clusters_[kept], false);
     margin -= log_evidence(clusters_[closed], false);
-    // The chance of the reverse division can only lower the margin, and costs the most to find.
+    // The probability of the reverse division can only lower the margin, and costs the most to
+    // find.
     if (!(margin > 0 && margin + divide(first, second, merged).log_chance > 0)) return;
 
     install(kept, std::move(merged));

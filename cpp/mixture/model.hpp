@@ -1,7 +1,7 @@
 // A finite mixture of multinomials with value-dependent selection (Marlin 2008).
 //
-// beta[v,d,k] is the chance that item d has value v in component k, and mu[v,d] the chance that
-// such a cell gets rated. A cell then has likelihood
+// beta[v,d,k] is the probability that item d has value v in component k, and mu[v,d] the
+// probability that such a cell gets rated. A cell then has likelihood
 //     mu beta if chosen,    (1 - mu) beta if a random rating,
 //     m[d,k] = sum_v (1 - mu) beta if unrated,    1 - m[d,k] if withheld.
 #pragma once

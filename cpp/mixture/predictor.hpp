@@ -32,7 +32,8 @@ class Predictor {
         Span<const std::int32_t> items;
     };
 
-    // P(value | the user's other cells, `given`) for each pair, and the chance that it is rated.
+    // P(value | the user's other cells, `given`) for each pair, and the probability that it is
+    // rated.
     void predict(const Cells& cells, bool complete, Matrix<const double> responsibilities,
                  Pairs pairs, Given given, Matrix<double> probabilities, Span<double> responses,
                  int n_threads) const;

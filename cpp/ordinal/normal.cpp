@@ -138,7 +138,7 @@ void take_quantiles(Piece& levels, Index count) {
 }
 
 // For near > 0: propose near + e with e exponential of rate near, cut off at far, and accept with
-// chance exp(-e^2 / 2). An interval whose ends have crossed gives `near`, not an endless loop.
+// probability exp(-e^2 / 2). An interval whose ends have crossed gives `near`, not an endless loop.
 double draw_in_far_tail(double near, double far, Stream& stream) {
     const double span = std::expm1(-near * std::max(far - near, 0.0));
     while (true) {

@@ -1,5 +1,5 @@
 // The hidden units sum out: with q = P(z = 1 | known cells), one more cell takes level v with a
-// chance in proportion to exp(bias[v]) times the product over units of 1 - q + q exp(w[v]).
+// probability in proportion to exp(bias[v]) times the product over units of 1 - q + q exp(w[v]).
 #include "rbm/predictor.hpp"
 
 #include <algorithm>
@@ -23,8 +23,8 @@ template <int Width>
 double mean_product(const float* on, const float* factors) {
     Lanes product = Lanes::Ones();
     for (int k = 0; k < Width; k += lanes) {
-        const auto chance = as_fixed<lanes>(on + k);
-        product *= 1 - chance + chance * as_fixed<lanes>(factors + k);
+        const auto probability = as_fixed<lanes>(on + k);
+        product *= 1 - probability + probability * as_fixed<lanes>(factors + k);
     }
     std::array<double, lanes / 2> pairs;
     for (int i = 0; i < lanes / 2; ++i) pairs[i] = double{product[i]} * product[i + lanes / 2];

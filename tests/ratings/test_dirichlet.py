@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 import notatrandom as nar
 from notatrandom._base.cells import RANDOM, WITHHELD
 from notatrandom._stats.multinomial.margins import Margins
-from notatrandom.ratings._dirichlet import _memory, _samples
+from notatrandom.ratings._dirichlet import _sampling
 from tests.ratings.cases import standard_data
 from tests.reference import dirichlet as exact
 from tests.reference.dirichlet import UNRATED
@@ -111,7 +111,7 @@ def test_a_training_pair_gets_the_exact_predictive_without_its_own_cell(
     def exact_masses(state, n_leans):  # among four users, a cluster of one is not like a new one
         return np.append(np.bincount(state.labels), [state.concentration / n_leans] * n_leans)
 
-    monkeypatch.setattr(_samples.ChainState, "masses", exact_masses)
+    monkeypatch.setattr(_sampling.ChainState, "masses", exact_masses)
     table = np.array([[0, 0], [0, UNRATED], [1, WITHHELD], [RANDOM + 1, 1]])
     users, items = np.indices(table.shape).reshape(2, -1)
     cells = pd.DataFrame({"user": users, "item": items, "rating": table.ravel() % RANDOM})
@@ -201,7 +201,7 @@ def test_a_file_without_users_holds_only_what_newcomers_need(tmp_path):
 
 
 def test_clusters_that_outgrow_memory_are_refused(monkeypatch):
-    monkeypatch.setattr(_memory, "memory_limit", lambda: 1e6)
+    monkeypatch.setattr(_sampling, "memory_limit", lambda: 1e6)
     with pytest.raises(MemoryError, match="lower concentration"):
         model(concentration=1e9).fit(standard_data()[0])
 

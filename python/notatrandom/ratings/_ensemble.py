@@ -235,8 +235,8 @@ class RatingEnsemble(RatingModel):
         blend = np.zeros((len(rows), len(self._scale)))
         for name, model in self.models_.items():
             own = items if model._takes_features else np.maximum(items, -1)
-            chances = model._probabilities(_as_seen_by(name, batch), rows, own, given)
-            blend += self.weights_[name] * chances
+            probabilities = model._probabilities(_as_seen_by(name, batch), rows, own, given)
+            blend += self.weights_[name] * probabilities
         return blend
 
     @cached_property

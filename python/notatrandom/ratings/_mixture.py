@@ -59,7 +59,7 @@ class MultinomialMixture(RatingModel):
         the tilt's posterior, and "cautious" and "full" are the ends of its central half. "off"
         takes no tilt from the chosen ratings; random ratings still give one.
     prior_count : float
-        Each group starts with this many imagined ratings of each item for each level of the
+        Each group starts with this many pseudo-counts of each item for each level of the
         scale. They are shared out like the item's own ratings, with a harsh or generous lean.
         A model of selection with no anchor uses a quarter as many.
     max_iter, tol : int, float
@@ -90,7 +90,7 @@ class MultinomialMixture(RatingModel):
         The distribution of each item's rating in each group, whether it is rated or not. Under
         "tilt" it is that of the chosen ratings.
     response_probabilities_ : ndarray (levels,), or (items, levels) for "logit-vd"
-        The chance that a value gets rated. Not there if selection was ignored.
+        The probability that a value gets rated. Not there if selection was ignored.
     item_effects_ : ndarray (items,)
         For "logit-vd", the log odds of being rated are this plus `value_effects_`.
     tilt_, unrated_mean_, value_effects_

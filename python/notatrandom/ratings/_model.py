@@ -87,7 +87,7 @@ class RatingModel(CorrectedModel):
         withheld : Ratings, or a frame with the columns user and item, optional
             Pairs that were rated, whose values are hidden. `Ratings.split` marks its own.
         user_features, item_features : frame or array, optional
-            For `OrdinalFactors` and the ensemble: numbers and categories, which may have gaps. A
+            For `OrdinalFactors` and the ensemble: numbers and categories, which may be missing. A
             frame is matched by its column of ids, such as item or item_id, or else by its index,
             and may cover ids that have no ratings yet. Tags in one cell, as a list or as "a|b",
             count one by one. An array has a row for each id, in sorted order.
@@ -266,14 +266,14 @@ class RatingModel(CorrectedModel):
         user_features: Any = None,
         item_features: Any = None,
     ) -> np.ndarray:
-        """Predict the chance that each pair gets rated. A model that ignores selection cannot.
+        """Predict the probability that each pair gets rated. A model that ignores selection cannot.
 
         Parameters
         ----------
         users, items, history, history_complete, history_adds, user_features, item_features
             As in `predict_proba`.
         ratings : a rating, or a sequence with one for each pair, optional
-            The chance is then a propensity: that of being rated, given that this is the rating.
+            The result is then a propensity: P(rated), given that this is the rating.
 
         Returns
         -------
@@ -592,7 +592,7 @@ def _levels(scale: Scale, ratings: Any, n_pairs: int) -> np.ndarray:
     if (table < 0).any():
         raise ValueError(
             f"The rating in {column.first_marked(table < 0)[0]} is missing. Drop that pair, or "
-            "leave ratings= out for the chance whatever the rating."
+            "leave ratings= out for the probability whatever the rating."
         )
     if len(column.numbers) not in (1, n_pairs):
         raise ValueError(

@@ -9,7 +9,7 @@ from ..._base.cells import RANDOM, Cells
 from ..._base.native import core
 from .memory import require_room_for_margins
 
-_LEAN = 0.5  # the spread of the groups' prior means, in standard deviations of a rating
+_LEAN = 0.5  # the standard deviation of the groups' prior means, over that of a rating
 
 
 def even_levels(n_items: int, n_levels: int) -> np.ndarray:

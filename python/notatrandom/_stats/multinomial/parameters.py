@@ -55,7 +55,7 @@ class MixtureParameters:
 
 @dataclass(frozen=True)
 class DirichletPrior:
-    """Dirichlet priors, as imagined counts: zeros give maximum likelihood.
+    """Dirichlet priors, as pseudo-counts: zeros give maximum likelihood.
 
     Component k starts with `counts[slot] * lean[level, k]` in a slot, and `weight_count` users.
     """

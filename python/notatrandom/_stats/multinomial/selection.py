@@ -1,4 +1,4 @@
-"""The mixture's models of selection: mu, the chance that a value of an item gets rated."""
+"""The mixture's models of selection: mu, the probability that a value of an item gets rated."""
 
 from dataclasses import dataclass, replace
 

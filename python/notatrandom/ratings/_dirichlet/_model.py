@@ -106,7 +106,7 @@ class DirichletProcessMixture(RatingModel):
     concentration_ : float
         Its posterior mean.
     response_probabilities_ : ndarray (levels,)
-        The posterior mean chance that a value gets rated. Not there if selection was ignored.
+        The posterior mean probability that a value gets rated. Not there if selection was ignored.
     traces_ : dict of ndarray (chains, sweeps)
         "n_clusters", "concentration", "log_probability" (of the data and the partition) and
         "log_likelihood" (of the data under the mixture) for each sweep, with the burn-in.
@@ -299,7 +299,7 @@ class DirichletProcessMixture(RatingModel):
             by_slot = profiles.reshape(len(weights), -1).T
             warn_if_unsupported(margins, self.response_probabilities_, weights, by_slot)
         self.diagnostics_ = table = summarise_chains(traces)
-        wide = [name for name, spread in harmless.items() if table.loc[name, "std"] > spread]
+        wide = [name for name, sd in harmless.items() if table.loc[name, "std"] > sd]
         warn_if_chains_disagree(table.loc[wide], type(self).__name__)
 
     def _settled(self, name: str) -> np.ndarray:

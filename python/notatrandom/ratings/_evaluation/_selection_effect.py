@@ -43,7 +43,7 @@ def selection_effect(
     DataFrame
         A row "mean" for the mean rating, and a row for the share of each value of the scale. The
         columns are chosen and random; their difference, with its std_error, lower and upper; and
-        response_probability, the chance of being rated that this implies, overall or for the value.
+        response_probability, that of being rated which this implies, overall or for the value.
 
     Examples
     --------

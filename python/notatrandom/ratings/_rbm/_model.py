@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..._core import rbm
 
 _ROUGHNESS = 0.07  # the prior variance of weights that bend over the levels, against a slope's
-_DAMPING = 5.0  # imagined ratings, which shorten the steps of an item that is rare in the batch
+_DAMPING = 5.0  # pseudo-counts, which shorten the steps of an item that is rare in the batch
 _MOST_STEPS = 10_000  # of a chain, since Ctrl-C cannot break into an epoch
 _LEAST_GAIN = 1e-4  # in the held-out log score, for an epoch to count as better
 

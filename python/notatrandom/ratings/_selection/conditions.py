@@ -51,9 +51,8 @@ def _covariances(weights: np.ndarray, products: np.ndarray) -> np.ndarray:
 
 def _chi_square(sums: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     first, both, second = covariances[:, 0, 0], covariances[:, 0, 1], covariances[:, 1, 1]
-    ridge = (
-        1e-6 * (first + second) + 1e-300
-    )  # two levels have one instrument, and no data have none
+    # Two levels have one instrument, and no data have none.
+    ridge = 1e-6 * (first + second) + 1e-300
     slope = both / (first + ridge)
     rest = sums[:, 1] - slope * sums[:, 0]
     return sums[:, 0] ** 2 / (first + ridge) + rest**2 / (second - slope * both + ridge)

@@ -35,8 +35,8 @@ _POPULARITY_SD = 2 * _CONDITION_SD
 _GRID_SHAPE, _GRID_REACH = np.array([81, 33]), 4  # its points, and its standard deviations each way
 _MOST_ZOOMS = 8
 _N_DRAWS, _N_PAIRS, _N_TYPICAL, _N_RANDOM_GROUPS = 400, 4096, 64, 256
-# Taste is read from a sample of users with about this many cells, and this share of the rest.
-_SAMPLE_SIZE, _SAMPLE_SHARE = 60_000, 0.02
+# Taste is read from a sample of users with about this many cells, and a share of the rest.
+_SAMPLE_SIZE, _SAMPLE_SHARE, _LARGEST_SAMPLE = 60_000, 0.02, 2_000_000
 
 
 def _grid(centre: np.ndarray, sd: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ class Evidence:
         n_unrated = (margins.n_users if exposures is None else exposures.counts) - n_chosen
         unrated = None if exposures is None else exposures.unrated
         n_cells = n_chosen.sum() + (0 if unrated is None else n_unrated.sum())
-        share = _SAMPLE_SHARE + _SAMPLE_SIZE / n_cells
+        share = min(_SAMPLE_SIZE + _SAMPLE_SHARE * n_cells, _LARGEST_SAMPLE) / n_cells
         shards, cells = zip(*each(partial(_some_users, share, seed)), strict=True)
         rows, sample, rng = np.concatenate(shards), _stacked(cells), np.random.default_rng(seed)
         chosen = sample.chosen
@@ -300,10 +300,10 @@ def _with_random(
         log_likelihood = random.log_likelihood(points @ basis.T, basis @ mean)
         mass = softmax(evidence.log_density(points + done) + log_likelihood)
         before, mean = mean, mass @ points
-        spread = np.sqrt(mass @ (points - mean) ** 2)
-        if (abs(mean - before) > _GRID_REACH * sd - 3 * spread).any():
+        sd = np.sqrt(mass @ (points - mean) ** 2)
+        if (abs(mean - before) > _GRID_REACH * sd - 3 * sd).any():
             continue
-        if (spread > 2 * _step(sd)).all():
+        if (sd > 2 * _step(sd)).all():
             break
-        sd = np.maximum(1.5 * spread, _step(sd))
+        sd = np.maximum(1.5 * sd, _step(sd))
     return points, mass
