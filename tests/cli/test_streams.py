@@ -13,7 +13,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs /dev/stdin and
 
 @posix_only
 def test_a_table_passes_through_pipes_as_utf8_in_any_locale():
-    table = "n,name\n" + "1,Zoë\n" * 5
+    table = "n,name\n2,Al\n" + "1,Zoë\n" * 5
     process = subprocess.run(
         [sys.executable, "-m", "notatrandom", "impute", "-", "-o", "-"],
         input=f"{table}1,\n".encode(),

@@ -1,11 +1,14 @@
 """Saved files of each released format, with what they answered when they were written.
 
 `python -m tests.every_model.fixtures` writes those that the current format still lacks. It never
-replaces one: a file that a release wrote must keep opening.
+replaces one: a file that a release wrote must keep opening. Until the format is released, delete its
+folder and write it again whenever a model's saved names change.
 """
 
 import json
+import re
 import warnings
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +23,22 @@ CURRENT = FOLDER / f"format-{FORMAT_VERSION}"
 def fitted_attributes(model):
     names = (name for name in dir(model) if name.endswith("_") and not name.startswith("_"))
     return [name for name in names if hasattr(model, name)]
+
+
+def saved_names(path):
+    """Each estimator's settings and state in a file, with `#` for a position in a list."""
+
+    def names(node):
+        if isinstance(node, dict) and "estimator" in node:
+            estimator, *parts = node["estimator"]
+            for part in parts:
+                yield from (estimator + re.sub(r"\.\d+", ".#", f".{x}") for x, _ in part["dict"])
+        if isinstance(node, dict | list):
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from names(child)
+
+    with zipfile.ZipFile(path) as archive:
+        return set(names(json.loads(archive.read("model.json"))["model"]))
 
 
 def plain(frame):

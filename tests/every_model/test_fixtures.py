@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 import notatrandom as nar
 from notatrandom._persist import lasting_state
-from tests.every_model.fixtures import CURRENT, FOLDER, fitted_attributes
-from tests.every_model.specimens import SPECIMENS, assert_same, fitted, quietly
+from tests.every_model.fixtures import CURRENT, FOLDER, fitted_attributes, saved_names
+from tests.every_model.specimens import SPECIMENS, assert_same, each, fitted, quietly
 
 pytestmark = quietly
 
@@ -28,6 +28,13 @@ def test_a_saved_model_answers_as_it_did(path, core):
     assert set(record["attributes"]) <= set(fitted_attributes(model))
     assert repr(clone(model)) == repr(model)
     specimen.exercise(model, rows)
+
+
+@each()
+def test_a_fresh_model_is_saved_under_the_names_of_the_current_format(specimen, tmp_path):
+    """If not, see "Changing the format" in docs/file-format.md."""
+    fitted(specimen).save(tmp_path / "fresh.nar")
+    assert saved_names(tmp_path / "fresh.nar") == saved_names(CURRENT / f"{specimen.name}.nar")
 
 
 @pytest.mark.parametrize("path", OLD_FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")

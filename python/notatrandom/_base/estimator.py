@@ -60,5 +60,9 @@ class Model(BaseEstimator):
             raise
         self.__dict__ = lasting_state(self)
 
+    def __dir__(self) -> list[str]:
+        # scikit-learn's tries every name, which would compute each private cached property.
+        return [x for x in object.__dir__(self) if x.startswith("_") or hasattr(self, x)]
+
     def __getstate__(self) -> dict[str, Any]:
         return lasting_state(self)
