@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
+import notatrandom as nar
 from notatrandom._persist.codec import FORMAT_VERSION
 from tests.every_model.specimens import SPECIMENS
 
@@ -47,8 +48,8 @@ def plain(frame):
 
 def write(specimen):
     data = specimen.draw(0)
-    model = specimen.fit(data)
-    model.save(CURRENT / f"{specimen.name}.nar")
+    specimen.fit(data).save(path := CURRENT / f"{specimen.name}.nar")
+    model = nar.load(path)  # an imputer's file leaves out what it knew of each cluster
     rows = pd.DataFrame(plain(data.iloc[4::7]))
     record = {
         "rows": plain(rows),
