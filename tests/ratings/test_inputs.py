@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 
 import notatrandom as nar
-from notatrandom.ratings import _model
+from notatrandom.ratings import _correction
 from notatrandom.ratings._data._ids import Ids
 from notatrandom.ratings._data._side_features import SideFeatures
 from tests.ratings.cases import FAMILIES, fitted, standard_data
@@ -141,7 +141,7 @@ def test_the_size_of_a_block_changes_nothing(case, history, monkeypatch):
     model, rng = fitted(case), np.random.default_rng(0)
     pairs = rng.integers(20, size=300), rng.integers(40, size=300)
     whole = model.predict_proba(*pairs, history=history), model.recommend(range(9), history=history)
-    monkeypatch.setattr(_model, "_PROBABILITIES_PER_BLOCK", 100)
+    monkeypatch.setattr(_correction, "_PROBABILITIES_PER_BLOCK", 100)
     assert_array_equal(model.predict_proba(*pairs, history=history), whole[0])
     assert model.recommend(range(9), history=history).equals(whole[1])
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import notatrandom as nar
+from notatrandom._data import find_sentinels
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -84,6 +85,7 @@ def test_relabelling_ids_in_the_same_order_changes_nothing(users, items):
 def test_the_inferred_scale_is_the_coarsest_grid_that_holds_the_values(steps, start, step, dtype):
     steps = np.array(steps)
     values = ((start + steps) * step).astype(dtype)
+    assume(not find_sentinels(values, kind="ratings"))
     ratings = nar.Ratings(with_values(values))
     grid = np.arange(steps.min(), steps.max() + 1, np.gcd.reduce(steps - steps.min()))
     assert_allclose(ratings.scale, (start + grid) * step, atol=1e-4)

@@ -108,7 +108,7 @@ def test_a_model_that_is_lost_on_its_way_is_sent_again(client, tmp_path, monkeyp
 
     monkeypatch.setattr(client, "scatter", losing_one)
     assert_same_mixture(mixture().fit(through_parquet(FRAME, tmp_path)), mixture().fit(FRAME))
-    assert len(calls) == 12  # two for the tilt, the start, eight passes and one repeat
+    assert len(calls) == 14  # two each for the tilt and lists, the start, eight passes, a repeat
 
 
 def test_the_rating_mixture_survives_a_killed_worker(client, tmp_path):
