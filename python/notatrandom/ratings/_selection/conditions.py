@@ -24,7 +24,7 @@ EachShard = Callable[[Callable[[Cells, int], Any]], list[Any]]
 # These bear only on the instruments' strength and cost: any function of the other cells is valid.
 _PSEUDO_COUNT = 3
 _N_FOLDS, _N_ITERATIONS = 2, 8
-_MOST_REPEATS, _WORK_FOR_REPEATS = 16, 500_000
+_MOST_REPEATS, _WORK_FOR_REPEATS = 32, 1_000_000
 _ROW_COST = 10  # of solving for a user or an item, in cells
 _N_SCORE_BINS = 16
 
