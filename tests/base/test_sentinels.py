@@ -72,10 +72,25 @@ def test_zeros_beside_intensities_are_suspects():
 
 
 @pytest.mark.parametrize(
-    ("counts", "codes"), [([600, 5, 20, 90, 150, 80], [0]), ([600, 300, 100, 50, 20, 5], [])]
+    ("counts", "codes"),
+    [
+        ([600, 5, 20, 90, 150, 80], [0]),
+        ([54, 11, 12, 36, 165, 722], [0]),
+        ([600, 300, 100, 50, 20, 5], []),
+        ([50, 10, 15, 20, 25, 80, 70, 130, 200, 150, 250], []),
+    ],
 )
 def test_a_heap_of_zeros_below_rare_low_ratings(counts, codes):
-    assert find_sentinels(range(6), counts, kind="ratings") == codes
+    assert find_sentinels(range(len(counts)), counts, kind="ratings") == codes
+
+
+@pytest.mark.parametrize("day", ["1900-01-01", "9999-12-31"])
+def test_the_end_of_a_calendar_is_a_code_for_never(day):
+    table = pd.DataFrame({"left": np.array([day, "2020-03-01", "2024-05-06", "NaT"], "M8[s]")})
+    assert suspected_sentinels(table) == {"left": [day]}
+    assert check_sentinels(table, {"left": [day]})["left"].count() == 2
+    born = pd.DataFrame({"born": pd.to_datetime(["1900-01-01", "1921-03-04", "1980-01-01"])})
+    assert suspected_sentinels(born) == {}
 
 
 def test_only_a_raster_has_255_for_a_code():

@@ -1,8 +1,8 @@
 """Saved files of each released format, with what they answered when they were written.
 
 `python -m tests.every_model.fixtures` writes those that the current format still lacks. It never
-replaces one: a file that a release wrote must keep opening. Until the format is released, delete its
-folder and write it again whenever a model's saved names change.
+replaces one: a file that a release wrote must keep opening. Until the format is released, delete
+its folder and write it again whenever a model's saved names change.
 """
 
 import json

@@ -26,6 +26,7 @@ LAYOUTS = {
     "another order": lines("{r};x;{i};{u}", "Stars;Title;Product ID;customer_id\n"),
     "the only other id": lines("{u},{i},{r}", "user,parkId,Your Rating\n"),
     "an average beside": lines("{u},{i},{r},4.1", "user,book,rating,avg_rating\n"),
+    "two of one name": lines("Ann,{u},{i},{r}", "reviewer_name,reviewer_email,sku,rating\n"),
     "pandas index": lines("{i}{u},{u},{i},{r}", ",user,book,stars\n"),
     "saved as floats": lines("{u:.18e} {i:.18e} {r:.18e}"),
     "decimal commas": lines("{u};{i};{r},0"),
@@ -96,6 +97,20 @@ def test_words_need_their_scale(file_of):
         ("1,1,2\n,2,3\n", "user id in line 2 is missing", {"skip_lines": [2]}, 1),
         ("user,item,r\na,x,2\nb,x,3\nTotal,,5\n", "line 4, .* totals", {"skip_lines": [4]}, 2),
         ("user,x,y,z\na,1,2,3\nb,2,,1\nSum,3,2,4\n", "line 4, .* totals", {"skip_lines": [4]}, 5),
+        ("movie,al,bo,cy\nUp,1,2,3\nHeat,2,,1\n", "Transpose", {"user": "movie"}, 5),
+        ("user,x,y,z,All\na,1,2,3,2\nb,3,,1,2\n", "'All'", {"skip_columns": ["All"]}, 5),
+        (
+            "user,item,rating\n" + "".join(f"{n},{n % 3},4.{n % 3}\n" for n in range(30)),
+            "like an average",
+            {"rating": "rating"},
+            30,
+        ),
+        (
+            "".join(f"{n or 'NULL'},1,{1 + n % 5}\n" for n in range(30)),
+            "user id in line 1 is missing",
+            {"skip_lines": [1]},
+            29,
+        ),
         ("1,1,0.013\n1,2,7.9\n1,3,3.14159\n", "bins=5", {"bins": 5}, 3),
     ],
 )
@@ -222,6 +237,7 @@ def test_a_column_named_like_a_trait_is_asked_about(file_of):
     [
         ("userId,movieId,rating,timestamp\n", (1700000000, 1500000000)),
         ("", (1700000000, 1500000000)),
+        ("user,item,rating,Review Date\n", ("2024-01-02", "2023-12-31")),
         ("user,item,rating,date\n", ("02/01/2024", "31/12/2023")),
     ],
 )
@@ -301,6 +317,26 @@ STARS = 1 + (USER + ITEM) % 5
             {"Member": USER, "Const": ITEM, "Title": [f"F{k % 34}" for k in ITEM], "Rating": STARS},
             r"the item.*\['Const', 'Title'\].*item=",
             {"item": "Const"},
+        ),
+        (
+            {
+                "user": USER,
+                "listing": ITEM,
+                "title": [f"Nice {n}" for n in range(400)],
+                "stars": STARS,
+            },
+            r"the item.*\['listing', 'title'\]",
+            {"item": "listing"},
+        ),
+        (
+            {"user": USER, "item": ITEM, "rating": USER % 5, "given": STARS},
+            r"the rating.*\['rating', 'given'\]",
+            {"rating": "given"},
+        ),
+        (
+            {"user": USER, "item": ITEM, "rate": 5 * STARS, "qty": STARS},
+            r"the rating.*\['rate', 'qty'\]",
+            {"rating": "qty"},
         ),
         ({"Title": ITEM, "Year": USER, "Rating": STARS}, r"the user.*user=", {"user": "Year"}),
         (

@@ -64,6 +64,8 @@ SPELLINGS = {
     "title": "Members, as of May\n\n" + CLEAN,
     "title with no blank line": "All members\n" + CLEAN,
     "padded titles": "Members,,,\nExported,2024,,\n,,,\n" + CLEAN,
+    "keys and values above": '"Source","Register",\n\n"Updated","2024-06-28",\n\n'
+    + CLEAN.replace("\n", ",\n"),
     "comments": "# Source: the register\n# Rows: 4\n" + CLEAN,
     "Excel's hint": "sep=;\n" + GERMAN,
     "fence": f"```csv\n{CLEAN}```\n",
@@ -171,6 +173,7 @@ def test_an_unclear_file_is_refused_and_the_cure_works(file_of, content, message
         ("Łódź Kraków", "cp1250"),
         ("Αθήνα", "cp1253"),
         ("東京 大阪", "cp932"),
+        ("東京 大阪 名古屋", "euc-jp"),
     ],
 )
 def test_a_code_page_is_found_from_words_far_down(file_of, words, encoding):
@@ -237,11 +240,83 @@ def test_a_long_cell_far_down_a_column_of_short_ones(file_of):
     assert table.iloc[-1].tolist() == [123456789, "Zoëëëëë"]
 
 
-def test_a_row_of_totals_is_asked_about(file_of):
-    path = file_of("who,x\nana,1\nbob,2\nTotal,3\n")
-    with pytest.raises(ValueError, match=r"totals.*skip_lines=\[4\]"):
+ROWS = "".join(f"r{n},{n},{n % 3 + 1}\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "lines"),
+    [
+        ("", "Mean,5.5,2\n", [14]),
+        ("", ",66,24\n", [14]),
+        ("World,66,24\n", "", [2]),
+        ("", "Source: the register,,\n", [14]),
+        ("", ",,\nLast updated in May,,\n", [14, 15]),
+    ],
+)
+def test_totals_and_notes_are_asked_about(file_of, above, below, lines):
+    path = file_of(f"who,x,y\n{above}{ROWS}{below}")
+    with pytest.raises(ValueError, match=re.escape(f"skip_lines={lines}")):
         nar.read_table(path)
-    assert len(nar.read_table(path, text_columns=["who"])) == 3
+    assert nar.read_table(path, skip_lines=lines)["x"].tolist() == [*range(12)]
+    assert len(nar.read_table(path, text_columns=["who"])) == 12 + len(lines)
+
+
+def test_a_last_row_with_only_a_name_is_data(file_of):
+    assert len(nar.read_table(file_of(f"who,x,y\n{ROWS}New Zealand,,\n"))) == 13
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (f"who,x,y\n{ROWS}" * 2, [14]),
+        (f"who,x,y\n--,-,---\n{ROWS}", [2]),
+        (f'who,x,y\nName,Age?,Pets?\n"{{id:1}}","{{id:2}}","{{id:3}}"\n{ROWS}', [2, 3]),
+        ("day,Q1\nStart,Why?\n" + "2024-01-31 10:00,so\n" * 12, [2]),
+    ],
+    ids=["joined", "rule", "three rows", "above dates"],
+)
+def test_further_headings_are_no_data(file_of, text, lines):
+    with pytest.raises(ValueError, match=re.escape(f"skip_lines={lines}")):
+        nar.read_table(file_of(text))
+    assert len(nar.read_table(file_of(text), skip_lines=lines)) % 12 == 0
+
+
+def test_the_row_names_of_r_are_a_column(file_of):
+    table = nar.read_table(file_of('"kg" "sex"\n"1" 70 "F"\n"2" NA "M"\n"3" 81 "M"\n'))
+    assert table.iloc[2].to_dict() == {"column_0": 3, "kg": 81, "sex": "M"}
+
+
+def test_one_message_names_the_words_in_every_column(file_of):
+    path = file_of("a,b\n" + "".join(f"{n}.5,{n}.25\n" for n in range(20)) + "Filtered,ND\n1,2\n")
+    words = {"a": ["Filtered"], "b": ["ND"]}
+    with pytest.raises(ValueError, match=re.escape(f"missing_in={words}")):
+        nar.read_table(path)
+    assert nar.read_table(path, missing_in=words).isna().sum().tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["R$ 5", "R$ 7.5"], [5, 7.5]),
+        (["\u20b9120", "80"], [120, 80]),
+        (["39.1 mm", "40 mm"], [39.1, 40]),
+        (["12", "12 b"], ["12", "12 b"]),
+        (["1 day", "2 days"], ["1 day", "2 days"]),
+        (["36", "36.0", "C"], ["36", "36.0", "C"]),
+        (["NA", "EMEA"], ["NA", "EMEA"]),
+        (["NA", "ZA", "", "DE"], ["NA", "ZA", "DE"]),
+        (["NA", "NY", "CA"], ["NY", "CA"]),
+        (["2024/01/31 6:05:30 PM GMT+1"], ["2024/01/31 6:05:30 PM GMT+1"]),
+    ],
+)
+def test_the_known_values_of_a_column(file_of, cells, values):
+    path = file_of("n,x\n" + "".join(f"1,{cell}\n" for cell in cells))
+    assert nar.read_table(path, dates=True)["x"].dropna().tolist() == values
+
+
+def test_a_point_is_not_decimal_beside_amounts_with_both_marks(file_of):
+    table = nar.read_table(file_of("a\tb\n3.750\t4.687,5\n3.800\t4.750,25\n"))
+    assert table.iloc[0].tolist() == [3750, 4687.5]
 
 
 @pytest.mark.parametrize(

@@ -286,11 +286,10 @@ def usual_spellings(texts: Sequence[str], counts: np.ndarray) -> list[str]:
     """The commonest spelling of each distinct text. Names and ids are left as they are."""
     if len(texts) > max(20, 0.9 * counts.sum()):
         return list(texts)
-    keys = [(type(key), key) for key in map(level_key, texts)]
+    # As text, 36 and 36.0 are two codes.
+    keys = [x if type(key := level_key(x)) is float else key for x in texts]
     if len(set(keys)) > 3:  # beyond M, F and U, single letters are codes, as the units s and S are
-        keys = [
-            (str, text) if len(text) == 1 else key for text, key in zip(texts, keys, strict=True)
-        ]
+        keys = [text if len(text) == 1 else key for text, key in zip(texts, keys, strict=True)]
     usual: dict[Any, str] = {}
     for position in np.argsort(-counts, kind="stable"):
         usual.setdefault(keys[position], texts[position])

@@ -36,6 +36,7 @@ _NO_ANSWER = re.compile(
     r"|wei(?:ss|ß) nicht|keine angabe|ne sait pas|no sabe)\b.*"
     r"|\W*(?:missing|unknown|skipped|dk|iap|dk\W+(?:na|ref)|n\W?[ad])\W*|\.[a-z_]"
 )
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _LIMIT = re.compile(r"[<>≤≥]=? ?-?[\d.,]+")
 
 # Surveys count down from a row of nines for no answer, does not know, refused and not asked.
@@ -49,6 +50,9 @@ _LOW = np.array([*range(-9, 0), *-_HIGH, -9.9, -9.99, -999.25, -32768, -(2**31)]
 # Also as single precision stores them.
 _HIGH_CODES = frozenset(np.r_[_HIGH, _HIGH.astype(np.float32)].tolist())
 _LOW_CODES = frozenset(np.r_[_LOW, _LOW.astype(np.float32)].tolist())
+# The ends of databases' calendars, for "never" and "not yet", and the days that a 0 stands for.
+_DAYS = np.array(["0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "1970-01-01"], "M8[D]")
+_DAYS = np.r_[_DAYS, np.array(["2099-12-31", "2999-12-31", "9999-01-01", "9999-12-31"], "M8[D]")]
 
 # A level that is as likely as one seen five times is absent by chance less than 1% of the time.
 _HEAP = 5
@@ -163,9 +167,12 @@ def _n_stray_negatives(values: np.ndarray, counts: np.ndarray, n_candidates: int
 
 
 def _zeros_outnumber_low_ratings(counts: np.ndarray) -> bool:
-    """Whether ratings thin out towards zero, where a tenth or more of them are heaped."""
-    zeros, lowest = counts[:2]
-    return bool(zeros > max(3 * lowest, counts.sum() / 10, _HEAP) and 2 * lowest < counts[2:].max())
+    """Whether ratings thin out towards zero, where they are heaped.
+
+    On a scale of 0 to 10 the displeased do heap at the end, but five stars seldom start at 0.
+    """
+    (zeros, lowest), least = counts[:2], counts.sum() / (10 if len(counts) > 6 else 50)
+    return bool(zeros > max(3 * lowest, least, 2 * _HEAP) and 2 * lowest < counts[2:].max())
 
 
 def _zeros_are_outliers(values: np.ndarray, counts: np.ndarray) -> bool:
@@ -228,11 +235,24 @@ def suspects_among(columns: Mapping[Hashable, Any]) -> Suspects:
             # Without an order, "Don't know" is a level like any other.
             levels = column.dropna().unique() if column.cat.ordered else ()
             found[label] = [x for x in levels if isinstance(x, str) and means_missing(x)]
+        elif column.dtype.kind == "M":
+            found[label] = _sentinel_days(pd.Series(column).dropna())
         elif column.dtype.kind in "OU":
             found[label] = _words_among_numbers(column)
     if len(floored) > 2:
         found |= {label: sorted({0, *found[label]}) for label in floored}
     return {label: codes for label, codes in found.items() if codes}
+
+
+def _sentinel_days(times: pd.Series) -> list[str]:
+    """Customary days that lie further from the other times than those span."""
+    days = times.dt.tz_localize(None).to_numpy().astype("M8[D]")
+    real = days[~np.isin(days, _DAYS)]
+    if not len(real):
+        return []
+    span = max(np.ptp(real), np.timedelta64(3650, "D"))
+    far = _DAYS[(real.min() - span > _DAYS) | (real.max() + span < _DAYS)]
+    return [str(day) for day in far if day in days]
 
 
 def _has_detection_floor(values: np.ndarray) -> bool:
@@ -339,6 +359,9 @@ def is_sentinel(column: pd.Series, codes: Collection[Any]) -> np.ndarray:
     """Which cells hold one of the codes, as a number or as text."""
     texts = [str(code).strip() for code in codes]
     numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").dropna().to_numpy()
+    if column.dtype.kind == "M":  # a day names every time in it
+        days = column.dt.tz_localize(None).to_numpy().astype("M8[D]")
+        return np.isin(days, np.array([x for x in texts if _DAY.fullmatch(x)], "M8[D]"))
     if column.dtype.kind == "f":
         with np.errstate(over="ignore"):  # -99.9 is another number in single precision
             numbers = numbers.astype(f"f{column.dtype.itemsize}")
@@ -355,6 +378,8 @@ def without_sentinels(column: pd.Series, found: np.ndarray) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_categories(column[found].unique().tolist())
     masked = (column.convert_dtypes() if column.dtype.kind in "iu" else column).mask(found)
+    if column.dtype.kind == "M":
+        return masked
     were_words = pd.to_numeric(column[found].astype(object), errors="coerce").hasnans
     return _as_numbers_if_all_are(masked) if were_words else masked
 

@@ -35,7 +35,7 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # What Windows, DOS and the Macintosh save as plain text. Rarer code pages only add false verdicts.
 _CODE_PAGES = (
     *(f"cp{number}" for number in (*range(1250, 1258), 850, 874, 932, 949)),
-    *("gb18030", "big5", "koi8-r", "mac-roman"),
+    *("gb18030", "big5", "euc-jp", "koi8-r", "mac-roman"),
 )
 _WEAK_VERDICT = 0.02  # chardet's confidence in a word or two that it does not know
 # Rare signs of Windows-1252, or more accented letters in a row than a Western word has.

@@ -90,15 +90,18 @@ class Distinct:
 
     @classmethod
     def of(cls, text: pa.Array | pa.ChunkedArray) -> "Distinct":
-        """Spaces around a cell, and the kind of line end within it, are left out."""
+        """In the order in which they first appear."""
         coded = pc.dictionary_encode(text)
         coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
         indices = coded.indices.fill_null(-1) if coded.null_count else coded.indices
-        cells = cls(indices.to_numpy(), coded.dictionary)
-        tidy = pc.utf8_trim_whitespace(cells.array)
+        return cls(indices.to_numpy(), coded.dictionary).tidied()
+
+    def tidied(self) -> "Distinct":
+        """Without the spaces around a cell, and with one kind of line end within it."""
+        tidy = pc.utf8_trim_whitespace(self.array)
         if (data := tidy.buffers()[2]) and b"\r" in data.to_pybytes():
             tidy = pc.replace_substring_regex(tidy, "\r\n?", "\n")
-        return (cells if tidy.equals(cells.array) else cells.respelled(tidy)).without([""])
+        return (self if tidy.equals(self.array) else self.respelled(tidy)).without([""])
 
     @cached_property
     def texts(self) -> list[str]:

@@ -42,8 +42,10 @@ class Dates:
 
 
 def looks_like_dates(cells: Distinct) -> bool:
+    """In a spelling that is read. A zone such as GMT+1 after the clock is not."""
     top = cells.top(20)
-    return 2 * sum(bool(_DATE.fullmatch(text)) for text in top) >= max(len(top), 1)
+    spelling = re.compile(rf"{_ISO}|(?:{_DAY})(?:(?:,? |[T:])\d\d?:[\d:.]+(?i: ?[ap]m)?)?")
+    return 2 * sum(bool(spelling.fullmatch(text)) for text in top) >= max(len(top), 1)
 
 
 def read_dates(

@@ -152,7 +152,9 @@ class _Text:
         if not (below := rows[top + has_header :]):
             list(self.rows())  # an open quote swallows what follows
             raise no_rows(self.path)
-        model = _fit_header(rows[top], below) if has_header else rows[top]
+        # R's write.table quotes its text, and gives the column of row names no heading.
+        from_r = self.quoting and self.separator in (WHITESPACE, "\t")
+        model = _fit_header(rows[top], below, from_r) if has_header else rows[top]
         first_line, width = lines[top + has_header], len(model)
         start = sum(len(match[0]) for match in islice(_LINE.finditer(self.content), first_line - 1))
         if not len(text := np.frombuffer(self.content, np.uint8)[start:end]):
@@ -275,9 +277,9 @@ class _Text:
         hint = f"Mend it, or leave it out with {self.options.skipping(*islice(wrong, 5))}."
         if len(wrong) > len(lines):
             hint = (
-                f"Give line {model_line} a name for every column, or leave it out with "
-                f"{self.options.skipping(model_line)}. If the separator is another, name it, as in "
-                "`separator=';'`."
+                f"Give line {model_line} a name for every column, that of any row names too, or "
+                f"leave it out with {self.options.skipping(model_line)}. If the separator is "
+                "another, name it, as in `separator=';'`."
             )
         raise (SplitError if self.quoting else InputError)(
             f"{self.path}, line {line}, has {size} field{'s' * (size != 1)} separated by "
@@ -318,13 +320,16 @@ def _positions(text: np.ndarray, character: str) -> np.ndarray:
     return np.concatenate([n * _BYTES_AT_ONCE + np.flatnonzero(marks) for n, marks in blocks])
 
 
-def _fit_header(header: Row, body: list[Row]) -> Row:
-    """Allow for a separator that ends only the header, or only the other rows."""
+def _fit_header(header: Row, body: list[Row], may_name_rows: bool) -> Row:
+    """Allow for a separator that ends only the header or only the other rows, and for row names."""
     width = len(body[0])
-    beyond = chain.from_iterable(row[min(width, len(header)) :] for row in (header, *body))
-    if any(len(row) != width for row in body) or any(map(str.strip, beyond)):
+    if any(len(row) != width for row in body):
         return header
-    return (header + [""] * width)[:width]
+    beyond = chain.from_iterable(row[min(width, len(header)) :] for row in (header, *body))
+    if not any(map(str.strip, beyond)):
+        return (header + [""] * width)[:width]
+    are_names = may_name_rows and len({row[0] for row in body}) == len(body) > 2
+    return ["", *header] if are_names and len(header) == width - 1 else header
 
 
 def _start(text: Content, path: Path, n_lines: int) -> bytes:

@@ -12,6 +12,7 @@ from ._arrow import read_feather, read_parquet, read_parquet_folder
 from ._bytes import ZIP, as_utf8, check_file_memory, local_path, read_bytes
 from ._cells import Column, FileOptions, Table, check_width
 from ._delimited import blank_lines, read_delimited
+from ._header import refuse_repeated_header
 from ._statistical import read_statistical, statistical_format
 from ._workbook import read_workbook
 
@@ -24,6 +25,7 @@ _NOT_READ = {
     rb"RD[AX]\d\n|X\n\0\0\0": "an R data file",
     rb"\x80[\x02-\x05]": "a pickle",
     rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive",
+    rb"%%MatrixMarket": "a Matrix Market file",
     rb"Obj\x01": "an Avro file",
     rb"ORC[\0-\x1f]": "an ORC file",
 }
@@ -32,7 +34,12 @@ _JSON_BYTES_PER_BYTE, _JSON_BYTES_PER_CELL = 8, 24
 
 
 def open_table(name: PathLike, options: FileOptions) -> Table:
-    path = local_path(name)
+    table = _read(local_path(name), options)
+    refuse_repeated_header(table, options)
+    return table
+
+
+def _read(path: Path, options: FileOptions) -> Table:
     if path.is_dir():
         return read_parquet_folder(path)
     content = read_bytes(path)

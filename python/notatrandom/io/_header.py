@@ -1,17 +1,26 @@
-"""Where a table starts, and whether its first row names the columns."""
+"""Which rows are no data: titles, the header, further headings, totals and footnotes."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import dropwhile, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import dropwhile, islice, pairwise, takewhile
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 
 from .._base.errors import InputError
-from .._data.sentinels import NA_TEXTS
-from ._cells import FileOptions, Row
+from .._data.sentinels import NA_TEXTS, means_missing
+from ._cells import FileOptions, Row, Table
 from ._numbers import all_match, is_number, is_word, parse
 
 _MOST_TITLE_ROWS = 50
 _MOST_CELLS, _MOST_COLUMNS = 2000, 200  # that are judged
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b")
+TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|avg|mean):?")
+_NOTE = re.compile(r"(?i)(sources?|notes?|quelle|fuente)\s*:|[*©†]")
 
 
 def find_start(
@@ -31,11 +40,11 @@ def find_start(
             "Pass `header=True` or `header=False`.",
         )
     if header and len(body) > 2 and _is_second_header(body[0], body[1:]):
-        upper, lower = lines[start], lines[start + 1]
+        upper, *lower = lines[start : start + 2 + _is_second_header(body[1], body[2:])]
         raise InputError(
-            f"{path}: lines {upper} and {lower} both look like headings, such as names and units.",
-            f"Leave one out with {options.skipping(upper)} or {options.skipping(lower)}.",
-            f"Or keep line {lower} as data with `header=True`.",
+            f"{path}: lines {upper} and {lower[0]} both look like headings, as names and units do.",
+            f"Keep one, with {options.skipping(*lower)} or {options.skipping(upper, *lower[1:])}.",
+            f"Or read line {lower[0]} as data with `header=True`.",
         )
     return start, header
 
@@ -64,9 +73,11 @@ def _count_titles(rows: list[Row], lines: Sequence[int]) -> int:
             return start
         lone_cells = max(map(_filled, above)) == 1
         words, numbers = _votes(row, rows[start + 1 :])
-        if (set_apart and lone_cells) or words > numbers:
+        too_short = max(map(len, above)) < width - 1  # for a row, or for a header without row names
+        if (set_apart and (lone_cells or too_short)) or words > numbers:
             return start
-        if (set_apart or lone_cells) and all(row[1:]) and _is_header(row, rows[start + 1 :]):
+        is_full = all(row[1:]) or _filled(row) == usual
+        if (set_apart or lone_cells) and is_full and _is_header(row, rows[start + 1 :]):
             return start
         break
     return comments
@@ -87,25 +98,27 @@ def _columns(first: Row, body: list[Row]) -> list[list[str]]:
 
 
 def _votes(first: Row, body: list[Row]) -> tuple[int, int]:
-    """Among the columns of numbers, how many have a word on top, and how many a number."""
+    """Among the columns of numbers or dates, how many have a word on top, and how many a value."""
+
+    def count(cells: list[str]) -> tuple[int, int]:
+        n_dates = sum(bool(_DATE.match(cell)) for cell in cells)
+        return sum(map(is_word, cells)) - n_dates, sum(map(is_number, cells)) + n_dates
+
     others = [row for row in body if row != first]  # joined files repeat their header
-    tops = [
-        top
-        for top, cells in zip(first, _columns(first, others), strict=True)
-        if sum(map(is_number, cells)) > 3 * sum(map(is_word, cells))
-    ]
-    return sum(map(is_word, tops)), sum(map(is_number, tops))
+    counts = zip(first, map(count, _columns(first, others)), strict=True)
+    return count([top for top, (words, values) in counts if values > 3 * words])
 
 
 def _is_second_header(row: Row, body: list[Row]) -> bool:
-    if set(row) - {""} == {"-"}:
-        return not any("-" in other for other in body)
+    if re.fullmatch(r"[-=:]+", "".join(row)):  # a rule, unless dashes stand for missing values
+        return not any({*row} & {*other} - {""} for other in body)
     words, numbers = _votes(row, body)
     unnamed = not row[0] and all(other[0] for other in body)  # every row of data has an id
     repeats = any(
         is_word(top) and top in cells for top, cells in zip(row, _columns(row, body), strict=True)
     )
-    return words > 0 and not numbers and (unnamed or (not repeats and (words > 1 or not all(row))))
+    is_answer = words == 1 and all(row) and (len(body) < 10 or any(map(means_missing, row)))
+    return words > 0 and not numbers and (unnamed or not (repeats or is_answer or len(row) == 1))
 
 
 def _is_header(first: Row, body: list[Row]) -> bool | None:
@@ -162,3 +175,73 @@ def _is_unlike(value: int, cells: list[str]) -> bool:
         return True
     below = parse(cells, ".")
     return len(below) > 0 and value > 1000 and not below.min() - 100 <= value <= below.max() + 100
+
+
+def refuse_repeated_header(table: Table, options: FileOptions) -> None:
+    """Files that were joined end to end each bring their header."""
+    if table.is_typed or not table.header or not all(x.text is not None for x in table.columns[:2]):
+        return
+    found = pc.indices_nonzero(pc.equal(table.columns[0].text, table.header[0])).to_pylist()
+    rows = [n for n in found[:100] if len(table.columns) > 1 and _repeats_header(table, n)]
+    if rows:
+        raise InputError(
+            f"{table.place(rows[0])}, repeats the header, as in files that were joined.",
+            f"Leave it out with {options.skipping(*table.lines[rows])}.",
+        )
+
+
+def _repeats_header(table: Table, row: int) -> bool:
+    pairs = zip(table.columns, table.header or (), strict=False)
+    return all((x.spelled(slice(row, row + 1))[0].as_py() or "") == name for x, name in pairs)
+
+
+def refuse_footer(table: Table, position: int, options: FileOptions, hint: str) -> None:
+    """A spreadsheet often ends in totals or notes, which only the column of labels tells apart."""
+    text = table.columns[position].text
+    if table.is_typed or text is None or len(text) < 3 or len(table.columns) < 2:
+        return
+
+    def is_alone(row: int) -> bool:
+        others = (
+            x.spelled(slice(row, row + 1)) for j, x in enumerate(table.columns) if j != position
+        )
+        return not any(cells[0].as_py() for cells in others)
+
+    rows = [*takewhile(is_alone, range(len(text) - 1, 0, -1)[:_MOST_TITLE_ROWS])][::-1]
+    labels = [(text[row].as_py() or "").strip() for row in rows]
+    # A name with nothing known is a row. A note says that it is one, or follows an empty row.
+    notes = [n for n, x in enumerate(labels) if _NOTE.match(x) or (" " in x and "" in labels[:n])]
+    if notes and position == 0:
+        start = labels.index("") if "" in labels[: notes[0]] else notes[0]
+        raise InputError(
+            f"{table.place(rows[notes[0]])}, looks like a note below the table.",
+            f"Leave it out with {options.skipping(*table.lines[rows[start:]])}.",
+            hint,
+        )
+    label = text[-1].as_py() or ""
+    if TOTAL.fullmatch(label.strip()) and pc.sum(pc.equal(text, label)).as_py() == 1:
+        raise _totals_error(table, -1, options, hint)
+
+
+def refuse_sums(table: Table, columns: Iterable[Any], options: FileOptions, hint: str) -> None:
+    """Whatever its label, a first or last row holds totals if it adds up two columns."""
+
+    def is_sum(values: np.ndarray, row: int) -> bool:
+        total = np.nansum(values) - values[row]
+        # Published figures are rounded, so they need not add up exactly.
+        return bool(abs(total - values[row]) < total / 1000 and np.sum(values > 0) > 5)
+
+    numeric = (x for x in columns if x.dtype.kind in "iuf" and len(x) <= 10**5)
+    numbers = [pd.Series(x).to_numpy(float, na_value=np.nan) for x in islice(numeric, 10)]
+    for row in () if table.is_typed else (-1, 0):
+        with np.errstate(all="ignore"):
+            if sum(is_sum(values, row) for values in numbers) > 1:
+                raise _totals_error(table, row, options, hint)
+
+
+def _totals_error(table: Table, row: int, options: FileOptions, hint: str) -> InputError:
+    return InputError(
+        f"{table.place(row)}, looks like a row of totals.",
+        f"Leave it out with {options.skipping(table.lines[row])}.",
+        hint,
+    )

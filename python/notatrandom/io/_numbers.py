@@ -108,8 +108,8 @@ def plain_numbers(
 
     whole, doubtful = all_are(r"-?\d+"), all_are(r"-?\d+|-?[1-9]\d?\d?[.,]\d\d\d")
     fits = {mark: all_are(rf"-?\d+([{mark}]\d+)?([eE][-+]\d+)?") & ~whole for mark in ".,"}
-    has_commas = (fits[","] & ~fits["."]).any()
-    mark = decimal or ("," if has_commas and separator != "," else ".")
+    mark = decimal or ("," if (fits[","] & ~fits["."]).any() and separator != "," else ".")
+    has_commas = pc.match_substring_regex(probe, r"^[^a-zA-Z]*\d,\d").true_count
     sure = bool(decimal) or not (has_commas or separator == ";")
     fractional = fits[mark] & (sure | ~doubtful)
     size = max(1, _CELLS_AT_ONCE // n_rows)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ import pyarrow as pa
 
 from .._base.errors import InputError
 from .._data import find_sentinels
+from ..ratings._data._ids import coded_arrow
 from . import _numbers
 from ._cells import Column, Distinct, FileOptions, Table
-from ._roles import Roles, names_trait, names_users
-from ._table import refuse_totals
+from ._header import TOTAL, refuse_footer
+from ._roles import Roles, names_items, names_trait, names_users
 from ._typing import ColumnOptions, TypedColumns
 
+_AS_LONG = "If each line holds one rating, name the columns with `user=`, `item=` and `rating=`."
 _USUAL_TOP = 10  # of a scale: up to here, a high column may be an item that everybody likes
 
 
@@ -49,23 +52,25 @@ class RatingColumns:
         """`has_users` says that the caller has listed the users, so that one may be named Total."""
         table = self.table
         if "user" in roles and not has_users:
-            refuse_totals(table, roles["user"], self.file, "If it is a user, list all in `users=`.")
+            refuse_footer(table, roles["user"], self.file, "If it is a user, list all in `users=`.")
         axes = [axis for axis in ("user", "item") if axis in roles]
         with ThreadPoolExecutor(pa.cpu_count()) as pool:  # hashing the ids is most of the work
             ids = pool.map(self.ids, [table.columns[roles[axis]] for axis in axes], axes)
-            columns: dict[str, Any] = dict(zip(axes, ids, strict=True))
-        unknown = np.all([pd.isna(ids) for ids in columns.values()], axis=0)
-        if "rating" in roles:
-            stored: Any = table.columns[roles["rating"]].values
-            if self.scale is None and getattr(getattr(stored, "dtype", None), "ordered", False):
-                levels = list(map(str, stored.cat.categories))
-                self.scale = levels if all(map(_numbers.is_word, levels)) else None
-            (columns["rating"],) = self.values([roles["rating"]])
-            unknown &= pd.isna(columns["rating"])
+            ratings = {"rating": self._ratings(roles["rating"])} if "rating" in roles else {}
+            columns: dict[str, Any] = dict(zip(axes, ids, strict=True)) | ratings
+        unknown = np.all([pd.isna(cells) for cells in columns.values()], axis=0)
         if "time" in roles:
             columns["time"] = self.times(roles["time"])
         kept = ~unknown if unknown.any() else slice(None)  # a row of bare separators is no rating
         return self._labelled({role: cells[kept] for role, cells in columns.items()}, kept)
+
+    def _ratings(self, position: int) -> np.ndarray:
+        """An ordered categorical of words brings its scale."""
+        stored: Any = self.table.columns[position].values
+        if self.scale is None and getattr(getattr(stored, "dtype", None), "ordered", False):
+            levels = list(map(str, stored.cat.categories))
+            self.scale = levels if all(map(_numbers.is_word, levels)) else None
+        return self.values([position])[0]
 
     def _labelled(self, columns: dict[str, Any], rows: Any) -> dict[str, pd.Series]:
         index = self.table.lines[rows]
@@ -82,13 +87,14 @@ class RatingColumns:
             plain = _numbers.plain_numbers({0: column.text}, [""], ".", None)[0].get(0)
             if plain is not None and plain.dtype == np.int64:
                 return plain
-        cells = Distinct.of(column.spelled())
-        if not is_text and all(map(_numbers.is_number, cells.top(1))):
-            if (integers := _as_integers(cells.texts)) is not None and cells.codes.min() >= 0:
-                return integers[cells.codes]
-            if integers is not None:
-                return cells.spread(integers.astype(object))
-        categories = pd.Index(Distinct(np.arange(len(cells.array)), cells.array).as_text())
+        cells = Distinct(*coded_arrow(pa.chunked_array(column.spelled().fill_null("")))).tidied()
+        if not is_text and any(map(_numbers.is_number, cells.top(2))):
+            # Among many integers, these are how a database or pandas exports a row with no id.
+            known = cells.without(["NULL", r"\N", "nan"] * (len(cells.array) > 20))
+            if (integers := _as_integers(known.texts)) is not None:
+                return known.spread(integers if known.codes.min() >= 0 else integers.astype(object))
+        categories = pd.Index(cells.array.to_numpy(zero_copy_only=False), object)
+        _ = categories.is_monotonic_increasing  # which spares pandas hashing them to find repeats
         return pd.Categorical.from_codes(cells.codes, categories, validate=False)
 
     def values(self, positions: list[int]) -> list[np.ndarray]:
@@ -120,11 +126,12 @@ class RatingColumns:
         table = self.table
         left_out = {table.position("skip_columns", column) for column in skipped}
         items = [j for j in range(len(table.columns)) if j not in left_out]
-        user = self._user_column(items) if user is None else user
+        if user is None and (user := self._user_column(items)) is not None:
+            self._refuse_rows_of_items(user)
         user_ids = np.arange(len(table.lines))
         if user is not None:
             if not has_users:
-                refuse_totals(table, user, self.file, "If it is a user, list all in `users=`.")
+                refuse_footer(table, user, self.file, "If it is a user, list all in `users=`.")
             user_ids = self.ids(table.columns[user], "user")
         if not (items := [j for j in items if j != user]):
             raise InputError(f"{table.path} has no column of ratings.", "Check the separator.")
@@ -145,12 +152,20 @@ class RatingColumns:
             raise InputError(
                 f"{table.place(int(wrong.argmax()))}: the user id is missing or repeated, so "
                 "this is no users x items matrix.",
-                "Mend it, or if each line holds one rating, name the columns with `user=`, `item=` "
-                "and `rating=`.",
+                "Mend it.",
+                _AS_LONG,
             )
         rows, places = np.nonzero(rated)
         cells = {"user": user_ids[rows], "item": item_ids[places], "rating": values[rows, places]}
         return self._labelled(cells, rows), {"user": user_ids[labelled], "item": item_ids}
+
+    def _refuse_rows_of_items(self, labels: int) -> None:
+        if names_items(name := self.table.title(labels)):
+            raise InputError(
+                f"{self.table.path} has a row for each {name!r}, where a matrix has its users.",
+                "Transpose it, or save one rating on each line.",
+                f"If its rows are users, pass `user={name!r}`.",
+            )
 
     def _user_column(self, positions: list[int]) -> int | None:
         """The column that labels the rows, if one does."""
@@ -188,17 +203,19 @@ class RatingColumns:
             f"{self.table.path} looks like a users x items matrix, in which {lowest:g} could mean "
             "unrated.",
             f"Pass `unrated={lowest:g}`, or `unrated='NA'` if it is a rating.",
-            "For one rating on each line, pass `layout='long'`.",
+            _AS_LONG,
         )
 
     def _check_items(self, values: np.ndarray, names: list[Hashable], skipped: list[Any]) -> None:
         """Refuse columns that describe the users, as their names or their values show."""
         apart = _columns_apart(values, self.scale)
-        if suspects := [x for x, odd in zip(names, apart, strict=True) if odd or names_trait(x)]:
+        named = (names_trait(x) or x == "All" or TOTAL.fullmatch(str(x)) for x in names)
+        if suspects := list(compress(names, apart | np.array(list(map(bool, named))))):
             raise InputError(
                 f"{self.table.path}: the columns {suspects} do not look like ratings of items.",
                 f"If they describe the users, pass `skip_columns={[*skipped, *suspects]!r}`.",
                 "If they are items, list every item in `items=`.",
+                _AS_LONG,
             )
 
 

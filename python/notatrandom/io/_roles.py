@@ -32,7 +32,8 @@ _IDS = {"user": "uid", "item": "iid mid asin isbn sku"}
 _VAGUE = {"user": "u", "item": "i", "rating": "r rate grade vote value"}
 _NOT_ONES_OWN = {"avg", "average", "mean", "total", "num", "number", "count", "n"}
 _RECORDS = "row review rating order session transaction event record"  # their ids are no items
-_ID, _NOUN, _HINT = 3, 2, 1  # the strengths of a claim
+_EVENT = "(review|rating|rated|order|invoice|purchase|event|transaction)"
+_ID, _EMAIL, _NOUN, _HINT = 4, 3, 2, 1  # the strengths of a claim
 _TRAITS = (
     "age gender sex income education occupation zip zipcode postcode quantity qty price amount"
 )
@@ -50,7 +51,11 @@ def _claim(name: object, role: str) -> int:
         stem = re.sub(r"^id|(id|idx|index|no|number|key|code)$", "", plain)
         if {plain, stem} & {*_IDS[role].split()} or (stem != plain and stem in nouns):
             return _ID
+        if role == "user" and plain.endswith("email") and plain[:-5] in nouns:
+            return _EMAIL  # two people may share a name
         plain = re.sub(r"(?<=.)(name|title)$", "", plain)
+    if role == "time" and re.fullmatch(f"{_EVENT}(date|time|timestamp)|date{_EVENT}", plain):
+        return _HINT
     if role == "rating":  # as in Your Rating or bookRating
         words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
         is_own = not _NOT_ONES_OWN.intersection(words)
@@ -63,6 +68,10 @@ def _claim(name: object, role: str) -> int:
 
 def names_users(name: str) -> bool:
     return _claim(name, "user") > _HINT
+
+
+def names_items(name: str) -> bool:
+    return _claim(name, "item") > _HINT
 
 
 def names_trait(name: object) -> bool:
@@ -147,7 +156,7 @@ def find_roles(table: Table, wanted: tuple[str, ...], given: Roles, *hints: str)
         ids = [j for j in data if j not in roles.values() and _is_id(table.title(j))]
         roles |= {"item": ids[0]} if len(ids) == 1 and "user" in roles else {}
     spare = [j for j in data if j not in roles.values()]
-    if table.header and spare and roles.keys() >= {*wanted}:
+    if table.header and roles.keys() >= {*wanted}:
         rivals = {x: _rivals(table, x, roles, spare) for x in ("item", "rating") if x in candidates}
         candidates |= {
             role: [roles.pop(role), *others] for role, others in rivals.items() if others
@@ -164,7 +173,7 @@ def find_roles(table: Table, wanted: tuple[str, ...], given: Roles, *hints: str)
         f"Name {'it' if len(unclear) == 1 else 'them'} with {_arguments(unclear)}.",
         FOR_CLICKS * has_no_ratings,
         "If the first line is data, pass `header=False`." * (not roles and not table.is_typed),
-        *hints,
+        *(hints if len(roles) < 2 else ()),
     )
 
 
@@ -176,29 +185,40 @@ def _is_id(name: str) -> bool:
 def _rivals(table: Table, role: str, roles: Roles, spare: list[int]) -> list[int]:
     """The columns that the cells prefer to the one whose name claims a role.
 
-    A title that stands for two values of another column, as a film and its remake do, is no id.
-    A rating that every user of an item shares is the site's average.
+    A title is no id if it stands for two values of another column, as a film and its remake do, or
+    if it hardly recurs, as a review's own does. A rating that all of an item's or a user's rows
+    share is an average.
     """
 
     def codes(j: int) -> np.ndarray:
         return Distinct.of(table.columns[j].spelled(slice(_CHECKED_ROWS))).codes.astype(np.int64)
 
-    def sizes(j: int) -> tuple[int, int, int]:
-        """The numbers of items, of their pairs with the column's values, and of rows."""
-        known = (cells := codes(j)) >= 0
-        pairs = items[known] * len(cells) + cells[known]
-        return len(np.unique(items[known])), len(np.unique(pairs)), len(pairs)
+    def sizes(axis: str, j: int) -> tuple[int, int, int]:
+        """The numbers of ids, of their pairs with the column's values, and of rows."""
+        ids, known = codes(roles[axis]), (cells := codes(j)) >= 0
+        pairs = ids[known] * len(cells) + cells[known]
+        return len(np.unique(ids[known])), len(np.unique(pairs)), len(pairs)
 
-    is_title = _claim(table.title(roles["item"]), "item") < _ID
-    if role == "item" and not (is_title and any(map(is_word, table.top(roles["item"])))):
-        return []
-    items = codes(roles["item"])
+    own, name = roles[role], table.title(roles[role])
     if role == "item":
-        counts = {j: sizes(j) for j in spare}
+        if not spare or _claim(name, role) == _ID or not any(map(is_word, table.top(own))):
+            return []
+        if _letters(name) == "title" and 2 * codes(own).max() > len(codes(own)) > 20:
+            return spare
+        counts = {j: sizes("item", j) for j in spare}
         return [j for j, (n, pairs, rows) in counts.items() if n < pairs <= min(1.25 * n, rows / 2)]
-    n_items, n_pairs, n_rows = sizes(roles["rating"])
-    is_shared = n_pairs == n_items < n_rows - 20 and codes(roles["rating"]).max() > 0
-    return [j for j in spare if any(map(is_number, table.top(j)))] if is_shared else []
+    numeric = [j for j in spare if any(map(is_number, table.top(j)))]
+    if not numeric and not any(re.fullmatch(r"\d[.,]\d*[1-46-9]\d*", x) for x in table.top(own)):
+        return []  # whole and half stars are no averages
+    tallies = (sizes(axis, own) for axis in ("item", "user"))
+    is_shared = any(n == pairs < rows - 20 for n, pairs, rows in tallies) and codes(own).max() > 0
+    if is_shared and not numeric:
+        raise InputError(
+            f"{table.path}: {name!r} is the same in all rows of an item or user, like an average.",
+            f"If it is each user's own rating, pass `rating={name!r}`.",
+            FOR_CLICKS,
+        )
+    return numeric if is_shared or _claim(name, role) == _HINT else []
 
 
 def is_matrix(table: Table, given: Roles, words: set[str]) -> bool:

@@ -1,6 +1,5 @@
 """Reading a table from a user's file."""
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -8,19 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from .._base.errors import InputError
 from .._base.warnings import DataWarning, warn
 from .._data.sentinels import describe_sentinels, suspects_among
 from .._persist import PathLike
 from ._bytes import naming_memory_errors
 from ._cells import Column, Distinct, FileOptions, Table, check_switches
 from ._formats import open_table
+from ._header import refuse_footer, refuse_sums
 from ._numbers import USUAL_NA
 from ._typing import ColumnOptions, Spelling, TypedColumns, as_texts
-
-_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|mean):?")
 
 
 @dataclass
@@ -133,7 +129,7 @@ def read_table(
     ------
     ValueError
         If the file is ambiguous or cannot be read, a row has too many or too few fields, words
-        stand among measurements, or the last row holds totals.
+        stand among measurements, or a row holds totals, a note or the header again.
     MemoryError
         If the file, once unpacked, is too large for this process.
 
@@ -214,10 +210,13 @@ def read_table_file(
         if typed and not table.is_typed:
             options.text |= {*positions} - {*typed(names)}
         typing = TypedColumns(table, file, options)
+        keep = "If it is data, pass `text_columns={!r}`.".format
         for j in positions[:3]:
             if j not in options.text:
-                refuse_totals(table, j, file, f"If it is data, pass `text_columns={[names[j]]!r}`.")
+                refuse_footer(table, j, file, keep([names[j]]))
         columns = typing.of(positions)
+        if 0 not in options.text:
+            refuse_sums(table, columns.values(), file, keep(names[:1]))
         frame = _frame(table, columns, gap_kinds)
     settled = options.missing_in.keys() | options.text
     return TableFile(
@@ -227,20 +226,6 @@ def read_table_file(
         {names[j]: spelling for j, spelling in typing.spellings.items()},
         {names[j]: x for j, x in columns.items() if j not in settled and x.dtype.kind in "iuf"},
     )
-
-
-def refuse_totals(table: Table, position: int, options: FileOptions, hint: str) -> None:
-    """A spreadsheet often ends in a row of totals, which only its label tells from data."""
-    text = table.columns[position].text
-    if table.is_typed or text is None or len(text) < 3:
-        return
-    label = text[-1].as_py() or ""
-    if _TOTAL.fullmatch(label.strip()) and pc.sum(pc.equal(text, label)).as_py() == 1:
-        raise InputError(
-            f"{table.place(-1)}, looks like a row of totals.",
-            f"Leave it out with {options.skipping(table.lines[-1])}.",
-            hint,
-        )
 
 
 def _frame(table: Table, columns: dict[int, Any], with_kinds: bool) -> pd.DataFrame:
@@ -265,7 +250,8 @@ def _frame(table: Table, columns: dict[int, Any], with_kinds: bool) -> pd.DataFr
                 title += "_"
             data |= {title: column.missing_kinds.array} if with_kinds else {}
     # Each of many short columns would slow down every later use of the frame.
-    frame = pd.DataFrame(data, copy=len(data) > 100 or table.is_typed)
+    n_joinable = sum(isinstance(values, np.ndarray) for values in data.values())
+    frame = pd.DataFrame(data, copy=n_joinable > 100 or table.is_typed)
     if table.index is not None:
         frame.index = table.index
     frame.attrs.update({key: note for key, note in notes.items() if note})

@@ -28,7 +28,12 @@ from ._cells import Distinct, FileOptions, Table, check_switches, is_formula, un
 from ._dates import looks_like_dates, read_dates
 from ._statistical import code_text
 
-_AMOUNT = re.compile(r"([$€£¥]\s?|)([-+]?\d[\d.,\s]*?)(\s?[%$€£¥]|)")
+_CURRENCY = "[$£¥\u20a0-\u20bf]"
+_UNIT = r"\s?°[CF]?|\s[^\W\d_][\w/²³]{0,9}"
+_AMOUNT = re.compile(
+    rf"([A-Z]{{0,2}}{_CURRENCY}\s?|)([-+]?\d[\d.,\s]*?)(\s?(?:%|{_CURRENCY})|({_UNIT})|)"
+)
+_REGIONS = {"EU", "EMEA", "APAC", "LATAM"}  # beside which NA is North America
 _CODE = re.compile(r"[A-Z]{1,3}|[A-Za-z]+-?\d+|\d+[A-Za-z+]|\d+-\d+")  # X, A45, 12b, 20+, 5-9
 _MOST_LEVELS = 10_000  # beyond which text is not looked at for other spellings
 
@@ -103,7 +108,7 @@ class Spelling:
     """How a column's text spells its values, so that new ones can be written alike."""
 
     decimal: str = "."
-    template: str = "{}"  # with the sign of a currency or of a percentage
+    template: str = "{}"  # with a currency, a percent sign or a unit
     date_format: str | None = None
 
 
@@ -121,19 +126,21 @@ class Numerals:
             return None
         if marks := _numbers.is_number(first[0]) and _numbers.decimal_marks(cells.texts):
             return cls(cells, marks)
-        if not all(map(_amount, cells.top(30))) or not all(
-            amounts := list(map(_amount, cells.texts))
-        ):
+        if not all(map(_amount, cells.top(30))):
             return None
-        templates = {f"{amount[1]}{{}}{amount[3]}" for amount in amounts} - {"{}"}
+        if not all(amounts := list(map(_amount, cells.texts))):
+            return None
+        templates = {f"{amount[1]}{{}}{amount[3]}" for amount in amounts}
+        if not any(amount[4] for amount in amounts):  # a word must follow all, as 12 b is no amount
+            templates -= {"{}"}
         bare = cells.respelled([amount[2] for amount in amounts])
         marks = _numbers.decimal_marks(bare.texts)
         return cls(bare, marks, *templates) if marks and len(templates) == 1 else None
 
 
 def _amount(text: str) -> Any:
-    """A match of the number, with the sign of a currency or a percentage before and after it."""
-    return _AMOUNT.fullmatch(re.sub(r"^-([$€£¥])", r"\1-", text))
+    """A match of the number, with the currency, percent sign or unit before and after it."""
+    return _AMOUNT.fullmatch(re.sub(f"^-({_CURRENCY})", r"\1-", text))
 
 
 def choose_decimals(
@@ -188,7 +195,10 @@ class TypedColumns:
     file: FileOptions
     options: ColumnOptions
     spellings: dict[int, Spelling] = field(default_factory=dict)
+    # By column, so that one message settles them all.
     _unanswered: dict[Any, list[str]] = field(default_factory=dict)
+    _words: dict[Any, list[str]] = field(default_factory=dict)
+    _first_word: str = ""
 
     def of(self, positions: Collection[int]) -> dict[int, Any]:
         table, options = self.table, self.options
@@ -222,20 +232,31 @@ class TypedColumns:
                 typed[j] = self._text(j).as_text()
             elif j not in typed:
                 typed[j] = self._other(j, cells[j], j in numerals)
-            if not table.is_typed and typed[j].dtype.kind in "iuf" and options.named(j):
+            if not table.is_typed and typed[j].dtype.kind in "iufM" and options.named(j):
                 decimal = self.spellings.get(j, Spelling()).decimal
                 codes = [code.replace(decimal, ".") for code in options.named(j)]
                 typed[j] = _masked(pd.Series(typed[j]), codes).array
+        self._refuse_suspects()
+        return {j: _plain_if_complete(typed[j]) for j in positions}
+
+    def _refuse_suspects(self) -> None:
+        if self._words:
+            has_limits = any(word[0] in "<>≤≥" for words in self._words.values() for word in words)
+            raise InputError(
+                self._first_word,
+                f"Mend it, or if such words mean missing, pass `missing_in={self._words!r}`.",
+                "A value beyond a limit can then be imputed within `bounds=`." * has_limits,
+                f"To keep them as text, pass `text_columns={[*self._words]!r}`.",
+            )
         if self._unanswered:
             name, labels = next(iter(self._unanswered.items()))
             answers: dict[Any, list[str]] = {key: [] for key in self._unanswered}
             raise InputError(
-                f"{table.path}: column {name!r} has a code labelled {labels[0]!r}, which the file "
-                "does not declare missing.",
+                f"{self.table.path}: column {name!r} has a code labelled {labels[0]!r}, which the "
+                "file does not declare missing.",
                 f"If such codes are missing, pass `missing_in={self._unanswered!r}`.",
                 f"If they are answers, pass `missing_in={answers!r}`.",
             )
-        return {j: _plain_if_complete(typed[j]) for j in positions}
 
     def _numbers(self, position: int, numerals: Numerals, decimal: str) -> Any:
         """None if they are codes."""
@@ -275,8 +296,9 @@ class TypedColumns:
             return known.spread(pd.array([text.lower() == "true" for text in known.texts]))
         all_are_real = position in options.missing_in and not any(options.missing_in[position])
         if is_open and not (column.is_text or are_numerals or all_are_real):
-            self._refuse_words(position, known)
-        return self._levels(self._unescaped(cells.without(options.na(position)))).as_text()
+            self._note_words(position, known)
+        marks = options.na(position) - _meant_na(cells, known) | options.named(position)
+        return self._levels(self._unescaped(cells.without(marks))).as_text()
 
     def _text(self, position: int) -> Distinct:
         cells = Distinct.of(self.table.columns[position].spelled())
@@ -302,7 +324,7 @@ class TypedColumns:
             self.spellings[position] = Spelling(date_format=dates.spelling)
         return cells.spread(dates.values.array)
 
-    def _refuse_words(self, position: int, cells: Distinct) -> None:
+    def _note_words(self, position: int, cells: Distinct) -> None:
         """A few words would turn a column of measurements into text."""
         top = cells.top(30)
         if not any(map(_numbers.is_number, top)) or any(re.match(r"0\d", text) for text in top):
@@ -320,21 +342,19 @@ class TypedColumns:
         varied = len(numbers) >= min(20, 0.8 * cells.counts[~is_word].sum())
         remarks = 0 < len(words) <= len(numbers) / 4 and not any(map(_CODE.fullmatch, words))
         if sentinel_words(words, numbers) or (varied and remarks):
-            name, (row, word) = self.table.names[position], cells.first(is_word)
-            raise InputError(
-                f"{self.table.place(row)}: {word!r} is not a number, as the rest of {name!r} is.",
-                f"Mend it, or if it means missing, pass `missing_in={ {name: words[:30]}!r}`.",
-                "A value beyond a limit can then be imputed within `bounds=`."
-                * (word[0] in "<>≤≥"),
-                f"If the column is text, pass `text_columns={[name]!r}`.",
+            row, word = cells.first(is_word)
+            name = self.table.names[position]
+            self._first_word = self._first_word or (
+                f"{self.table.place(row)}: {word!r} is not a number, as the rest of {name!r} is."
             )
+            self._words[name] = words[:30]
 
     def _stored(self, position: int) -> Any:
         """A column that its format types, under the arguments that are about values."""
         options, column = self.options, self.table.columns[position]
         values: pd.Series = column.values
         labels, named = dict(column.value_labels or {}), options.named(position)
-        if named and values.dtype.kind in "iufO":
+        if named and values.dtype.kind in "iufOM":
             codes = [*named, *(code for code, label in labels.items() if label in named)]
             stored, values = values, _masked(values, codes)
             if labels:
@@ -373,6 +393,13 @@ class TypedColumns:
             ]
             self._unanswered |= {self.table.names[position]: unanswered} if unanswered else {}
         return _as_categories(values, labels, column.is_ordinal) if as_levels else values
+
+
+def _meant_na(cells: Distinct, known: Distinct) -> set[str]:
+    """NA is a level among regions, and among two-letter codes that also have empty cells."""
+    levels = known.top(300)
+    are_codes = _numbers.all_match("[A-Z]{2}", levels) and cells.codes.min() < 0
+    return {"NA"} if (are_codes and len(levels) > 1) or _REGIONS.intersection(levels) else set()
 
 
 def _as_categories(values: pd.Series, labels: dict[Any, str], ordered: bool) -> pd.Series:

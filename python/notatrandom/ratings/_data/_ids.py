@@ -103,18 +103,29 @@ def coded_text(values: Any) -> tuple[np.ndarray, np.ndarray] | None:
     if not len(values) or not isinstance(values[0], str):
         return None
     if getattr(values.dtype, "storage", None) == "pyarrow":
-        texts = values.__arrow_array__().cast("large_string").combine_chunks()
-        if texts.null_count:
+        if (texts := values.__arrow_array__()).null_count:
             return None
-        _, offsets, data = texts.buffers()
-        offsets = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
-        positions, rows = core().ratings.code_utf8(offsets, np.frombuffer(data, np.uint8))
-        return texts.take(rows).to_numpy(zero_copy_only=False), positions
-    if isinstance(values, pd.Categorical):  # whose distinct values are found faster
-        return None
+        positions, distinct = coded_arrow(texts)
+        return distinct.to_numpy(zero_copy_only=False), positions
+    if isinstance(values, pd.Categorical):  # it is coded already, if its levels are sorted and used
+        levels, positions = values.categories, values.codes.astype(np.int32)
+        is_coded = (
+            type(levels[0]) is str and levels.is_monotonic_increasing and positions.min() >= 0
+        )
+        is_used = is_coded and np.bincount(positions, minlength=len(levels)).all()
+        return (levels.to_numpy(object), positions) if is_used else None
     objects = np.asarray(values, object)
     coded = core().ratings.code_strings(objects)
     return None if coded is None else (objects[coded[1]], coded[0])
+
+
+def coded_arrow(chunks: Any) -> tuple[np.ndarray, Any]:
+    """Each row's position among the sorted, distinct strings of Arrow's chunks, and those."""
+    texts = chunks.cast("large_string").combine_chunks()
+    _, offsets, data = texts.buffers()
+    offsets = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
+    positions, rows = core().ratings.code_utf8(offsets, np.frombuffer(data or b"", np.uint8))
+    return positions, texts.take(rows)
 
 
 def checked_ids(column: Column, axis: str) -> np.ndarray:
