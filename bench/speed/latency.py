@@ -31,7 +31,10 @@ def main() -> None:
         for n_users in (1000, 100_000) if name == "MultinomialMixture" else (1000,):
             train = nar.Ratings(data.synthetic(n_users, 10_000, 100), items=range(10_000))
             call = partial(
-                model.set_params(random_state=0).fit(train).recommend, -1, by="rating", history=history
+                model.set_params(random_state=0).fit(train).recommend,
+                -1,
+                by="rating",
+                history=history,
             )
             median = statistics.median(seconds(call) for _ in range(31))
             print(f"{name}, fitted to {n_users:,} users: {1e3 * median:.2f} ms", flush=True)

@@ -68,7 +68,9 @@ def many_levels(train: pd.DataFrame, model: nar.OrdinalFactors) -> None:
     jitter = np.random.default_rng(0).integers(-9, 1, len(train))
     fine = nar.Ratings(train.assign(rating=20 * train["rating"] + jitter), scale=range(101))
     other = nar.OrdinalFactors(n_sweeps=50, random_state=0, n_jobs=N_THREADS).fit(fine)
-    times = interleaved_medians({x: partial(seconds, partial(x.recommend, by="rating")) for x in (model, other)})
+    times = interleaved_medians(
+        {x: partial(seconds, partial(x.recommend, by="rating")) for x in (model, other)}
+    )
     print(f"101 levels against 10, all users by rating: {times[other] / times[model]:.2f} x")
 
 

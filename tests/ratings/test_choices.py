@@ -57,7 +57,7 @@ def test_the_scores_match_their_twins(core, timed):
     model = fit(frame_of(times).iloc[:, : 2 + timed])
     log, catalogue = model._trained.choices, model._choice_model.catalogue
     weights = twin.dense(catalogue.relations.weights)[0]
-    assert_allclose(weights, twin.ease(~np.isnan(times), 200), rtol=2e-3, atol=1e-5)
+    assert_allclose(weights, twin.ease(~np.isnan(times), 100), rtol=2e-3, atol=1e-5)
     rows, items = np.divmod(np.arange(times.size), 45)
     expected = twin.inputs(times, catalogue).reshape(-1, times.size)
     assert_allclose(catalogue.inputs(log, rows, items, 2), expected, rtol=1e-4, atol=1e-6)

@@ -12,7 +12,9 @@ DAYS = pd.to_datetime(["2024-03-09", "2024-03-01", "2024-03-05", "2024-03-03"])
 TIMES = {
     "integers": [9, 1, 5, 3],
     "nanoseconds": 1_700_000_000_000_000_000 + np.array([9, 1, 5, 3]),
-    "a gap": [9.5, None, 5, 3],
+    "Unix times as text": [str(1_700_000_000 + day) for day in (9, 1, 5, 3)],
+    "durations": DAYS - DAYS[1],
+    "one missing": [9.5, None, 5, 3],
     "nullable": pd.array([9, None, 5, 3], "Int64"),
     "dates": DAYS,
     "zoned": DAYS.tz_localize("Asia/Tokyo"),
@@ -48,10 +50,17 @@ def test_each_pair_keeps_the_row_that_pandas_would():
         assert (ratings.to_frame(time=True).to_numpy() == expected.to_numpy()).all()
 
 
-def test_a_time_column_that_is_not_used_is_pointed_out():
-    frame = re_rated(TIMES["integers"]).rename(columns={"when": "timestamp"})
-    with pytest.warns(nar.DataWarning, match="time='timestamp'"):
-        assert nar.Ratings(frame, duplicates="last").to_frame().rating[0] == 3
+@pytest.mark.parametrize("name", ["time", "Timestamp", "date"])
+def test_a_column_of_times_is_found_by_its_name(name):
+    frame = re_rated(DAYS).rename(columns={"when": name})
+    assert nar.Ratings(frame).to_frame().rating[0] == 5
+    assert nar.Ratings(frame, time=False, duplicates="last").to_frame().rating[0] == 3
+    assert nar.ResponseModel().fit(frame)._log.dated
+
+
+def test_dates_that_were_not_asked_for_and_cannot_be_read_are_pointed_out():
+    with pytest.warns(nar.DataWarning, match="'date' is not used.*to_datetime"):
+        assert len(nar.Ratings(re_rated(DAYS)[2:].assign(date="03/04/2024"))) == 2
 
 
 def test_an_empty_frame_can_have_times():
@@ -130,10 +139,15 @@ def test_a_split_at_a_date_leaves_a_repeat_in_the_past_too():
     assert future.to_frame().to_numpy().tolist() == [[1, 7, 5]]
     assert future.split(at=DAYS[0])[0].to_frame().rating.tolist() == [3]
     assert ratings.split(per_user=1, by="time")[0].to_frame().rating.tolist() == [3, 4]
-    seconds = nar.Ratings(re_rated(DAYS.as_unit("s").asi8), time="when")
-    assert seconds.split(at="2024-03-05")[0].to_frame().equals(past.to_frame())
+    stray = DAYS.as_unit("s").asi8 * [1, 0, 1, 1]
+    for times in (DAYS.as_unit("s").asi8, DAYS.as_unit("ms").asi8, stray, DAYS.to_period("D")):
+        others = nar.Ratings(re_rated(times), time="when")
+        assert others.split(at="2024-03-05")[0].to_frame().equals(past.to_frame())
+    with pytest.raises(ValueError, match="is a date, but the times run from 1 to 9"):
+        nar.Ratings(re_rated(TIMES["integers"]), time="when").split(at="2024-03-05")
     for options, message in [
-        ({"at": 5}, "times are dates"),
+        ({"at": 5}, "is a number, but the times run from 2024-03-01"),
+        ({"at": "03/05/2024"}, "at must be a number, or a date"),
         ({"at": "2025-01-01"}, "one part empty"),
         ({"at": DAYS[0], "per_user": 1}, "only one"),
     ]:

@@ -26,9 +26,9 @@ _BYTES_PER_ITEM = 2500  # during a fit
 class ResponseModel(Recommender):
     """A recommender for implicit feedback, such as clicks or purchases: who chooses what next.
 
-    A low rank, sparse item-to-item weights, ordered pairs, recency and counts are weighed by a small
-    network, which is fitted to held-out choices and gives a calibrated probability. There is nothing
-    to tune, and time and memory grow in step with the clicks and the items.
+    A small neural network combines a low-rank score, sparse item-to-item weights, transitions,
+    recency and counts. It is fitted to held-out choices, and gives a calibrated probability. There
+    is nothing to tune, and time and memory are linear in the clicks and the items.
 
     Parameters
     ----------
@@ -81,10 +81,10 @@ class ResponseModel(Recommender):
         Parameters
         ----------
         clicks : frame, Ratings or sparse matrix
-            A row for each event, with the columns user and item. A column time or timestamp gives
-            order and recency, and repeated rows count. Of `Ratings`, the pairs that are not
-            withheld. Of a SciPy matrix of users x items, the positive cells, as counts; the ids are
-            then 0, 1, 2, ...
+            A row for each event, with the columns user and item. A column time, timestamp,
+            datetime or date gives order and recency, and repeated rows count. Of `Ratings`, the
+            pairs that are not withheld. Of a SciPy matrix of users x items, the positive cells, as
+            counts; the ids are then 0, 1, 2, ...
         y : None
             Every row is a click, so a `y` is refused.
 
@@ -152,8 +152,8 @@ class ResponseModel(Recommender):
         history : frame, Ratings or sparse matrix, optional
             Clicks of users to fold in without refitting. They replace what the model holds.
         history_complete : bool
-            Whether `history` lists all that its users chose. If not, the propensities take them to be
-            at least as active as the mean user.
+            Whether `history` lists all that its users chose. If not, the propensities take them
+            to be at least as active as the mean user.
         history_adds : bool
             Add `history` to a training user's own clicks.
 

@@ -17,6 +17,7 @@ from .._base.native import core
 from .._base.warnings import DataWarning, warn
 from ._data import Ratings
 from ._data._column import Column, read_only
+from ._data._frame import has_columns
 from ._data._ids import Ids, checked_ids
 from ._data._scale import Scale
 from ._data._training import as_pairs
@@ -278,7 +279,7 @@ def shrunk_directions(vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _is_pairs(given: Any) -> bool:
-    return isinstance(given, Ratings | dict) or hasattr(type(given), "columns")
+    return isinstance(given, Ratings) or has_columns(given)
 
 
 def _candidates(

@@ -14,7 +14,7 @@ from .._response._spectrum import ItemSums, ResponseSpectrum, scoring_vectors
 
 # EASE's penalty is a ratio of two variances, so it need not grow with the data. The low rank and
 # the counts of transitions do better where a much larger or smaller one would.
-_PENALTY = 200.0
+_PENALTY = 100.0
 _MOST_IN_HEAD = 4096  # the items whose Gram matrix is inverted: 64 MB
 _FLOPS_PER_CHOICE = 1e5  # that the inversion may take
 _N_WEIGHTS, _N_PARTNERS = 128, 64  # kept for each item, which bounds the cost of a list

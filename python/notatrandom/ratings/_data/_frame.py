@@ -10,6 +10,11 @@ from ._clicks import FOR_CLICKS
 ROLES = ("user", "item", "rating")
 
 
+def has_columns(data: Any) -> bool:
+    """Whether it is a frame or a mapping of columns."""
+    return isinstance(data, dict) or hasattr(type(data), "columns")
+
+
 def frame_columns(frame: Any, **labels: Hashable) -> list[Any]:
     """The columns that play the roles named in `labels`."""
     refuse_lazy(frame)

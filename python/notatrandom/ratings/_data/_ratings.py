@@ -12,7 +12,7 @@ from ..._base.checks import Seed, bad_setting, check_choice, check_integer, chec
 from ..._base.errors import InputError
 from ..._base.native import core, thread_count
 from ..._base.warnings import DataWarning, warn
-from ..._data import column_names, find_sentinels
+from ..._data import find_sentinels
 from .._errors import ConflictError
 from ._column import Column, one_dimensional, plain, read_only
 from ._frame import frame_columns, ordered_levels
@@ -20,10 +20,17 @@ from ._ids import Ids, checked_ids, coded_text
 from ._log import Log, in_time_order
 from ._matrix import matrix_columns
 from ._scale import Scale
-from ._times import Events, as_seconds, read_times, sort_keys, timed_cells
+from ._times import (
+    Events,
+    as_seconds,
+    moment_among,
+    read_times,
+    sort_keys,
+    time_column,
+    timed_cells,
+)
 
 POLICIES = ("error", "first", "last")
-_TIME_NAMES = ("time", "timestamp", "date", "datetime")
 
 
 class Ratings:
@@ -36,10 +43,11 @@ class Ratings:
         rating means not rated. Errors name rows by their index labels.
     user, item, rating : column labels
         Ids are all integers or all strings on each axis.
-    time : column label, optional
+    time : column label or False, optional
         When each rating was given: numbers, dates, or text such as 2024-03-31. It orders
         re-ratings, allows a split by time, and gives lists their order and recency. A missing time
-        counts as the oldest.
+        counts as the oldest. By default the column named time, timestamp, datetime or date is
+        used, if there is one. False uses none.
     scale : sequence, optional
         Every level, from lowest to highest, up to 101. By default it is the categories of an
         ordered categorical, or the coarsest even grid that holds every rating. Words count as 1..V.
@@ -47,7 +55,7 @@ class Ratings:
         The whole population. Those with no rating are evidence about selection too.
     duplicates : {"error", "first", "last"}, optional
         What to do when a pair has two different ratings. First and last go by `time`, or else by
-        the order of the rows. By default "last" if there is a `time`, and otherwise "error". Exact
+        the order of the rows. By default "last" if there are times, and otherwise "error". Exact
         repeats count once.
 
     Attributes
@@ -90,6 +98,10 @@ class Ratings:
         items: Iterable[Any] | None = None,
         duplicates: str | None = None,
     ) -> None:
+        if time is None:
+            time = time_column(frame, (user, item, rating))
+        elif time is False:
+            time = None
         if duplicates is None:
             duplicates = "error" if time is None else "last"
         check_choice("duplicates", duplicates, POLICIES)
@@ -127,8 +139,6 @@ class Ratings:
             self._cells, self._times, self._repeats = timed_cells(
                 self._cells, rows, columns, levels, read_times(*times), oldest=self._keeps_oldest
             )
-        elif duplicates != "error" and len(self) < np.count_nonzero(levels >= 0):
-            _warn_of_unused_time(frame)
 
     @classmethod
     def from_matrix(
@@ -366,7 +376,7 @@ class Ratings:
                 np.maximum.accumulate(is_first * np.arange(len(is_first)))[: len(times)]
             ]
         else:
-            is_late = events.times >= _moment(at, events.times)
+            is_late = events.times >= moment_among(at, events.times)
         past, has_past = self._as_of(events.where(~is_late))
         future, has_future = self._as_of(events.where(is_late & is_known))
         if withhold:
@@ -388,7 +398,7 @@ class Ratings:
         if self._times is None:
             raise InputError(
                 "These ratings have no times.",
-                ("Name their column with `time=` when making or reading them."),
+                "Name their column with `time=` when making or reading them.",
             )
         return self._times
 
@@ -423,28 +433,6 @@ def _first_in_line(owners: np.ndarray, share: float, per_user: int | None) -> np
     return np.flatnonzero(pd.Series(owners).groupby(owners).cumcount().to_numpy() < quota[owners])
 
 
-def _moment(at: Any, times: np.ndarray) -> Any:
-    """`at` as a value that compares with the `times`, and has some on each side."""
-    (moment,) = read_times([at])
-    are_dates = times.dtype.kind == "M"
-    if isinstance(moment, np.datetime64) and not are_dates:
-        # From 1973 to 2286, counts of seconds, milliseconds and so on have ranges apart.
-        digits = np.log10(np.array([np.nanmin(times), np.nanmax(times)]).clip(1))
-        for power in (0, 3, 6, 9):
-            if ((digits >= power + 8) & (digits < power + 10)).all():
-                moment = as_seconds(np.array([moment]))[0] * 10**power
-    if pd.isna(moment) or isinstance(moment, np.datetime64) != are_dates:
-        kind = "dates" if are_dates else "numbers"
-        raise InputError(f"The times are {kind}, and `at={at!r}` is not.", "Pass one of those.")
-    if (is_late := times >= moment).all() or not is_late.any():
-        first, last = pd.Series(times).agg(["min", "max"])
-        raise InputError(
-            f"`at={at!r}` leaves one part empty: the times run from {first} to {last}.",
-            "Pass a time between those.",
-        )
-    return moment
-
-
 def conflict_error(user: Any, item: Any, ratings: list[str], reader: str) -> ConflictError:
     return ConflictError(
         f"User {plain(user)!r} rated item {plain(item)!r} twice: {' and '.join(ratings)}.",
@@ -460,16 +448,6 @@ def _refuse_sentinels(column: Column) -> None:
             f"The ratings {codes} stand apart from the others, like codes for unrated.",
             "If they are, replace them with NaN or drop their rows.",
             "If they are ratings, list every level in `scale=`.",
-        )
-
-
-def _warn_of_unused_time(frame: Any) -> None:
-    names = [name for name in column_names(frame) if str(name).lower() in _TIME_NAMES]
-    if names:
-        warn(
-            f"Of repeated ratings, one was kept by the order of the rows, and not by {names[0]!r}.",
-            DataWarning,
-            (f"To go by that column, pass `time={names[0]!r}`."),
         )
 
 

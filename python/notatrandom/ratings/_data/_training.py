@@ -13,13 +13,13 @@ from ..._base.warnings import DataWarning, warn
 from ..._data import column_names
 from ._clicks import FOR_CLICKS, OUTCOME_NAMES, refuse_misses, warn_of_clicks
 from ._column import Column, check_id_count
-from ._frame import frame_columns
+from ._frame import frame_columns, has_columns
 from ._ids import Ids
 from ._log import Log
 from ._ratings import Ratings, assemble, code_axis
 from ._scale import Scale
 from ._side_features import SideFeatures, side_of
-from ._times import time_column
+from ._times import TIME_NAMES, time_column
 
 _ONE_LEVEL = Scale(np.ones(1, np.int64))
 
@@ -152,24 +152,21 @@ def as_pairs(data: Any, time: Hashable | None = None) -> Ratings:
         return data
     users, items = frame_columns(data, user="user", item="item")
     rows = {"user": users, "item": items, "rating": np.ones(len(users), np.int8)}
-    if time is None:
-        return Ratings(rows, scale=_ONE_LEVEL)
-    rows["time"] = frame_columns(data, user="user", time=time)[1]
-    return Ratings(rows, scale=_ONE_LEVEL, time="time")
+    if time is not None:
+        (rows["time"],) = frame_columns(data, time=time)
+    return Ratings(rows, scale=_ONE_LEVEL)
 
 
 def read_with_log(data: Any, scale: Scale | None = None) -> tuple[Ratings, Log | None]:
-    """As `as_ratings`, with the times of a frame's column time or timestamp."""
-    if not isinstance(data, Ratings):
-        data = Ratings(data, scale=scale, time=time_column(data))
+    """As `as_ratings`, and the log of their times."""
     ratings = as_ratings(data, scale)
     return ratings, ratings._log()
 
 
 def has_only_clicks(data: Any) -> bool:
     """Whether it is a frame with no column that could be a rating."""
-    is_frame = isinstance(data, dict) or hasattr(type(data), "columns")
-    return is_frame and set(column_names(data)) <= {"user", "item", time_column(data)}
+    others = {"user", "item", *TIME_NAMES}
+    return has_columns(data) and all(str(name).lower() in others for name in column_names(data))
 
 
 def as_withheld(clicks: Any, scale: Scale) -> Ratings:
