@@ -17,6 +17,7 @@ from bench.loaders.ratings import synthetic
 from bench.speed.timing import interleaved_medians, seconds
 
 _FILE_SIZE, _DISTINCT_ROWS = 10**8, 50_000
+_CODED = {"user": "category", "item": "category"}
 
 
 def report(label: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
@@ -87,9 +88,14 @@ def main() -> None:
         )
         rows = synthetic(100_000, 10_000, 20)
         texts = {axis: axis + rows[axis].astype(str) for axis in ("user", "item")}
-        for label, table in {"integer ids": rows, "text ids": rows.assign(**texts)}.items():
+        once = [f"A{n:013X}" for n in np.random.default_rng(0).integers(2**52, size=len(rows))]
+        tables = {"integer ids": rows, "text ids": rows.assign(**texts)}
+        tables["text ids, each user once"] = rows.assign(user=once, item=texts["item"])
+        for label, table in tables.items():
             table.sample(frac=1, random_state=0).to_csv(path, index=False)
-            report(f"read_ratings, 2 million, {label}", partial(nar.read_ratings, path), theirs)
+            ours = partial(nar.read_ratings, path)
+            report(f"read_ratings, 2 million, {label}", ours, theirs)
+            report("    with the ids coded", ours, lambda: pd.read_csv(path, dtype=_CODED))
 
 
 if __name__ == "__main__":

@@ -19,13 +19,13 @@ FILES = {
     "draw-2.csv": "a,b\n1,2\n3,\n",
 }
 MISTAKES = {
-    "": "required: command",
+    "": "required: COMMAND",
     "impute table.csv": "required: -o/--output",
     "impute table.csv -o out.csv --seed 1": "--seed 1 (see 'notatrandom impute --help')",
     "impute absent.csv -o out.csv": "absent.csv: No such file",
     "impute . -o out.csv": "is a folder",
     "impute empty.csv -o out.csv": "no rows",
-    "impute ratings.csv -o out.csv": "'notatrandom compare' takes such a file",
+    "impute ratings.csv -o out.csv": "'notatrandom fit' and 'compare' take such a file",
     "impute table.csv -o ./table.csv": "is also the input",
     "impute draw-2.csv -o draw.csv --multiple 3": "draw-2.csv is also the input",
     "impute table.csv -o out.json": "End the name in .csv",

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from notatrandom.cli import _compare, _impute
+from notatrandom.cli import _comparing, _impute
 from notatrandom.io import _writing
 
 resource = pytest.importorskip("resource")
@@ -67,7 +67,7 @@ def test_a_full_disk_spares_the_report(command):
 def test_a_full_disk_spares_the_figures(command, monkeypatch):
     scores = dict.fromkeys(["mae", "mae_se", "mse", "ndcg", "log_score"], 0.125)
     figures = pd.DataFrame({**scores, "tested_on": "chosen", "warning": ""}, ["a model"])
-    monkeypatch.setattr(_compare, "compare", lambda *_: figures)
+    monkeypatch.setattr(_comparing, "compare", lambda *_: figures)
     with nothing_changed("scores.csv"), disk_with_room_for(20):
         outcome = command("compare ratings.csv -o scores.csv")
     assert "scores.csv: File too large" in outcome.refusal()
@@ -111,7 +111,7 @@ def without_privileges():
     ["impute in.csv -o", "compare in.csv -o", "experiment in.csv --random in.csv -o"],
 )
 def test_no_permission_is_found_before_any_work(command, monkeypatch, line, read_only):
-    import_module(f"notatrandom.cli._{line.split()[0]}")  # while it can still be read
+    import_module("notatrandom.cli._comparing")  # while it can still be read
     with tempfile.TemporaryDirectory() as folder, monkeypatch.context() as patch:
         patch.chdir(folder)
         if read_only == "file":

@@ -1,4 +1,4 @@
-"""`notatrandom fit`, `predict` and `recommend`."""
+"""`notatrandom fit`, and the commands that use its model."""
 
 import io
 from pathlib import Path
@@ -89,6 +89,15 @@ def test_a_file_with_no_ratings_is_fitted_as_clicks(command):
     assert len(printed(command("recommend c.nar --history clicks.csv -n 1"))) == 6
 
 
+def test_the_orders_of_guests_are_left_out_and_counted(command):
+    pairs = pd.read_csv("ratings.csv").drop(columns="rating")
+    pairs.assign(userId=pairs["userId"].mask(pairs["userId"] == 5)).to_csv("o.csv", index=False)
+    outcome = command("fit o.csv -o c.nar --clicks")
+    assert "4 of the 24 rows of o.csv have no user id" in outcome.err
+    assert nar.load("c.nar").users_.tolist() == [0, 1, 2, 3, 4]
+    assert "line 22, has no user id" in command("predict c.nar o.csv").refusal()
+
+
 def test_side_features_are_matched_by_their_first_column(command):
     Path("films.csv").write_text("id,year\n" + "".join(f"{n},{1990 + n}\n" for n in range(10)))
     assert command(f"{FIT} --item-features films.csv").status == 0
@@ -147,6 +156,10 @@ def test_similar_update_and_evaluate_answer_as_python_does(command):
     scores = printed(command("evaluate m.nar news.csv -n 3")).set_index("metric")["value"]
     expected = nar.evaluate_lists(model.recommend([0, 1], 3), news, like_threshold=4)
     assert scores["ndcg"] == pytest.approx(expected["ndcg"])
+    news[["user", "item"]].to_csv("bought.csv", index=False)
+    scores = printed(command("evaluate m.nar bought.csv -n 3")).set_index("metric")["value"]
+    expected = nar.evaluate_lists(model.recommend([0, 1], 3), news)
+    assert scores["recall"] == pytest.approx(expected["recall"])
     errors = printed(command("evaluate m.nar news.csv --given rated"))["value"]
     assert_allclose(errors, list(nar.evaluate(model, news, given="rated").values()))
     assert "5 users" in command("update m.nar news.csv --forget 3").out

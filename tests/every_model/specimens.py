@@ -82,7 +82,8 @@ class Specimen:
     def exercise(self, model, data):
         """Call what `answers` leaves out."""
         if hasattr(model, "sample_imputations"):
-            model.sample_imputations(data[self.columns], 2)
+            cycles = {"n_cycles": 1} if isinstance(model, nar.Imputer) else {}
+            model.sample_imputations(data[self.columns], 2, **cycles)
         if hasattr(model, "predict_interval"):
             model.predict_interval(data[self.columns])
         if getattr(model, "n_bootstraps", 0):

@@ -67,9 +67,9 @@ def test_a_forged_model_raises_or_answers(specimen):
         original, holder[place] = holder[place], value
         with suppress(Exception):
             model = decode(tree, arrays)
-            specimen.answers(model, data)
-            answered += 1
-        with suppress(Exception):
+            with suppress(Exception):
+                specimen.answers(model, data)
+                answered += 1
             specimen.exercise(model, data)
         holder[place] = original
     assert 0 < answered < len(chosen)

@@ -105,6 +105,8 @@ def test_every_spelling_gives_the_clean_table(file_of, spelling):
             ["a", "b", "2000", "2001", "2002", "2003"],
             1,
         ),
+        ("id,1/22/20,1/23/20\nx,1,2\ny,3,4\n", ["id", "1/22/20", "1/23/20"], 2),
+        ("Weights,,\nYear:,2024,\n\nsite,kg,n\nx,1,2\ny,3,4\n", ["site", "kg", "n"], 2),
         (",a,a\n0,1,2\n1,3,4\n", ["column_0", "a", "a_2"], 2),
         ("a,,\n1,2,3\n4,5,6\n", ["a", "column_1", "column_2"], 2),
         ("city\nNew York\nLos Angeles\nRome\n", ["city"], 3),
@@ -247,6 +249,8 @@ ROWS = "".join(f"r{n},{n},{n % 3 + 1}\n" for n in range(12))
     ("above", "below", "lines"),
     [
         ("", "Mean,5.5,2\n", [14]),
+        ("", "North Total,15,12\nGrand Total,30,24\n", [14, 15]),
+        ("", "a Estimated from its length.,,\n", [14]),
         ("", ",66,24\n", [14]),
         ("World,66,24\n", "", [2]),
         ("", "Source: the register,,\n", [14]),
@@ -401,6 +405,14 @@ def test_a_workbook_is_read_below_its_title(tmp_path):
     assert nar.read_table(path, sheet=1)["x"].tolist() == ["=1+1", "b"]
     with pytest.raises(ValueError, match="'people', 'other'"):
         nar.read_table(path, sheet="pets")
+
+
+def test_a_heading_that_is_merged_downwards_names_its_column(tmp_path):
+    rows = pd.DataFrame([["id", "Before", None], [None, "kg", "cm"], *[[1, 70.5, 180]] * 3])
+    with pd.ExcelWriter(tmp_path / "b.xlsx", engine="openpyxl") as book:
+        rows.to_excel(book, index=False, header=False)
+        book.sheets["Sheet1"].merge_cells("A1:A2")
+    assert list(nar.read_table(tmp_path / "b.xlsx", skip_lines=[1])) == ["id", "kg", "cm"]
 
 
 def test_a_formula_gives_its_saved_result(tmp_path, file_of):

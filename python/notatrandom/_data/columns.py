@@ -272,7 +272,7 @@ def level_key(level: Any) -> Any:
     """A level without its spacing, Unicode form and letter case, and with "1" as 1."""
     if not isinstance(level, str):
         return level
-    text = " ".join(unicodedata.normalize("NFC", level).split())
+    text = " ".join(unicodedata.normalize("NFKC", level).split())
     if re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9]|\.0)?", text):
         return float(text)
     # Case is the content of a code such as aB3x, and of a genotype such as Aa or BBcc.

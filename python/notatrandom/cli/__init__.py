@@ -1,18 +1,17 @@
 """The `notatrandom` command.
 
-`_commands` declares each command's flags. The module named after a command does its work in
-`run(arguments)`, and is imported only once the line has been parsed.
+`_commands` declares each command's flags, and names the function that does its work. That is
+imported only once the line has been parsed.
 """
 
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 
 from .._base.errors import Explained
-from ._console import discard_output, prepare_streams, say
+from ._console import Stopped, discard_output, prepare_streams, say, stopping_cleanly
 from ._parser import parse
-from ._signals import Stopped, stopping_cleanly
 
 _MISTAKE = 2
 # As a shell reports a process that SIGINT or SIGPIPE ended.
@@ -27,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with stopping_cleanly(), arguments.wording.applied(), warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: say(f"warning: {reword(text)}")
-            import_module(f"._{arguments.command}", __name__).run(arguments)
+            resolve_name(f"{__name__}.{arguments.run}")(arguments)
     except BrokenPipeError:
         discard_output()
         return _CLOSED_PIPE

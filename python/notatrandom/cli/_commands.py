@@ -26,6 +26,7 @@ from ._flags import (
     names,
 )
 
+_IDS: dict[str, Any] = COLUMN_LIST | {"metavar": "IDS"}
 _OUTER_COMMA = re.compile(r",(?![^(]*\))")
 
 
@@ -52,7 +53,10 @@ def _declare_fit(parser: ArgumentParser) -> None:
             help=f"a table with a row for each {axis}, and its id in the first column",
         )
     parser.add_argument(
-        "--n-factors", type=integer(1), metavar="N", help="the length of a taste (default 16)"
+        "--n-factors",
+        type=integer(1),
+        metavar="N",
+        help="the number of latent factors (default 16)",
     )
     parser.add_argument(
         "--n-sweeps", type=integer(1), metavar="N", help="how long to sample (by default, enough)"
@@ -74,7 +78,7 @@ def _declare_fit(parser: ArgumentParser) -> None:
 
 
 def _declare_predict(parser: ArgumentParser) -> None:
-    """Predict the rating, or the chance of a click, of each pair in a file."""
+    """Predict the rating, or the probability of a click, of each pair in a file."""
     _add_model(parser)
     parser.add_argument(
         "pairs",
@@ -93,7 +97,9 @@ def _declare_predict(parser: ArgumentParser) -> None:
         help="what to predict (default mean)",
     )
     parser.add_argument(
-        "--probabilities", action="store_true", help="add a column for the chance of each rating"
+        "--probabilities",
+        action="store_true",
+        help="add a column for the probability of each rating",
     )
 
 
@@ -101,17 +107,11 @@ def _declare_recommend(parser: ArgumentParser) -> None:
     """List each user's best items among those that they do not have yet."""
     _add_model(parser)
     parser.add_argument(
-        "--users",
-        type=names,
-        action="extend",
-        metavar="IDS",
-        help="as 7,12 (by default those in --candidates, or else in --history, or else all)",
+        "--users", help="as 7,12 (by default those in --candidates or --history, or all)", **_IDS
     )
     _add_criterion(parser)
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument(
-        "--items", type=names, action="extend", metavar="IDS", help="choose only among these"
-    )
+    choice.add_argument("--items", help="choose only among these", **_IDS)
     choice.add_argument("--candidates", metavar="FILE", help="choose only among these pairs")
     parser.add_argument("--exclude", metavar="FILE", help="more pairs to leave out")
 
@@ -120,17 +120,8 @@ def _declare_similar(parser: ArgumentParser) -> None:
     """List the items that appeal to the same users as each item."""
     _add_model(parser, history=False)
     _add_length(parser)
-    for name, meaning in (
-        ("items", "those to list for"),
-        ("candidates", "choose only among these"),
-    ):
-        parser.add_argument(
-            f"--{name}",
-            type=names,
-            action="extend",
-            metavar="IDS",
-            help=f"{meaning} (by default all)",
-        )
+    parser.add_argument("--items", help="those to list for (by default all)", **_IDS)
+    parser.add_argument("--candidates", help="choose only among these (by default all)", **_IDS)
 
 
 def _declare_update(parser: ArgumentParser) -> None:
@@ -139,9 +130,7 @@ def _declare_update(parser: ArgumentParser) -> None:
     parser.add_argument(
         "news", nargs="?", default=None, metavar="NEWS", help="a file of them, or - for a pipe"
     )
-    parser.add_argument(
-        "--forget", type=names, action="extend", metavar="IDS", help="users to remove for good"
-    )
+    parser.add_argument("--forget", help="users to remove for good", **_IDS)
     parser.add_argument(
         "-o", "--output", default=None, metavar="MODEL", help="by default, the same file"
     )
@@ -164,20 +153,13 @@ def _declare_evaluate(parser: ArgumentParser) -> None:
 def _declare_averages(parser: ArgumentParser) -> None:
     """Estimate each item's average rating and rank, corrected for who chose to rate it."""
     parser.add_argument("ratings", metavar="RATINGS", help="a file of ratings, or - for a pipe")
-    parser.add_argument(
-        "-o",
-        "--output",
-        default=STREAM,
-        metavar="OUT",
-        help=f"a name that ends in {WRITTEN_FORMATS} (by default, the table is printed)",
-    )
+    _add_output(parser)
     add_selection(parser)
     parser.add_argument(
         "--model", default=None, metavar="MODEL", help="one that was fitted to these ratings"
     )
     parser.add_argument("--level", type=float, help="the intervals' coverage (default 0.95)")
     add_fitting(parser)
-    add_escaping(parser)
     add_rating_reading(parser)
 
 
@@ -208,7 +190,7 @@ def _declare_experiment(parser: ArgumentParser) -> None:
 
 
 def _declare_impute(parser: ArgumentParser) -> None:
-    """Fill a table's gaps, and write it with its known cells unchanged."""
+    """Fill a table's missing values, and write it with its known cells unchanged."""
     parser.add_argument(
         "-o",
         "--output",
@@ -250,7 +232,7 @@ def _declare_impute(parser: ArgumentParser) -> None:
 
 
 def _declare_diagnose(parser: ArgumentParser) -> None:
-    """Report a table's gaps, their patterns and what predicts them."""
+    """Report a table's missing values, their patterns and what predicts them."""
     parser.add_argument(
         "--plot", default=None, metavar="IMAGE", help="draw the patterns to a .png, .svg or .pdf"
     )
@@ -356,6 +338,17 @@ def _declare_map(parser: ArgumentParser) -> None:
     add_reading(parser)
 
 
+def _add_output(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        default=STREAM,
+        metavar="OUT",
+        help=f"a name that ends in {WRITTEN_FORMATS} (by default, the table is printed)",
+    )
+    add_escaping(parser)
+
+
 def _add_length(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-n", "--n", type=integer(1), default=10, metavar="N", help="items for each (default 10)"
@@ -383,15 +376,8 @@ def _add_criterion(parser: ArgumentParser) -> None:
 
 def _add_model(parser: ArgumentParser, *, history: bool = True) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file that 'notatrandom fit' wrote")
-    parser.add_argument(
-        "-o",
-        "--output",
-        default=STREAM,
-        metavar="OUT",
-        help=f"a name that ends in {WRITTEN_FORMATS} (by default, the table is printed)",
-    )
+    _add_output(parser)
     add_threads(parser)
-    add_escaping(parser)
     if not history:
         parser.set_defaults(history=None)
         return
@@ -421,9 +407,11 @@ def _add_rules(parser: ArgumentParser) -> None:
     group.add_argument("--weights", metavar="NAME", help="the column of survey weights")
     group.add_argument("--carry", help="columns to pass through unused, as id,name", **COLUMN_LIST)
     by_column(group, "--derived", str, "NAME=FORMULA", "as 'bmi=wgt/(hgt/100)**2'")
-    by_column(group, "--applies", str, "NAME=CONDITION", "as \"hours=job=='yes'\"; other gaps stay")
     by_column(
-        group, "--bounds", _ends, "NAME=LOW,HIGH", "where its gaps lie, as crp=0,0.5 or age=18,"
+        group, "--applies", str, "NAME=CONDITION", "as \"hours=job=='yes'\"; else it stays empty"
+    )
+    by_column(
+        group, "--bounds", _ends, "NAME=LOW,HIGH", "the range of its fills, as crp=0,0.5 or age=18,"
     )
 
     group = parser.add_argument_group("the planned analysis")
@@ -501,18 +489,18 @@ def _amount(text: str) -> float | str:
         return text
 
 
-# In the order of the help. Each runs in the module of its name, with a leading underscore.
+# In the order of the help. Each has the function that declares it, and the one that runs it.
 COMMANDS = {
-    "fit": _declare_fit,
-    "predict": _declare_predict,
-    "recommend": _declare_recommend,
-    "similar": _declare_similar,
-    "update": _declare_update,
-    "evaluate": _declare_evaluate,
-    "averages": _declare_averages,
-    "compare": _declare_compare,
-    "experiment": _declare_experiment,
-    "impute": _declare_impute,
-    "diagnose": _declare_diagnose,
-    "map": _declare_map,
+    "fit": (_declare_fit, "_fitting:run_fit"),
+    "predict": (_declare_predict, "_serving:run_predict"),
+    "recommend": (_declare_recommend, "_serving:run_recommend"),
+    "similar": (_declare_similar, "_serving:run_similar"),
+    "update": (_declare_update, "_serving:run_update"),
+    "evaluate": (_declare_evaluate, "_serving:run_evaluate"),
+    "averages": (_declare_averages, "_fitting:run_averages"),
+    "compare": (_declare_compare, "_comparing:run_compare"),
+    "experiment": (_declare_experiment, "_comparing:run_experiment"),
+    "impute": (_declare_impute, "_impute:run"),
+    "diagnose": (_declare_diagnose, "_diagnose:run"),
+    "map": (_declare_map, "_map:run"),
 }

@@ -18,7 +18,7 @@ from ..io._bytes import local_path
 from ..io._ratings import read_exposures
 from ..io._roles import names_ratings
 from ..io._table import TableFile, read_table_file
-from ..io._writing import check_writable, write_text
+from ..io._writing import check_writable, format_of, write_text
 from ..ratings import Ratings
 from ._console import STREAM, announce, standard_output
 
@@ -41,6 +41,12 @@ def check_apart(output: PathLike, *inputs: str | None) -> None:
             raise ValueError(f"{output} is also the input, and would be lost. Give another name.")
 
 
+def check_table_output(output: str | None, *inputs: str | None) -> None:
+    if output is not None and output != STREAM:
+        check_apart(output, *inputs)
+        format_of(output)
+
+
 def table_of(arguments: Namespace) -> tuple[TableFile, list[Hashable]]:
     """The table, and the columns that are said to be categories."""
     name = input_path(arguments.table)
@@ -50,8 +56,8 @@ def table_of(arguments: Namespace) -> tuple[TableFile, list[Hashable]]:
     names = list(source.frame.columns)
     if names_ratings(names) and not source.frame.isna().any(axis=None):
         raise ValueError(
-            f"{name} has a rating on each line, so what was not rated is no gap in it. "
-            "'notatrandom compare' takes such a file."
+            f"{name} has a rating on each line, so what was not rated has no cell to fill. "
+            "'notatrandom fit' and 'compare' take such a file."
         )
     for column, values in source.frame.select_dtypes("floating").items():
         if (infinite := np.isinf(values.to_numpy(float, na_value=np.nan))).any():
@@ -60,7 +66,7 @@ def table_of(arguments: Namespace) -> tuple[TableFile, list[Hashable]]:
             marks = f"`missing_in={ {column: [str(values.iloc[row])]}!r}`"
             raise InputError(
                 f"{place}: column {column!r} holds an infinity.",
-                (f"Mend it, or if it marks a gap, pass {marks}."),
+                f"Mend it, or if it means missing, pass {marks}.",
             )
     return source, [names[column_position("categorical", x, names)] for x in arguments.categorical]
 

@@ -15,7 +15,7 @@ from ..io._bytes import local_path
 from ..io._cells import FileOptions, unescape_formula
 from ..io._numbers import PLAIN_INTEGER
 from ..io._ratings import read_clicks
-from ..io._writing import format_of, write_tables
+from ..io._writing import write_tables
 from ..ratings import Ratings, ResponseModel
 from ..ratings._data._ids import Ids
 from ..ratings._data._training import as_withheld
@@ -23,14 +23,12 @@ from ..ratings._errors import NoRatingsError
 from ..ratings._model import RatingModel
 from ..ratings._recommender import Recommender
 from ._console import STREAM, announce, show
-from ._inputs import check_apart, input_path, settings_for, show_table
+from ._inputs import check_apart, check_table_output, input_path, settings_for, show_table
 
 
 def load_model(arguments: Namespace, *inputs: str | None, needs_users: bool = True) -> Recommender:
     """The output is checked first, against the model, the history and the other `inputs`."""
-    if arguments.output != STREAM:
-        check_apart(arguments.output, arguments.model, arguments.history, *inputs)
-        format_of(arguments.output)
+    check_table_output(arguments.output, arguments.model, arguments.history, *inputs)
     model = open_model(arguments)
     if needs_users and not len(model.users_) and arguments.history is None:
         raise InputError(f"{arguments.model} holds no users.", "Give theirs in --history.")
@@ -119,12 +117,17 @@ def history_for(model: Recommender, arguments: Namespace) -> Ratings | None:
         if "history_adds" in arguments or "history_complete" in arguments:
             raise InputError("--history-adds and --history-complete need a --history.")
         return None
+    return ratings_or_clicks_in(arguments.history, model, arguments)
+
+
+def ratings_or_clicks_in(name: str, model: Recommender, arguments: Namespace) -> Ratings:
+    """To a model of ratings, a click is a choice whose rating is withheld."""
     try:
-        return choices_in(arguments.history, model, arguments)
+        return choices_in(name, model, arguments)
     except NoRatingsError:
-        if arguments.history == STREAM or not isinstance(model, RatingModel):
+        if name == STREAM or not isinstance(model, RatingModel):
             raise
-        return as_withheld(pairs_in(arguments.history, arguments, model, as_log=True), model._scale)
+        return as_withheld(pairs_in(name, arguments, model, as_log=True), model._scale)
 
 
 def choices_in(name: str, model: Recommender, arguments: Namespace) -> Ratings:

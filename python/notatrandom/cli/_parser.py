@@ -28,12 +28,12 @@ class _Parser(ArgumentParser):
 
 
 def parse(words: Sequence[str]) -> Namespace:
-    """The arguments, with the `command` and the `wording` of its messages."""
+    """The arguments, with the name of the function to `run` and the `wording` of its messages."""
     parser = _Parser(prog="notatrandom", description="Learn from incomplete data.")
     version = import_module("..", __package__).__version__ if "--version" in words else ""
     parser.add_argument("--version", action="version", version=f"notatrandom {version}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, declare in COMMANDS.items():
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (declare, run) in COMMANDS.items():
         command = commands.add_parser(name, help=declare.__doc__, description=declare.__doc__)
         declare(command)
         command.add_argument(
@@ -42,7 +42,7 @@ def parse(words: Sequence[str]) -> Namespace:
             default=sys.stderr is not None and sys.stderr.isatty(),
             help="show progress (by default, on a terminal)",
         )
-        command.set_defaults(wording=Wording(command._actions))
+        command.set_defaults(run=run, wording=Wording(command._actions))
     arguments, unknown = parser.parse_known_args(_with_negatives_attached(words))
     if unknown:
         commands.choices[arguments.command].error(f"unrecognized arguments: {' '.join(unknown)}")

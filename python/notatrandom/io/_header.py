@@ -20,7 +20,7 @@ _MOST_TITLE_ROWS = 50
 _MOST_CELLS, _MOST_COLUMNS = 2000, 200  # that are judged
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b")
 TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|avg|mean):?")
-_NOTE = re.compile(r"(?i)(sources?|notes?|quelle|fuente)\s*:|[*©†]")
+_NOTE = re.compile(r"(?i)(sources?|notes?|quelle|fuente)\s*:|[*©†]|(\S+ ){3,}\S+\.$")
 
 
 def find_start(
@@ -79,7 +79,8 @@ def _count_titles(rows: list[Row], lines: Sequence[int]) -> int:
         is_full = all(row[1:]) or _filled(row) == usual
         if (set_apart or lone_cells) and is_full and _is_header(row, rows[start + 1 :]):
             return start
-        break
+        if is_full:
+            break
     return comments
 
 
@@ -99,14 +100,18 @@ def _columns(first: Row, body: list[Row]) -> list[list[str]]:
 
 def _votes(first: Row, body: list[Row]) -> tuple[int, int]:
     """Among the columns of numbers or dates, how many have a word on top, and how many a value."""
-
-    def count(cells: list[str]) -> tuple[int, int]:
-        n_dates = sum(bool(_DATE.match(cell)) for cell in cells)
-        return sum(map(is_word, cells)) - n_dates, sum(map(is_number, cells)) + n_dates
-
     others = [row for row in body if row != first]  # joined files repeat their header
-    counts = zip(first, map(count, _columns(first, others)), strict=True)
-    return count([top for top, (words, values) in counts if values > 3 * words])
+    n_words = n_values = 0
+    for top, cells in zip(first, _columns(first, others), strict=True):
+        is_value = _is_date if cells and _is_date(cells[-1]) else is_number
+        if sum(map(is_value, cells)) > 3 * sum(is_word(x) and not is_value(x) for x in cells):
+            n_values += is_value(top)
+            n_words += is_word(top) and not is_value(top)
+    return n_words, n_values
+
+
+def _is_date(text: str) -> bool:
+    return bool(_DATE.match(text))
 
 
 def _is_second_header(row: Row, body: list[Row]) -> bool:
@@ -209,7 +214,7 @@ def refuse_footer(table: Table, position: int, options: FileOptions, hint: str) 
 
     rows = [*takewhile(is_alone, range(len(text) - 1, 0, -1)[:_MOST_TITLE_ROWS])][::-1]
     labels = [(text[row].as_py() or "").strip() for row in rows]
-    # A name with nothing known is a row. A note says that it is one, or follows an empty row.
+    # A name with nothing known is a row. A note is marked, is a sentence, or is set apart.
     notes = [n for n, x in enumerate(labels) if _NOTE.match(x) or (" " in x and "" in labels[:n])]
     if notes and position == 0:
         start = labels.index("") if "" in labels[: notes[0]] else notes[0]
@@ -220,7 +225,8 @@ def refuse_footer(table: Table, position: int, options: FileOptions, hint: str) 
         )
     label = text[-1].as_py() or ""
     if TOTAL.fullmatch(label.strip()) and pc.sum(pc.equal(text, label)).as_py() == 1:
-        raise _totals_error(table, -1, options, hint)
+        partial = pc.match_substring_regex(text, r"(?i)\b(sub-?)?total$")  # as in North Total
+        raise _totals_error(table, [-1, *pc.indices_nonzero(partial).to_pylist()], options, hint)
 
 
 def refuse_sums(table: Table, columns: Iterable[Any], options: FileOptions, hint: str) -> None:
@@ -236,12 +242,12 @@ def refuse_sums(table: Table, columns: Iterable[Any], options: FileOptions, hint
     for row in () if table.is_typed else (-1, 0):
         with np.errstate(all="ignore"):
             if sum(is_sum(values, row) for values in numbers) > 1:
-                raise _totals_error(table, row, options, hint)
+                raise _totals_error(table, [row], options, hint)
 
 
-def _totals_error(table: Table, row: int, options: FileOptions, hint: str) -> InputError:
+def _totals_error(table: Table, rows: list[int], options: FileOptions, hint: str) -> InputError:
     return InputError(
-        f"{table.place(row)}, looks like a row of totals.",
-        f"Leave it out with {options.skipping(table.lines[row])}.",
+        f"{table.place(rows[0])}, looks like a row of totals.",
+        f"Leave it out with {options.skipping(*table.lines[rows])}.",
         hint,
     )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from .._base.checks import bad_setting, check_choice, check_integer
 from .._base.errors import InputError, InputTypeError
+from .._base.warnings import DataWarning, warn
 from .._data import find_sentinels
 from .._data.sentinels import means_missing
 from .._persist import PathLike
@@ -27,17 +28,7 @@ from ._typing import as_columns, as_texts
 
 _AS_MATRIX = "If each row is a user and each column an item, pass `layout='matrix'`."
 _ALL_RATED = "`unrated='NA'`"
-_COUNT_NAMES = (
-    "count",
-    "counts",
-    "n",
-    "exposures",
-    "buyers",
-    "sales",
-    "sold",
-    "purchases",
-    "views",
-)
+_COUNT_NAMES = "count counts n exposures buyers sales sold purchases views"
 # In place of those that `Ratings` gives for a frame.
 _HINTS: dict[type, list[str]] = {
     TooManyLevelsError: [
@@ -216,7 +207,8 @@ def read_clicks(
     """The columns user and item, as `read_ratings` would find them, labelled by their lines.
 
     The ids of the `text_axes` are strings even if all are written as integers. `as_log` adds the
-    time, and any column such as `clicked` that may say that a row is no click.
+    time, and any column such as `clicked` that may say that a row is no click, and leaves out the
+    rows with no user, which a shop has for its guests.
     """
     file = FileOptions(**settings, judge_header=_roles.judge_click_header)
     with naming_memory_errors(path):
@@ -233,6 +225,10 @@ def read_clicks(
         for j in range(len(table.columns) * as_log):
             if (name := table.title(j).casefold()) in OUTCOME_NAMES and j not in roles.values():
                 pairs[name] = pd.Series(reader.values([j])[0], table.lines)
+    if as_log and 0 < (n_guests := pairs["user"].isna().sum()) < len(pairs):
+        cause = f"{n_guests:,} of the {len(pairs):,} rows of {table.path} have no user id"
+        warn(f"{cause}, and are left out.", DataWarning)
+        pairs = pairs[pairs["user"].notna()].infer_objects()
     return _with_every_id(pairs, table, file)
 
 
@@ -247,7 +243,8 @@ def read_exposures(
     with naming_memory_errors(path):
         table = with_index(open_table(path, file))
         reader = RatingColumns(table, file, text_axes=text_axes)
-        counts = [j for j in range(len(table.columns)) if table.title(j).casefold() in _COUNT_NAMES]
+        titles = (table.title(j).casefold() for j in range(len(table.columns)))
+        counts = [j for j, title in enumerate(titles) if title in _COUNT_NAMES.split()]
         has_users = bool(_roles.claimants(table, "user", {}))
         if not has_users and len(counts) != 1:
             raise InputError(

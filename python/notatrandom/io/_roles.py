@@ -165,12 +165,13 @@ def find_roles(table: Table, wanted: tuple[str, ...], given: Roles, *hints: str)
         return roles
     positions = sorted({j for role in unclear for j in candidates[role] or spare})
     names = listed([table.names[j] for j in positions])
-    problem = f"The candidates are {names}." if positions else "No column is left for it."
+    what = " or the ".join(unclear)
+    problem = f"Cannot tell which column of {table.path} is the {what}. The candidates are {names}."
     has_no_ratings = "rating" in unclear and not candidates["rating"]
     raise (NoRatingsError if has_no_ratings and len(data) == 2 else InputError)(
-        f"Cannot tell which column of {table.path} is the {' or the '.join(unclear)}.",
-        problem,
-        f"Name {'it' if len(unclear) == 1 else 'them'} with {_arguments(unclear)}.",
+        problem if positions else f"{table.path} has no column for the {what}.",
+        f"Name {'it' if len(unclear) == 1 else 'them'} with {_arguments(unclear)}."
+        * bool(positions),
         FOR_CLICKS * has_no_ratings,
         "If the first line is data, pass `header=False`." * (not roles and not table.is_typed),
         *(hints if len(roles) < 2 else ()),

@@ -115,10 +115,11 @@ def _table_in(
     if len(filled) == top + has_header:
         raise no_rows(path)
     used, first, last = span(filled[top:]), filled[top + has_header], filled[-1]
-    header = list(map(as_text, cells[filled[top], used])) if has_header else None
     for (upper, left), (lower, right) in merged:
-        if first <= upper <= last and left < cells.shape[1]:
+        # A heading may reach down from the row above the header.
+        if (first <= upper <= last or upper < lower == filled[top]) and left < cells.shape[1]:
             cells[upper : lower + 1, left : right + 1] = cells[upper, left]
+    header = list(map(as_text, cells[filled[top], used])) if has_header else None
     # An empty row within the table has nothing known, as a row of bare separators has.
     rows = np.setdiff1d(np.arange(filled[top] + has_header, last + 1), skipped)
     for j in {j for i, j in formulas if i >= first and i not in skipped}:

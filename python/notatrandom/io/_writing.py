@@ -216,6 +216,8 @@ def write_text(
         return None if has_comma or (is_mixed and not like.table.is_typed) else escape
 
     header = _header_rows(frame, like)
+    if separator == WHITESPACE:  # an empty name would vanish
+        header = [[x or str(name) for x, name in zip(row, frame, strict=True)] for row in header]
     writer = csv.writer(_LineFeeds(file), delimiter=separator, lineterminator="\r\n")
     writer.writerows(header if own_separator else [map(escape, row) for row in header])
     missing = "NA" if separator == WHITESPACE else None  # an empty field would vanish

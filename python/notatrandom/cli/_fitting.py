@@ -1,4 +1,4 @@
-"""`notatrandom fit`."""
+"""`notatrandom fit` and `averages`, which learn from a file of ratings or clicks."""
 
 from argparse import Namespace
 from typing import Any
@@ -6,14 +6,16 @@ from typing import Any
 import pandas as pd
 
 from .._base.errors import InputError
+from .._persist import load
 from ..io._bytes import local_path
 from ..io._table import read_table_file
-from ..ratings import OrdinalFactors, Ratings, ResponseModel
+from ..ratings import OrdinalFactors, Ratings, ResponseModel, item_averages
 from ..ratings._data._clicks import CLICKS
 from ..ratings._errors import NoRatingsError
+from ..ratings._model import RatingModel
 from ._console import STREAM, announce, say
-from ._inputs import exposures_of, ratings_of, settings_for
-from ._models import check_model_name, pairs_in, save_model
+from ._inputs import check_table_output, exposures_of, ratings_of, settings_for
+from ._models import check_model_name, pairs_in, save_model, write_result
 
 # What only a model of ratings can use, by the argument that it sets.
 _OF_RATINGS = {
@@ -27,7 +29,7 @@ _OF_RATINGS = {
 }
 
 
-def run(arguments: Namespace) -> None:
+def run_fit(arguments: Namespace) -> None:
     files = arguments.random_ratings, arguments.user_features, arguments.item_features
     check_model_name(arguments.output, arguments.ratings, arguments.exposures, *files)
     ratings = None if CLICKS in arguments else _ratings_if_any(arguments)
@@ -80,3 +82,22 @@ def _features(name: str | None, ids_are_text: bool, arguments: Namespace) -> pd.
     source = read_table_file(name, text_columns=[0] if ids_are_text else [], **spelling)
     ids = source.as_labels(0).astype(object) if ids_are_text else source.frame.iloc[:, 0]
     return source.frame.iloc[:, 1:].set_axis(pd.Index(ids, name="id"))
+
+
+def run_averages(arguments: Namespace) -> None:
+    files = arguments.random_ratings, arguments.exposures, arguments.model
+    check_table_output(arguments.output, arguments.ratings, *files)
+    settings = settings_for(item_averages, arguments)
+    if arguments.model is not None:
+        settings["model"] = model = load(arguments.model)
+        if not isinstance(model, RatingModel):
+            raise InputError(
+                f"{arguments.model} holds a {type(model).__name__}, which is no model of ratings.",
+                "Leave out `model`.",
+            )
+        model.n_jobs = vars(arguments).get("n_jobs")
+    chosen, random = ratings_of(arguments)
+    settings["exposures"] = exposures_of(arguments, chosen)
+    announce("estimating", arguments)
+    table = item_averages(chosen, random, **settings).sort_values("rank", kind="stable")
+    write_result(table.reset_index(), f"the averages of {len(table):,} items", arguments)
