@@ -17,7 +17,6 @@ from bench.loaders.ratings import synthetic
 from bench.speed.timing import interleaved_medians, seconds
 
 _FILE_SIZE, _DISTINCT_ROWS = 10**8, 50_000
-_CODED = {"user": "category", "item": "category"}
 
 
 def report(label: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
@@ -25,6 +24,11 @@ def report(label: str, ours: Callable[[], object], theirs: Callable[[], object])
     times = interleaved_medians(measures, repeats=5)
     ratio = times["ours"] / times["pandas"]
     print(f"{label}: {times['ours']:.2f} s, {ratio:.1f} times pandas", flush=True)
+
+
+def read_and_code(path: Path) -> object:
+    rows = pd.read_csv(path)
+    return [pd.factorize(rows[axis]) for axis in ("user", "item")]
 
 
 def measurements() -> dict[str, pd.DataFrame]:
@@ -95,7 +99,7 @@ def main() -> None:
             table.sample(frac=1, random_state=0).to_csv(path, index=False)
             ours = partial(nar.read_ratings, path)
             report(f"read_ratings, 2 million, {label}", ours, theirs)
-            report("    with the ids coded", ours, lambda: pd.read_csv(path, dtype=_CODED))
+            report("    if pandas also codes the ids", ours, partial(read_and_code, path))
 
 
 if __name__ == "__main__":

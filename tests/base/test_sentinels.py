@@ -85,10 +85,12 @@ def test_a_heap_of_zeros_below_rare_low_ratings(counts, codes):
 
 
 @pytest.mark.parametrize("day", ["1900-01-01", "9999-12-31"])
-def test_the_end_of_a_calendar_is_a_code_for_never(day):
-    table = pd.DataFrame({"left": np.array([day, "2020-03-01", "2024-05-06", "NaT"], "M8[s]")})
+@pytest.mark.parametrize("dtype", ["M8[s]", "date32[pyarrow]", "timestamp[us, tz=UTC][pyarrow]"])
+def test_the_end_of_a_calendar_is_a_code_for_never(day, dtype):
+    days = np.array([day, "2020-03-01", "2024-05-06", "NaT"], "M8[s]")
+    table = pd.DataFrame({"left": days}).astype(dtype)
     assert suspected_sentinels(table) == {"left": [day]}
-    assert check_sentinels(table, {"left": [day]})["left"].count() == 2
+    assert check_sentinels(table, {"left": [day, "0000-00-00"]})["left"].count() == 2
     born = pd.DataFrame({"born": pd.to_datetime(["1900-01-01", "1921-03-04", "1980-01-01"])})
     assert suspected_sentinels(born) == {}
 

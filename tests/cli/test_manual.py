@@ -26,7 +26,7 @@ def test_the_examples_run(command, monkeypatch):
     examples = re.findall(r"^notatrandom (.*)", PAGE, re.MULTILINE)
     outcomes = list(map(command, examples))
     assert [outcome.status for outcome in outcomes] == [0] * len(examples), outcomes[-1].err
-    assert all(Path(n).exists() for n in ("gaps.png", "filled.xlsx", "draw-5.csv", "scores.csv"))
+    assert all(Path(n).exists() for n in ("missing.png", "filled.xlsx", "draw-5.csv", "scores.csv"))
 
 
 def test_it_lists_every_flag_and_no_other(command):

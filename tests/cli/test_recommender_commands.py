@@ -127,7 +127,7 @@ def test_ids_like_formulas_are_known_in_the_ratings_and_in_what_was_written(comm
     assert printed(command("recommend m.nar --exclude lists.csv")).empty
 
 
-def test_mistakes_name_their_cure_and_lose_nothing(command):
+def test_mistakes_name_their_remedy_and_lose_nothing(command):
     command(FIT)
     nar.Imputer().fit(pd.DataFrame({"a": [1, 2, 3, 4], "b": [2, 1, 4, 3]})).save("imputer.nar")
     before = {path: path.read_bytes() for path in Path().iterdir()}

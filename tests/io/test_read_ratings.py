@@ -114,7 +114,7 @@ def test_words_need_their_scale(file_of):
         ("1,1,0.013\n1,2,7.9\n1,3,3.14159\n", "bins=5", {"bins": 5}, 3),
     ],
 )
-def test_an_unclear_file_is_refused_and_the_cure_works(file_of, text, message, hint, count):
+def test_an_unclear_file_is_refused_and_the_remedy_works(file_of, text, message, hint, count):
     path = file_of(text)
     with pytest.raises(ValueError, match=message):
         nar.read_ratings(path)

@@ -1,4 +1,4 @@
-"""Checks of settings, memory and optional packages, with errors that name the hint."""
+"""Checks of settings, memory and optional packages, with errors that name the remedy."""
 
 import math
 from collections.abc import Collection

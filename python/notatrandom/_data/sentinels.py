@@ -36,7 +36,6 @@ _NO_ANSWER = re.compile(
     r"|wei(?:ss|ß) nicht|keine angabe|ne sait pas|no sabe)\b.*"
     r"|\W*(?:missing|unknown|skipped|dk|iap|dk\W+(?:na|ref)|n\W?[ad])\W*|\.[a-z_]"
 )
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _LIMIT = re.compile(r"[<>≤≥]=? ?-?[\d.,]+")
 
 # Surveys count down from a row of nines for no answer, does not know, refused and not asked.
@@ -244,9 +243,13 @@ def suspects_among(columns: Mapping[Hashable, Any]) -> Suspects:
     return {label: codes for label, codes in found.items() if codes}
 
 
+def _days(times: pd.Series) -> np.ndarray:
+    return pd.DatetimeIndex(times).tz_localize(None).to_numpy().astype("M8[D]")
+
+
 def _sentinel_days(times: pd.Series) -> list[str]:
     """Customary days that lie further from the other times than those span."""
-    days = times.dt.tz_localize(None).to_numpy().astype("M8[D]")
+    days = _days(times)
     real = days[~np.isin(days, _DAYS)]
     if not len(real):
         return []
@@ -360,8 +363,8 @@ def is_sentinel(column: pd.Series, codes: Collection[Any]) -> np.ndarray:
     texts = [str(code).strip() for code in codes]
     numbers = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").dropna().to_numpy()
     if column.dtype.kind == "M":  # a day names every time in it
-        days = column.dt.tz_localize(None).to_numpy().astype("M8[D]")
-        return np.isin(days, np.array([x for x in texts if _DAY.fullmatch(x)], "M8[D]"))
+        days, places = np.unique(_days(column), return_inverse=True)
+        return (np.isin(days.astype(str), texts) & ~np.isnat(days))[places]
     if column.dtype.kind == "f":
         with np.errstate(over="ignore"):  # -99.9 is another number in single precision
             numbers = numbers.astype(f"f{column.dtype.itemsize}")
