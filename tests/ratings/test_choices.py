@@ -16,7 +16,7 @@ from scipy.special import expit
 
 import notatrandom as nar
 from notatrandom.ratings._choices._model import ChoiceModel, fit_bytes
-from notatrandom.ratings._data._training import clicks_with_log
+from notatrandom.ratings._data._training import as_clicks
 from tests.reference import choices as twin
 
 
@@ -38,7 +38,7 @@ def random_times(share):
 
 def test_the_counts_match_their_twins(core):
     times = random_times(0.2)
-    log = clicks_with_log(frame_of(times))[1]
+    log = as_clicks(frame_of(times))._log()
     gram = core.choices.cooccurrences(log.offsets, log.items, 45, 2)
     assert_array_equal(gram, twin.cooccurrences(~np.isnan(times)))
     expected = twin.transitions(times)
@@ -194,7 +194,7 @@ def test_degenerate_logs_get_probabilities(chosen, time):
 def test_a_fit_stays_within_its_bound_on_memory():
     rng = np.random.default_rng(0)
     clicks = {"user": rng.integers(300, size=9000), "item": rng.integers(20_000, size=9000)}
-    log = clicks_with_log(clicks | {"time": np.arange(9000)})[1]
+    log = as_clicks(clicks | {"time": np.arange(9000)})._log()
     tracemalloc.start()
     ChoiceModel.fit(log, 0, 1)
     peak = tracemalloc.get_traced_memory()[1]
@@ -257,6 +257,29 @@ def test_a_forgotten_user_leaves_no_trace_in_lists_or_files(name, tmp_path):
     with pytest.raises(ValueError, match="Nobody was forgotten"):
         model.forget(9)
     assert len(model.forget(model.users_).users_) == 0
+
+
+@pytest.mark.filterwarnings("ignore::notatrandom.SelectionWarning")
+@pytest.mark.parametrize("name", ["ordinal", "mixture"])
+def test_lists_learn_from_exposures_and_leave_them_out(name, tmp_path):
+    orders = rated_series()
+    reviews = orders[::4].assign(time=lambda rows: rows.time + 1000)
+    model = MAKERS[name]().fit(reviews, exposures=orders.assign(rating=orders.rating % 2))
+    assert model.recommend(by="response").equals(series_model().recommend())
+    model.update(orders[1:2].assign(time=2000)).save(tmp_path / "m")  # a review is no new choice
+    model = nar.load(tmp_path / "m")
+    assert model.recommend(n=99).merge(orders).empty
+    assert model.recommend(0, 99, history={"user": [0], "item": [62]}).merge(orders).empty
+    best = model.recommend(0, 1, by="response")[["user", "item"]]
+    model.update(exposures=pd.concat([best, pd.DataFrame({"user": [-1], "item": [30]})]))
+    assert model.recommend([0, -1], 1, by="response").item.tolist() == [best.item[0] + 1, 31]
+    model.update(orders[:1].assign(user=-2), exposures={"user": [-1], "item": [-1]})
+    lists = model.forget([-2, -1, 0]).recommend(n=99)
+    assert set(lists.user) == set(orders.user) - {0}
+    assert lists.merge(orders).empty
+    assert len(model._exposures) == (orders.user > 0).sum()
+    model.save(tmp_path / "m", keep_users=False)
+    assert nar.load(tmp_path / "m")._exposures is None
 
 
 @pytest.mark.parametrize("name", ["clicks", "ordinal"])

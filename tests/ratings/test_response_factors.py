@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from notatrandom._base.cells import RANDOM, WITHHELD, Cells
 from notatrandom.ratings._response import fit_responses, fit_responses_in_parts
@@ -89,7 +89,7 @@ def test_a_rated_cell_scores_as_if_it_had_been_held_out(shape):
     without = chosen.copy()
     without[rows, items] = False
     left_out, held_out = (
-        fit_responses(cells, 0, 1).log_odds(cells, rows, items, **WHOLE)
+        logit(fit_responses(cells, 0, 1).of_pairs(cells, rows, items, **WHOLE))
         for cells in map(cells_of, (chosen, without))
     )
     assert abs(np.mean(left_out - held_out)) < 0.1

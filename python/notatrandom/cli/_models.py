@@ -133,7 +133,7 @@ def ratings_or_clicks_in(name: str, model: Recommender, arguments: Namespace) ->
 def choices_in(name: str, model: Recommender, arguments: Namespace) -> Ratings:
     """A file of what the model was fitted to: ratings on its scale, or clicks."""
     if isinstance(model, ResponseModel):
-        return model._read(pairs_in(name, arguments, model, as_log=True))[0]
+        return model._read(pairs_in(name, arguments, model, as_log=True))
     assert isinstance(model, RatingModel)
     like = Ratings._of(model._users, model._items, model._scale, model._cells)
     announce(f"reading {input_path(name)}", arguments)

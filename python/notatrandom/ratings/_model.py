@@ -25,12 +25,12 @@ from ._data._log import Log
 from ._data._scale import Scale
 from ._data._side_features import id_labels
 from ._data._training import (
+    Choices,
     Training,
     as_ratings,
     as_withheld,
     has_only_clicks,
     known_only,
-    read_with_log,
 )
 from ._executor import LocalExecutor
 from ._recommender import on_snapshot
@@ -72,7 +72,7 @@ class RatingModel(CorrectedModel):
         Parameters
         ----------
         train : Ratings, or a frame with the columns user, item and rating
-            The ratings that users chose to give. A column time or timestamp gives lists their
+            The ratings that users chose to give. Their times, found as in `Ratings`, give lists
             order and recency. `OrdinalFactors` and `MultinomialMixture` also take a Dask frame or
             `DaskRatings`. They then keep nothing about users, and predict through `history=`.
         y : None
@@ -83,7 +83,8 @@ class RatingModel(CorrectedModel):
         exposures : frame with the columns user and item, or Series of counts by item, optional
             Who could have rated what, such as purchases or enrolments, with or without the rated
             pairs. The correction for selection is then for the exposures that have no rating, and
-            not for all other pairs. Their users and items join the model's.
+            not for all other pairs. Their users and items join the model's. Lists learn from the
+            pairs, with their times if they have any, and leave them out.
         withheld : Ratings, or a frame with the columns user and item, optional
             Pairs that were rated, whose values are hidden. `Ratings.split` marks its own.
         user_features, item_features : frame or array, optional
@@ -104,18 +105,26 @@ class RatingModel(CorrectedModel):
                 features = user_features, item_features
                 self._fit_on_dask(train, random_ratings, withheld, exposures, features)
             else:
-                train, log = read_with_log(train)
+                train = as_ratings(train)
                 training = Training.gather(train, random_ratings, withheld)
                 training, exposed = with_exposures(training, exposures)
                 training = training.with_features(user_features, item_features, id_labels(train))
                 self._fit_to(
                     training, self._evidence(executor_of(training, self._threads), exposed)
                 )
-                self._hold_log(train, log)
+                has_pairs = exposed is not None and exposed.unrated is not None
+                self._hold_log(train, _choices_in(exposures) if has_pairs else None)
             self._tilt.warn_if_weak(self._scale.values.astype(float))
         return self
 
-    def update(self, ratings: Any, *, user_features: Any = None, item_features: Any = None) -> Self:
+    def update(
+        self,
+        ratings: Any = None,
+        *,
+        exposures: Any = None,
+        user_features: Any = None,
+        item_features: Any = None,
+    ) -> Self:
         """Take in new ratings, users and items.
 
         `OrdinalFactors` revises only the users and items that they touch, at a small part of a
@@ -124,9 +133,11 @@ class RatingModel(CorrectedModel):
 
         Parameters
         ----------
-        ratings : Ratings or frame
+        ratings : Ratings or frame, optional
             On the training scale. A pair that was rated before takes its new rating, unless
             that has an older time.
+        exposures : frame with the columns user and item, optional
+            New purchases or the like, for the lists. The correction for selection stays as it is.
         user_features, item_features : frame, optional
             Those of the new ids, if the fit had features.
 
@@ -144,11 +155,15 @@ class RatingModel(CorrectedModel):
         """
         with self._revising() as draft:
             draft._check_features(user_features, item_features)
-            news, log = draft._unless_outdated(*draft._read(ratings))
-            features = draft._user_features, draft._item_features
-            old = Training(draft._users, draft._items, draft._scale, draft._cells, *features)
+            if ratings is None and exposures is not None:
+                ratings = {"user": [], "item": [], "rating": []}
+            news = draft._read(ratings)
+            if (exposed := None if exposures is None else _choices_in(exposures)) is not None:
+                news = news._with_ids(exposed.users, exposed.items, "exposures")
+            news, log = draft._unless_outdated(news)
+            old = draft._training
             revision = partial(Revision.of, old, news, user_features, item_features, draft._threads)
-            draft._take_in(news, log, lambda: draft._update(revision()))
+            draft._take_in(news, log, lambda: draft._update(revision()), exposed)
         return self
 
     @property
@@ -398,10 +413,10 @@ class RatingModel(CorrectedModel):
                 "Fit OrdinalFactors with its default settings, which does.",
             )
 
-    def _read(self, data: Any) -> tuple[Ratings, Log | None]:
-        return read_with_log(data, self._scale)
+    def _read(self, data: Any) -> Ratings:
+        return as_ratings(data, self._scale)
 
-    def _read_history(self, data: Any) -> tuple[Ratings, Log | None]:
+    def _read_history(self, data: Any) -> Ratings:
         return self._read(as_withheld(data, self._scale) if has_only_clicks(data) else data)
 
     @property
@@ -510,11 +525,12 @@ class RatingModel(CorrectedModel):
     def _update(self, revision: Revision) -> None:
         self._refit(revision.training)
 
-    def _unless_outdated(self, news: Ratings, log: Log | None) -> tuple[Ratings, Log | None]:
+    def _unless_outdated(self, news: Ratings) -> tuple[Ratings, Log | None]:
         """The `news` that are not older than the model's rating of their pair, and their log.
 
         A rating that the model already has is no new choice, and leaves the log as it is.
         """
+        log = news._log()
         if self._log is None or self._log.times is None:
             return news, log
         cells, rows = news._cells, self._users.find(news.users)
@@ -576,6 +592,10 @@ def check_models(models: Any) -> None:
         or not all(isinstance(model, RatingModel) for model in models.values())
     ):
         raise TypeError('models must map names to rating models: {"mine": OrdinalFactors()}.')
+
+
+def _choices_in(exposures: Any) -> Choices:
+    return Choices.of_exposures(exposures.compute() if is_dask(exposures) else exposures)
 
 
 def _refuse_y(y: Any) -> None:

@@ -30,6 +30,7 @@ from ._data._column import Column, read_only
 from ._data._ids import Ids, checked_ids
 from ._data._log import Log
 from ._data._side_features import SideFeatures, lookup_in
+from ._data._training import Choices
 from ._explanation import Omissions, weightiest_ratings
 from ._request import History, Request, UserBatch, check_matrix, is_one_user
 from ._response import ResponseFactors
@@ -73,6 +74,7 @@ class Recommender(Model, ABC):
     _items: Ids
     _cells: Cells
     _log: Log | None = None  # if there is more to the choices than the cells show
+    _exposures: Log | None = None  # such as purchases: choices that need not have a rating
     _choices: ChoiceFit | None = None  # without it, lists go by `_responses` or by popularity
     _user_states: Any = None
     _user_features: SideFeatures | None = None
@@ -276,7 +278,7 @@ class Recommender(Model, ABC):
         )
 
     def forget(self, users: Any) -> Self:
-        """Remove users for good: their ids, ratings or clicks, side features and vectors.
+        """Remove users for good: their ids, ratings, clicks, exposures, features and vectors.
 
         What the model knows of who chooses what is learned again without them. `OrdinalFactors`
         keeps its items' factors, and the other models are fitted again. A file that was saved
@@ -326,8 +328,8 @@ class Recommender(Model, ABC):
     def update(self, data: Any, /) -> Self: ...
 
     @abstractmethod
-    def _read(self, data: Any) -> tuple[Ratings, Log | None]:
-        """New ratings or clicks, and their log if they have times or counts."""
+    def _read(self, data: Any) -> Ratings:
+        """New ratings or clicks."""
 
     @abstractmethod
     def _criterion(self, by: str, like_threshold: Any) -> Criterion:
@@ -357,7 +359,7 @@ class Recommender(Model, ABC):
     @abstractmethod
     def _item_vectors(self) -> np.ndarray: ...
 
-    def _read_history(self, data: Any) -> tuple[Ratings, Log | None]:
+    def _read_history(self, data: Any) -> Ratings:
         return self._read(data)
 
     @property
@@ -461,7 +463,7 @@ class Recommender(Model, ABC):
             self._items,
             self._trained,
             self._fold_in_described,
-            None if history is None else History(*self._read_history(history), complete, adds),
+            None if history is None else History(self._read_history(history), complete, adds),
             lookup_in(self._user_features, user_features, "user"),
             lookup_in(self._item_features, item_features, "item"),
             self._extend_users,
@@ -487,11 +489,22 @@ class Recommender(Model, ABC):
 
     @cached_property
     def _trained(self) -> UserBatch:
-        return UserBatch(self._cells, self._user_states, True, is_new=False, log=self._log)
+        batch = UserBatch(self._cells, self._user_states, True, is_new=False, log=self._log)
+        if self._exposures is None:
+            return batch
+        exposed = replace(self._exposures.as_cells(), n_levels=self._cells.n_levels)
+        return replace(batch, log=self._all_choices(), owned=self._cells.over(exposed))
+
+    def _all_choices(self) -> Log:
+        """A pair that was bought and then rated was chosen once."""
+        own = self._log or Log.of(self._cells)
+        return own if self._exposures is None else self._exposures.filled_from(own)
 
     @cached_property
     def _item_counts(self) -> np.ndarray | None:
         """How many users chose each item, if the model still knows."""
+        if self._exposures is not None:
+            return _topn.chosen_counts(self._trained.choices.as_cells())
         if self._cells.n_users:
             return _topn.chosen_counts(self._cells)
         if isinstance(self._response_model, ResponseFactors):
@@ -519,19 +532,19 @@ class Recommender(Model, ABC):
                 yield draft
             self.__dict__ = draft.__dict__
 
-    def _hold_log(self, ratings: Ratings, log: Log | None) -> None:
-        """The last step of a fit. `ratings` and `log` are what `_read` gave for its data."""
+    def _hold_log(self, ratings: Ratings, exposures: Choices | None = None) -> None:
+        """The last step of a fit to these `ratings`."""
         self._log = None
-        if log is not None:
+        self.__dict__.pop("_exposures", None)  # of an earlier fit
+        if (log := ratings._log()) is not None:  # withheld pairs may have come apart from it
             log = self._on_population(log, ratings._users, ratings._items)
-            others = Log.of(self._cells)
-            if len(others) > len(ratings._cells.items):  # withheld pairs that came with no time
-                log = others.where(log.find(others.users(), others.items) < 0).followed_by(log)
-            self._log = log
+            self._log = log.filled_from(Log.of(self._cells))
+        self._add_exposures(exposures)
         self._learn_choices(draw_seed(self.random_state))
 
     def _hold_sample(self, each: Callable[[Callable[[Cells, int], Any]], list[Any]]) -> None:
         """`_hold_log` for users on workers: lists are learned from a sample of their rows."""
+        self._log = self._exposures = None  # of an earlier fit
         seed = draw_seed(self.random_state)
         share = _MOST_GATHERED / sum(each(_count_cells))
         parts = each(partial(_some_choices, share, seed))
@@ -541,7 +554,7 @@ class Recommender(Model, ABC):
 
     def _learn_choices(self, seed: int, *, now: bool = False) -> None:
         """From all that the model holds, and by default only once a list needs it."""
-        self._choices = ChoiceFit.of(self._log or Log.of(self._cells), seed)
+        self._choices = ChoiceFit.of(self._all_choices(), seed)
         if now:
             self._choices.learned(self._threads)
 
@@ -552,7 +565,13 @@ class Recommender(Model, ABC):
         else:
             self._learn_choices(old.seed, now=old.model is not None)
 
-    def _take_in(self, ratings: Ratings, log: Log | None, revise: Callable[[], None]) -> None:
+    def _take_in(
+        self,
+        ratings: Ratings,
+        log: Log | None,
+        revise: Callable[[], None],
+        exposures: Choices | None = None,
+    ) -> None:
         """An update of this shallow copy. `revise` brings in the cells, and `log` is added."""
         if not len(self._users):
             raise InputError(
@@ -562,21 +581,26 @@ class Recommender(Model, ABC):
         users, items, old, fit = self._users, self._items, self._log, self._choices
         if log is not None and old is None:
             old = Log.of(self._cells)
+        exposed = self._exposures
+        if exposures is not None and exposed is None:
+            exposed = self._all_choices()
         revise()
+        if exposed is not None:
+            self._exposures = self._on_population(exposed, users, items)
+        self._add_exposures(exposures)
         if old is not None:
             new = Log.of(ratings._cells) if log is None else log
             new = self._on_population(new, ratings._users, ratings._items)
             self._log = self._on_population(old, users, items).followed_by(new)
-        if fit is None or fit.is_outgrown(self._n_choices):
+        if fit is None or fit.is_outgrown(len(self._all_choices())):
             self._relearn_choices(fit)
-        elif len(items) < len(self._items):
-            self._choices = fit.updated(self._items.find(items.values))
         else:
-            self._choices = fit.updated(np.arange(len(items)))
+            self._choices = fit.updated(self._items.find(items.values))
 
-    @property
-    def _n_choices(self) -> int:
-        return len(self._log or Log.of(self._cells))
+    def _add_exposures(self, exposures: Choices | None) -> None:
+        if exposures is not None:
+            new = self._on_population(exposures.log, exposures.users, exposures.items)
+            self._exposures = new if self._exposures is None else self._exposures.followed_by(new)
 
     def _on_population(self, log: Log, users: Ids, items: Ids) -> Log:
         """A log of some of the model's users and items, as one of them all."""
@@ -602,14 +626,14 @@ class Recommender(Model, ABC):
             )
         if not is_known.any():
             return
-        kept, log = np.setdiff1d(np.arange(len(self._users)), rows).astype(np.int32), self._log
+        kept = np.setdiff1d(np.arange(len(self._users)), rows).astype(np.int32)
         if not len(Log.of(self._cells.take_users(kept))):
             self._forget_users()
             self._choices = None
             return
-        fit = self._choices
+        fit, logs = self._choices, (self._log, self._exposures)
         self._keep_users(kept)
-        self._log = None if log is None else log.take_users(kept)
+        self._log, self._exposures = (None if x is None else x.take_users(kept) for x in logs)
         self._relearn_choices(fit)
 
     def _without_users(self) -> Self:
@@ -623,7 +647,8 @@ class Recommender(Model, ABC):
 
     def _forget_users(self) -> None:
         """Drop all data on users from this shallow copy. Extend it if a family keeps more."""
-        self._users, self._log = Ids(self._users.values[:0].copy(), "user"), None
+        self._users = Ids(self._users.values[:0].copy(), "user")
+        self._log = self._exposures = None
         self._cells = Cells.none(0, len(self._items), self._cells.n_levels)
         self._user_states = self._fold_in_described(self._cells, True, None)
         if self._user_features is not None:

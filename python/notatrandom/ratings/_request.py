@@ -38,6 +38,7 @@ class UserBatch:
     is_new: bool = True
     item_features: np.ndarray | None = None  # row k describes the unknown item at -2 - k
     log: Log | None = None  # if there is more to their choices than the cells show
+    owned: Cells | None = None  # if they have more items than the cells show
 
     @cached_property
     def choices(self) -> Log:
@@ -85,7 +86,6 @@ class History:
     """Ratings that come with a call. If they `add`, a training user's own are kept as well."""
 
     ratings: Ratings
-    log: Log | None
     complete: bool = False
     add: bool = False
 
@@ -176,11 +176,13 @@ class Request:
 
     def cells_of(self, batch: UserBatch, rows: np.ndarray, ids: np.ndarray) -> Cells:
         """All that the users `ids`, at `rows`, are known to have: in the batch or in the fit."""
-        cells = batch.cells.take_users(rows)
-        if not batch.is_new or not ((trained := self.users.find(ids)) >= 0).any():
+        owned = self.trained.cells if self.trained.owned is None else self.trained.owned
+        if not batch.is_new:
+            return owned.take_users(rows)
+        cells, trained = batch.cells.take_users(rows), self.users.find(ids)
+        if not len(known := np.flatnonzero(trained >= 0)):
             return cells
-        old = self.trained.cells.take_users(trained[trained >= 0])
-        return cells.over(old.with_users_at(np.flatnonzero(trained >= 0), len(ids)))
+        return cells.over(owned.take_users(trained[known]).with_users_at(known, len(ids)))
 
     def default_users(self) -> np.ndarray:
         """For a call that names none."""
@@ -230,7 +232,7 @@ class Request:
         if len(cells.items) < (offsets[rows + 1] - offsets[rows]).sum():
             rated = ratings.items[np.unique(ratings._cells.take_users(rows).items)]
             self._note(self.items, rated[self.items.find(rated) < 0], "in history were skipped")
-        log = history.log
+        log = ratings._log()
         if log is not None:
             columns = self.items.find(ratings.items)
             log = log.take_users(rows).with_items_at(columns, len(self.items))

@@ -11,7 +11,7 @@ from .._base.native import core
 from ._data import Ratings
 from ._data._ids import Ids
 from ._data._log import Log
-from ._data._training import Training, clicks_with_log
+from ._data._training import Training, as_clicks
 from ._recommender import Recommender, on_snapshot
 from ._request import UserBatch, check_matrix, in_blocks
 from ._response import ResponseFactors, fit_responses
@@ -96,7 +96,7 @@ class ResponseModel(Recommender):
             raise InputTypeError(
                 "ResponseModel takes no y: every row is a click.", "Pass only the rows that are."
             )
-        pairs, log = self._read(clicks)
+        pairs = self._read(clicks)
         if not len(pairs):
             raise InputError("There are no clicks to fit.", "Check the frame.")
         task = f"A model of {pairs.n_items:,} items"
@@ -105,7 +105,7 @@ class ResponseModel(Recommender):
             seed = draw_seed(self.random_state)
             self._response_model = fit_responses(pairs._cells, seed, self._threads)
             self._users, self._items, self._cells = pairs._users, pairs._items, pairs._cells
-            self._log = log
+            self._log = pairs._log()
             self._learn_choices(seed, now=True)
         return self
 
@@ -124,8 +124,8 @@ class ResponseModel(Recommender):
         self
         """
         with self._revising() as draft:
-            news, log = draft._read(clicks)
-            log = Log.of(news._cells) if log is None else log  # a pair's second click counts too
+            news = draft._read(clicks)
+            log = news._log() or Log.of(news._cells)  # a pair's second click counts too
             draft._take_in(news, log, lambda: draft._add_cells(news))
         return self
 
@@ -167,8 +167,8 @@ class ResponseModel(Recommender):
             in_blocks(self._pair_probabilities, _PAIRS_PER_BLOCK), users, items
         )
 
-    def _read(self, data: Any) -> tuple[Ratings, Log | None]:
-        return clicks_with_log(data)
+    def _read(self, data: Any) -> Ratings:
+        return as_clicks(data)
 
     def _criterion(self, by: str, like_threshold: Any) -> Criterion:
         check_choice("by", by, ("liked", "response", "rating"))

@@ -39,6 +39,6 @@ class ResponseRate:
 
 
 def _odds(n_rated: np.ndarray, n_cells: int, overall: float) -> np.ndarray:
-    """Shrunk to the overall odds, by one imagined cell of the rarer kind."""
-    imagined = 1 / min(overall, 1 - overall)
-    return (n_rated + imagined * overall) / (n_cells - n_rated + imagined * (1 - overall))
+    """Shrunk to the overall odds, by a pseudo-count of one cell of the rarer kind."""
+    weight = 1 / min(overall, 1 - overall)
+    return (n_rated + weight * overall) / (n_cells - n_rated + weight * (1 - overall))

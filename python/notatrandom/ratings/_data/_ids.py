@@ -88,12 +88,12 @@ class Ids:
 
     def mismatch_hint(self, unknown: np.ndarray, whose: str = "known") -> str:
         """A sentence if some of the `unknown` ids are not even of this axis's type."""
-        strangers = unknown[is_text(unknown) != self.are_text]
-        if not len(self) or not len(strangers):
+        others = unknown[is_text(unknown) != self.are_text]
+        if not len(self) or not len(others):
             return ""
         given, known = ("an integer", "strings") if self.are_text else ("a string", "integers")
         return (
-            f" Type mismatch: the {self.axis} {plain(strangers[0])!r} is {given}, but the {whose} "
+            f" Type mismatch: the {self.axis} {plain(others[0])!r} is {given}, but the {whose} "
             f"{self.axis} ids are {known}, such as {plain(self.values[0])!r}."
         )
 

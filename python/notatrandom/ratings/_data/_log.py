@@ -109,6 +109,18 @@ class Log:
         dated = later.dated if self.times is None else self.dated
         return Log(offsets, items[order], self.n_items, times[order], sizes, dated)
 
+    def filled_from(self, other: "Log") -> "Log":
+        """With the entries of `other`, which has the same rows, for the pairs that this one lacks.
+
+        They keep their times if those compare with these, and otherwise count as the oldest.
+        """
+        extra = other.where(self.find(other.users(), other.items) < 0)
+        if not len(extra):
+            return self
+        if self.times is None or extra.dated != self.dated:
+            extra = replace(extra.pairs(), times=None)
+        return extra.followed_by(self)
+
     def times_of(self, later: "Log") -> np.ndarray:
         """Its own, if they can be compared with these. Or else the moment after the newest."""
         if later.times is None:

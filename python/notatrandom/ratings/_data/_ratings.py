@@ -1,5 +1,6 @@
 """`Ratings`: who rated what, on which scale, out of which population."""
 
+import copy
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -218,6 +219,15 @@ class Ratings:
         """The population narrowed to the users at the ascending `rows`."""
         users = Ids(self.users[rows], "user")
         return self._of(users, self._items, self._scale, self._cells.take_users(rows))
+
+    def _with_ids(self, users: Ids, items: Ids, source: str) -> "Ratings":
+        """The population widened by some more users and items."""
+        ratings = copy.copy(self)
+        ratings._users, rows = self._users.extended(users, source)
+        ratings._items, columns = self._items.extended(items, source)
+        cells = self._cells.with_users_at(rows, ratings.n_users)
+        ratings._cells = cells.with_items_at(columns, ratings.n_items)
+        return ratings
 
     @property
     def _shape(self) -> tuple[int, int, int]:

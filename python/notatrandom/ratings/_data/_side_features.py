@@ -66,7 +66,7 @@ class Tags:
         names = sorted(counts, key=lambda name: (-counts[name], name))[:_MOST_TAGS]
         return cls(label, separator, sorted(names))
 
-    def spread_in(self, table: pd.DataFrame) -> pd.DataFrame:
+    def expand(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with an indicator of each tag in place of this column."""
         if self.label not in table:
             raise InputError(f"The features lack the column {self.label!r}.", "Add it.")
@@ -192,7 +192,7 @@ def _required(fitted: SideFeatures | None, axis: str) -> SideFeatures:
 
 def _with_tags(table: Any, tags: list[Tags]) -> Any:
     for column in tags:
-        table = column.spread_in(table)
+        table = column.expand(table)
     return table
 
 

@@ -86,8 +86,8 @@ def read_times(column: Any) -> np.ndarray:
             return read_times(pd.to_numeric(times))
         position = int(np.argmax(unread))
         raise InputError(
-            f"The time {plain(times[position])!r} at position {position} is neither a number nor a date "
-            "like 2024-03-31 or 2024-03-31 18:05.",
+            f"The time {plain(times[position])!r} at position {position} is neither a number nor "
+            "a date like 2024-03-31 or 2024-03-31 18:05.",
             _CONVERT,
             "If it does not say when things happened, drop it.",
         )

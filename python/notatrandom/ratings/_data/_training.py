@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -97,6 +97,24 @@ class Training:
         return bool(self.cells.code_counts[RANDOM:].any())
 
 
+class Choices(NamedTuple):
+    """A log, with the ids of its rows and items."""
+
+    users: Ids
+    items: Ids
+    log: Log
+
+    @classmethod
+    def of_exposures(cls, data: Any) -> "Choices":
+        """A frame's other columns, which may hold the ratings, do not say what was chosen."""
+        if not isinstance(data, Ratings):
+            labels: dict[str, Hashable] = {"user": "user", "item": "item"}
+            labels |= {} if (time := time_column(data)) is None else {"time": time}
+            columns = dict(zip(labels, frame_columns(data, **labels), strict=True))
+            data = as_clicks(columns)
+        return cls(data._users, data._items, data._log() or Log.of(data._cells))
+
+
 def read_extras(
     random_ratings: Any, withheld: Any, scale: Scale
 ) -> tuple[Ratings | None, Ratings | None]:
@@ -157,12 +175,6 @@ def as_pairs(data: Any, time: Hashable | None = None) -> Ratings:
     return Ratings(rows, scale=_ONE_LEVEL)
 
 
-def read_with_log(data: Any, scale: Scale | None = None) -> tuple[Ratings, Log | None]:
-    """As `as_ratings`, and the log of their times."""
-    ratings = as_ratings(data, scale)
-    return ratings, ratings._log()
-
-
 def has_only_clicks(data: Any) -> bool:
     """Whether it is a frame with no column that could be a rating."""
     others = {"user", "item", *TIME_NAMES}
@@ -171,38 +183,17 @@ def has_only_clicks(data: Any) -> bool:
 
 def as_withheld(clicks: Any, scale: Scale) -> Ratings:
     """Clicks as pairs that were chosen, and whose ratings on `scale` are unknown."""
-    pairs = clicks_with_log(clicks)[0]
+    pairs = as_clicks(clicks)
     pairs = pairs._withholding(np.ones(len(pairs), bool))
     pairs._scale, pairs._cells = scale, replace(pairs._cells, n_levels=len(scale))
     return pairs
 
 
 def as_clicks(data: Any) -> Ratings:
-    """Pairs on a scale of one level: a frame's, a sparse matrix's positive cells, or known ones."""
-    return _read_clicks(data, None)
+    """Pairs on a scale of one level: a frame's, a sparse matrix's positive cells, or known ones.
 
-
-def clicks_with_log(data: Any) -> tuple[Ratings, Log | None]:
-    """As `as_clicks`, with the times of the clicks, or else their counts if some pair has two."""
-    pairs = _read_clicks(data, time_column(data))
-    if pairs._times is not None or isinstance(data, Ratings):
-        return pairs, pairs._log()
-    log = Log.of(pairs._cells)
-    if sparse.issparse(data):
-        matrix = sparse.csr_array(data, dtype=float, copy=True)
-        matrix.sum_duplicates()
-        counts = np.rint(matrix.data[matrix.data > 0]).clip(1, 2**24)
-    else:
-        users, items = frame_columns(data, user="user", item="item")
-        if len(users) == len(log):
-            return pairs, None
-        rows, columns = code_axis(users, "user", None)[1], code_axis(items, "item", None)[1]
-        counts = np.unique(rows * np.int64(log.n_items) + columns, return_counts=True)[1]
-    pairs._counts = counts.astype(np.float32) if (counts > 1).any() else None
-    return pairs, pairs._log()
-
-
-def _read_clicks(data: Any, time: Hashable | None) -> Ratings:
+    They keep their times, or else their counts if some pair has two.
+    """
     if isinstance(data, np.ndarray):
         raise InputTypeError(
             "An array could list pairs, or be a table of users x items.",
@@ -213,12 +204,28 @@ def _read_clicks(data: Any, time: Hashable | None) -> Ratings:
         check_id_count(max(data.shape), "users or items")
         pairs = Ratings.from_matrix(sparse.csr_array(data) > 0, scale=[0, 1])
     else:
-        pairs = known_only(as_pairs(data, time))
+        pairs = known_only(as_pairs(data, time_column(data)))
         refuse_misses(_outcomes(data), is_frame=not isinstance(data, Ratings))
     cells = replace(pairs._cells, codes=np.zeros_like(pairs._cells.codes), n_levels=1)
     clicks = Ratings._of(pairs._users, pairs._items, _ONE_LEVEL, cells)
     clicks._times, clicks._repeats, clicks._counts = pairs._times, pairs._repeats, pairs._counts
+    if clicks._times is None and not isinstance(data, Ratings):
+        counts = _counts(data, clicks)
+        clicks._counts = counts.astype(np.float32) if (counts > 1).any() else None
     return clicks
+
+
+def _counts(data: Any, clicks: Ratings) -> np.ndarray:
+    """How often each pair of the `clicks` is in the matrix or frame that they were read from."""
+    if sparse.issparse(data):
+        matrix = sparse.csr_array(data, dtype=float, copy=True)
+        matrix.sum_duplicates()
+        return np.rint(matrix.data[matrix.data > 0]).clip(1, 2**24)
+    users, items = frame_columns(data, user="user", item="item")
+    if len(users) == len(clicks):
+        return np.ones(len(clicks), np.uint8)
+    rows, columns = code_axis(users, "user", None)[1], code_axis(items, "item", None)[1]
+    return np.unique(rows * np.int64(clicks.n_items) + columns, return_counts=True)[1]
 
 
 def _outcomes(data: Any) -> dict[str, np.ndarray]:

@@ -171,7 +171,7 @@ def _warn_of_mismatch(n_unlisted: int, n_tested: int, n_hits: int, may_be_split:
         )
     elif not n_hits and may_be_split:
         warn(
-            "No list has any test item. A model never recommends the pairs that a split withheld.",
+            "No list has any test item. A model never recommends withheld pairs or exposures.",
             DataWarning,
-            "To test lists, use split(withhold=False) or split(by='time').",
+            "Use split(withhold=False) or split(by='time'), and leave test pairs out of the fit.",
         )

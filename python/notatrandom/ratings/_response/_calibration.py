@@ -22,7 +22,7 @@ _AFFINITY_KNOTS = (0.005, 0.04, 0.15, 0.35, 0.6, 0.8, 0.94, 0.99)
 _COUNT_KNOTS = (0.1, 0.35, 0.65, 0.9)
 _CORRECTION_KNOTS = (0.05, 0.15, 0.4, 0.8)  # among all pairs
 _LEAST_RISE = 0.01  # between knots, so that each curve can break ties
-_PRIOR_SPREAD = 2.0  # of a rise
+_PRIOR_SD = 2.0  # of a rise
 _MAX_STEPS = 30
 
 
@@ -110,11 +110,11 @@ def _sample(
 
 
 def _draw(counts: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Ascending positions, drawn systematically and mostly by their counts; and their chances."""
-    chances = counts + 0.5 * counts.mean() + 1e-9
-    chances /= chances.sum()
-    drawn = np.searchsorted(chances.cumsum()[:-1], (np.arange(size) + rng.random()) / size)
-    return drawn, chances[drawn]
+    """Ascending positions, drawn systematically and mostly by their counts; and P(drawn)."""
+    shares = counts + 0.5 * counts.mean() + 1e-9
+    shares /= shares.sum()
+    drawn = np.searchsorted(shares.cumsum()[:-1], (np.arange(size) + rng.random()) / size)
+    return drawn, shares[drawn]
 
 
 def _affinity_knots(rated: np.ndarray, unrated: np.ndarray) -> np.ndarray:
@@ -163,7 +163,7 @@ def _rising_logistic_fit(
 ) -> np.ndarray:
     """Newton's method for a level, and rises that are positive, with a normal prior on each."""
     floor = np.r_[prior[0] - 100, np.full(len(prior) - 1, _LEAST_RISE)]
-    precision = np.r_[0.01, np.full(len(prior) - 1, _PRIOR_SPREAD**-2)]
+    precision = np.r_[0.01, np.full(len(prior) - 1, _PRIOR_SD**-2)]
     signs = np.where(rated, -1.0, 1.0)
 
     def loss_at(point: np.ndarray) -> tuple[float, np.ndarray]:

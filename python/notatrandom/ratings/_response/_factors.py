@@ -15,7 +15,7 @@ _GROWTH = 1.1  # in the ratings, after which an update fits it again
 
 @dataclass(frozen=True, eq=False)
 class ResponseFactors:
-    """The chance that a pair is rated, given all the other cells.
+    """The probability that a pair is rated, given all the other cells.
 
     In each method `rows` index `cells`, and an item of -1 is an unknown one. Cells that are not
     `complete` list only some of what their users chose. Cells are `fitted` if the model was fitted
@@ -26,7 +26,7 @@ class ResponseFactors:
     calibration: ResponseCalibration
     seed: int
 
-    def log_odds(
+    def of_pairs(
         self,
         cells: Cells,
         rows: np.ndarray,
@@ -48,23 +48,9 @@ class ResponseFactors:
             + calibration.of_popularity(pairs.item_counts, spectrum.n_users)
         )
         result = np.empty(len(rows))
-        is_stranger = (pairs.user_counts == 0) & (not complete)
-        result[order] = np.where(is_stranger, spectrum.item_log_odds[items], log_odds)
-        return result
-
-    def of_pairs(
-        self,
-        cells: Cells,
-        rows: np.ndarray,
-        items: np.ndarray,
-        *,
-        complete: bool,
-        fitted: bool,
-        n_threads: int,
-    ) -> np.ndarray:
-        return expit(
-            self.log_odds(cells, rows, items, complete=complete, fitted=fitted, n_threads=n_threads)
-        )
+        is_cold = (pairs.user_counts == 0) & (not complete)
+        result[order] = np.where(is_cold, spectrum.item_log_odds[items], log_odds)
+        return expit(result)
 
     def updated(self, cells: Cells, old_items: np.ndarray, n_threads: int) -> "ResponseFactors":
         """The model for `cells`, which hold the old ones. Old item i is at `old_items[i]`."""
@@ -74,13 +60,9 @@ class ResponseFactors:
         return replace(self, spectrum=self.spectrum.extended(cells, sums, old_items, n_threads))
 
 
-def in_one_part(cells: Cells, n_threads: int) -> EachPart:
-    return lambda function: [function(cells, n_threads)]
-
-
 def fit_responses(cells: Cells, seed: int, n_threads: int) -> ResponseFactors:
     """Chosen and withheld cells count as rated, and random ones do not."""
-    return fit_responses_in_parts(in_one_part(cells, n_threads), seed)
+    return fit_responses_in_parts(lambda function: [function(cells, n_threads)], seed)
 
 
 def fit_responses_in_parts(each: EachPart, seed: int) -> ResponseFactors:
