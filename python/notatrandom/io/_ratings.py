@@ -253,7 +253,8 @@ def read_exposures(
             )
         given = {} if has_users else {"rating": counts[0]}
         roles = _roles.find_roles(table, ("user", "item") if has_users else ("item",), given)
-        rows = _with_every_id(pd.DataFrame(reader.long_table(roles, has_users=True)), table, file)
+        columns = _with_time(reader, roles, has_users, False, True)
+        rows = _with_every_id(pd.DataFrame(columns), table, file)
     if has_users:
         return rows
     return pd.Series(rows["rating"].to_numpy(), np.asarray(rows["item"]), name="count")
