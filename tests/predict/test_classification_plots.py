@@ -14,7 +14,7 @@ def close_figures():
     pyplot.close("all")
 
 
-def test_decision_regions_show_the_plane_and_the_gaps():
+def test_decision_regions_show_the_plane_and_the_missing_values():
     X = pd.DataFrame({"a": [0, 1, 2, None, 7, 8, 9, 8], "b": [0, 2, 1, 1, 8, 9, 7, None]})
     y = np.repeat(["low", "high"], 4)
     model = nar.FactorDiscriminant("generative", n_factors=0).fit(X, y)

@@ -84,7 +84,7 @@ def test_public_parameters_give_the_predictions(training):
     assert model.converged_
 
 
-def test_em_corrects_means_when_gaps_depend_on_known_cells():
+def test_em_corrects_means_when_missingness_depends_on_known_cells():
     X, y = gaussian_classes(4000, 3, missing=0, apart=0.3)
     truth = np.array([X[y == c].mean(axis=0) for c in (0, 1)])
     X[X[:, 0] > 0, 1] = np.nan

@@ -78,14 +78,14 @@ def test_columns_are_matched_by_name(fitted):
 
 
 @pytest.mark.filterwarnings("ignore:.*have no value in any")
-def test_new_levels_and_first_gaps_are_unknown_not_zero(fitted):
+def test_new_levels_and_newly_missing_are_unknown_not_zero(fitted):
     X, y = awkward_table()
     unseen, unknown = X.assign(word="blue", code=40), X.assign(word=None, code=None)
     assert np.array_equal(fitted.predict_proba(unseen), fitted.predict_proba(unknown))
-    first_gaps = X.assign(complete=np.nan)
-    assert fitted.score(first_gaps, y) > 0.8
+    newly_missing = X.assign(complete=np.nan)
+    assert fitted.score(newly_missing, y) > 0.8
     assert not np.allclose(
-        fitted.predict_proba(first_gaps), fitted.predict_proba(X.assign(complete=0.0))
+        fitted.predict_proba(newly_missing), fitted.predict_proba(X.assign(complete=0.0))
     )
 
 

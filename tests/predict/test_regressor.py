@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 
 import notatrandom as nar
 from notatrandom.predict._strategies import STRATEGIES
-from tests.predict.samples import curved_target, with_gaps
+from tests.predict.samples import curved_target, with_missing
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +29,16 @@ def test_intervals_cover_with_and_without_later_losses(fitted, missing, level):
     X, y = curved_target(2000, missing=missing, seed=1)
     lower, upper = fitted.predict_interval(X, level).T
     assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(level, abs=0.04)
+
+
+def test_intervals_cover_when_a_few_rows_have_most_of_the_weight():
+    (X, y), (new, truth), covered = curved_target(200), curved_target(1000, seed=1), []
+    for seed in range(4):
+        weights = np.random.default_rng(seed).lognormal(0, 3, 200)
+        model = nar.MissingDataRegressor("linear", "mean", random_state=0).fit(X, y, weights)
+        lower, upper = model.predict_interval(new).T
+        covered.append(np.mean((lower <= truth) & (truth <= upper)))
+    assert np.mean(covered) > 0.87
 
 
 def test_intervals_widen_with_noise_and_with_missing_features_that_matter(fitted):
@@ -92,7 +102,7 @@ def test_missing_values_that_come_only_at_prediction_are_averaged_over():
 
 @pytest.mark.parametrize("n_rows", [2, 30])
 def test_a_constant_target_and_a_tiny_table(n_rows):
-    X = with_gaps(curved_target(n_rows)[0], 0.1, np.random.default_rng(0))
+    X = with_missing(curved_target(n_rows)[0], 0.1, np.random.default_rng(0))
     model = nar.MissingDataRegressor().fit(X, np.full(n_rows, 7))
     assert (model.predict(X) == 7).all()
     assert (model.predict_interval(X) == 7).all()

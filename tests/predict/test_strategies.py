@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import notatrandom as nar
-from tests.predict.samples import gaussian_classes, rings, with_gaps
+from tests.predict.samples import gaussian_classes, rings, with_missing
 
 STRATEGIES = ["zero", "mean", "multiple", "reduced", "augmented", "conditional"]
 
@@ -75,7 +75,7 @@ def test_multiple_imputation_recovers_a_column_from_its_correlates():
     assert multiple < 0.75 * mean
 
 
-def test_auto_strategy_finds_that_the_gaps_tell_the_class():
+def test_auto_strategy_finds_that_missing_values_tell_the_class():
     X, y = gaussian_classes(200, missing=0, apart=0)
     X[y == 1, 0] = np.nan
     model = fitted(LinearDiscriminantAnalysis("lsqr", shrinkage=0.1), "auto", X, y)
@@ -124,10 +124,10 @@ def test_default_learns_a_curved_boundary():
     assert model.blend_.learner[0] != "logistic"
 
 
-def test_default_beats_boosted_trees_when_gaps_come_only_at_prediction():
+def test_default_beats_boosted_trees_when_values_are_missing_only_at_prediction():
     model, trees = nar.MissingDataClassifier(random_state=0), HistGradientBoostingClassifier()
     X, y = gaussian_classes(520, 6, 3, missing=0, apart=1.5)
-    X_test = with_gaps(X[120:], 0.4, np.random.default_rng(0))
+    X_test = with_missing(X[120:], 0.4, np.random.default_rng(0))
     ours, theirs = (each.fit(X[:120], y[:120]).predict_proba(X_test) for each in (model, trees))
     assert log_loss(y[120:], ours) < 0.7 * log_loss(y[120:], theirs)
     assert ours.max(axis=1).mean() == pytest.approx(model.score(X_test, y[120:]), abs=0.1)

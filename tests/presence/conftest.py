@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture
 def sites():
-    """Sites with holes, of a species that likes rain, mild heat and peat. `noise` is idle."""
+    """Sites with missing values, of a species that likes rain, mild heat and peat. `noise` is idle."""
     rng = np.random.default_rng(0)
     n = 1500
     X = pd.DataFrame(
@@ -19,6 +19,6 @@ def sites():
     liking = np.exp(X["rain"] / 500 - ((X["heat"] - 15) / 4) ** 2 + (X["soil"] == "peat"))
     y = np.zeros(n, dtype=int)
     y[rng.choice(n, 120, replace=False, p=liking / liking.sum())] = 1
-    holes = rng.random(X.shape) < 0.15
-    holes[holes.all(axis=1)] = False
-    return X.mask(holes), y
+    missing = rng.random(X.shape) < 0.15
+    missing[missing.all(axis=1)] = False
+    return X.mask(missing), y

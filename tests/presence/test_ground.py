@@ -84,6 +84,28 @@ def test_a_wide_class_with_no_record_is_not_mapped():
     assert_array_equal(np.isnan(read("maps/gum.tif")), SEA)
 
 
+def test_a_class_with_no_record_is_not_mapped_though_its_layer_also_marks_the_sea():
+    stack, records = coast(heat=ROW, cover=np.where(COLUMN >= 40, np.nan, 10 + COLUMN // 16))
+    with pytest.warns(nar.DataWarning, match=r"classes \[12.0\] of 'cover'"):
+        nar.map_species(records, stack, "maps", n_splits=2)
+    assert_array_equal(np.isnan(read("maps/gum.tif")), SEA)
+    nar.load("maps/model.nar")["gum"].predict_raster(stack, "again.tif")
+    assert_array_equal(read("again.tif"), read("maps/gum.tif"))
+
+
+def test_a_group_is_not_mapped_far_beyond_the_range_of_its_records():
+    stack, records = coast(heat=ROW, height=COLUMN + 0.5)
+    with pytest.warns(nar.DataWarning, match=r"33% of the map.*mask=\['height'\]"):
+        nar.map_species(records, stack, "maps", n_splits=2)
+    assert_array_equal(np.isnan(read("maps/gum.tif")), SEA)
+    assert_array_equal(read("maps/mess.tif") < 0, SEA)
+    nar.load("maps/model.nar")["gum"].predict_raster(stack, "all.tif", mask=["height"])
+    assert not np.isnan(read("all.tif")).any()
+    uncorrected = nar.MultiSpeciesMaxent(effort="ignore").fit(*table(stack, records))
+    uncorrected["gum"].predict_raster(stack, "all.tif")
+    assert not np.isnan(read("all.tif")).any()
+
+
 def test_a_sea_of_zeros_is_asked_about():
     stack, records = coast(heat=np.where(SEA, 0, 280 + ROW + COLUMN / 50))
     with pytest.raises(ValueError, match=r"nodata=\{'heat': \[0\]\}"):

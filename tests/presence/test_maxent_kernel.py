@@ -16,9 +16,9 @@ def small_problem(seed, n=30, hidden=0.25):
     rng = np.random.default_rng(seed)
     values = np.column_stack([rng.normal(size=n), rng.random(n), rng.permutation(n) % 3])
     present = np.argsort(np.argsort(values[:, 0] + rng.normal(size=n))) >= 0.6 * n
-    holes = rng.random(values.shape) < hidden
-    holes[holes.all(axis=1)] = False
-    return np.where(holes, np.nan, values), present
+    missing = rng.random(values.shape) < hidden
+    missing[missing.all(axis=1)] = False
+    return np.where(missing, np.nan, values), present
 
 
 def written_out(values, n_knots):

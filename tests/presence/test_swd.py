@@ -18,7 +18,7 @@ def read(tmp_path):
     return write_and_read
 
 
-def test_layers_are_matched_by_name_and_holes_are_kept(read):
+def test_layers_are_matched_by_name_and_missing_values_are_kept(read):
     X, y = read()
     assert y.tolist() == [1, 1, 0, 0]
     assert X.index.tolist() == [(1.5, 2), (3, 4), (5, 6), (7, 8)]

@@ -281,9 +281,10 @@ def _declare_map(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--mask",
+        action="append",
         default=None,
         metavar="LAYER",
-        help="the region: where a layer of this name is known, or where a raster file is not 0",
+        help="the region: where this layer is known (may be repeated), or where a raster is not 0",
     )
     parser.add_argument(
         "--background",

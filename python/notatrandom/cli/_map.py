@@ -52,7 +52,9 @@ def _stack_of(arguments: Namespace, folder: Path) -> RasterStack:
             "Write to another folder.",
         )
     # A mask or a bias may be kept in the layers' folder.
-    others = {Path(name).resolve() for name in (arguments.mask, arguments.bias) if name}
+    masks = arguments.mask or []
+    others = {Path(name).resolve() for name in (*masks, arguments.bias) if name}
+    arguments.mask = masks[0] if len(masks) == 1 else masks or None
     files = [
         file
         for path in given

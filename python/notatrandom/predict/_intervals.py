@@ -74,7 +74,8 @@ class Intervals:
             _size(noise, variances, factor * shape) for factor in 2.0 ** np.arange(-5, 3, 0.25)
         ]
         best = np.argmin([_interval_score(np.abs(errors), size, weights) for size in sizes])
-        quantiles = _quantiles(errors / sizes[best], weights, _LEVELS, n_rows)
+        n_effective = sample.weights.sum() ** 2 / (sample.weights @ sample.weights)  # Kish's
+        quantiles = _quantiles(errors / sizes[best], weights, _LEVELS, n_effective)
         return cls(Trees.joined(forests), 2.0 ** (best / 4 - 5) * shape, quantiles)
 
     def around(
@@ -95,7 +96,7 @@ def _size(noise: np.ndarray, variances: np.ndarray, sensitivities: np.ndarray) -
     return np.sqrt(noise**2 + variances @ sensitivities + 1e-24)
 
 
-def _quantiles(values: np.ndarray, weights: np.ndarray, levels: np.ndarray, n: int) -> np.ndarray:
+def _quantiles(values: np.ndarray, weights: np.ndarray, levels: np.ndarray, n: float) -> np.ndarray:
     """Weighted quantiles, moved outward so that they cover the next of `n` + 1 values."""
     order = np.argsort(values)
     ranks = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()

@@ -253,7 +253,7 @@ def _eigenfunctions(
     if np.array_equal(landmarks, X):
         roots = np.sqrt(np.abs(values))
         return vectors * roots, vectors * (roots / values)
-    features = np.empty((len(X), len(values)), dtype)
+    features: np.ndarray = np.empty((len(X), len(values)), dtype)
     for first in range(0, len(X), _ROWS_PER_BLOCK):
         sample.heed_cancellation()
         rows = slice(first, first + _ROWS_PER_BLOCK)

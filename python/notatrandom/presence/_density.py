@@ -356,7 +356,7 @@ class FittedDensity(SiteModel):
         check_is_fitted(self)
         if self._replicates is None:
             raise InputError(
-                "The model holds one fit, which has no spread.",
+                "The model holds one fit, so it has no standard deviation.",
                 "Fit it with `n_bootstraps=30`.",
             )
         return self._replicates

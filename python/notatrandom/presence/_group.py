@@ -195,9 +195,8 @@ class MultiSpeciesMaxent(SiteModel):
             codes, self.species_ = species_codes(species, len(values))
             recorded, is_group = codes >= 0, len(self.species_) > 1
             self._check_memory(int(recorded.sum()), tree_weight > 0)
-            # A class with no record would pass for one where nobody looked, and be mapped.
-            by_class = is_group and self.effort == "shared"
-            kept = self._learn_coverage(values, recorded, by_class=by_class)
+            is_corrected = is_group and self.effort == "shared"
+            kept = self._learn_coverage(values, recorded, is_corrected=is_corrected)
             found, background = values[recorded], values[kept & ~recorded]
             order = content_order(found, codes[recorded])
             found = found[order[np.argsort(codes[recorded][order], kind="stable")]]

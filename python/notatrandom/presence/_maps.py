@@ -1,7 +1,7 @@
 """Drawing a model's maps over raster layers, and checking that it applies there."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +12,13 @@ from .._base.errors import InputError
 from .._base.loop import progress_bar
 from .._base.warnings import DataWarning, warn
 from .._data import Columns, listed
+from ._coverage import MUCH_OF_A_MAP
 from ._features import FeatureSet
+from ._forest import Forest
 from ._raster import RasterStack, check_targets, map_writer
 from ._samples import SiteModel
 
 _MOST_OPEN_MAPS = 64
-_MUCH_OF_A_MAP = 0.25
 
 
 class Map(NamedTuple):
@@ -25,7 +26,7 @@ class Map(NamedTuple):
 
     fill: Callable[[np.ndarray, np.ndarray, Any], np.ndarray]
     tree_output: int | None  # the output of the model's trees that it needs
-    features: FeatureSet | None  # those that it would extrapolate
+    features: FeatureSet | None  # those that it would extrapolate; none for a map of similarity
 
 
 def write_maps(
@@ -41,9 +42,10 @@ def write_maps(
     names = _layer_names(stack, model._columns)
     check_targets(stack, names, [folder / path for path in maps], mask)
     features = next((one.features for one in maps.values() if one.features is not None), None)
-    survey = _Survey(model, features)
     named = [names.index(name) for name in stack._layers_in(mask) if name in names]
     coverage = model._coverage.without(named) if stack._layers_in(mask) else model._coverage
+    survey = _Survey(model, features)
+    ranges = {d: q[[0, -1]] for d, q in enumerate(model._quantiles or []) if d in coverage.bounded}
     paths, windows = list(maps), stack._grid.windows()
 
     def is_harmless(layer: int, code: float) -> bool:
@@ -70,25 +72,33 @@ def write_maps(
                     known &= coverage.contains(cells, model._columns)
                     cells = cells.reshape(len(names), -1)
                     sites = (cells if known.all() else cells.compress(known.ravel(), axis=1)).T
+                    unrecorded = np.zeros(len(sites), dtype=bool)
+                    for d, (low, high) in ranges.items():
+                        unrecorded |= (sites[:, d] < low) | (sites[:, d] > high)
                     if not first:
-                        survey.add(sites, missing & known)
-                    scores = {}
-                    if len(sites):
-                        values = model._encode(sites)
-                    if len(sites) and forest:
-                        scores = dict(
-                            zip(outputs, forest.score(values, model._threads), strict=True)
-                        )
-                    for one, write in zip(batch.values(), writers, strict=True):
+                        survey.add(sites, missing & known, unrecorded)
+                    blocks = _filled(model, forest, outputs, batch.values(), sites)
+                    for one, write, filled in zip(batch.values(), writers, blocks, strict=True):
                         block = np.full(known.shape, np.nan, dtype=np.float32)
-                        if len(sites):
-                            with np.errstate(over="ignore"):
-                                block[known] = one.fill(sites, values, scores.get(one.tree_output))
+                        with np.errstate(over="ignore"):
+                            block[known] = np.where(unrecorded & bool(one.features), np.nan, filled)
                         write(block, window)
                         bar.update()
             if mask is None:
                 survey.refuse_other_ground(names)
+    survey.warn_of_unrecorded([names[d] for d in ranges])
     survey.warn_of_extrapolation()
+
+
+def _filled(
+    model: SiteModel, forest: Forest | None, outputs: list[Any], maps: Iterable[Map], sites: Any
+) -> Iterator[np.ndarray]:
+    """Each map at some sites, from one encoding of them and one walk down the trees."""
+    if not len(sites):
+        return (np.empty(0) for _ in maps)
+    values = model._encode(sites)
+    trees = dict(zip(outputs, forest.score(values, model._threads), strict=True)) if forest else {}
+    return (one.fill(sites, values, trees.get(one.tree_output)) for one in maps)
 
 
 class _Survey:
@@ -97,13 +107,14 @@ class _Survey:
     def __init__(self, model: SiteModel, features: FeatureSet | None) -> None:
         self._columns, self._coverage, self._features = model._columns, model._coverage, features
         self._n_beyond, self._n_in_voids = np.zeros((2, len(self._columns)))
-        self._n_cells = self._n_novel = 0
+        self._n_cells = self._n_novel = self._n_unrecorded = 0
 
-    def add(self, sites: np.ndarray, missing: np.ndarray) -> None:
+    def add(self, sites: np.ndarray, missing: np.ndarray, unrecorded: np.ndarray) -> None:
         """`sites` is cells x layers as the rasters hold them, and `missing` is a whole window."""
         self._n_cells += len(sites)
         if self._features is None:
             return
+        self._n_unrecorded += int(np.count_nonzero(unrecorded))
         # Eight missing cells in a row are part of a void, such as the sea, and no scattered loss.
         self._n_in_voids += 8 * (np.packbits(missing, axis=2) == 255).sum(axis=(1, 2))
         novel = np.zeros(len(sites), dtype=bool)
@@ -127,8 +138,19 @@ class _Survey:
                 "To map them all the same, give `mask` a layer that is known there.",
             )
 
+    def warn_of_unrecorded(self, layers: list[Hashable]) -> None:
+        if self._n_unrecorded:
+            warn(
+                f"{self._n_unrecorded / self._n_cells:.0%} of the map is left as NoData, since it "
+                "lies beyond the range of all the group's records. They cannot tell whether it is "
+                "unsuitable or was never searched.",
+                DataWarning,
+                "If the species share one habitat, add those of others or pass `effort='ignore'`.",
+                f"To extrapolate there, pass `mask={layers!r}`.",
+            )
+
     def warn_of_extrapolation(self) -> None:
-        if self._n_novel <= _MUCH_OF_A_MAP * self._n_cells:
+        if self._n_novel <= MUCH_OF_A_MAP * self._n_cells:
             return
         worst = np.argsort(-self._n_beyond)[: min(np.count_nonzero(self._n_beyond), 5)]
         shares = (

@@ -42,8 +42,8 @@ class Maxent(FittedDensity):
         each level; ["categorical"] asks for those alone.
     regularization : float, list of float or "auto", default 1.0
         An expectation may stray by `regularization * sd / sqrt(m)`, where `sd` is the feature's
-        spread and `m` counts the presences at which it is known. Given a list, cross-validation
-        picks one. "auto" is a list from 8 down to 1/8.
+        standard deviation and `m` counts the presences at which it is known. Given a list,
+        cross-validation picks one. "auto" is a list from 8 down to 1/8.
     categorical : list of names or positions, or a mask, optional
         Columns of numbers that are codes. Text, booleans and pandas categoricals need no mention.
         If nothing is declared and `features` is "auto", whole numbers that are plainly classes are

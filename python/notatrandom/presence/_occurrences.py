@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ from .._base.warnings import DataWarning, holding_warnings, warn
 from .._data import as_frame, column_position, listed, suspected_sentinels
 from .._persist import PathLike
 from ..io._writing import write_tables
+from ._coverage import required_layers
 from ._group import MultiSpeciesMaxent
 from ._maps import write_maps
 from ._raster import RasterStack, as_stack, check_targets, staging, undeclared_nodata
-from ._samples import Coverage
 from ._swd import latitude_is_first, species_key
 from ._validation import SpatialBlocks, cross_validate_species
 
@@ -132,12 +133,18 @@ def map_species(
         settled: Any = {name: [] for name in stack.names if stack._bands[name].is_settled}
         if suspects := suspected_sentinels(X, settled, model.categorical):
             raise undeclared_nodata(suspects)
-        if mask is None and (mask := _ground(X, len(sites))):
-            X = pd.concat([sites, stack.draw_background(n_background, mask=mask, **drawing)])
+        land = np.zeros(0, int)
+        if mask is None:
+            with holding_warnings():  # the fit repeats any that still hold
+                land = required_layers(stack.names, *np.split(X.to_numpy(), [len(sites)]))
+        if known := X.columns[land].tolist():
+            X = pd.concat([sites, stack.draw_background(n_background, mask=known, **drawing)])
         labels = np.r_[labels, [None] * (len(X) - len(sites))]
         model = (
             clone(model).set_params(missing_in=settled | (model.missing_in or {})).fit(X, labels)
         )
+        required = np.union1d(model._coverage.required, land)
+        model._coverage = replace(model._coverage, required=required)
         scores = _scores(model, X, labels, SpatialBlocks(n_splits, random_state=seed), threshold)
 
         maps = dict(model._maps(model.species_, "cloglog").values())
@@ -245,13 +252,6 @@ def _sample(
     unknown = sites.isna().all(axis=1).to_numpy()
     records = _without(records, unknown, "lie where no layer is known")
     return sites[~unknown], records["species"].to_numpy(object)
-
-
-def _ground(X: pd.DataFrame, n_records: int) -> list[Hashable] | None:
-    """The layers that are known wherever the records could have come from, if some are not."""
-    with holding_warnings():  # the fit repeats any that still hold
-        coverage = Coverage.of(list(X.columns), X.to_numpy(), np.arange(len(X)) < n_records, {})
-    return X.columns[coverage.required].tolist() or None
 
 
 def _scores(

@@ -1,11 +1,10 @@
 """A user's table of sites, with its labels and weights, as checked arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -26,104 +25,14 @@ from .._data import (
     column_mask,
     describe_sentinels,
     has_names,
-    listed,
     mask_sentinels,
     refuse_copies,
     suspected_sentinels,
 )
+from ._coverage import Coverage
 from ._features import MOST_CUTS
 from ._forest import Forest
 from ._raster import NO_DATA
-
-
-@dataclass(frozen=True, eq=False)
-class Coverage:
-    """The ground that the records could have come from, as far as the layers tell it."""
-
-    n_records: int
-    n_missing: np.ndarray  # of the records, for each layer
-    required: np.ndarray  # the layers that are known all over that ground
-    unrecorded: np.ndarray  # rows of (layer, level): wide classes that hold no record
-
-    @classmethod
-    def of(
-        cls,
-        labels: list[Any],
-        values: np.ndarray,
-        present: np.ndarray,
-        classes: dict[int, list[Any]],
-    ) -> "Coverage":
-        """From the records and the background, with a warning of any ground that is left out.
-
-        `classes` has the levels of those layers by which ground may be ruled out too.
-        """
-        found, around = values[present], values[~present]
-        missing, none = np.isnan(around), np.zeros((0, 2), int)
-        whole = cls(len(found), np.isnan(found).sum(axis=0), none[:, 0], none)
-        if not len(around):
-            return whole
-        required = np.flatnonzero(whole.avoids(missing.mean(axis=0)))
-        if names := [labels[d] for d in required]:
-            lacks = missing[:, required]
-            lacks_any = lacks.any(axis=1)
-            # At sea the layers are missing together. Scattered losses mark no ground.
-            is_ground = 2 * lacks.all(axis=1).sum() >= lacks_any.sum() < len(around)
-            warn(
-                f"{lacks_any.mean():.0%} of the background lacks the layers {listed(names)}, which "
-                "almost no presence does. "
-                + (
-                    "It is taken for sea or other such ground, and left out of the fit and maps."
-                    if is_ground
-                    else "If that is sea, or other ground where nobody looked, it distorts the fit."
-                ),
-                DataWarning,
-                f"Draw the background with `mask={names[0]!r}` to keep it on the records' ground.",
-            )
-            required, around = (required, around[~lacks_any]) if is_ground else (none[:, 0], around)
-        unrecorded = [none]
-        for d, names in classes.items():
-            counts, area = (
-                np.bincount(x[~np.isnan(x)].astype(int), minlength=len(names))
-                for x in (found[:, d], around[:, d])
-            )
-            shares = area / max(area.sum(), 1)
-            # It would hold some records even if it were visited five times less than the rest.
-            is_wide = (shares >= 0.02) & _is_avoided(0, counts.sum(), shares / 5)
-            if len(levels := np.flatnonzero(is_wide & (counts == 0))):
-                unrecorded.append(np.column_stack([np.full(len(levels), d), levels]))
-                warn(
-                    f"No record is in the classes {listed([names[k] for k in levels])} of "
-                    f"{labels[d]!r}, which cover {shares[levels].sum():.0%} of the "
-                    "background. They are left out of maps.",
-                    DataWarning,
-                    f"To map them all the same, pass `mask={labels[d]!r}`.",
-                )
-        return replace(whole, required=required, unrecorded=np.vstack(unrecorded))
-
-    def avoids(self, shares: np.ndarray) -> np.ndarray:
-        """For each layer, whether the records keep off the share of the ground that lacks it."""
-        return _is_avoided(self.n_missing, self.n_records, shares)
-
-    def without(self, layers: list[int]) -> "Coverage":
-        """What is left to decide once a mask names these layers."""
-        others = ~np.isin(self.unrecorded[:, 0], layers)
-        return replace(self, required=self.required[:0], unrecorded=self.unrecorded[others])
-
-    def contains(self, layers: np.ndarray, columns: Columns | None = None) -> np.ndarray:
-        """For layers x sites: encoded, or if `columns` is given, with the levels themselves."""
-        inside = ~np.isnan(layers[self.required]).any(axis=0)
-        for d, level in self.unrecorded:
-            inside &= layers[d] != (level if columns is None else columns.levels[d][level])
-        return inside
-
-
-def _is_avoided(n_there: Any, n_records: int, shares: np.ndarray) -> np.ndarray:
-    """Whether records are five times rarer on a share of the ground, and not by chance.
-
-    A few records on a coast fall in cells of sea. The test is at 1%, over all the distinct shares.
-    """
-    level = 0.01 / max(len(np.unique(shares[shares > 0])), 1)
-    return (5 * n_there <= shares * n_records) & (bdtr(n_there, n_records, shares) < level)
 
 
 class SiteModel(Model):
@@ -197,7 +106,7 @@ class SiteModel(Model):
         return unseen
 
     def _learn_coverage(
-        self, values: np.ndarray, present: np.ndarray, *, by_class: bool = False
+        self, values: np.ndarray, present: np.ndarray, *, is_corrected: bool = False
     ) -> np.ndarray:
         """Warn of data that will teach the fit nothing, or the wrong thing. Return rows to keep."""
         columns = self._columns
@@ -213,8 +122,7 @@ class SiteModel(Model):
             )
         else:
             refuse_copies(columns, values, present)
-        classes = {d: columns.levels[d] for d in columns.where(CATEGORY) if by_class}
-        self._coverage = Coverage.of(columns.labels, values, present, classes)
+        self._coverage = Coverage.of(columns, values, present, is_corrected=is_corrected)
         return present | ~np.isnan(values[:, self._coverage.required]).any(axis=1)
 
 

@@ -17,6 +17,7 @@ def _site_model(saved: Part) -> None:
             n_missing=np.zeros(saved["n_features_in_"], int),
             required=np.zeros(0, int),
             unrecorded=np.zeros((0, 2), int),
+            bounded=np.zeros(0, int),
         )
 
 

@@ -399,7 +399,10 @@ def _files(layers: Any) -> list[tuple[Hashable, Path]]:
     pairs = layers.items() if isinstance(layers, Mapping) else ((Path(f).stem, f) for f in layers)
     files = [(name, Path(path).expanduser().absolute()) for name, path in pairs]
     if not files:
-        raise ValueError(f"No layers were found. Give files that end in one of {SUFFIXES}.")
+        raise ValueError(
+            f"No layers were found. A folder stands for its {', '.join(SUFFIXES)} files. "
+            "Name files of other formats one by one."
+        )
     for _, path in files:
         if not path.is_file():
             raise FileNotFoundError(f"There is no raster file at {path}.")
