@@ -63,13 +63,14 @@ def rivals(task: Task) -> dict[str, float]:
     from myfm import MyFMOrderedProbit
 
     _, chosen, hidden = task
+    train = chosen.to_frame()
+    sizes = (pd.concat([train, hidden])[["user", "item"]].max() + 1).tolist()
 
     def one_hot(pairs: pd.DataFrame) -> sparse.csr_matrix:
-        columns = np.column_stack([pairs["user"], chosen.n_users + pairs["item"]]).ravel()
+        columns = np.column_stack([pairs["user"], sizes[0] + pairs["item"]]).ravel()
         parts = np.ones(len(columns)), columns, np.arange(0, len(columns) + 1, 2)
-        return sparse.csr_matrix(parts, (len(pairs), chosen.n_users + chosen.n_items))
+        return sparse.csr_matrix(parts, (len(pairs), sum(sizes)))
 
-    train, sizes = chosen.to_frame(), [chosen.n_users, chosen.n_items]
     with contextlib.redirect_stderr(io.StringIO()):
         myfm = MyFMOrderedProbit(rank=8, random_seed=0)
         myfm.fit(one_hot(train), train["rating"].to_numpy() - 1, n_iter=200, group_shapes=sizes)
