@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from notatrandom._data import Columns
+from notatrandom._stats.glm import fit_cox, fit_glm
 from notatrandom.tables.impute.formula import Formula
-from notatrandom.tables.impute.methods.compatible import _fit_cox, _fit_glm
 from tests.tables.drawing import fitted, hidden, without_mixtures  # noqa: F401
 
 
@@ -32,9 +32,9 @@ def cohort(family, n_rows=2500):
 def slopes(table, family):
     X = np.c_[table["x"], table["z"], table["x"] * table["z"]]
     if family != "cox":
-        return _fit_glm(sm.add_constant(X), table["y"].to_numpy(), np.ones(len(X)), family)[1:]
+        return fit_glm(sm.add_constant(X), table["y"].to_numpy(), np.ones(len(X)), family)[0][1:]
     order = np.argsort(table["y"].to_numpy())
-    return _fit_cox(X[order], *table[["y", "died"]].to_numpy(float)[order].T, np.ones(len(X)))[0]
+    return fit_cox(X[order], *table[["y", "died"]].to_numpy(float)[order].T, np.ones(len(X)))[0]
 
 
 @pytest.mark.parametrize("family", ["linear", "logistic", "poisson", "cox"])

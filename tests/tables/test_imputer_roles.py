@@ -12,7 +12,6 @@ from pandas.testing import assert_frame_equal
 import notatrandom as nar
 from notatrandom._data import Columns
 from notatrandom.tables.constraints import Expression
-from notatrandom.tables.impute import estimator
 from tests.tables.drawing import completions, drawn, fitted, hidden, without_mixtures  # noqa: F401
 
 
@@ -178,12 +177,14 @@ def test_traces_and_the_methods_paragraph(rng):
 
 def test_the_memory_that_is_checked_is_near_what_is_allocated(rng, monkeypatch):
     table = pd.DataFrame(rng.normal(size=(12_000, 6)))
-    table = hidden(table.assign(level=rng.choice(list("abc"), 12_000), cost=np.exp(rng.normal(size=12_000))), 0.15)
-    imputer, asked = nar.Imputer(random_state=0, n_jobs=1), []
-    monkeypatch.setattr(estimator, "check_memory", lambda size, *_: asked.append(size))
-    for call in (imputer.fit, imputer.transform, lambda X: imputer.sample_imputations(X, 1, n_cycles=1)):
+    table["level"], table["cost"] = rng.choice(list("abc"), 12_000), rng.lognormal(size=12_000)
+    table, imputer, asked = hidden(table, 0.15), nar.Imputer(random_state=0, n_jobs=1), []
+    for module in ("tables.impute.estimator", "_data.columns"):
+        monkeypatch.setattr(f"notatrandom.{module}.check_memory", lambda x, *_: asked.append(x))
+    for call in (imputer.fit, imputer.transform, lambda X: imputer.sample_imputations(X, 1)):
+        asked.clear()
         tracemalloc.start()
         call(table)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert 0.4 < peak / asked[-1] < 1.1
+        assert 0.4 < peak / max(asked) < 1.1

@@ -201,3 +201,47 @@ def test_faults_are_named(trial):
     named = small.assign(week=np.tile(["start", "early", "late", "end"], 20))
     with pytest.raises(ValueError, match="visits' order"):
         fitted(named, subject="id", visit="week").sample_imputations(named, carry_shift=True)
+
+
+def test_single_fills_follow_the_visits_and_need_no_training_rows(trial, tmp_path):
+    imputer, table = trial
+    filled = imputer.transform(table)
+    assert_allclose(by_visit(filled), regression_fills(table, abs), atol=0.1)
+    imputer.save(tmp_path / "imputer.nar")
+    subject = table[table["id"] == table["id"][table["y"].isna()].iloc[0]]
+    for rows in (subject, subject[subject["y"].notna() | (subject["week"] == 12)]):
+        alone = nar.load(tmp_path / "imputer.nar").transform(rows)
+        assert_allclose(alone["y"], filled["y"][rows.index])
+
+
+def test_a_level_that_only_dropouts_have_gives_no_wild_draws():
+    table = long_trial(100)
+    has_left = table["y"].isna().groupby(table["id"]).transform("any")
+    table["note"] = np.where(has_left, "moved", np.where(table["id"] % 3, "none", "late"))
+    draws = fitted(table).sample_imputations(table, 5)
+    assert max(draw["y"].abs().max() for draw in draws) < 1.5 * table["y"].abs().max()
+
+
+def test_a_skewed_outcome_is_drawn_alike_under_every_named_strategy():
+    table = long_trial(100)
+    table["y"] = np.exp(table["y"] / 5)
+    imputer = fitted(table)
+    assert imputer.draws_["y"] == "donors by visit"
+    (plain,), (jumped,) = (
+        imputer.sample_imputations(table, 1, after_dropout=strategy, reference=PLACEBO)
+        for strategy in ("at_random", "jump_to_reference")
+    )
+    assert_frame_equal(*(draw[table["arm"] == "placebo"] for draw in (plain, jumped)))
+
+
+def test_absent_visits_are_not_passed_over_in_silence():
+    table = long_trial(200)
+    present = table.dropna()
+    n_absent = len(table) - len(present)
+    assert f"no row for {n_absent} visit" in nar.diagnose(present).notes[0]
+    assert "monotone dropout" in nar.diagnose(present).notes[0]
+    imputer = fitted(present)
+    with pytest.warns(nar.DataWarning, match=f"no row for {n_absent} visit"):
+        assert len(imputer.sample_imputations(present, 1)[0]) == len(present)
+    jump = {"after_dropout": "jump_to_reference", "reference": PLACEBO}
+    assert len(imputer.sample_imputations(present, 1, **jump)[0]) == len(table)

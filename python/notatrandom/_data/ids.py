@@ -11,7 +11,9 @@ from .columns import CATEGORY, NUMBER, Columns
 _CONSECUTIVE_PAIRS = 30
 # A column such as "ward_id" with fewer values is a category's code.
 _FEWEST_NAMED_IDS = 33
-_ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "rownames", "unnamed"}
+_ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "identifier", "rowid", "caseid", "patientid"}
+_ID_WORDS |= {"rownames", "seqn", "subjid", "usubjid"}  # of R, NHANES and CDISC
+_SAVED_INDEX = "Unnamed: 0"  # as pandas reads it back
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -35,4 +37,8 @@ def id_columns(columns: Columns, values: np.ndarray) -> list[int]:
 
 def is_named_as_id(label: object) -> bool:
     """Serial numbers under another name may also be years, days or doses."""
-    return any(word.lower() in _ID_WORDS for word in _WORD.findall(str(label)))
+    return str(label).startswith(_SAVED_INDEX) or not words(label).isdisjoint(_ID_WORDS)
+
+
+def words(label: object) -> set[str]:
+    return {word.lower() for word in _WORD.findall(str(label))}

@@ -177,10 +177,8 @@ class WideDetectionModel(DetectionModel):
             means[runs < 0] = self.over_columns.impute(rows[runs < 0], n_threads)[0]
         fitted, own = self.parameters, runs[runs >= 0]
         centres = fitted.means[0, own, None] + fitted.loadings[0, own] @ self.factors.T
-        noise, (intercepts, slopes) = (
-            np.exp(fitted.log_noise[0, own, None]),
-            fitted.curve[:, own, None],
-        )
+        noise = np.exp(fitted.log_noise[0, own, None])
+        intercepts, slopes = fitted.curve[:, own, None]
         root = np.sqrt(1 + slopes**2 * noise)
         ratios = mills_ratio(-(intercepts + slopes * centres) / root)
         means[runs >= 0] = centres - slopes * noise / root * ratios

@@ -66,35 +66,24 @@ def _terms(columns: Columns, table: np.ndarray, used: np.ndarray) -> Design:
 @np.errstate(over="ignore", invalid="ignore")
 def _common_scale(table: np.ndarray, candidates: np.ndarray, select: bool) -> Scale | None:
     """Raw intensities are logged. None unless values are missing, and the known ones vary."""
-    values = table[:, candidates]
-    missing = np.isnan(values)
-    is_used, is_incomplete = ~missing.all(axis=0), missing.any(axis=0)
-    values, candidates, is_incomplete = (
-        values[:, is_used],
-        candidates[is_used],
-        is_incomplete[is_used],
-    )
+    missing = np.isnan(table)
+    has_missing = missing.any(axis=0)
+    used = candidates[~missing.all(axis=0)[candidates]]
+    values, is_incomplete = table[:, used], has_missing[used]
     if not is_incomplete.any():
         return None
     is_positive = np.nanmin(values, axis=0) > 0
     is_raw = is_positive[is_incomplete].mean() > 0.5 if select else is_positive.all()
     logged = bool(is_raw and _is_lognormal(_some_known(values[:, is_positive & is_incomplete])))
     if logged:
-        values, candidates = np.log2(values[:, is_positive]), candidates[is_positive]
-        is_incomplete = is_incomplete[is_positive]
+        values, used = np.log2(values[:, is_positive]), used[is_positive]
     if select:
-        alike = _alike(values, is_incomplete)
-        values, candidates, is_incomplete = (
-            values[:, alike],
-            candidates[alike],
-            is_incomplete[alike],
-        )
-    if not is_incomplete.any() or not 0 < (spread := float(np.nanstd(values))) < np.inf:
+        alike = _alike(values, has_missing[used])
+        values, used = values[:, alike], used[alike]
+    if not has_missing[used].any() or not 0 < (spread := float(np.nanstd(values))) < np.inf:
         return None
     lowest = 0.0 if np.nanmin(values) >= 0 else -np.inf
-    return Scale(
-        candidates, logged, float(np.nanmean(values)), spread, lowest, Design.unscaled([], [])
-    )
+    return Scale(used, logged, float(np.nanmean(values)), spread, lowest, Design.unscaled([], []))
 
 
 def _some_known(values: np.ndarray) -> np.ndarray:
@@ -215,10 +204,8 @@ def _columns_agree(
         return rest / np.where(lengths > 1e-6, lengths, np.inf)
 
     absent, own = residuals(1.0 * missing), residuals(predictions)
-    rivals, root_df = (
-        residuals(np.where(missing, predictions, rows)),
-        np.sqrt(len(rows) - len(solver)),
-    )
+    rivals = residuals(np.where(missing, predictions, rows))
+    root_df = np.sqrt(len(rows) - len(solver))
     z = root_df * np.einsum("nd,nd->d", absent, own)
     # Two correlations with one variable differ by about sqrt(2 (1 - r) / n), for r between them.
     leads = root_df * np.abs(absent.T @ rivals) - np.abs(z)[:, None]

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from .gaussian import regression_fill
+from .glm import fit_glm
 
 # In log odds of being missing, for each standard deviation of the normal score.
 STRENGTHS = np.arange(-60, 61) / 20
@@ -27,7 +28,6 @@ _MOST_PREDICTORS = 10  # all their subsets are summed over
 _ROWS_PER_PREDICTOR = 5  # of the rarer outcome, for the normal approximation of the slopes
 _FARTHEST = 5.0  # in standard deviations, so that no outlier sets a slope
 _N_KNOTS = 129
-_NEWTON_STEPS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class SelfMasking:
         predictors = np.clip(predictors, -_FARTHEST, _FARTHEST)
         chosen = regression_fill(predictors[:, _screen(predictors, known, score, size)])
         design = np.column_stack([np.ones(len(values)), chosen])
-        gamma, gamma_covariance = _logistic(design, ~known)
+        gamma, gamma_covariance = fit_glm(design, ~known, np.ones(len(known)), "logistic")
         beta, beta_covariance = _least_squares(design[known], score)
 
         # The mean score of the tilted distribution stands in for s. For a normal score they are
@@ -131,9 +131,7 @@ def _screen(predictors: np.ndarray, known: np.ndarray, score: np.ndarray, size: 
     chosen: list[int] = []
     for _ in range(size):
         lengths = [np.einsum("nj,nj->j", design, design) for design in designs]
-        is_new = [
-            length > 1e-6 * len(design) for design, length in zip(designs, lengths, strict=True)
-        ]
+        is_new = [size > 1e-6 * len(X) for X, size in zip(designs, lengths, strict=True)]
         if not is_new[1].any():
             break
         gains: Any = sum(
@@ -150,19 +148,6 @@ def _screen(predictors: np.ndarray, known: np.ndarray, score: np.ndarray, size: 
                 target -= axis * (axis @ target)
                 design -= np.outer(axis, axis @ design)
     return chosen
-
-
-def _logistic(design: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes and their covariance. A weak ridge keeps them finite if the outcomes separate."""
-    slopes, ridge = np.zeros(design.shape[1]), 0.1 * np.eye(design.shape[1])
-    for _ in range(_NEWTON_STEPS):
-        fitted = special.expit(design @ slopes)
-        covariance = np.linalg.inv(design.T * (fitted * (1 - fitted)) @ design + ridge)
-        step = covariance @ ((outcomes - fitted) @ design - ridge @ slopes)
-        slopes += step / max(np.abs(step).max(), 1)
-        if np.abs(step).max() < 1e-6:
-            break
-    return slopes, covariance
 
 
 def _least_squares(design: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -283,7 +283,7 @@ def diagnose(
         notes.append(f"Nothing is known in the columns {listed(empty)}.")
     if text := columns.labels_of(TEXT):
         notes.append(f"The text in {listed(text)} is nearly unique, so only its presence is used.")
-    notes += dropout_notes(columns, coded, missing)
+    notes += dropout_notes(frame, columns, missing)
 
     predictors = None
     n_incomplete = np.count_nonzero(missing.any(axis=0))

@@ -69,10 +69,8 @@ def _under_curve(model: DetectionModel, rows: np.ndarray, rng: np.random.Generat
     # A probit's slope is about 1.7 times smaller than the logit's.
     strengths = -1.7 * fitted.curve[1, :width] * np.nanstd(scores, axis=0)
     missing, at_random = np.isnan(scores), model.at_random(rows, 1)
-    keys, weights = (
-        np.arange(len(rows), dtype=np.uint64),
-        rng.exponential(size=(_N_DRAWS, len(rows))),
-    )
+    keys = np.arange(len(rows), dtype=np.uint64)
+    weights = rng.exponential(size=(_N_DRAWS, len(rows)))
 
     def shift(filled: np.ndarray) -> np.ndarray:
         return np.where(missing, filled - at_random, 0).mean(axis=0)

@@ -1,6 +1,6 @@
 """Missing values with a plain cause: dropout, skipped questions, and codes that stand for them."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -8,31 +8,24 @@ import pandas as pd
 
 from .._base.errors import Explained
 from .._data import CATEGORY, NUMBER, Columns, describe_sentinels, listed, suspected_sentinels
+from .._data.groups import find_long_form
 
 _NESTED = 0.9  # a few subjects miss a visit and come back
 _MOST_COLUMNS = 500
-_MOST_VISITS = 50
 _MOST_RULES = 5
 _MOST_VALUES = 120  # of a number that routes a questionnaire, such as age
 _BY_CHANCE = 1e-6
 
 
-def dropout_notes(columns: Columns, coded: np.ndarray, missing: np.ndarray) -> list[str]:
+def dropout_notes(frame: pd.DataFrame, columns: Columns, missing: np.ndarray) -> list[str]:
     """Of monotone dropout over the columns, or in long form over the visits of each subject."""
-    incomplete = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
-    if len(columns) > _MOST_COLUMNS or not len(incomplete):
+    if len(columns) > _MOST_COLUMNS:
         return []
-    labels = columns.labels
-    for subject, visit, places in _long_forms(coded, missing):
-        is_timed = columns.kinds[visit] != CATEGORY
-        if leaving := [
-            labels[d] for d in incomplete if _drops_out(missing[:, d], places, is_timed)
-        ]:
-            return [
-                f"The pattern is monotone dropout: once {listed(leaving)} is missing for one "
-                f"{labels[subject]!r}, it stays missing at each later {labels[visit]!r}. Use "
-                f"Imputer(subject={labels[subject]!r}, visit={labels[visit]!r})."
-            ]
+    incomplete, labels = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)), columns.labels
+    if (found := find_long_form(frame)) and (notes := _visit_notes(frame, columns, *found)):
+        return notes
+    if not len(incomplete):
+        return []
     steps = incomplete[_staircase(missing[:, incomplete])]
     # A short run among many columns is a question and its sequels.
     if len(steps) < 2 or (len(steps) < 4 and 3 * len(steps) < 2 * len(incomplete)):
@@ -59,22 +52,24 @@ def _staircase(missing: np.ndarray) -> list[int]:
     return max(runs.values(), key=len)
 
 
-def _long_forms(coded: np.ndarray, missing: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Pairs of columns that identify the rows as subject and visit, and each row's two codes."""
-    n_rows = len(coded)
-    complete = np.flatnonzero(~missing.any(axis=0) & ~np.isnan(coded[0])).tolist()
-    sizes = {d: len(pd.unique(coded[:, d])) for d in complete}
-    for visit in (d for d in complete if 2 <= sizes[d] <= _MOST_VISITS):
-        for subject in complete:
-            if (
-                sizes[subject] > sizes[visit]
-                and n_rows <= sizes[subject] * sizes[visit] < 1.5 * n_rows
-            ):
-                places = np.array(
-                    [pd.factorize(coded[:, d], sort=True)[0] for d in (subject, visit)]
-                )
-                if pd.Index(places[0] * sizes[visit] + places[1]).is_unique:
-                    yield subject, visit, places
+def _visit_notes(frame: pd.DataFrame, columns: Columns, subject: int, visit: int) -> list[str]:
+    places = np.array([frame.iloc[:, d].factorize(sort=True)[0] for d in (subject, visit)])
+    who, when = columns.labels[subject], columns.labels[visit]
+    is_timed, findings = columns.kinds[visit] != CATEGORY, []
+    if n_absent := np.prod(places.max(axis=1) + 1) - len(frame):
+        findings.append(f"The table is in long form, and has no row for {n_absent:,} visit(s).")
+    missing = frame.isna().to_numpy(bool)
+    incomplete = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
+    leaving = [columns.labels[d] for d in incomplete if _drops_out(missing[:, d], places, is_timed)]
+    if leaving:
+        findings.append(
+            f"The pattern is monotone dropout: once {listed(leaving)} is missing for one {who!r}, "
+            f"it stays missing at each later {when!r}."
+        )
+    elif n_absent and _drops_out(np.zeros(len(frame), bool), places, is_timed):
+        findings.append(f"The pattern is monotone dropout: the rows of a {who!r} stop early.")
+    advice = f"Use Imputer(subject={who!r}, visit={when!r})."
+    return [" ".join([*findings, advice])] if findings else []
 
 
 def _drops_out(missing: np.ndarray, places: np.ndarray, is_timed: bool) -> bool:
@@ -82,9 +77,8 @@ def _drops_out(missing: np.ndarray, places: np.ndarray, is_timed: bool) -> bool:
     grid = np.ones(places.max(axis=1) + 1, bool)  # a visit with no row is missing
     grid[places[0], places[1]] = missing
     steps = _staircase(grid)
-    return len(steps) >= max(2, grid.any(axis=0).sum() / 2) and (
-        not is_timed or steps == sorted(steps)
-    )
+    is_in_order = not is_timed or steps == sorted(steps)
+    return is_in_order and len(steps) >= max(2, grid.any(axis=0).sum() / 2)
 
 
 def skip_notes(
@@ -154,13 +148,5 @@ def sentinel_notes(frame: pd.DataFrame, missing_in: Any, categorical: Any) -> li
         return []
     cause, hint, _ = describe_sentinels(suspects)
     zeros = ['A zero there may stand for "not measured".'] * any(0 in x for x in suspects.values())
-    return [
-        str(
-            Explained(
-                cause,
-                *zeros,
-                "This report takes them for values.",
-                hint.replace("If they are", "If they are missing"),
-            )
-        )
-    ]
+    hint = hint.replace("If they are", "If they are missing")
+    return [str(Explained(cause, *zeros, "This report takes them for values.", hint))]

@@ -68,12 +68,8 @@ class Estimates:
             _places(first.names, self.names, "Table 0 lacks")
             order = _places(self.names, first.names, f"Table {table} lacks")
             covariance = None if self.covariance is None else self.covariance[np.ix_(order, order)]
-            return replace(
-                self,
-                points=self.points[order],
-                variances=self.variances[order],
-                covariance=covariance,
-            )
+            points, variances = self.points[order], self.variances[order]
+            return replace(self, points=points, variances=variances, covariance=covariance)
         if len(self.points) != len(first.points):
             raise InputError(
                 f"Table {table} has {len(self.points)} estimates, and table 0 has "
@@ -203,14 +199,8 @@ def _predictions(predictions: Any) -> Estimates:
     points = predictions.predicted_mean if is_mean else predictions.predicted
     variances = predictions.var_pred_mean if is_mean else predictions.var_pred
     labels: Any = getattr(predictions, "row_labels", None)
-    found = Estimates(
-        np.ravel(points),
-        np.ravel(variances),
-        names=pd.Index(labels)
-        if np.size(labels) == np.size(points) and labels is not None
-        else None,
-        df=_student_df(predictions),
-    )
+    names = pd.Index(labels) if labels is not None and np.size(labels) == np.size(points) else None
+    found = Estimates(np.ravel(points), np.ravel(variances), None, names, _student_df(predictions))
     if hasattr(predictions, "linpred_se"):
         linear = replace(found, points=predictions.linpred, variances=predictions.linpred_se**2)
         return replace(found, linear=linear, inverse_link=predictions.func)

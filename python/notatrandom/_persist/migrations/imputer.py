@@ -44,7 +44,7 @@ def _plan(saved: Part, version: int) -> None:
     moved = {name: saved.pop(name) for name in ("rules", "blocks", "identities")}
     saved["constraints"] = Part(moved, ranges=_ranges(saved["design"]["layout"]))
     saved.update(models=list(saved.pop("regressions").values()), normal_visits=[], analysis=None)
-    saved["detection"] = None
+    saved.update(detection=None, visit_means=None)
 
 
 def _to_format_2(saved: Part) -> None:

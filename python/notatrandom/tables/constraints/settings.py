@@ -26,8 +26,9 @@ from ..._data import (
     column_position,
     has_names,
 )
+from ..._data.groups import FEWEST_CLUSTERS, find_long_form
 from .expressions import Expression, as_seconds
-from .roles import find_ids, find_long_form, find_serials, find_tick_boxes, warn_of_roles
+from .roles import find_ids, find_serials, find_tick_boxes, warn_of_roles
 from .rules import Rules
 
 _EXAMPLES = {
@@ -37,7 +38,6 @@ _EXAMPLES = {
     "not_at_random": "{'wage': ['incentive']}",
 }
 _MOST_OPTIONS = 50
-_FEWEST_CLUSTERS = 10  # an id with fewer values is a category
 
 
 def read_rules(X: Any, imputer: Any) -> tuple[Rules, np.ndarray]:
@@ -52,14 +52,11 @@ def read_rules(X: Any, imputer: Any) -> tuple[Rules, np.ndarray]:
         for name in _EXAMPLES
     )
     instruments = {d: _positions("not_at_random", keys, labels) for d, keys in selected.items()}
-    weights = (
-        None if imputer.weights is None else column_position("weights", imputer.weights, labels)
-    )
+    weights = imputer.weights
+    weights = None if weights is None else column_position("weights", weights, labels)
     declared = column_mask("categorical", imputer.categorical, labels)
-    categories, carry = (
-        np.flatnonzero(declared).tolist(),
-        _positions("carry", imputer.carry, labels),
-    )
+    categories = np.flatnonzero(declared).tolist()
+    carry = _positions("carry", imputer.carry, labels)
 
     filled = {*derived, *applies, *bounds, *selected, *([] if weights is None else [weights])}
     clusters, visit = _read_design(frame, labels, imputer, filled)
@@ -68,7 +65,7 @@ def read_rules(X: Any, imputer: Any) -> tuple[Rules, np.ndarray]:
     ids, repeated = find_ids(frame, {d for d in told if d is not None})
     for d in repeated:
         n_distinct, cells = frame.iloc[:, d].nunique(), frame.iloc[:, d]
-        if clusters or cells.hasnans or n_distinct < _FEWEST_CLUSTERS:
+        if clusters or cells.hasnans or n_distinct < FEWEST_CLUSTERS:
             declared[d] = n_distinct <= cells.count() / 2
             ids += [] if declared[d] else [d]
         else:
@@ -105,16 +102,14 @@ def _read_design(
         )
 
     def lies_within(inner: int, outer: int) -> bool:
-        return (
-            frame.iloc[:, outer].groupby(frame.iloc[:, inner], observed=True).nunique().max() == 1
-        )
+        by_inner = frame.iloc[:, outer].groupby(frame.iloc[:, inner], observed=True)
+        return by_inner.nunique().max() == 1
 
     depths = {d: sum(lies_within(d, e) for e in clusters if e != d) for d in clusters}
     clusters.sort(key=depths.__getitem__)
     if imputer.subject is not None:
-        subject, visit = (
-            column_position(k, getattr(imputer, k), labels) for k in ("subject", "visit")
-        )
+        subject = column_position("subject", imputer.subject, labels)
+        visit = column_position("visit", imputer.visit, labels)
         if visit in (subject, *clusters):
             raise InputError(
                 f"`visit=` names {labels[visit]!r}, which labels subjects or clusters."
@@ -208,12 +203,8 @@ def _check_roles(rules: Rules) -> None:
     except CycleError as error:
         circle = " needs ".join(repr(labels[d]) for d in error.args[1][::-1])
         raise InputError(f"The rules go in a circle: {circle}.", "Drop one of them.") from None
-    unfilled: dict[str, Any] = {
-        "carry": rules.carry,
-        "clusters": rules.clusters,
-        "visit": [rules.visit],
-        "weights": [rules.weights],
-    }
+    unfilled: dict[str, Any] = {"carry": rules.carry, "clusters": rules.clusters}
+    unfilled |= {"visit": [rules.visit], "weights": [rules.weights]}
     filled: dict[str, Any] = {"bounds": rules.bounds, "not_at_random": rules.instruments}
     pairs = [(unfilled, {"derived": rules.derived, "applies": rules.applies, **filled})]
     pairs.append(({"derived": list(rules.derived)}, filled))
@@ -221,7 +212,7 @@ def _check_roles(rules: Rules) -> None:
         for first, second in ((a, b) for a in firsts for b in seconds):
             if both := [labels[d] for d in seconds[second] if d in firsts[first]]:
                 raise InputError(
-                    (f"{both[0]!r} is in both `{first}=` and `{second}=`."),
+                    f"{both[0]!r} is in both `{first}=` and `{second}=`.",
                     "Keep it in one.",
                 )
     for d in rules.derived:
@@ -231,7 +222,7 @@ def _check_roles(rules: Rules) -> None:
         for e in instruments:
             if e in (d, *rules.passed, *rules.dependants(d)):
                 raise InputError(
-                    (f"`not_at_random=` takes {labels[e]!r} as an instrument for {labels[d]!r}."),
+                    f"`not_at_random=` takes {labels[e]!r} as an instrument for {labels[d]!r}.",
                     "An instrument is another column, which is neither carried nor ruled by it.",
                 )
 
@@ -249,10 +240,8 @@ def _check_design(rules: Rules, values: np.ndarray) -> None:
         n_clusters = rules.columns.n_levels[d]
         if not 1 < n_clusters < np.count_nonzero(~np.isnan(values[:, d])):
             raise InputError(
-                (
-                    f"`clusters=` names {labels[d]!r}, which has {n_clusters:,} different "
-                    f"value(s) in {len(values):,} rows."
-                ),
+                f"`clusters=` names {labels[d]!r}, which has {n_clusters:,} different "
+                f"value(s) in {len(values):,} rows.",
                 "Name a column that puts the rows into several groups.",
             )
 

@@ -50,12 +50,12 @@ class Table:
     constraints: Constraints
     ensemble: Ensemble
     known: np.ndarray
-    keys: np.ndarray
     weights: np.ndarray
     context: np.ndarray
+    n_threads: int
+    keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
     own_codes: dict[int, np.ndarray] = field(default_factory=dict)
     baseline: "Chain | None" = None
-    n_threads: int = 1
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     @property

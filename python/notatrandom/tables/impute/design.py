@@ -126,11 +126,7 @@ class Design:
             linear = part.forward(cells, False)
             if d in self.logged:
                 return np.array([np.log(np.maximum(cells, 1e-3 * part.low) / part.centre), linear])
-            return (
-                linear[None]
-                if part.knots is None
-                else np.array([part.forward(cells, True), linear])
-            )
+            return np.array([linear] if part.knots is None else [part.forward(cells, True), linear])
         levels, chosen = part.screened(cells), self._indicated[d]
         shares = part.shares[chosen, None]
         blocks = [((levels == chosen[:, None]) - shares) / np.sqrt(shares * (1 - shares) + 0.02)]

@@ -28,6 +28,7 @@ from ..._data import (
     is_polars,
     listed,
     mask_sentinels,
+    require_room_for,
 )
 from ..._persist import PathLike
 from ..._stats.factors import pattern_order
@@ -36,13 +37,13 @@ from ..constraints import read_rules
 from .chain import Chain, Table
 from .ensemble import Ensemble
 from .layout import Layout, Rows
-from .longitudinal import check_visits, with_absent_visits
+from .longitudinal import check_visits, warn_of_absent_visits, with_absent_visits
 from .methods.compatible import Analysis
 from .methods.detection import fit_detection, surplus
 from .methods.self_masked import SelfMasked
 from .plan import DRAWS, Plan
 from .report import Imputations
-from .sampler import Sampler, Training, baseline_of, fitted_rows
+from .sampler import Sampler, Training, baseline_of, fitted_rows, with_visit_means
 from .scenarios import Scenarios
 from .search import MaskedRows, mean_square
 from .sensitivity import Dropout
@@ -240,7 +241,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         with self._fitting(), serial_blas():
             policy = check_choice("empty_columns", self.empty_columns, ("keep", "drop", "error"))
             draws = check_choice("draws", self.draws, DRAWS)
-            _check_room(as_table(X).shape, _FIT_BYTES)
+            require_room_for(as_table(X).shape, _FIT_BYTES)
             X = check_sentinels(X, self.missing_in, self.categorical)
             rules, known = read_rules(X, self)
             columns = rules.columns
@@ -276,18 +277,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
                 self._ensemble, self.models_ = Ensemble.fit(rows, rng, self._threads, bar.update)
             dtypes = as_frame(X).dtypes if len(columns.where(CATEGORY)) else []
             ordered = [d for d, dtype in enumerate(dtypes) if getattr(dtype, "ordered", False)]
-            self._plan, self.selection_ = Plan.of(
-                draws,
-                rules,
-                layout,
-                self._ensemble,
-                known,
-                ordered,
-                analysis,
-                detection,
-                self._threads,
+            ensemble, n_threads = self._ensemble, self._threads
+            plan, self.selection_ = Plan.of(
+                draws, rules, layout, ensemble, known, ordered, analysis, detection, n_threads
             )
             self._training = Training(known, own_codes)
+            self._plan = with_visit_means(plan, ensemble, self._training, self._seed, n_threads)
             columns.report_to(self)
             is_prepared = 0 < len(self._plan.from_donors) <= _FEW_COLUMNS and not rules.clusters
             baseline = self._baseline if is_prepared else None
@@ -357,8 +352,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         Parameters
         ----------
         X : frame or array
-            The training table, or new rows. With `subject` and `visit`, a row is appended for each
-            visit that other subjects have and a subject lacks.
+            The training table, or new rows. With `subject` and `visit`, or `after_dropout`, a row
+            is appended for each visit that other subjects have and a subject lacks.
         n : int, default=20
             The number of completed tables.
         shift : mapping or Series, optional
@@ -378,7 +373,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             In long form, the mean of the numbers after a subject's last known visit. With
             "jump_to_reference" it is the reference arm's; with "copy_reference" that of a subject
             who had always been in that arm; and with "copy_increments" the subject's own at the
-            last visit, plus the reference arm's changes since. The default is "at_random".
+            last visit, plus the reference arm's changes since. These and "at_random" all use the
+            normal model of visits. By default, dropout is at random and each column keeps its
+            method in `draws_`.
         reference : dict, optional
             The reference arm, as in `{"arm": "placebo"}`.
         carry_shift : bool, default=False
@@ -469,7 +466,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         rules = self._plan.rules
         X = mask_sentinels(X, self.missing_in, rules.columns.labels)
         values = rules.encode(X, self)
-        _check_room(values.shape, _FILL_BYTES)
+        require_room_for(values.shape, _FILL_BYTES)
         known = rules.deduce(values)
         rules.check(known, self._plan.layout.scales)
         return X, known
@@ -487,18 +484,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             counted = np.isin(keys, own_keys) | ~np.isin(groups[: len(known)], groups[len(known) :])
             mates = mates[~np.isin(own_keys, keys)]
             known, counted = np.vstack([known, mates]), np.r_[counted, np.ones(len(mates), bool)]
-        known = plan.constraints.deduce(known)
-        context = plan.layout.context(known, rules.groups(known), counted)
-        return Table(
-            plan.design,
-            plan.constraints,
-            self._ensemble,
-            known,
-            np.empty(0),
-            1.0 * counted,
-            context,
-            n_threads=self._threads,
-        )
+        return plan.table(self._ensemble, plan.constraints.deduce(known), self._threads, counted)
 
     def _scenarios(
         self, X: Any, n: int, dropout: Dropout, n_cycles: int | None, random_state: Seed
@@ -508,10 +494,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         (X, known), plan, training = self._read(X), self._plan, self._training
         if plan.rules.visit is not None:
             check_visits(plan.rules, known)
-            if (
-                self.visit is not None
-                and (longer := with_absent_visits(plan.rules, X, known)) is not X
-            ):
+            if self.visit is None and dropout == Dropout():
+                warn_of_absent_visits(plan.rules, known)
+            elif (longer := with_absent_visits(plan.rules, X, known)) is not X:
                 X, known = self._read(longer)
         n_rows = len(known) + (0 if training is None else len(training.values))
         size = n * (8 * len(known) + _COLUMN_BYTES) + min(n, n_threads) * _CHAIN_BYTES * n_rows
@@ -536,9 +521,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
             self._plan.constraints.deduce(rows), always=self.draws == "donors"
         )
         scarce = set(self._plan.from_donors) - set(plan.from_donors)
-        if labels := [
-            plan.rules.columns.labels[d] for d in sorted(scarce) if np.isnan(known[:, d]).any()
-        ]:
+        lacking = (d for d in sorted(scarce) if np.isnan(known[:, d]).any())
+        if labels := [plan.rules.columns.labels[d] for d in lacking]:
             warn(
                 f"This imputer was saved without its rows, and the table has too few donors for "
                 f"the columns {listed(labels)}, so they are drawn from the model.",
@@ -574,10 +558,3 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
 
 def _indicator_names(labels: Any) -> np.ndarray:
     return np.array([f"missingindicator_{label}" for label in labels], object)
-
-
-def _check_room(shape: tuple[int, ...], bytes_per_cell: float) -> None:
-    task = f"A table of {shape[0]:,} rows and {shape[1]:,} columns"
-    check_memory(
-        bytes_per_cell * shape[0] * shape[1], task, "Pass fewer rows or columns at a time."
-    )

@@ -201,11 +201,8 @@ class Layout:
     def ranges(self) -> np.ndarray:
         """The lowest and highest known value and the unit of each column of the table."""
         facts, ranges = self.facts, np.zeros((3, len(self.constants)))
-        ranges[:, facts.places] = (
-            facts.origins + facts.lows,
-            facts.origins + facts.highs,
-            facts.units,
-        )
+        ranges[:, facts.places] = facts.lows, facts.highs, facts.units
+        ranges[:2, facts.places] += facts.origins
         return ranges
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..._base.errors import InputError
+from ..._base.warnings import DataWarning, warn
 from ..._data import CATEGORY, as_frame, has_names, is_polars
 from ..constraints import Rules
 
@@ -67,13 +68,25 @@ def _absent(rules: Rules, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return by_subject[subjects], by_visit[visits]
 
 
-def absent_rows(rules: Rules, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Coded rows that hold only an absent visit and its subject, and a present row of each's."""
+def warn_of_absent_visits(rules: Rules, values: np.ndarray) -> None:
+    assert rules.visit is not None
+    if n_absent := len(_absent(rules, values)[0]):
+        subject, visit = (rules.columns.labels[d] for d in (rules.clusters[-1], rules.visit))
+        warn(
+            f"The table is in long form, and has no row for {n_absent:,} visit(s).",
+            DataWarning,
+            f"To impute those too, pass `subject={subject!r}` and `visit={visit!r}`.",
+        )
+
+
+def absent_rows(rules: Rules, values: np.ndarray) -> np.ndarray:
+    """Coded rows that hold only an absent visit, its subject and their survey weight."""
     of_subject, of_visit = _absent(rules, values)
     rows = np.full((len(of_subject), values.shape[1]), np.nan)
-    rows[:, rules.clusters] = values[of_subject[:, None], rules.clusters]
+    own = rules.clusters if rules.weights is None else [*rules.clusters, rules.weights]
+    rows[:, own] = values[of_subject[:, None], own]
     rows[:, rules.visit] = values[of_visit, rules.visit]
-    return rows, of_subject
+    return rows
 
 
 def with_absent_visits(rules: Rules, X: Any, values: np.ndarray) -> Any:
@@ -93,19 +106,13 @@ def with_absent_visits(rules: Rules, X: Any, values: np.ndarray) -> Any:
             if column.groupby(groups).nunique(dropna=False).max() == 1:
                 added[place] = sources
     rows = np.arange(len(frame))
-    longer = pd.DataFrame(
-        {
-            k: frame.iloc[:, k].array.take(np.r_[rows, tail], allow_fill=True)
-            for k, tail in added.items()
-        }
-    ).set_axis(frame.columns, axis=1)
+    taken = (frame.iloc[:, k].array.take(np.r_[rows, added[k]], allow_fill=True) for k in added)
+    longer = pd.DataFrame(dict(enumerate(taken))).set_axis(frame.columns, axis=1)
     if is_polars(X):
         cells = longer.astype(object).where(longer.notna(), None)
         return type(X)(cells.to_dict("list"), schema=X.schema, strict=False)
     if frame.index.dtype.kind in "iu":
-        longer.index = frame.index.append(
-            pd.Index(frame.index.max() + 1 + np.arange(len(of_subject)))
-        )
+        longer.index = frame.index.append(frame.index.max() + 1 + pd.RangeIndex(len(of_subject)))
     return longer if has_names(X) else longer.to_numpy()
 
 

@@ -27,7 +27,7 @@ from .methods.donors import Donors
 from .methods.normal import Normal
 from .methods.selection import Selection, check_selected
 from .methods.self_masked import SelfMasked
-from .methods.visits import VisitDonors, Visits
+from .methods.visits import VisitDonors, VisitMeans, Visits
 
 DRAWS = ("auto", "donors", "model")
 _FEWEST_DONORS = 20
@@ -57,6 +57,7 @@ class Plan:
     models: list[Censored | Selection | SelfMasked] = field(default_factory=list)
     analysis: Analysis | None = None
     detection: DetectionModel | None = None
+    visit_means: VisitMeans | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return lasting_state(self)
@@ -82,34 +83,19 @@ class Plan:
         ]
         flagged = {*rules.instruments, *(d for d in rules.applies if _tells(d, rules, known))}
         design = Design(layout, len(known), ordered, [], [], sorted(flagged))
-        plan = cls(
-            Constraints(rules, layout.ranges(), [], []),
-            design,
-            analysis=analysis,
-            detection=detection,
-        )
+        constraints = Constraints(rules, layout.ranges(), [], [])
+        plan = cls(constraints, design, analysis=analysis, detection=detection)
         taken = [*modelled, *plan.modelled]
         known = screened(known, layout, taken)
-        context = layout.context(known, rules.groups(known), np.ones(len(known), bool))
         is_asked = draws == "donors" or analysis is not None or rules.visit is not None
         if draws != "model" and (is_asked or len(layout.parts) <= _MOST_COLUMNS):
-            plan = plan._with_relations(ensemble, known, context, taken, n_threads)
+            plan = plan._with_relations(plan.table(ensemble, known, n_threads), taken)
             known = plan.constraints.deduce(known)
             wanted = sorted(set(plan.drawn).difference(taken))
             wanted = [d for d in wanted if plan.has_donors(d, known, always=draws == "donors")]
             plan = plan._with_donors(wanted, known)
-        weights, report = survey_weights(rules, known), {}
+        table, report = plan.table(ensemble, known, n_threads), {}
         models = list[Censored | Selection | SelfMasked]()
-        table = Table(
-            plan.design,
-            plan.constraints,
-            ensemble,
-            known,
-            np.empty(0),
-            weights,
-            context,
-            n_threads=n_threads,
-        )
         for fold in (modelled[k::_N_FOLDS] for k in range(min(len(modelled), _N_FOLDS))):
             chain = _filled_without(table, *fold)
             for d in fold:
@@ -154,32 +140,45 @@ class Plan:
     def undetected(self) -> list[int]:
         return [] if self.detection is None else self.detection.scale.columns.tolist()
 
+    def table(
+        self, ensemble: Ensemble, known: np.ndarray, n_threads: int, counted: Any = True
+    ) -> Table:
+        """Only the `counted` rows tell of their clusters."""
+        counted = np.broadcast_to(counted, len(known))
+        weights = survey_weights(self.rules, known) * counted
+        context = self.layout.context(known, self.rules.groups(known), counted)
+        return Table(self.design, self.constraints, ensemble, known, weights, context, n_threads)
+
     def is_open(self, known: np.ndarray) -> np.ndarray:
         """The rows that have something to draw."""
-        return np.isnan(np.hstack([self.layout.cells(known), known[:, self.undetected]])).any(
-            axis=1
-        )
+        cells = np.hstack([self.layout.cells(known), known[:, self.undetected]])
+        return np.isnan(cells).any(axis=1)
+
+    @cached_property
+    def blocked(self) -> dict[int, list[int]]:
+        """For each column in a block of indicators, all the block's members."""
+        return {d: block.members for block in self.constraints.blocks for d in block.members}
 
     @cached_property
     def by_visit(self) -> list[int]:
         """The columns from donors that vary between a subject's visits."""
-        blocked = (d for block in self.constraints.blocks for d in block.members)
-        others = {self.rules.visit, *self.rules.cluster_level, *blocked}
+        others = {self.rules.visit, *self.rules.cluster_level, *self.blocked}
         return [] if self.rules.visit is None else [d for d in self.from_donors if d not in others]
+
+    @property
+    def numbers_by_visit(self) -> list[int]:
+        """Those of them that the normal model of visits can draw."""
+        numbers = (d for d in self.by_visit if isinstance(self.layout.part(d), NumberColumn))
+        return [d for d in numbers if d not in self.rules.applies]
 
     def hidden(self, *columns: int) -> set[int]:
         """The columns that must not predict these."""
         return self.constraints.following(*columns) | set(self.rules.clusters)
 
     def has_donors(self, d: int, known: np.ndarray, *, always: bool) -> bool:
-        part, n_known = (
-            self.layout.part(d),
-            int((~np.isnan(self.layout.part(d).screened(known[:, d]))).sum()),
-        )
-        is_tied = d in self.rules.cluster_level or any(
-            d in b.members for b in self.constraints.blocks
-        )
-        if always or is_tied:
+        part = self.layout.part(d)
+        n_known = int((~np.isnan(part.screened(known[:, d]))).sum())
+        if always or d in self.rules.cluster_level or d in self.blocked:
             return n_known > 1
         if isinstance(part, CategoryColumn) and part.summarised:
             return n_known >= _DONORS_PER_LEVEL * len(part.shares)
@@ -191,17 +190,9 @@ class Plan:
         def count(columns: list[int]) -> int:
             return int((~np.isnan(known[:, columns]).any(axis=1)).sum())
 
-        scarce = {
-            d
-            for block in self.constraints.blocks
-            if count(block.members) < 2
-            for d in block.members
-        }
-        kept = [
-            d
-            for d in self.from_donors
-            if d not in scarce and self.has_donors(d, known, always=always)
-        ]
+        scarce = {d for d, members in self.blocked.items() if count(members) < 2}
+        kept = [d for d in self.from_donors if d not in scarce]
+        kept = [d for d in kept if self.has_donors(d, known, always=always)]
         return replace(
             self,
             from_donors=kept,
@@ -238,9 +229,8 @@ class Plan:
 
     def _donors(self) -> Iterator[Donors]:
         name = "multilevel donors" if self.rules.clusters else "donors"
-        blocks = {d: block.members for block in self.constraints.blocks for d in block.members}
         for d in self.from_donors:
-            columns = blocks.get(d, [d])
+            columns = self.blocked.get(d, [d])
             if d == columns[0] and d not in self.normal_visits:
                 yield Donors(columns, self.hidden(*columns), self.anchors.get(d), name=name)
 
@@ -261,23 +251,24 @@ class Plan:
             names[method.columns] = method.name
         names[[identity.result for identity in self.constraints.identities]] = Derived.name
         names[list(rules.derived)], names[rules.passed] = "derived", "carried"
-        return pd.Series(
-            list(names), pd.Index(rules.columns.labels, tupleize_cols=False), name="draws"
-        )
+        index = pd.Index(rules.columns.labels, tupleize_cols=False)
+        return pd.Series(list(names), index, name="draws")
 
     def fill(self, table: Table) -> np.ndarray:
         """The table's rows with each missing value's mean or mode."""
-        known, flags = table.known, [d for block in self.constraints.blocks for d in block.members]
-        given = known
+        given = known = table.known
+        layout, n_threads = self.layout, table.n_threads
         if self.detection is not None:
             given, cells = known.copy(), known[:, self.undetected]
-            fills = self.detection.fill(known, table.n_threads)
+            fills = self.detection.fill(known, n_threads)
             given[:, self.undetected] = np.where(np.isnan(cells), fills, cells)
-        values = table.ensemble.fill(self.layout, given, table.context, table.n_threads, flags)
+        values = table.ensemble.fill(layout, given, table.context, n_threads, self.blocked)
+        if self.visit_means is not None:
+            self.visit_means.fill(table, values)
         for fold in (self.models[k::_N_FOLDS] for k in range(_N_FOLDS)):
             if not table.is_open[columns := [model.column for model in fold]].any():
                 continue
-            clean = replace(table, known=screened(known, self.layout, columns))
+            clean = replace(table, known=screened(known, layout, columns))
             chain = _filled_without(clean, *columns)
             for model in (model for model in fold if table.is_open[model.column]):
                 model.fill(chain)
@@ -287,23 +278,16 @@ class Plan:
 
     def _with_donors(self, wanted: list[int], known: np.ndarray) -> "Plan":
         plan = replace(self, from_donors=wanted)
-        normal = [d for d in plan.by_visit if _is_near_normal(d, self.rules, self.layout, known)]
-        apart = {*self.rules.cluster_level, *plan.by_visit}
-        apart.update(*(block.members for block in self.constraints.blocks))
+        normal = [d for d in plan.numbers_by_visit if _is_near_normal(d, self.layout, known)]
+        apart = {*self.rules.cluster_level, *plan.by_visit, *self.blocked}
         if self.analysis is not None:
             apart |= Formula(self.analysis.text, self.rules.columns).inputs
         categories = {self.layout.places[j] for j in self.layout.categories}
         couplings = find_couplings(known, sorted(set(wanted) - apart), categories)
         return replace(plan, couplings=couplings, normal_visits=normal)
 
-    def _with_relations(
-        self,
-        ensemble: Ensemble,
-        known: np.ndarray,
-        context: np.ndarray,
-        modelled: list[int],
-        n_threads: int,
-    ) -> "Plan":
+    def _with_relations(self, table: Table, modelled: list[int]) -> "Plan":
+        known = table.known
         layout, rules, others = self.layout, self.rules, {*modelled, self.rules.visit}
         categories = {layout.places[j]: part for j, part in layout.categories.items()}
         binary = [d for d, part in categories.items() if len(part.shares) == 2 and d not in others]
@@ -318,7 +302,8 @@ class Plan:
             d for d in layout.places if d not in others and (d in binary or d not in categories)
         ]
         sample = slice(None, None, 1 + known.size // _MOST_SEARCHED_CELLS)
-        filled = ensemble.fill(layout, known[sample], context[sample], n_threads, binary)
+        context = table.context[sample]
+        filled = table.ensemble.fill(layout, known[sample], context, table.n_threads, binary)
         identities, near = find_combinations(known, filled, places, rules.derived)
 
         anchors, differences, covered = {}, [], set()
@@ -349,10 +334,8 @@ def screened(known: np.ndarray, layout: Layout, kept: Collection[int]) -> np.nda
     facts, known = layout.facts, known.copy()
     is_screened = ~facts.is_category & ~np.isin(facts.places, list(kept))
     cells = known[:, facts.places[is_screened]]
-    cells[
-        (cells < facts.trusted_lows[is_screened]) | (cells > facts.trusted_highs[is_screened])
-    ] = np.nan
-    known[:, facts.places[is_screened]] = cells
+    lows, highs = facts.trusted_lows[is_screened], facts.trusted_highs[is_screened]
+    known[:, facts.places[is_screened]] = np.where((cells < lows) | (cells > highs), np.nan, cells)
     return known
 
 
@@ -375,10 +358,9 @@ def _tells(d: int, rules: Rules, known: np.ndarray) -> bool:
     return 10 * np.count_nonzero(~np.isnan(known[undecided, d])) > undecided.sum()
 
 
-def _is_near_normal(d: int, rules: Rules, layout: Layout, known: np.ndarray) -> bool:
+def _is_near_normal(d: int, layout: Layout, known: np.ndarray) -> bool:
     """Whether a normal model would keep the column's shape: it has no skew and no large mass."""
-    part = layout.part(d)
-    if not isinstance(part, NumberColumn) or part.knots is not None or d in rules.applies:
+    if layout.part_of[d] in layout.skewed:
         return False
     counts = np.unique(known[~np.isnan(known[:, d]), d], return_counts=True)[1]
     return bool(counts[point_masses(counts)].sum() < 0.1 * counts.sum())

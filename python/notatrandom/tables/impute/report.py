@@ -91,10 +91,8 @@ class Imputations(list[Any]):
         is_traced, later = ~np.isnan(means).all(axis=(0, 1)), means[:, means.shape[1] // 2 :]
         result = pd.Series(np.nan, self.methods.index, name="rhat")
         if min(later.shape[:2]) > 1:
-            within, between = (
-                later.var(axis=1, ddof=1).mean(axis=0),
-                later.mean(axis=1).var(axis=0, ddof=1),
-            )
+            within = later.var(axis=1, ddof=1).mean(axis=0)
+            between = later.mean(axis=1).var(axis=0, ddof=1)
             with np.errstate(divide="ignore", invalid="ignore"):
                 result[:] = np.sqrt(1 - 1 / later.shape[1] + between / within)
         return result[is_traced]
@@ -108,11 +106,8 @@ class Imputations(list[Any]):
         """
         account = self._account
         n_cycles, shares = len(account.traces[0]), account.n_missing / account.n_rows
-        how = (
-            f"by chained equations with {n_cycles} cycle{'s' * (n_cycles > 1)}"
-            if n_cycles
-            else "from a joint model"
-        )
+        chained = f"by chained equations with {n_cycles} cycle{'s' * (n_cycles > 1)}"
+        how = chained if n_cycles else "from a joint model"
         n_tables = len(account.traces)
         sentences = [
             f"Missing values in {account.n_rows:,} rows were multiply imputed {how}, giving "

@@ -23,8 +23,8 @@ from .chain import Chain, Table, cycles_for
 from .ensemble import Ensemble
 from .longitudinal import absent_rows
 from .methods.normal import Normal, refitted
-from .methods.visits import VisitModel
-from .plan import Plan, screened, survey_weights
+from .methods.visits import VisitModel, Visits
+from .plan import Plan, screened
 
 T = TypeVar("T")
 
@@ -58,40 +58,35 @@ def _random_keys(plan: Plan, rows: np.ndarray) -> np.ndarray:
     return distinct_keys(np.delete(rows, plan.rules.columns.where(TEXT), axis=1))
 
 
-def table_of(
-    plan: Plan,
-    ensemble: Ensemble,
-    known: np.ndarray,
-    own_codes: dict[int, np.ndarray],
-    n_threads: int,
-) -> Table:
-    """All of these rows are fitted, and all are drawn."""
-    keys, weights = _random_keys(plan, known), survey_weights(plan.rules, known)
-    known = plan.constraints.deduce(screened(known, plan.layout, plan.modelled))
-    context = plan.layout.context(known, plan.rules.groups(known), np.ones(len(known), bool))
-    return Table(
-        plan.design,
-        plan.constraints,
-        ensemble,
-        known,
-        keys,
-        weights,
-        context,
-        own_codes,
-        n_threads=n_threads,
-    )
+def table_of(plan: Plan, ensemble: Ensemble, rows: Training, n_threads: int = 1) -> Table:
+    """All of these rows are fitted, and all are drawn. Absent visits get rows after them."""
+    values, own_codes = rows.values, rows.own_codes
+    if plan.rules.visit is not None and len(added := absent_rows(plan.rules, values)):
+        values, own_codes = np.vstack([values, added]), {}
+    known = plan.constraints.deduce(screened(values, plan.layout, plan.modelled))
+    table = plan.table(ensemble, known, n_threads)
+    return replace(table, keys=_random_keys(plan, values), own_codes=own_codes)
+
+
+def with_visit_means(
+    plan: Plan, ensemble: Ensemble, training: Training, seed: int, n_threads: int
+) -> Plan:
+    """The plan with the model of visits that gives single fills, if it needs one."""
+    if not (columns := plan.numbers_by_visit):
+        return plan
+    chain = Chain.started(table_of(plan, ensemble, training, n_threads), ensemble.starter, seed)
+    return replace(plan, visit_means=Visits(columns, plan.hidden(*columns)).means(chain))
 
 
 def baseline_of(
     plan: Plan, ensemble: Ensemble, training: Training, seed: int, n_threads: int
 ) -> Chain:
     """One completion of the fitted rows, on which the models for new rows are fitted."""
-    table = table_of(plan, ensemble, training.values, training.own_codes, n_threads)
+    table = table_of(plan, ensemble, training, n_threads)
     chain = Chain.started(table, ensemble.starter, seed)
     methods = [method for method in plan.methods if method.cycles]
-    deque(
-        chain.run(methods, max((method.cycles for method in methods), default=0), thorough=False), 0
-    )
+    n_cycles = max((method.cycles for method in methods), default=0)
+    deque(chain.run(methods, n_cycles, thorough=False), 0)
     return chain
 
 
@@ -145,13 +140,8 @@ class Sampler:
         new = new[content_order(given[new])]
         places[new] = len(fitted) + np.arange(len(new))
         rows = np.vstack([fitted, given[new]])
-        if rules.visit is not None:
-            added, sources = absent_rows(rules, rows)
-            if rules.weights is not None:
-                added[:, rules.weights] = rows[sources, rules.weights]
-            rows = np.vstack([rows, added])
         own_codes = training.own_codes if len(rows) == len(fitted) == len(training.values) else {}
-        table = table_of(self.plan, self.ensemble, rows, own_codes, 1)
+        table = table_of(self.plan, self.ensemble, Training(rows, own_codes))
         self.known = np.where(np.isnan(self.known), table.known[places], self.known)
         self.is_open = self.plan.is_open(self.known)
         if self.is_open.any():
@@ -163,7 +153,7 @@ class Sampler:
         plan, n_fitted = self.plan, len(training.values)
         places = training.keys.get_indexer(distinct_keys(given))
         if len(old := np.flatnonzero(self.is_open & (places >= 0))):
-            table = table_of(plan, self.ensemble, training.values, training.own_codes, 1)
+            table = table_of(plan, self.ensemble, training)
             self.parts.append((table, old, places[old]))
         if len(new := np.flatnonzero(self.is_open & (places < 0))):
             fitted = (chain := baseline()).table
@@ -197,14 +187,12 @@ class Sampler:
         traces, visits = [], None
         for table, rows, places in self.parts:
             chain, trace = self._chain(table, seed, places)
-            values[rows] = np.where(
-                np.isnan(self.known[rows]), chain.values[places], self.known[rows]
-            )
+            known = self.known[rows]
+            values[rows] = np.where(np.isnan(known), chain.values[places], known)
             traces.append(trace)
             visits = chain.memo.get(VisitModel)
-        return Draw(
-            seed, values, traces[0] if traces else np.empty((0, 2, values.shape[1])), visits
-        )
+        trace = traces[0] if traces else np.empty((0, 2, values.shape[1]))
+        return Draw(seed, values, trace, visits)
 
     def _chain(self, table: Table, seed: int, places: np.ndarray) -> tuple[Chain, np.ndarray]:
         is_joint = all(isinstance(method, Normal) for method in self.methods)
@@ -229,6 +217,5 @@ def _moments(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
     counts = np.bincount(columns, minlength=width)
     with np.errstate(invalid="ignore"):
         means = np.bincount(columns, cells, width) / counts
-        return np.array(
-            [means, np.sqrt(np.bincount(columns, (cells - means[columns]) ** 2, width) / counts)]
-        )
+        variances = np.bincount(columns, (cells - means[columns]) ** 2, width) / counts
+    return np.array([means, np.sqrt(variances)])

@@ -63,7 +63,7 @@ class MaskedRows:
         return Forecast(np.zeros(self.hidden.shape), shares)
 
     def errors(self, forecast: Forecast) -> Errors:
-        """Errorss less answers, scaled so that a column's mean or shares score 1 in square."""
+        """Forecasts less answers, scaled so that a column's mean or shares score 1 in square."""
         result = []
         for j, part in enumerate(self.rows.layout.parts):
             answers = self.answers[self.hidden[:, j], j]
@@ -249,7 +249,7 @@ class ModelSearch:
         for train, masked in self.folds:
             start = recipe.start(train, self.rng)
             n_iterations = self._iterations(recipe, _ITERATIONS)
-            members.append(member := recipe.search(train, start, self.n_threads, n_iterations))
+            members.append(member := recipe.fit(train, start, self.n_threads, n_iterations))
             errors.append(
                 masked.errors(member.forecast(masked.rows, masked.hidden, self.n_threads))
             )
@@ -264,12 +264,6 @@ class ModelSearch:
     def finish(self, candidate: TriedRecipe) -> list[Member]:
         """Carry a candidate's fits on to all rows. Those of one Gaussian would all end alike."""
         recipe = candidate.recipe
-        return [
-            recipe.search(
-                self.rows,
-                member.mixture,
-                self.n_threads,
-                self._iterations(recipe, _FINAL_ITERATIONS),
-            )
-            for member in candidate.members[: 1 if recipe.n_components == 1 else None]
-        ]
+        starts = candidate.members[: 1 if recipe.n_components == 1 else None]
+        n_passes = self._iterations(recipe, _FINAL_ITERATIONS)
+        return [recipe.fit(self.rows, start.mixture, self.n_threads, n_passes) for start in starts]

@@ -52,7 +52,7 @@ class Shifts:
                 elif setting == "factor":
                     raise InputError(
                         f"Column {label!r} is a category, so it takes no factor.",
-                        ("Give changes in its log odds in `shift=`."),
+                        "Give changes in its log odds in `shift=`.",
                     )
                 else:
                     levels = columns.levels[layout.places[j]] or [part.origin, part.origin + 1]
@@ -97,9 +97,12 @@ class Shifts:
 
 @dataclass(frozen=True)
 class Dropout:
-    """What happens after a subject's last known visit. `reference` has that arm's codes."""
+    """What happens after a subject's last known visit. `reference` has that arm's codes.
 
-    strategy: str = "at_random"
+    With no `strategy`, dropout is at random and each column keeps its own method.
+    """
+
+    strategy: str = ""
     reference: dict[int, float] = field(default_factory=dict)
     carry_shift: bool = False
 
@@ -112,7 +115,7 @@ class Dropout:
                     "`reference=` needs `after_dropout=`.", f"Choose from {STRATEGIES}."
                 )
             if not carry_shift:
-                return cls()
+                return cls(strategy) if after_dropout and rules.visit is not None else cls()
         setting = "carry_shift" if strategy == "at_random" else "after_dropout"
         if rules.visit is None:
             raise InputError(
@@ -137,12 +140,12 @@ class Dropout:
         """The strategies are defined for the normal model, so that draws every number."""
         if self == Dropout():
             return plan
-        numbers = [d for d in plan.by_visit if plan.layout.part_of[d] in plan.layout.numbers]
-        numbers = [d for d in numbers if d not in plan.rules.applies]
+        numbers = plan.numbers_by_visit
         fixed = {*plan.rules.cluster_level, *numbers}
         others = [d for d in plan.drawn if d not in fixed and np.isnan(known[:, d]).any()]
         labels = listed([plan.rules.columns.labels[d] for d in others])
-        if not any(np.isnan(known[:, d]).any() for d in numbers) and others:
+        is_departure = self.reference or self.carry_shift
+        if is_departure and others and not np.isnan(known[:, numbers]).any():
             raise InputError(
                 f"Reference-based draws and carried shifts need numbers that the model of visits "
                 f"draws, and the columns {labels} are not.",
@@ -254,20 +257,14 @@ def _tilted(
     uniforms: np.ndarray,
 ) -> np.ndarray:
     """Category j after a change to its log odds, which the factor mixture gives."""
-    plan, layout, member, cells = (
-        sampler.plan,
-        sampler.plan.layout,
-        sampler.ensemble.starter,
-        cells.copy(),
-    )
+    plan, layout, member = sampler.plan, sampler.plan.layout, sampler.ensemble.starter
+    cells, warped = cells.copy(), member.recipe.warped
     d, origin = layout.places[j], layout.categories[j].origin
     context = layout.context(before, plan.rules.groups(before), np.ones(len(before), bool))
     for rows in layout.pieces(np.flatnonzero(np.isnan(sampler.known[:, d]))):
         others = before[rows]
         others[:, list(plan.constraints.following(d))] = np.nan
-        coordinates = Rows(layout, layout.cells(others), context[rows]).coordinates(
-            member.recipe.warped
-        )
+        coordinates = Rows(layout, layout.cells(others), context[rows]).coordinates(warped)
         shares = member.level_probabilities(layout, j, coordinates, 1)
         levels = (cells[rows] - origin).astype(np.intp)
         cells[rows] = origin + _retilted(levels, shares, tilts[rows], uniforms[:, rows])

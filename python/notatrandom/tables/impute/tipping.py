@@ -15,7 +15,7 @@ from ..._data import as_frame, column_position, listed
 from .._estimates import is_fit
 from .._pooling import pool
 from .estimator import Imputer
-from .sensitivity import Dropout
+from .sensitivity import Dropout, Shifts
 
 _HALVINGS = 5
 
@@ -120,18 +120,14 @@ def tipping_point(
     )
     arms = _arms(scenarios.X, by, list(shifts)) if is_grid else None
 
-    def departure(size: float, other: float) -> Any:
+    def shifted_by(size: float) -> Shifts:
         amount = _only_where(where, size, neutral)
-        shifted = scenarios.shifts(*((None, change(amount)) if factor else (change(amount), None)))
-        if arms is None:
-            return shifted
-        second = _only_where(where, other, neutral)
-        return shifted.by_arm(
-            scenarios.shifts(*((None, change(second)) if factor else (change(second), None))), arms
-        )
+        change = {column: amount if towards is None else {towards: amount}}
+        return scenarios.shifts(None, change) if factor else scenarios.shifts(change, None)
 
-    def change(amount: Any) -> dict[Hashable, Any]:
-        return {column: amount if towards is None else {towards: amount}}
+    def departure(size: float, other: float) -> Shifts:
+        first = shifted_by(size)
+        return first if arms is None else first.by_arm(shifted_by(other), arms)
 
     departure(grid[0], others[0])  # which finds a fault before the long work
     draws = list(scenarios.draws(lambda draw: draw))
@@ -181,12 +177,8 @@ def _arms(table: Any, by: Hashable, levels: list[Any]) -> np.ndarray:
 
 def _grid(shifts: Any) -> list[float]:
     grid = np.asarray(list(shifts) if np.iterable(shifts) else [])
-    if (
-        grid.dtype.kind not in "iuf"
-        or grid.ndim != 1
-        or not grid.size
-        or not np.isfinite(grid).all()
-    ):
+    is_list = grid.dtype.kind in "iuf" and grid.ndim == 1 and grid.size
+    if not (is_list and np.isfinite(grid).all()):
         raise InputError(
             f"shifts must be a list of finite numbers, such as [0, 5, 10], not {shifts!r}."
         )
@@ -202,9 +194,8 @@ def _only_where(where: Any, size: float, neutral: float) -> Any:
         raise InputTypeError(
             "where must be an expression such as \"arm == 'drug'\", or True or False for each row."
         )
-    return neutral + (size - neutral) * (
-        where if isinstance(where, pd.Series) else np.asarray(where)
-    )
+    mask = where if isinstance(where, pd.Series) else np.asarray(where)
+    return neutral + (size - neutral) * mask
 
 
 def _as_pool_takes(results: list[Any]) -> tuple[Any, ...]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...._stats.glm import RIDGE
 from ..._likelihoods import IndexModel, Maximum, censored, truncated_quantile
 from ...constraints import Expression, Rules
 from ..chain import Chain
-from .regression import FEWEST_ROWS, RIDGE, ColumnRegression, Quantiles
+from .regression import FEWEST_ROWS, ColumnRegression, Quantiles
 
 
 @dataclass(frozen=True, eq=False)

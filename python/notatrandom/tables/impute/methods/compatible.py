@@ -6,16 +6,15 @@ outcome given the covariates, so what the outcome adds to them is first regresse
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from ...._base.checks import check_choice
 from ...._base.errors import InputError, InputTypeError
 from ...._data import Columns, column_position
+from ...._stats.glm import RIDGE, fit_cox, fit_glm
 from ...constraints import Constraints, Rules
 from ..chain import Chain
 from ..formula import Formula, inputs_of
@@ -23,9 +22,8 @@ from .donors import Donors
 
 FAMILIES = ("linear", "logistic", "poisson", "cox")
 _CYCLES = 10
-_RIDGE = 0.1
-_MOST_STEPS = 30
 _MOST_WIDTH = 1000
+_NEITHER = 2.0  # marks a value that is no event and no censoring
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +72,11 @@ class Analysis:
         for fault in (fault for fault, holds in faults.items() if holds):
             raise InputError(f"The {self.family} model `analysis={self.text!r}` {fault}.")
         for d in sorted(outcomes | formula.inputs):
-            is_unfilled = d in rules.carry or (
-                d not in rules.derived and np.isnan(known[:, d]).all()
-            )
-            if is_unfilled and np.isnan(known[:, d]).any():
-                raise InputError(
-                    f"`analysis=` uses {columns.labels[d]!r}, which is carried or empty."
-                )
-        if (
-            self.event is not None
-            and not np.isin(_events(columns, self.event, known), [0, 1, -1]).all()
-        ):
+            missing, label = np.isnan(known[:, d]), columns.labels[d]
+            is_empty = missing.all() and d not in rules.derived
+            if is_empty or (d in rules.carry and missing.any()):
+                raise InputError(f"`analysis=` uses {label!r}, which is carried or empty.")
+        if self.event is not None and (_events(columns, self.event, known) == _NEITHER).any():
             raise InputError(
                 f"`event=` needs 1 or True for an event, and 0 or False for a censored time, in "
                 f"{columns.labels[self.event]!r}."
@@ -102,18 +94,16 @@ def _width(formula: Formula, known: np.ndarray) -> float:
 
 
 def _response(formula: Formula, values: np.ndarray) -> np.ndarray:
-    return (
-        values[:, formula.response]
-        if isinstance(formula.response, int)
-        else formula.response(values)
-    )
+    response = formula.response
+    return values[:, response] if isinstance(response, int) else response(values)
 
 
 def _events(columns: Columns, d: int, values: np.ndarray) -> np.ndarray:
-    """1 for an event, 0 for none, -1 if unknown; and 2 for a level that is neither."""
+    """1 for an event, 0 for none, and -1 if unknown."""
     if not (levels := columns.levels[d]):
-        return np.nan_to_num(values[:, d], nan=-1)
-    meanings = [float(level) if level in (0, 1) else 2.0 for level in levels]
+        cells = values[:, d]
+        return np.select([np.isnan(cells), np.isin(cells, [0, 1])], [-1, cells], _NEITHER)
+    meanings = [float(level) if level in (0, 1) else _NEITHER for level in levels]
     return np.array([*meanings, -1.0])[np.fmin(values[:, d], len(levels)).astype(np.intp)]
 
 
@@ -149,10 +139,10 @@ class OutcomeModel:
         if family == "cox":
             order = np.argsort(y, kind="stable")
             self.times, self.intercept = y[order], 0.0
-            self.slopes, self.hazards = _fit_cox(X[order], y[order], seen[order], weights[order])
+            self.slopes, self.hazards = fit_cox(X[order], y[order], seen[order], weights[order])
             return
         X = np.column_stack([np.ones(len(y)), X])
-        slopes = _fit_glm(X, y, weights * (self.unit if family == "poisson" else 1), family)
+        slopes = fit_glm(X, y, weights * (self.unit if family == "poisson" else 1), family)[0]
         self.intercept, self.slopes = slopes[0], slopes[1:]
         self.variance = max(weights @ (y - X @ slopes) ** 2 / max(len(y) - len(slopes), 1), 1e-10)
 
@@ -165,7 +155,7 @@ class OutcomeModel:
         X = np.column_stack([chain.features[self.outcomes][:, rows].T, X, np.ones(len(X))])
         weighted = X.T * weights
         sums = weighted @ chain.features[self.auxiliaries][:, rows].T
-        slopes = np.linalg.solve(weighted @ X + _RIDGE * np.eye(len(weighted)), sums)
+        slopes = np.linalg.solve(weighted @ X + RIDGE * np.eye(len(weighted)), sums)
         self.echoes = slopes[: len(self.outcomes)].T.astype(np.float32)
 
     def without_outcome(self, features: np.ndarray) -> np.ndarray:
@@ -184,10 +174,8 @@ class OutcomeModel:
 
     def log_likelihood(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Up to a constant for each row. A row to which the outcome does not apply gets 0."""
-        eta, y = (
-            self.index(rows, values),
-            (_response(self.formula, values) - self.origin) / self.unit,
-        )
+        eta = self.index(rows, values)
+        y = (_response(self.formula, values) - self.origin) / self.unit
         if self.analysis.family == "linear":
             result = -0.5 * (y - eta) ** 2 / self.variance
         elif self.analysis.family == "logistic":
@@ -212,56 +200,6 @@ def _mates(groups: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
     own[0, rows], own[1, rows] = y - y.mean(), 1
     sums, counts = (np.bincount(groups, each)[groups] - each for each in own)
     return sums / (counts + 2)
-
-
-def _newton(
-    derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], width: int
-) -> np.ndarray:
-    """Maximise a concave log-likelihood with a slight ridge, in steps of bounded length."""
-    slopes = np.zeros(width)
-    for _ in range(_MOST_STEPS):
-        gradient, information = derivatives(slopes)
-        step = np.linalg.solve(information + _RIDGE * np.eye(width), gradient - _RIDGE * slopes)
-        slopes = slopes + step / max(abs(step).max(), 1)
-        if abs(step).max() < 1e-4:
-            break
-    return slopes
-
-
-def _fit_glm(X: np.ndarray, y: np.ndarray, weights: np.ndarray, family: str) -> np.ndarray:
-    def derivatives(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        eta = X @ slopes
-        mean = {"linear": np.asarray, "logistic": expit, "poisson": np.exp}[family](
-            np.minimum(eta, 50)
-        )
-        variance = (
-            1.0 if family == "linear" else mean * (1 - mean) if family == "logistic" else mean
-        )
-        return weights * (y - mean) @ X, X.T * (weights * variance) @ X
-
-    return _newton(derivatives, X.shape[1])
-
-
-def _fit_cox(
-    X: np.ndarray, times: np.ndarray, events: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes by the partial likelihood, and Breslow's cumulative hazard. The times ascend."""
-    first, last = np.searchsorted(times, times), np.searchsorted(times, times, side="right") - 1
-    deaths = weights * events
-
-    def hazards(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        risks = weights * np.exp(np.clip(X @ slopes, -50, 50))
-        at_risk = np.cumsum(risks[::-1])[::-1][first]
-        return risks, at_risk, np.cumsum(deaths / at_risk)[last]
-
-    def derivatives(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        risks, at_risk, cumulative = hazards(slopes)
-        means = np.cumsum((X * risks[:, None])[::-1], axis=0)[::-1][first] / at_risk[:, None]
-        expected = risks * cumulative
-        return (deaths - expected) @ X, X.T * expected @ X - means.T * deaths @ means
-
-    slopes = _newton(derivatives, X.shape[1])
-    return slopes, hazards(slopes)[2]
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,8 +74,8 @@ class Pool:
     """The donors' cells, as positions among their distinct `values`.
 
     Levels and point masses are `outcomes`, which the regression predicts by their `codes`. Numbers
-    on a scale have a row of `scores` and one of the `gains` for each scale on
-    which they may be additive.
+    on a scale have a row of `scores`, and one of the `gains`, for each scale on which they may be
+    additive.
     """
 
     values: np.ndarray
@@ -250,9 +250,8 @@ class DonorModel:
             beyond, known = scores[height, i], self.pool.scores[self.scale]
             distances = abs(beyond - beyond.clip(known[0], known[-1])) / self.deviation
             is_sure = np.sqrt(self.leverages(features, rows[i])) < np.maximum(distances / 3, 1)
-            cells[height[is_sure], i[is_sure], 0] = self.pool.extrapolated(
-                beyond[is_sure], self.scale
-            )
+            extended = self.pool.extrapolated(beyond[is_sure], self.scale)
+            cells[height[is_sure], i[is_sure], 0] = extended
         return cells
 
 
@@ -325,9 +324,8 @@ class Donors:
             known, layout = chain.known[: chain.n_fitted], chain.design.layout
             is_whole = ~np.isnan(layout.part(needed[-1]).screened(known[:, needed[-1]]))
             donors = np.flatnonzero(is_whole & ~np.isnan(known[:, needed]).any(axis=1))
-            return donors.astype(np.int32), Pool.of(
-                chain.design, self.columns, known[donors], self.anchor
-            )
+            pool = Pool.of(chain.design, self.columns, known[donors], self.anchor)
+            return donors.astype(np.int32), pool
 
         return chain.table.shared((Pool, *self.columns, self.anchor), gather)
 
@@ -337,11 +335,8 @@ class Donors:
         design, rules = chain.design, chain.rules
         key = (Predictors, frozenset(self.hidden))
         usable = chain.table.shared(key, lambda: design.without(self.hidden, codes=False))
-        forced = [
-            design.flag(e)
-            for e in rules.dependants(*self.columns)
-            if e in design.flagged and e in rules.applies
-        ]
+        gated = (e for e in rules.dependants(*self.columns) if e in rules.applies)
+        forced = [design.flag(e) for e in gated if e in design.flagged]
         if rules.weights is not None and rules.weights not in self.hidden:
             forced += design.of([rules.weights]).tolist()
         summaries = [] if summary is None else [summary]
@@ -363,27 +358,21 @@ class Donors:
         rng: np.random.Generator,
     ) -> None:
         """One row stands for each cluster, with the mean features of all its rows."""
-        level = chain.rules.cluster_level[self.columns[0]]
-        groups = chain.table.groups[level]
-        (donating, donors), (lacking, first) = (
-            (found, each[places])
-            for each in (donors, rows)
-            for found, places in [np.unique(groups[each], return_index=True)]
-        )
+        level, levels = chain.rules.cluster_level[self.columns[0]], chain.table.groups
+        groups = levels[level]
+        donating, places = np.unique(groups[donors], return_index=True)
+        lacking, firsts = np.unique(groups[rows], return_index=True)
+        donors, first = donors[places], rows[firsts]
         means = np.ascontiguousarray(group_means(given.features, groups), np.float32)
         pool = Pool.of(chain.design, self.columns, chain.known[donors], self.anchor)
         standing = np.unique(groups, return_index=True)[1]
-        outer = (
-            Grouping([each[standing] for each in chain.table.groups[:level]], []) if level else None
-        )
+        outer = Grouping([each[standing] for each in levels[:level]], []) if level else None
         weights, given = donor_weights(chain, donors, rng), given._replace(features=means)
         model = DonorModel(given, donating, pool, weights, rng, is_last=True, grouping=outer)
         self.donate(chain, model, means, lacking, first, rng)
         sources = first[np.searchsorted(lacking, groups[rows])]
-        cells, known = (
-            chain.values[sources[:, None], self.columns],
-            chain.known[rows[:, None], self.columns],
-        )
+        cells = chain.values[sources[:, None], self.columns]
+        known = chain.known[rows[:, None], self.columns]
         chain.write(rows, self.columns, np.where(np.isnan(known), cells, known))
 
     def donate(
@@ -402,16 +391,14 @@ class Donors:
         `log_weight` it picks among many and its present value, which leaves the weighted
         distribution as it is (Andrieu, Doucet and Holenstein 2010).
         """
-        columns, width = self.columns, chain.values.shape[1]
+        columns, width, keys = self.columns, chain.values.shape[1], chain.table.keys
         is_ruled = chain.constraints.restricts(columns)
         for heights in _HEIGHTS if log_weight is None else [[0] * _CANDIDATES]:
             seed, size = int(rng.integers(2**62)), max(_CELLS_AT_ONCE // (len(heights) * width), 1)
             is_done = np.ones(len(rows), bool)
             for piece in (slice(start, start + size) for start in range(0, len(rows), size)):
                 own = rows[piece]
-                uniforms = core().donors.keyed_uniforms(
-                    chain.table.keys[own], seed, 2 * len(heights) + 1
-                )
+                uniforms = core().donors.keyed_uniforms(keys[own], seed, 2 * len(heights) + 1)
                 cells = model.propose(features, places[piece], heights, uniforms[1:])
                 if self.anchor is not None:
                     lowest = chain.design.layout.part(columns[0]).lowest  # type: ignore[union-attr]
@@ -463,20 +450,16 @@ def _factor_predictions(chain: Chain, columns: list[int], usable: np.ndarray) ->
     """
 
     def factorise() -> tuple[np.ndarray, np.ndarray]:
-        features = chain.features[
-            : chain.design.first_summary, : min(chain.n_fitted, _SAMPLE_ROWS[0])
-        ]
+        n_rows = min(chain.n_fitted, _SAMPLE_ROWS[0])
+        features = chain.features[: chain.design.first_summary, :n_rows]
         centred = (features - features.mean(axis=1, keepdims=True)).astype(float)
         covariance = centred @ centred.T / centred.shape[1]
         variances, axes = np.linalg.eigh(covariance)
         recipe = chain.table.ensemble.starter.recipe
-        rank = min(
-            recipe.n_factors + recipe.n_components - 1, len(axes) // 2, centred.shape[1] // 5
-        )
-        rank = max(rank, 1)
-        loadings = axes[:, -rank:] * np.sqrt(
-            np.maximum(variances[-rank:] - variances[:-rank].mean(), 0)
-        )
+        rank = recipe.n_factors + recipe.n_components - 1
+        rank = max(min(rank, len(axes) // 2, n_rows // 5), 1)
+        excess = np.maximum(variances[-rank:] - variances[:-rank].mean(), 0)
+        loadings = axes[:, -rank:] * np.sqrt(excess)
         return loadings, np.maximum(covariance.diagonal() - np.square(loadings).sum(axis=1), 0.05)
 
     if Predictors not in chain.memo:

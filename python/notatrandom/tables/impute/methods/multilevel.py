@@ -8,6 +8,7 @@ features (Mundlak 1978), so that the slopes may differ between levels.
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -63,27 +64,21 @@ class Grouping:
         for cells, part in self.categories:
             if found:
                 residuals = residuals - found[-1][0][:, found[-1][1](rows)]
-
-            def level_of(
-                rows: np.ndarray, cells: np.ndarray = cells, top: int = len(part.shares)
-            ) -> np.ndarray:
-                return np.fmin(cells[rows], top).astype(np.intp)
-
+            level_of = partial(_levels, cells, len(part.shares))
             means, precisions = _summary(level_of(rows), len(part.shares) + 1, residuals, rng)
             found.append((_crossed_effects(means, precisions, rng), level_of))
         return lambda rows: sum((table[:, place(rows)] for table, place in found), np.zeros(1))
 
 
-def group_means(
-    rows: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None, n_groups: int = 0
-) -> np.ndarray:
+def _levels(cells: np.ndarray, n_levels: int, rows: np.ndarray) -> np.ndarray:
+    """An unknown level comes after the others."""
+    return np.fmin(cells[rows], n_levels).astype(np.intp)
+
+
+def group_means(rows: np.ndarray, groups: np.ndarray, n_groups: int = 0) -> np.ndarray:
     """Features x groups. An empty group gets 0."""
-    weights = np.ones(len(groups)) if weights is None else weights
-    totals = np.bincount(groups, weights, n_groups)
-    shares = weights / np.maximum(totals, 1e-300)[groups]
-    members = sparse.csc_array(
-        (shares, groups, np.arange(len(groups) + 1)), (len(totals), len(groups))
-    )
+    sizes, starts = np.bincount(groups, minlength=n_groups), np.arange(len(groups) + 1)
+    members = sparse.csc_array((1 / sizes[groups], groups, starts), (len(sizes), len(groups)))
     return (members @ rows.T).T
 
 
@@ -111,9 +106,7 @@ def _summary(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each group's mean residual and its precision, under a draw of the variance within groups."""
     sizes = np.bincount(homes, minlength=n_groups)
-    means = np.array([np.bincount(homes, each, n_groups) for each in residuals]) / np.maximum(
-        sizes, 1
-    )
+    means = group_means(residuals, homes, n_groups)
     # One pseudo-observation of half the total variance serves where no group has two rows.
     squares = np.square(residuals - means[:, homes]).sum(axis=1) + residuals.var(axis=1) / 2
     variances = squares / rng.chisquare(len(homes) - np.count_nonzero(sizes) + 1, len(squares))
@@ -198,9 +191,7 @@ def _draw_level(
     slopes = np.linalg.solve(root[:-1, :-1].T, root[-1, :-1] + rng.standard_normal(len(chosen)))
     expected, weights = slopes @ context, precisions / (1 + precisions * tau**2)
     totals = np.bincount(parent, weights, n_parents)
-    above = np.bincount(parent, weights * (means - expected), n_parents) / np.maximum(
-        totals, 1e-300
-    )
+    above = np.bincount(parent, weights * (means - expected), n_parents) / totals.clip(1e-300)
     expected += _draw_level(above, totals, contexts[:-1], parents[:-1], rng)[parent]
     total = precisions + tau**-2
     centres = (precisions * means + expected / tau**2) / total

@@ -31,9 +31,8 @@ class Normal:
         for d in self.columns:
             before, values[:, d] = values[:, d].copy(), drawn[:, d]
             if chain.constraints.restricts([d]):
-                values[:, d] = np.where(
-                    chain.constraints.admits([d], values, known), values[:, d], before
-                )
+                is_refused = ~chain.constraints.admits([d], values, known)
+                values[is_refused, d] = before[is_refused]
         chain.write(rows, self.columns, values[:, self.columns])
 
 

@@ -20,7 +20,6 @@ from .donors import linear_budget, product_budget
 # From two rows of uniforms to a missing value for each of some rows.
 Quantiles = Callable[[np.ndarray], np.ndarray]
 
-RIDGE = 0.1
 FEWEST_ROWS = 10
 _MOST_TERMS = 40
 _QUANTILES = (np.arange(32) + 0.5) / 32  # that stand for a distribution, to take its mean
@@ -74,12 +73,8 @@ class ColumnRegression(ABC):
             n_linear=budget,
             n_products=product_budget(len(cells)),
         )
-        terms = {
-            "column": d,
-            "linear": ranked[:budget],
-            "pairs": pairs.T,
-            "parameters": np.empty(0),
-        }
+        terms = {"column": d, "linear": ranked[:budget], "pairs": pairs.T}
+        terms["parameters"] = np.empty(0)
         if not isinstance(part, NumberColumn):
             yield terms | {"logged": False, "centre": cells.min(), "scale": 1.0, "lowest": -np.inf}
             return
@@ -142,9 +137,8 @@ class ColumnRegression(ABC):
             y = y - 0.5
         is_counted = np.isfinite(y) & (chain.table.weights > 0)
         y = np.where(is_counted, y, 0.0)
-        return (np.bincount(groups, y)[groups] - y) / (
-            np.bincount(groups, is_counted)[groups] - is_counted + 2
-        )
+        sums, counts = (np.bincount(groups, each)[groups] - each for each in (y, is_counted))
+        return sums / (counts + 2)
 
     def response(self, chain: Chain, rows: np.ndarray | slice) -> np.ndarray:
         return self.forward(chain.known[rows, self.column])
@@ -155,9 +149,8 @@ class ColumnRegression(ABC):
 
     def forward(self, cells: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return (
-                (np.log(np.maximum(cells, 0)) if self.logged else cells) - self.centre
-            ) / self.scale
+            cells = np.log(np.maximum(cells, 0)) if self.logged else cells
+        return (cells - self.centre) / self.scale
 
     def backward(self, scores: np.ndarray) -> np.ndarray:
         cells = self.centre + self.scale * scores

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...._base.errors import InputError
+from ...._stats.glm import RIDGE
 from ..._likelihoods import IndexModel, Maximum
 from ..._selection import SelectionParameters, SelectionProblem
 from ...constraints import Rules
 from ..chain import Chain
 from ..encoding import CategoryColumn
 from ..layout import Layout
-from .regression import FEWEST_ROWS, RIDGE, ColumnRegression, Quantiles
+from .regression import FEWEST_ROWS, ColumnRegression, Quantiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +39,8 @@ class Selection(ColumnRegression):
         ]
         model, maximum = cls.likeliest(chain, forms)
         problem = model._problem(chain, chain.table.weights)
-        strength = problem.warn_of_doubts(
-            maximum, repr(chain.rules.columns.labels[d]), "not_at_random"
-        )
+        label = repr(chain.rules.columns.labels[d])
+        strength = problem.warn_of_doubts(maximum, label, "not_at_random")
         scale = "probit" if is_binary else "log" if model.logged else "linear"
         return model, (scale, *problem.rho_with_error(maximum), strength)
 
@@ -82,9 +82,8 @@ def check_selected(
     start = f"`not_at_random=` names {rules.columns.labels[d]!r}, "
     part = layout.part(d) if d in layout.part_of else None
     is_ranked = d in ordered and not rules.instruments[d]
-    if part is None or (
-        isinstance(part, CategoryColumn) and len(part.shares) > 2 and not is_ranked
-    ):
+    has_many_levels = isinstance(part, CategoryColumn) and len(part.shares) > 2
+    if part is None or (has_many_levels and not is_ranked):
         raise InputError(
             f"{start}but a selection model needs a column of numbers or of two levels, or with no "
             "instruments an ordered categorical.",
