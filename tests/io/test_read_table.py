@@ -157,7 +157,9 @@ AMBIGUOUS = [
 
 
 @pytest.mark.parametrize(("content", "message", "hint", "first_cell"), AMBIGUOUS)
-def test_an_unclear_file_is_refused_and_the_remedy_works(file_of, content, message, hint, first_cell):
+def test_an_unclear_file_is_refused_and_the_remedy_works(
+    file_of, content, message, hint, first_cell
+):
     path = file_of(content)
     with pytest.raises(ValueError, match=message):
         nar.read_table(path)

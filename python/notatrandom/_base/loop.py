@@ -39,7 +39,7 @@ class Run(Generic[State]):
         model.converged_ = self.converged
         if self.cut_short:
             warn(
-                f"{type(model).__name__} was still improving after {len(self.trace)} iterations.",
+                f"{type(model).__name__} did not converge in {len(self.trace)} iterations.",
                 ConvergenceWarning,
                 "Raise `max_iter` or `tol`." if hasattr(model, "tol") else "Raise `max_iter`.",
             )

@@ -79,7 +79,7 @@ class ConvergenceWarning(NotAtRandomWarning, exceptions.ConvergenceWarning):
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
     ...     model = nar.FactorMixture(max_iter=2).fit([[1.0, 2.0], [2.0, None], [4.0, 3.0]])
     >>> print(caught[0].message)
-    FactorMixture was still improving after 2 iterations. Raise max_iter or tol.
+    FactorMixture did not converge in 2 iterations. Raise max_iter or tol.
     """
 
 
