@@ -1,5 +1,8 @@
-# One executable for each source file here, on the last of NAR_BUILDS.
+# One executable for each source file here, on the build that most machines run.
 list(GET NAR_BUILDS -1 build)
+if(avx2 IN_LIST NAR_BUILDS)
+  set(build avx2)
+endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
