@@ -62,6 +62,16 @@ def jester_full(folder: Path) -> pd.DataFrame:
     return long_form(_five_bins(scores), scores != 99)
 
 
+def beauty(folder: Path) -> pd.DataFrame:
+    """Purchases, with each shopper's order in the column time."""
+    return pd.read_csv(folder / "beauty/clicks.csv.gz").rename(columns={"position": "time"})
+
+
+def movielens_with_times(folder: Path) -> pd.DataFrame:
+    frame = pd.read_csv(folder / "movielens/ratings.csv")
+    return frame.set_axis(["user", "item", "rating", "time"], axis=1)
+
+
 def movielens(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Nine tenths to train on, and a tenth to test on."""
     table = pd.read_csv(folder / "movielens/ratings.csv", usecols=[0, 1, 2])
