@@ -24,7 +24,7 @@ from ._data._training import as_pairs
 from ._request import PairFunction, Request, UserBatch
 
 _SCORES_PER_BLOCK = 2**27  # between two looks at Ctrl-C
-_TABLE_BYTES = 2**23  # of scores that are written by one kernel and read by the next
+_TABLE_BYTES = 2**24  # of scores that are written by one kernel and read by the next
 _FEW_CHOICES = 10  # two items with so many have half of their cosine for a similarity
 _LIKED_SHARE = 0.25  # of the scale, at its top
 

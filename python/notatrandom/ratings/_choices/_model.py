@@ -179,9 +179,11 @@ class _Trial:
             rows, weights = np.append(found.users(), rows), np.append(np.ones(len(found)), weights)
             is_chosen = np.arange(len(rows)) < len(found)
             if network is not prior:
-                # Each user counts the same, and the top of a list most. Weights that do not depend
-                # on the outcome leave the probabilities calibrated.
-                focus = np.sqrt(network.probabilities(inputs)) / self._quotas[rows]
+                # Each user counts the same. Half of the weight goes by the top of a list, and half
+                # to all pairs alike, or the prior would set the unlikely ones. Weights that do not
+                # depend on a pair's outcome leave the probabilities calibrated.
+                roots = np.sqrt(network.probabilities(inputs))
+                focus = (roots + roots[is_chosen].mean()) / self._quotas[rows]
                 weights *= focus / focus[is_chosen].mean()
             examples = Examples(inputs, is_chosen, weights, self._exposures[rows])
             network = prior.fit(examples, n_steps, self._rng)
