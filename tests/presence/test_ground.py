@@ -64,6 +64,20 @@ def test_a_map_over_sea_that_the_fit_never_saw_asks_for_a_mask():
     assert not np.isnan(read(model.predict_rasters(stack, "maps")["fern"])).any()
 
 
+def test_too_few_records_to_show_the_sea_ask_for_a_mask():
+    stack, records = coast()
+    with pytest.raises(ValueError, match="mask='rain'"):
+        nar.map_species(records[5:12], stack, "maps", n_splits=2)
+
+
+@pytest.mark.parametrize(
+    ("west", "expected"), [(0, [7, 1, 3, 4]), (-180, [3, 5, 7, 0]), (45, [6, 0, 2, 3])]
+)
+def test_longitudes_wrap_around_the_globe(west, expected):
+    path = write(Path("a.tif"), np.arange(8.0)[None], transform=Affine(45, 0, west, 0, -45, 45))
+    assert nar.RasterStack(path).sample([-10, 50, 170, 190], [1] * 4)["a"].tolist() == expected
+
+
 def test_ground_with_records_is_mapped_though_it_lacks_a_layer():
     stack, records = coast(heat=ROW, cloud=np.where(ROW < 12, np.nan, COLUMN))
     nar.map_species(records, stack, "maps", n_splits=2)

@@ -41,8 +41,12 @@ class Coverage:
         return replace(whole, bounded=_bounded(columns, found, around[whole.contains(around.T)]))
 
     def avoids(self, shares: np.ndarray) -> np.ndarray:
-        """For each layer, whether the records keep off the share of the ground that lacks it."""
-        return _is_avoided(self.n_missing, self.n_records, shares)
+        """For each layer, whether the records keep off the share of the ground that lacks it.
+
+        A few records cannot show that beyond chance, but then know nothing of such ground either.
+        """
+        is_unseen = (self.n_missing == 0) & (self.n_records > 0) & (shares > MUCH_OF_A_MAP)
+        return is_unseen | _is_avoided(self.n_missing, self.n_records, shares)
 
     def without(self, layers: list[int]) -> "Coverage":
         """What is left to decide once a mask names these layers."""
@@ -118,7 +122,8 @@ def _bounded(columns: Columns, found: np.ndarray, around: np.ndarray) -> np.ndar
     # A record at an end is beyond the others' range, so these show what chance alone would give.
     n_at_ends = len({*np.nanargmin(found, axis=0), *np.nanargmax(found, axis=0)})
     is_much = (share > MUCH_OF_A_MAP) & _is_avoided(n_at_ends, len(found), share)
-    return layers[is_much & beyond.any(axis=0)]
+    shares = beyond.sum(axis=0) / max(len(around), 1)
+    return layers[is_much & _is_avoided(2, len(found), shares)]
 
 
 def _is_avoided(n_there: Any, n_records: int, shares: np.ndarray) -> np.ndarray:

@@ -77,9 +77,14 @@ class RasterGrid:
 
     def project(self, x: Any, y: Any, crs: Any) -> np.ndarray:
         """Points in the grid's system, as 2 x points. Those that it cannot hold are infinite."""
-        points = as_points(x, y)
-        if crs is None:
-            return points
+        points = as_points(x, y) if crs is None else self._from_system(as_points(x, y), crs)
+        if self.crs and self.crs.is_geographic:  # a grid may run from 0 to 360, or across 180
+            middle = self.centres(*(np.array(self.shape) - 1) / 2)[0]
+            away = np.where(abs(points[0]) <= 360, points[0] - middle, 0)
+            points[0] -= 360 * np.round(away / 360)
+        return points
+
+    def _from_system(self, points: np.ndarray, crs: Any) -> np.ndarray:
         if not self.crs:
             raise InputError("The layers state no coordinate system.", "Leave `crs=` out.")
         try:
