@@ -1,4 +1,4 @@
-"""Real tables as populations: samples of them with gaps, and the analyses that the gaps disturb."""
+"""Real tables as populations: incomplete samples of them, and the analyses to be pooled."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -80,7 +80,7 @@ def _schools(population: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame
 
 
 def _at_random(sampling: Sampling, column: str, cause: str) -> Sampling:
-    """The log odds of a gap rise by 0.7 for each standard deviation of the cause's rank."""
+    """The log odds of being missing rise by 0.7 per standard deviation of the cause's rank."""
 
     def sample(population: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         table = sampling(population, rng)

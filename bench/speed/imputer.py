@@ -20,6 +20,10 @@ def fitted(table: pd.DataFrame, **settings: object) -> nar.Imputer:
     return nar.Imputer(random_state=0, **settings).fit(table)
 
 
+def four_tables(table: pd.DataFrame, **settings: object) -> None:
+    fitted(table, **settings).sample_imputations(table, 4)
+
+
 def twenty_tables() -> None:
     """scikit-learn gets each category as one column of codes, which is its quickest form."""
     table = mixed_table(10_000, 10)[0]
@@ -57,13 +61,22 @@ def rules() -> None:
         "clusters": ({"g": rng.integers(100, size=3000)}, {"clusters": "g"}),
     }
 
-    def work(table: pd.DataFrame, settings: dict[str, object]) -> None:
-        fitted(table, **settings).sample_imputations(table, 4)
-
-    plain = seconds(partial(work, table, {}))
+    plain = seconds(partial(four_tables, table))
     for name, (columns, settings) in extras.items():
-        ratio = seconds(partial(work, table.assign(**columns), settings)) / plain
+        ratio = seconds(partial(four_tables, table.assign(**columns), **settings)) / plain
         print(f"a fit and four tables with {name}: {ratio:.1f} times the time without")
+
+
+def censored() -> None:
+    """Every column loses its lowest fifth, under a stated limit."""
+    rng = np.random.default_rng(0)
+    for width in (10, 40):
+        whole = pd.DataFrame(rng.normal(size=(1000, 1)) + rng.normal(size=(1000, width)))
+        table, bounds = whole.mask(whole < -1.2), dict.fromkeys(whole, (None, -1.2))
+        plain, held = (
+            seconds(partial(four_tables, table, detection=False, bounds=x)) for x in (None, bounds)
+        )
+        print(f"{width} censored columns: {held:.1f} s, {held / plain:.1f} times the time without")
 
 
 def main() -> None:
@@ -72,6 +85,7 @@ def main() -> None:
         "draws": partial(one_row, 10_000, 10, "two draws"),
         "fills": partial(one_row, 2000, 300, "transform"),
         "rules": rules,
+        "censored": censored,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))

@@ -12,7 +12,11 @@ pytestmark = pytest.mark.filterwarnings("always::notatrandom.NotAtRandomWarning"
 
 
 def test_known_cells_are_kept_as_written(command):
-    assert command("impute table.csv -o out.csv") == (0, "out.csv: filled 2 of 2 gaps\n", "")
+    assert command("impute table.csv -o out.csv") == (
+        0,
+        "out.csv: filled 2 of 2 missing values\n",
+        "",
+    )
     filled = Path("table.csv").read_text().replace("?;17,50;", "17;17,50;b")
     assert Path("out.csv").read_text() == filled
     assert command("impute table.csv -o -")[:2] == (0, filled)
@@ -22,7 +26,7 @@ def test_draws_are_numbered_and_older_ones_pointed_out(command):
     assert command("impute table.csv -o draw.csv.gz --multiple 3").err == ""
     assert not nar.read_table("draw-3.csv.gz").isna().any(axis=None)
     again = command("impute table.csv -o draw.csv.gz --multiple 2")
-    assert again.out == "draw-1.csv.gz to draw-2.csv.gz: filled 2 of 2 gaps\n"
+    assert again.out == "draw-1.csv.gz to draw-2.csv.gz: filled 2 of 2 missing values\n"
     assert "draw-3.csv.gz is not from this run" in again.err
 
 
@@ -38,7 +42,7 @@ def test_a_table_with_no_gaps_is_copied_with_a_hint(command):
 def test_progress_goes_to_standard_error(command):
     outcome = command("impute table.csv -o out.csv --verbose")
     assert all(step in outcome.err for step in ("reading table.csv", "Imputer", "writing out.csv"))
-    assert outcome.out == "out.csv: filled 2 of 2 gaps\n"
+    assert outcome.out == "out.csv: filled 2 of 2 missing values\n"
 
 
 @pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y"])

@@ -22,7 +22,7 @@ def test_a_table_passes_through_pipes_as_utf8_in_any_locale():
         check=True,
     )
     assert process.stdout.decode() == f"{table}1,Zoë\n"
-    assert process.stderr == b"notatrandom: filled 1 of 1 gaps\n"
+    assert process.stderr == b"notatrandom: filled 1 of 1 missing values\n"
 
 
 def test_a_report_shows_by_its_code_what_the_terminal_lacks(command):

@@ -14,7 +14,7 @@ def test_shares_and_patterns_are_counted():
     assert found.patterns.index.tolist() == [2, 1, 1]
     assert found.patterns.iloc[0].tolist() == [True, True, False]
     assert (found.n_rows, found.n_complete_rows, found.share) == (4, 1, pytest.approx(5 / 12))
-    assert "No test can rule out NMAR" in str(found)
+    assert "No test can rule out MNAR" in str(found)
 
 
 @pytest.mark.parametrize(

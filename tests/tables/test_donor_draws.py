@@ -96,7 +96,7 @@ def test_a_block_of_indicators_has_one_outcome(rng, drop_first):
     assert_allclose(pd.concat(tables[1:])[truth.columns].mean(), truth.mean(), atol=0.05)
 
 
-def test_a_table_too_wide_for_regressions_follows_the_factors(rng):
+def test_a_table_with_few_donors_for_its_width_keeps_its_correlations(rng):
     truth = pd.DataFrame(rng.normal(size=(60, 1)) + 0.5 * rng.normal(size=(60, 20)))
     table = hidden(truth, 0.3, [0, 1])
     rows = drawn(table, 0)

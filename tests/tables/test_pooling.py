@@ -10,7 +10,7 @@ import notatrandom as nar
 
 
 def test_rubins_rules_by_hand():
-    # Within 2, between 1, total 2 + 4/3, of which 0.4 comes from the gaps.
+    # Within 2, between 1, total 2 + 4/3, of which 0.4 comes from the missing values.
     row = nar.pool([1, 2, 3], [1, 2, 3]).iloc[0]
     assert_allclose(row[["estimate", "std_error", "df"]], [2, np.sqrt(10 / 3), 2 / 0.4**2])
     assert_allclose(row[["lower", "upper"]], stats.t.interval(0.95, 12.5, 2, np.sqrt(10 / 3)))

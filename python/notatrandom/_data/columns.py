@@ -134,7 +134,7 @@ class Columns:
         """The fitted position of each of the table's columns."""
         return np.argsort(self.positions_in(as_table(table), has_names(table)))
 
-    def gaps(self, table: Any) -> np.ndarray:
+    def missing(self, table: Any) -> np.ndarray:
         """Which cells are missing, in fitted order. Unlike in `encode`, an unseen level is not."""
         data = as_table(table)
         return np.asarray(pd.isna(data))[:, self.positions_in(data, has_names(table))]

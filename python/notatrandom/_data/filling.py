@@ -80,21 +80,21 @@ def _fill_array(columns: Columns, data: np.ndarray, values: np.ndarray) -> np.nd
 
 def _fill_column(column: pd.Series, values: np.ndarray, columns: Columns, d: int) -> pd.Series:
     kind, levels = columns.kinds[d], columns.levels[d]
-    gaps = np.asarray(column.array.isna()) & ~np.isnan(values)
-    if not gaps.any():
+    missing = np.asarray(column.array.isna()) & ~np.isnan(values)
+    if not missing.any():
         return column
-    fills = _decode(values[gaps], kind, levels, column)
+    fills = _decode(values[missing], kind, levels, column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         declared = set(column.cat.categories)
         column = column.cat.add_categories([v for v in dict.fromkeys(fills) if v not in declared])
-    elif column.dtype.kind in "iu" and kind == NUMBER and not _are_whole(values[gaps]):
+    elif column.dtype.kind in "iu" and kind == NUMBER and not _are_whole(values[missing]):
         column = column.astype("Float64")
     try:
         cells = column.array.copy()
-        cells[gaps] = pd.array(fills, dtype=column.dtype)
+        cells[missing] = pd.array(fills, dtype=column.dtype)
     except (TypeError, ValueError, OverflowError):
         cells = column.to_numpy(object, copy=True)
-        cells[gaps] = list(fills)
+        cells[missing] = list(fills)
         return pd.Series(cells, column.index, object).infer_objects()
     return pd.Series(cells, column.index, column.dtype, copy=False)
 
@@ -131,13 +131,13 @@ def _ticks(seconds: np.ndarray, column: pd.Series, family: str) -> np.ndarray:
 
 def _fill_polars(original: Any, filled: pd.Series) -> Any:
     polars = get_polars()
-    gaps = (original.fill_nan(None) if original.dtype.is_float() else original).is_null()
-    rows = gaps.to_numpy() & filled.notna().to_numpy()
+    missing = (original.fill_nan(None) if original.dtype.is_float() else original).is_null()
+    rows = missing.to_numpy() & filled.notna().to_numpy()
     if not rows.any():
         return original
     cells = [cell if wanted else None for cell, wanted in zip(filled.tolist(), rows, strict=True)]
     fills = polars.Series(original.name, cells, strict=False)
-    if gaps.all():
+    if missing.all():
         return fills
     if original.dtype.is_integer() and fills.dtype.is_float():
         original = original.cast(fills.dtype)

@@ -26,10 +26,11 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
         raise InputError(
             f"X has {n_rows} rows and y has the shape {labels.shape}.", "Give one label per row."
         )
-    gaps = pd.isna(labels) | (np.ma.getmaskarray(y) if np.ma.isMaskedArray(y) else False)
-    if gaps.any():
+    missing = pd.isna(labels) | (np.ma.getmaskarray(y) if np.ma.isMaskedArray(y) else False)
+    if missing.any():
         raise InputError(
-            f"y contains NaN or another gap in {gaps.sum()} row(s), first in row {gaps.argmax()}.",
+            f"y contains NaN or another missing value in {missing.sum()} row(s), first in row "
+            f"{missing.argmax()}.",
             "Drop those rows.",
         )
     if labels.dtype.kind not in "OT":

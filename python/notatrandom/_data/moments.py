@@ -1,4 +1,4 @@
-"""Means and variances of columns with gaps, which add up over chunks of rows."""
+"""Means and variances of columns with missing values, which add up over chunks of rows."""
 
 from dataclasses import dataclass
 
@@ -68,7 +68,7 @@ def column_means(rows: np.ndarray) -> np.ndarray:
 def centres_and_spreads(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Means and standard deviations of the known cells, at any magnitude.
 
-    A constant column's spread is infinite, so that standardising turns it into zeros.
+    A constant column's scale is infinite, so that standardising turns it into zeros.
     """
     # Dividing by a power of two is exact, and keeps the squares finite.
     units = np.ldexp(0.5, np.frexp(np.fmax.reduce(np.abs(rows), axis=0, initial=0.0))[1])

@@ -16,16 +16,8 @@ from ._inputs import check_apart, settings_for, show_table, table_of
 from ._table_rules import rules_of
 
 _MOST_TABLES = 10_000
-_FOR_DRAWS = (
-    "shift",
-    "factor",
-    "mean",
-    "total",
-    "after_dropout",
-    "reference",
-    "carry_shift",
-    "n_cycles",
-)
+_DEPARTURES = "shift", "factor", "mean", "total", "after_dropout", "reference", "carry_shift"
+_FOR_DRAWS = *_DEPARTURES, "n_cycles"
 _STACK_COLUMNS = [".imp", ".id"]  # as mice names them
 
 
@@ -37,14 +29,15 @@ def run(arguments: Namespace) -> None:
     if arguments.stacked and (taken := [x for x in _STACK_COLUMNS if x in source.frame]):
         raise InputError(f"`stacked` adds the column {taken[0]!r}, which the table has already.")
     tables = _filled(source.frame, categorical, arguments)
-    n_gaps, n_rows = _count_gaps(source.frame), len(source.frame)
-    summary = f"filled {n_gaps - _count_gaps(tables[0].iloc[:n_rows]):,} of {n_gaps:,} gaps"
+    n_missing, n_rows = _count_missing(source.frame), len(source.frame)
+    n_filled = n_missing - _count_missing(tables[0].iloc[:n_rows])
+    summary = f"filled {n_filled:,} of {n_missing:,} missing values"
     rows = np.arange(len(tables[0]))
     if len(rows) > n_rows:
         summary += f", and added {len(rows) - n_rows:,} rows for absent visits"
     rows[n_rows:] = -1
     if arguments.stacked:
-        # Imputation 0 is the table with its gaps, which mice, Stata and SPSS expect.
+        # Imputation 0 is the incomplete table, which mice, Stata and SPSS expect.
         original = tables.incomplete if isinstance(tables, Imputations) else source.frame
         rows, tables = np.tile(rows, len(tables) + 1), [_stacked([original, *tables])]
     if len(rows) > n_rows:
@@ -108,10 +101,10 @@ def _filled(
     table: pd.DataFrame, categorical: list[Hashable], arguments: Namespace
 ) -> list[pd.DataFrame]:
     rules = rules_of(arguments, table)
-    if not _count_gaps(table) and not rules:
+    if not _count_missing(table) and not rules:
         warn(
-            f"{arguments.table} has no gaps, and is written as it is. If a value such as 0 or -99 "
-            "marks them, name it in --missing.",
+            f"{arguments.table} has no missing values, and is written as it is. If a value such as "
+            "0 or -99 marks them, name it in --missing.",
             DataWarning,
         )
         return [table] * (arguments.multiple or 1)
@@ -126,7 +119,7 @@ def _filled(
         if arguments.methods:
             say(draws.describe())
         return draws
-    announce("filling the gaps", arguments)
+    announce("filling the missing values", arguments)
     return [imputer.transform(table)]
 
 
@@ -140,5 +133,5 @@ def _say_methods(imputer: Imputer, table: pd.DataFrame) -> None:
         say(f"{label}: {method}")
 
 
-def _count_gaps(table: pd.DataFrame) -> int:
+def _count_missing(table: pd.DataFrame) -> int:
     return int(table.isna().to_numpy().sum())

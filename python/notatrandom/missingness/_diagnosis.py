@@ -38,7 +38,7 @@ _FEWEST_ITERATIONS, _MOST_ITERATIONS = 50, 250
 _SHOWN = 10
 _MCAR = "MCAR (missing completely at random)"
 _CAVEAT = (
-    "No test can rule out NMAR (not missing at random, or MNAR). The evidence that a column hides "
+    "No test can rule out MNAR (missing not at random). The evidence that a column hides "
     "its own values supposes that few other columns act on it directly: it misleads where many "
     "do, as when a total score decides."
 )

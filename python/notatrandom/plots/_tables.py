@@ -199,9 +199,9 @@ def _fills(frame: pd.DataFrame, tables: list[pd.DataFrame]) -> dict[Hashable, pd
     if not tables or any(len(table) != len(frame) for table in tables):
         raise ValueError("imputed must be a table with the rows of `table`, or a list of such.")
     fills = {}
-    for name, gaps in frame.isna().items():
-        if not gaps.all() and all(name in table for table in tables):
-            cells = pd.concat([table[name][gaps.to_numpy()] for table in tables]).dropna()
+    for name, missing in frame.isna().items():
+        if not missing.all() and all(name in table for table in tables):
+            cells = pd.concat([table[name][missing.to_numpy()] for table in tables]).dropna()
             if len(cells):
                 fills[name] = cells.infer_objects()
     return fills

@@ -20,7 +20,7 @@ def category_columns(table: Any, *, shared_scale: bool) -> Columns:
     used = columns.where(CATEGORY)
     if not len(used):
         raise ValueError("LatentClass needs a column of categories in which something is known.")
-    n_known = (~columns.gaps(table)).sum(axis=0)
+    n_known = (~columns.missing(table)).sum(axis=0)
     if many := [
         columns.labels[d] for d in np.flatnonzero(columns.n_levels > np.maximum(n_known / 2, 20))
     ]:

@@ -78,7 +78,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         Values that mean missing, by column, as in `{"income": [-999]}`. `fit` refuses any other
         value that looks like such a code; an empty list says that a column's values are real.
     prior_count : float, default=0.1
-        Each component also sees this many made-up rows, whose columns are independent and have the
+        Each component also sees this many pseudo-rows, whose columns are independent and have the
         table's means and variances. With ``prior_count=0, noise_floor=0`` the fit is plain maximum
         likelihood.
     noise_floor : float, default=1e-6
@@ -334,7 +334,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableDens
         if not return_variance:
             return table
         empty = self._columns.where(EMPTY)
-        variances[:, empty] = np.where(self._columns.gaps(X)[:, empty], np.nan, 0.0)
+        variances[:, empty] = np.where(self._columns.missing(X)[:, empty], np.nan, 0.0)
         return table, variances[:, self._columns.order_of(X)]
 
     def sample_imputations(

@@ -216,7 +216,7 @@ class LatentClass(TableDensity):
         """
         X = self._masked(X)
         classes = self._classes(X)[0]
-        missing = self._columns.gaps(X)
+        missing = self._columns.missing(X)
         fills = np.full(missing.shape, np.nan)
         for rows, d, hidden in self._hidden_levels(missing):
             fills[rows, d] = np.einsum("nk,vk->nv", classes[rows], hidden).argmax(axis=1)
@@ -242,7 +242,7 @@ class LatentClass(TableDensity):
         list of frames or arrays, as `impute` returns them
         """
         X = self._masked(X)
-        probabilities, missing = self._classes(X)[0], self._columns.gaps(X)
+        probabilities, missing = self._classes(X)[0], self._columns.missing(X)
         n = check_table_count(n, *missing.shape)
         seed = self._seed if random_state is None else draw_seed(random_state)
         keys, draw = distinct_keys(self._columns.encode(X, self)), core().factors.draw_levels
@@ -318,7 +318,7 @@ class LatentClass(TableDensity):
     def _classes(self, X: Any) -> tuple[np.ndarray, ...]:
         codes, slots = self._columns.encode(X, self), Slots(self._columns)
         # An unseen level was still an answer, which matters where being missing is evidence.
-        answered = ~self._columns.gaps(X) if self.selection_ == "cpt-v" else None
+        answered = ~self._columns.missing(X) if self.selection_ == "cpt-v" else None
         predictor = self._parameters.predictor(slots.item_offsets)
         return predictor.posteriors(slots.cells(codes, answered).native(), True, self._threads)
 

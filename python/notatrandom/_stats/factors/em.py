@@ -92,7 +92,7 @@ def lowest_lots(lots: np.ndarray, rows: np.ndarray, size: int) -> tuple[np.ndarr
 
 @dataclass(frozen=True)
 class FactorPrior:
-    """Each component sees `count` made-up rows, with noise `spreads` in each column, or else 1."""
+    """Each component sees `count` pseudo-rows, with the noise variances `spreads`, or else 1."""
 
     count: float
     noise_floors: np.ndarray  # (D,)

@@ -13,7 +13,6 @@ from ..constraints import Combination
 from .encoding import CategoryColumn, look_up
 from .layout import Layout
 
-N_SUMMARIES = 12
 _MOST_INDICATORS = 30
 _LEVEL_ROWS = 15  # that earn one of many levels an indicator
 
@@ -23,7 +22,7 @@ class Design:
     """Each part of the layout gives a run of features, of about unit variance.
 
     After them come the `differences` of near-copies, each with its mean and standard deviation;
-    whether each of the `flagged` columns is known; and room for the summaries that a method makes.
+    whether each of the `flagged` columns is known; and room for one `summary` that a method makes.
     The `logged` columns enter by their logarithms.
     """
 
@@ -50,12 +49,12 @@ class Design:
     def is_main(self) -> np.ndarray:
         """The features that trees and products may use. The others enter only linearly."""
         runs = [np.repeat([True, False], self._counts(d)) for d in self.layout.places]
-        extras = np.repeat([True, False], [len(self.differences) + len(self.flagged), N_SUMMARIES])
+        extras = np.repeat([True, False], [len(self.differences) + len(self.flagged), 1])
         return np.concatenate([*runs, extras])
 
     @property
-    def first_summary(self) -> int:
-        return len(self.is_main) - N_SUMMARIES
+    def summary(self) -> int:
+        return len(self.is_main) - 1
 
     @cached_property
     def many_levelled(self) -> list[int]:
@@ -63,7 +62,7 @@ class Design:
         return [self.layout.places[j] for j, part in parts if part.summarised]
 
     def flag(self, d: int) -> int:
-        return self.first_summary - len(self.flagged) + self.flagged.index(d)
+        return self.summary - len(self.flagged) + self.flagged.index(d)
 
     def of(self, columns: Collection[int]) -> np.ndarray:
         """The features of these columns."""
@@ -71,7 +70,7 @@ class Design:
 
     def without(self, columns: Collection[int], *, codes: bool = True) -> np.ndarray:
         """The features that owe nothing to these columns, with or without many levels' `codes`."""
-        is_free = np.ones(self.first_summary, bool)
+        is_free = np.ones(self.summary, bool)
         is_free[self.of(columns)] = False
         if not codes:
             coded = self.of(self.many_levelled)
@@ -95,7 +94,7 @@ class Design:
         for d in filter(self.runs.__contains__, columns):
             block = self._features(d, values[:, d])
             features[self.runs[d], rows] = np.where(np.isnan(values[:, d] + block), 0.0, block)
-        first = self.first_summary - len(self.flagged) - len(self.differences)
+        first = self.summary - len(self.flagged) - len(self.differences)
         for i, (relation, mean, deviation) in enumerate(self.differences, first):
             if not set(columns).isdisjoint(relation.members):
                 difference = values[:, relation.result] - relation(values)

@@ -257,7 +257,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
                 raise InputError("`analysis=` and `visit=` cannot be used with `draws='model'`.")
             self._kept = np.flatnonzero([k != EMPTY or policy == "keep" for k in columns.kinds])
             self._indicated = np.flatnonzero(
-                columns.gaps(X).any(axis=0) if self.add_indicator else []
+                columns.missing(X).any(axis=0) if self.add_indicator else []
             )
             self._seed = draw_seed(self.random_state)
             n_empty_rows = count_empty_rows(known)
@@ -541,7 +541,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Model):
         filled = fill_table(columns, X, values, self._kept)
         if not len(self._indicated):
             return filled
-        flags = columns.gaps(X)[:, self._indicated]
+        flags = columns.missing(X)[:, self._indicated]
         if isinstance(filled, np.ndarray):
             return np.hstack([filled, flags.astype(filled.dtype)])
         names = _indicator_names([columns.labels[d] for d in self._indicated])

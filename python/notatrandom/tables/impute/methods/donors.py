@@ -13,7 +13,7 @@ import numpy as np
 from ...._base.native import core
 from ...constraints import Combination
 from ..chain import Chain
-from ..design import N_SUMMARIES, Design, level_scores
+from ..design import Design, level_scores
 from ..encoding import CategoryColumn, NumberColumn, point_masses
 from .multilevel import Grouping, group_means
 
@@ -299,7 +299,7 @@ class Donors:
             pool = Pool.of(chain.design, self.columns, chain.values[donors], self.anchor)
         else:
             donors, pool = self.pool(chain)
-        given = self.predictors(chain, len(donors), summary)
+        given = self.predictors(chain, summary)
         if self.columns[0] in chain.rules.cluster_level:
             self._draw_clusters(chain, given, donors, rows, rng)
             return
@@ -329,9 +329,7 @@ class Donors:
 
         return chain.table.shared((Pool, *self.columns, self.anchor), gather)
 
-    def predictors(
-        self, chain: Chain, n_donors: int, summary: np.ndarray | None = None
-    ) -> Predictors:
+    def predictors(self, chain: Chain, summary: np.ndarray | None) -> Predictors:
         design, rules = chain.design, chain.rules
         key = (Predictors, frozenset(self.hidden))
         usable = chain.table.shared(key, lambda: design.without(self.hidden, codes=False))
@@ -339,12 +337,9 @@ class Donors:
         forced = [design.flag(e) for e in gated if e in design.flagged]
         if rules.weights is not None and rules.weights not in self.hidden:
             forced += design.of([rules.weights]).tolist()
-        summaries = [] if summary is None else [summary]
-        if len(usable) > (budget := linear_budget(n_donors)):
-            summaries.extend(_factor_predictions(chain, self.columns, usable)[: budget // 2])
-        for place, cells in enumerate(summaries[:N_SUMMARIES], design.first_summary):
-            chain.features[place] = cells
-            forced.append(place)
+        if summary is not None:
+            chain.features[design.summary] = summary
+            forced.append(design.summary)
         if forced:
             usable = np.r_[forced, np.setdiff1d(usable, forced)]
         return Predictors(chain.features, design.is_main, usable, len(forced))
@@ -441,32 +436,3 @@ def donor_weights(chain: Chain, donors: np.ndarray, rng: np.random.Generator) ->
     donors' errors are too small by about half as much again. A leaf has about sqrt(n) donors.
     """
     return chain.bootstrap(rng, donors, max(1 - 3 / math.sqrt(len(donors)), 0.6))
-
-
-def _factor_predictions(chain: Chain, columns: list[int], usable: np.ndarray) -> np.ndarray:
-    """The columns' best linear prediction under a factor model of all features.
-
-    It speaks for the features that a regression has too few donors to take in.
-    """
-
-    def factorise() -> tuple[np.ndarray, np.ndarray]:
-        n_rows = min(chain.n_fitted, _SAMPLE_ROWS[0])
-        features = chain.features[: chain.design.first_summary, :n_rows]
-        centred = (features - features.mean(axis=1, keepdims=True)).astype(float)
-        covariance = centred @ centred.T / centred.shape[1]
-        variances, axes = np.linalg.eigh(covariance)
-        recipe = chain.table.ensemble.starter.recipe
-        rank = recipe.n_factors + recipe.n_components - 1
-        rank = max(min(rank, len(axes) // 2, n_rows // 5), 1)
-        excess = np.maximum(variances[-rank:] - variances[:-rank].mean(), 0)
-        loadings = axes[:, -rank:] * np.sqrt(excess)
-        return loadings, np.maximum(covariance.diagonal() - np.square(loadings).sum(axis=1), 0.05)
-
-    if Predictors not in chain.memo:
-        chain.memo[Predictors] = factorise()
-    loadings, noise = chain.memo[Predictors]
-    scaled, wanted = np.zeros_like(loadings), chain.design.of(columns)
-    scaled[usable] = loadings[usable] / noise[usable, None]
-    inner = np.eye(scaled.shape[1]) + loadings.T @ scaled
-    slopes = scaled @ np.linalg.solve(inner, loadings[wanted[:N_SUMMARIES]].T)
-    return slopes.T.astype(np.float32) @ chain.features[: len(slopes)]
