@@ -196,7 +196,7 @@ def test_an_unfinished_fit_warns(sites):
     [
         ({}, {"y": [0, 0, 0]}, "no presences"),
         ({}, {"y": [1, 2, 0]}, "row 1 holds 2"),
-        ({}, {"y": [1, None, 0]}, "gap in 1 row.*first in row 1"),
+        ({}, {"y": [1, None, 0]}, "missing value in 1 row.*first in row 1"),
         ({}, {"y": [1, 0]}, "one label per row"),
         ({}, {"y": np.ma.masked_equal([1, 0, 2], 2)}, "Drop those rows"),
         ({}, {"X": [[1], [np.inf], [2]]}, "infinity"),

@@ -1,6 +1,7 @@
 """Codes for missing, and memory, in `FactorMixture`, `LatentClass` and `HeckmanRegression`."""
 
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,17 @@ def test_a_factor_mixture_takes_the_memory_that_it_checks_for(n_rows, shape):
     assert 0.3 < peak_bytes(lambda: model.impute(X)) / model._memory_to_predict(n_rows) < 1.2
 
 
-@linux_only
+def traced_bytes(work):
+    """The peak of NumPy's arrays, which unlike resident memory owes nothing to earlier tests."""
+    work()  # loads the modules
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def test_latent_classes_and_heckman_take_the_memory_that_they_check_for():
     rng = np.random.default_rng(0)
     answers, model = (
@@ -58,10 +69,10 @@ def test_latent_classes_and_heckman_take_the_memory_that_they_check_for():
         nar.LatentClass(max_iter=2, tol=0, n_init=1),
     )
     expected = _latent_class.memory_needed(30_000, 20, 3)
-    assert 0.3 < peak_bytes(lambda: model.fit(answers)) / expected < 1.2
+    assert 0.3 < traced_bytes(lambda: model.fit(answers)) / expected < 1.2
     X = rng.normal(size=(6000, 60))
     y, heckman = (
         np.where(X[:, 0] > rng.normal(size=6000), rng.normal(size=6000), np.nan),
         nar.HeckmanRegression([0]),
     )
-    assert 0.3 < peak_bytes(lambda: heckman.fit(X, y)) / _heckman.memory_needed(6000, 60) < 1.2
+    assert 0.3 < traced_bytes(lambda: heckman.fit(X, y)) / _heckman.memory_needed(6000, 60) < 1.2
