@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture
 def sites():
-    """Sites with missing values, of a species that likes rain, mild heat and peat. `noise` is idle."""
+    """Incomplete sites of a species that likes rain, mild heat and peat. `noise` is idle."""
     rng = np.random.default_rng(0)
     n = 1500
     X = pd.DataFrame(
