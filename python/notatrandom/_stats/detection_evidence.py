@@ -120,6 +120,8 @@ def _follows_curve(
     is_incomplete = missing.any(axis=0)
     if np.count_nonzero(is_incomplete) < _FEWEST_COLUMNS or not _is_measured(rows):
         return False
+    if _dropout_share(missing[:, is_incomplete]) > 0.6:  # a trend over visits would mimic a curve
+        return False
     if _levels_agree(rows, missing):
         return True
     chosen = np.flatnonzero(~missing[:, is_incomplete].all(axis=1))
@@ -129,7 +131,7 @@ def _follows_curve(
     asked = np.minimum(counts, len(sample) - counts) >= _FEWEST_MISSING
     if np.count_nonzero(asked) < _FEWEST_COLUMNS or 4 * controls.shape[1] > len(sample):
         return False
-    if _dropout_share(missing[:, is_incomplete]) > 0.6 or not _occur_together(missing):
+    if not _occur_together(missing):
         return False
     used = asked | (counts == 0)
     return _columns_agree(sample[:, used], controls[chosen], rng, n_threads)

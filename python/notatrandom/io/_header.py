@@ -29,6 +29,10 @@ def find_start(
     """The number of title rows among a file's first `rows`, and whether a header comes next."""
     rows = [list(map(str.strip, row)) for row in rows[: 10 + _MOST_CELLS // len(rows[-1])]]
     start = _count_titles(rows, lines)
+    if start and not options.header and lines[start] == lines[start - 1] + 1:
+        # With no header for it to stand over, a sparse row of full width is data.
+        while start and len(rows[start - 1]) == len(rows[start]) and _filled(rows[start - 1]):
+            start -= 1
     if options.header != "auto":
         return start, bool(options.header)
     first, *body = (row[:_MOST_COLUMNS] for row in rows[start:])

@@ -288,6 +288,8 @@ def _with_time(
         if needs_time:
             by_lines = "Or go by the order of the lines with `time=False`."
             raise InputError(error.cause, error.hints[0], by_lines) from None
+        unused = f"The times are not used. {error.cause}"
+        warn(unused, DataWarning, *error.hints[:1], "Or pass `time=False`.")
     return columns
 
 

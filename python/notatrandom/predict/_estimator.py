@@ -16,6 +16,7 @@ from .._base.warnings import DataWarning, warn
 from .._data import (
     Columns,
     as_column,
+    as_frame,
     as_labels,
     as_table,
     check_sentinels,
@@ -72,10 +73,11 @@ class Supervised(Model):
         weights, group = _read_weights(sample_weight, n_rows), _read_groups(groups, n_rows)
         self._columns = columns = Columns.of(X, self.categorical)
         values = columns.encode(X, self)
+        copies = _copies_of(groups, X) if group.any() else []
         if not (counted := weights > 0).all():
             values, labels, weights, group = (a[counted] for a in (values, labels, weights, group))
         target, n_classes = self._code_target(labels, weights)
-        ids = self._ids(values, target, group)
+        ids = self._ids(values, target, copies)
         values[:, ids] = np.nan
         used = [d for d in range(len(columns)) if d not in ids]
         self._check_memory(len(values), columns.n_levels[used], max(n_classes, 1))
@@ -96,12 +98,11 @@ class Supervised(Model):
         columns.warn_of_empty(values[:0] if self._knows_blank_rows else values)
         return coded.with_features(features)
 
-    def _ids(self, values: np.ndarray, target: np.ndarray, group: np.ndarray) -> list[int]:
+    def _ids(self, values: np.ndarray, target: np.ndarray, copies: list[int]) -> list[int]:
         """The columns that are left out. One that is declared a category, or is alone, is not."""
         columns = self._columns
         if not is_auto(self.ids):
             return np.flatnonzero(column_mask("ids", self.ids, columns.labels)).tolist()
-        copies = [d for d, x in enumerate(values.T) if group.any() and _has_ranks(x, group)]
         declared = column_mask("categorical", self.categorical, columns.labels)
         found = sorted(d for d in {*id_columns(columns, values), *copies} if not declared[d])
         if not found or np.isnan(np.delete(values, found, axis=1)).all():
@@ -246,8 +247,11 @@ def _blank(features: np.ndarray) -> np.ndarray:
     return np.isnan(features).all(axis=1)
 
 
-def _has_ranks(column: np.ndarray, ranks: np.ndarray) -> bool:
-    return np.array_equal(np.unique(column, return_inverse=True)[1], ranks)
+def _copies_of(groups: Any, X: Any) -> list[int]:
+    """A column that only rises with the groups' labels, such as their dose, is no copy."""
+    labels = np.asarray(as_column(groups)).tolist()
+    columns = enumerate(column for _, column in as_frame(X).items())
+    return [d for d, column in columns if not column.hasnans and column.tolist() == labels]
 
 
 def _goes_with(column: np.ndarray, target: np.ndarray) -> bool:

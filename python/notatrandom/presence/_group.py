@@ -13,7 +13,7 @@ from .._base.checks import Seed, check_choice, check_memory, check_number, draw_
 from .._base.loop import Callback, run_steps
 from .._base.process import serial_blas
 from .._base.warnings import ConvergenceWarning, SelectionWarning, warn
-from .._data import NUMBER, content_order, listed
+from .._data import NUMBER, as_table, content_order, listed
 from .._persist import PathLike
 from . import _effort, _explain
 from ._density import Replicates, as_output, normalise
@@ -191,8 +191,8 @@ class MultiSpeciesMaxent(SiteModel):
         tree_weight = check_number("tree_weight", self.tree_weight, high=1)
         with self._fitting(), serial_blas():
             self._seed = draw_seed(self.random_state)
-            values = self._learn_columns(X)
-            codes, self.species_ = species_codes(species, len(values))
+            codes, self.species_ = species_codes(species, len(as_table(X)))
+            values = self._learn_columns(X, codes)
             recorded, is_group = codes >= 0, len(self.species_) > 1
             self._check_memory(int(recorded.sum()), tree_weight > 0)
             is_corrected = is_group and self.effort == "shared"

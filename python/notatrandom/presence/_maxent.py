@@ -10,7 +10,7 @@ from .._base.checks import Seed, bad_setting, check_integer, check_number, draw_
 from .._base.errors import InputError
 from .._base.loop import Callback, Run, progress_bar, run_steps
 from .._base.warnings import ConvergenceWarning, warn
-from .._data import content_order
+from .._data import as_table, content_order
 from . import _explain
 from ._density import FittedDensity, Replicates, as_output, normalise
 from ._dual import (
@@ -189,8 +189,8 @@ class Maxent(FittedDensity):
             raise bad_setting("n_bootstraps", "0, or at least 2", 1)
         with self._fitting():
             is_auto = isinstance(self.features, str) and self.features == "auto"
-            values = self._learn_columns(X, finds_classes=is_auto)
-            labels = presence_mask(y, len(values))
+            labels = presence_mask(y, len(as_table(X)))
+            values = self._learn_columns(X, labels, finds_classes=is_auto)
             kept = self._learn_coverage(values, labels)
             values, present = values if kept.all() else values[kept], labels[kept]
             prior = prior_of(background_weight, labels, kept)

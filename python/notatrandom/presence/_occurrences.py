@@ -221,6 +221,8 @@ def _occurrences(table: pd.DataFrame, **given: Hashable | None) -> pd.DataFrame:
     ):
         texts = table.iloc[records.index, d].astype("string").str.strip().str.lower()
         absent = texts.str.fullmatch(_ABSENT.pattern).fillna(False).to_numpy(bool)
+        if "presence" not in places and not {*texts[~absent].dropna()} <= {"y", "yes", "p"}:
+            absent = absent & ~texts.isin(["n", "a"]).to_numpy()  # they may be native or adult
         hint = "If another column tells that, name it with `presence=`." * (
             "presence" not in places
         )

@@ -58,7 +58,9 @@ class SiteModel(Model):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _learn_columns(self, X: Any, *, finds_classes: bool = True) -> np.ndarray:
+    def _learn_columns(
+        self, X: Any, labels: np.ndarray, *, finds_classes: bool = True
+    ) -> np.ndarray:
         """Fix the layers' kinds from a training table, and encode it."""
         n_sites, n_layers = as_table(X).shape
         check_memory(
@@ -72,7 +74,7 @@ class SiteModel(Model):
         if finds_classes and self.categorical is None and not len(self._columns.where(CATEGORY)):
             kinds, levels = list(self._columns.kinds), list(self._columns.levels)
             for d in self._columns.where(NUMBER):
-                if len(codes := _class_codes(values[:, d])):
+                if len(codes := _class_codes(values[:, d], labels)):
                     kinds[d], levels[d] = CATEGORY, codes.tolist()
                     known = ~np.isnan(values[:, d])
                     values[known, d] = np.searchsorted(codes, values[known, d])
@@ -137,15 +139,16 @@ def _without_no_data(columns: Columns) -> Columns:
     return replace(columns, levels=kept)
 
 
-def _class_codes(layer: np.ndarray) -> np.ndarray:
+def _class_codes(layer: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A layer's values if they are plainly codes of classes, and else none.
 
-    They are whole numbers that each fill 50 sites on average. Up to a dozen such levels cost a
-    measurement little. More must have a jagged histogram, where a measurement's is smooth.
+    They are whole numbers that each fill 50 sites on average, in an order that means nothing: the
+    histogram is jagged, or some species' has a valley. A smooth response suits either reading.
     """
     if (layer[:100] % 1 > 0).any():
         return layer[:0]
-    codes, counts = np.unique(layer[~np.isnan(layer)], return_counts=True)
+    known = ~np.isnan(layer)
+    codes, places, counts = np.unique(layer[known], return_inverse=True, return_counts=True)
     is_few = 3 <= len(codes) <= min(counts.sum() / 50, 64)
     if not is_few or (codes % 1).any() or np.ptp(codes) > 1e6:
         return layer[:0]
@@ -153,7 +156,10 @@ def _class_codes(layer: np.ndarray) -> np.ndarray:
     histogram = np.bincount(steps // np.gcd.reduce(steps), counts / counts.sum())
     # The total height of the peaks other than the highest.
     jaggedness = abs(np.diff(histogram, prepend=0, append=0)).sum() / 2 - histogram.max()
-    return codes if len(codes) <= 12 or jaggedness > 0.15 else layer[:0]
+    table = pd.crosstab(places, labels[known])
+    rims = np.minimum(table.cummax(), table[::-1].cummax()[::-1])
+    has_valley = len(codes) <= 12 and (rims - table > 4 * np.sqrt(rims + table)).any(axis=None)
+    return codes if has_valley or jaggedness > 0.15 else layer[:0]
 
 
 def species_codes(species: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:

@@ -228,7 +228,7 @@ def cross_validate_species(
     # The layers are read once, so that no fold takes one for another kind or finds a new suspect.
     model = clone(model)
     with holding_warnings():
-        values = pd.DataFrame(model._learn_columns(X))
+        values = pd.DataFrame(model._learn_columns(X, codes))
     categorical = model._columns.n_levels > 0
     model.set_params(categorical=categorical, missing_in={d: [] for d in values})
     splits = list(cv.split(frame, (codes >= 0).astype(int)))

@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self, cast
 
@@ -539,14 +540,21 @@ class RatingModel(CorrectedModel):
         columns = self._items.find(news.items)
         places = old.find(log.users(), columns[log.items])
         before = np.append(cast(np.ndarray, old.times), np.nan)[places]
-        times = self._log.times_of(log)
+        times, is_newest = self._log.times_of(log), log.is_newest()
+        is_undated = is_newest & (log.times is None or np.isneginf(times))
+        if log.times is not None and is_undated.any():
+            last = max(times.max(), self._log.times.max(initial=0.0))
+            log = replace(
+                log, times=(times := np.where(is_undated, np.nextafter(last, np.inf), times))
+            )
         is_news = ~(times <= before)
-        if log.times is None:  # then only another value shows that a rating is a new one
+        if is_undated.any():  # then only another value shows that a rating is a new one
             old_codes = np.append(self._cells.take_users(rows[known]).codes, WITHHELD)
             old_cells = Log.of(self._cells.take_users(rows[known]).as_chosen())
             places = old_cells.with_users_at(known, len(rows)).find(log.users(), columns[log.items])
-            is_news = (places < 0) | (old_codes[places] != cells.codes)
-        return news._where(~(times < before)[log.is_newest()]), log.where(is_news)
+            is_other = (places < 0)[is_newest] | (old_codes[places[is_newest]] != cells.codes)
+            is_news[is_undated] = is_other[is_undated[is_newest]]
+        return news._where(~(times < before)[is_newest]), log.where(is_news)
 
     def _keep_users(self, rows: np.ndarray) -> None:
         self._refit(self._training.of_users(rows))

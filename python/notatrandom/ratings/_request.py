@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._base.cells import Cells
+from .._base.cells import WITHHELD, Cells
 from .._base.checks import bad_setting, check_memory
 from .._base.errors import InputError
 from .._base.warnings import UnknownIdWarning, warn
@@ -241,7 +241,8 @@ class Request:
         if log is not None or self.trained.log is not None:
             old = self.trained.choices.take_users(trained_rows)
             log = old.followed_by(Log.of(cells) if log is None else log)
-        cells = cells.over(self.trained.cells.take_users(trained_rows))
+        held = self.trained.cells.take_users(trained_rows)
+        cells = cells.where(cells.codes != WITHHELD).over(held.over(cells))  # a click hides nothing
         states = self._extend(trained_rows, cells, self.features_of(ids))
         return UserBatch(cells, states, True, log=log)
 

@@ -11,9 +11,11 @@ FOR_CLICKS = f"For clicks, purchases or plays, which have no rating, use `{CLICK
 OUTCOME_NAMES = (
     "rating",
     "click",
+    "clicks",
     "clicked",
     "bought",
     "purchased",
+    "purchases",
     "label",
     "response",
     "quantity",
@@ -46,10 +48,9 @@ def refuse_misses(outcomes: dict[str, np.ndarray], *, is_frame: bool) -> None:
     unless they have only those marks.
     """
     for name, values in outcomes.items():
-        if values.dtype.kind not in "biuf":
-            continue
-        values = values[~np.isnan(values)].astype(float)
-        are_marks = np.isin(values, (-1, 0, 1)).all()
+        values = np.array([v for v in values.tolist() if isinstance(v, int | float)], float)
+        values = values[~np.isnan(values)]
+        are_marks = name.lower() != "rating" or np.isin(values, (-1, 0, 1)).all()
         if (values <= 0).any() and (are_marks or (is_frame and values.min() < 0)):
             raise InputError(
                 f"Every row would count as a click, even where {name!r} is {values.min():g}.",

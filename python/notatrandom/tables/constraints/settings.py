@@ -38,6 +38,7 @@ _EXAMPLES = {
     "not_at_random": "{'wage': ['incentive']}",
 }
 _MOST_OPTIONS = 50
+_FEWEST_AGREEMENTS = 10  # clusters in which two known values agree, to prove that all would
 
 
 def read_rules(X: Any, imputer: Any) -> tuple[Rules, np.ndarray]:
@@ -282,8 +283,27 @@ def _cluster_levels(rules: Rules, values: np.ndarray) -> dict[int, int]:
         by_cluster = pd.DataFrame(values).groupby(groups)
         lowest = by_cluster.min()
         is_shared = ~(by_cluster.max() > lowest).any() & (lowest.nunique() > 1)
-        found = {d: level for d in np.flatnonzero(is_shared).tolist() if d not in others} | found
-    return found
+        is_unproved = (by_cluster.count() > 1).sum() < _FEWEST_AGREEMENTS
+        for d in set(np.flatnonzero(is_shared).tolist()) - others - set(found):
+            if not (is_unproved[d] and _follows_its_row(values, d, groups)):
+                found[d] = level
+    return dict(sorted(found.items()))
+
+
+def _follows_its_row(values: np.ndarray, d: int, groups: np.ndarray) -> bool:
+    """Whether a value that is given once in each cluster was measured on its own row.
+
+    A cluster's value has nothing to do with how that row differs from the cluster's others. The
+    exception is a baseline, which is always written at the same visit.
+    """
+    frame, known = pd.DataFrame(values), ~np.isnan(values[:, d])
+    deviations = frame - frame.groupby(groups).transform("mean")
+    varying = deviations.columns[deviations.std() > 1e-9 * frame.std()]
+    if (frame.loc[known, varying].nunique() == 1).any():
+        return False
+    ranks = deviations.loc[known, varying].assign(own=values[known, d]).rank()
+    z = ranks.corr()["own"] * np.sqrt(ranks.count() - 1)
+    return bool((z.drop("own").abs() > 4).any())
 
 
 def _last_place(cells: np.ndarray) -> float:

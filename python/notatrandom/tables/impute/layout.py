@@ -303,10 +303,12 @@ class Rows:
 
 
 def _category(known: np.ndarray, rng: np.random.Generator) -> CategoryColumn:
-    shares = np.bincount((known - known.min()).astype(np.intp)) / len(known)
+    origin = known.min() if np.ptp(known) <= MOST_CONTRASTS else 0.0
+    counts = np.bincount((known - origin).astype(np.intp)).clip(0.5)  # a sample may lack a level
+    shares = counts / counts.sum()
     if len(shares) - 1 <= MOST_CONTRASTS:
-        return CategoryColumn(known.min(), shares, contrasts(shares))
-    return CategoryColumn(0.0, shares, rng.standard_normal((len(shares), MOST_CONTRASTS)))
+        return CategoryColumn(origin, shares, contrasts(shares))
+    return CategoryColumn(origin, shares, rng.standard_normal((len(shares), MOST_CONTRASTS)))
 
 
 def _shrinkage(sums: np.ndarray, counts: np.ndarray, squares: np.ndarray) -> np.ndarray:
