@@ -42,9 +42,8 @@ def test_the_matrix_is_that_of_pandas_standardised():
     ],
 )
 def test_reference_and_rare_levels_get_no_indicator(settings, levels):
-    design, columns, _ = design_of(TABLE, [1], indicator_scale=0.5, **settings)
+    design, columns, _ = design_of(TABLE, [1], **settings)
     assert design.names(columns, "{}[{}]") == [f"ward[{level}]" for level in levels]
-    assert (design.scales == 0.5).all()
 
 
 def test_ids_are_told_from_counts_and_codes():

@@ -174,3 +174,18 @@ def test_a_history_may_be_clicks_and_an_exclusion_may_be_empty(command):
     lists = printed(command("recommend m.nar --history clicks.csv --exclude none.csv"))
     assert_allclose(lists, nar.load("m.nar").recommend(history=pd.read_csv("clicks.csv")))
     assert set(lists.item) == set(range(9)) - {1, 2}
+
+
+def test_update_takes_new_orders(command):
+    command(FIT)
+    Path("orders.csv").write_text("user,item\n0,7\n0,8\n")
+    assert command("update m.nar --exposures orders.csv").status == 0
+    assert set(printed(command("recommend m.nar --users 0")).item) == {4, 5, 6}
+
+
+def test_an_id_with_a_comma_stands_in_quotes(command):
+    titles = pd.read_csv("ratings.csv").astype({"movieId": str}).replace("3", "Heat, The")
+    titles.to_csv("ratings.csv", index=False)
+    command(FIT)
+    lists = printed(command("""similar m.nar --items '"Heat, The",4' -n 1"""))
+    assert set(lists.item) == {"Heat, The", "4"}

@@ -363,3 +363,10 @@ def test_exposures_are_pairs_or_counts(file_of):
     assert read_exposures(file_of("item,count\n7,120\n8,3\n")).to_dict() == {7: 120, 8: 3}
     with pytest.raises(ValueError, match="pairs or counts"):
         read_exposures(file_of("7,120\n8,3\n"))
+
+
+def test_times_that_cannot_be_read_are_not_dropped_in_silence(tmp_path):
+    path = tmp_path / "ratings.csv"
+    path.write_text("user,item,rating,timestamp\n1,1,5,01/02/2024\n1,2,4,03/04/2024\n")
+    with pytest.warns(nar.DataWarning, match="times are not used.*day_first"):
+        assert len(nar.read_ratings(path)) == 2

@@ -463,3 +463,10 @@ def test_parquet_takes_the_arguments_about_values(tmp_path):
 def test_the_uci_tables(data_folder, name, shape, n_missing):
     table = nar.read_table(data_folder / "uci" / name)
     assert (table.shape, table.isna().sum().sum()) == (shape, n_missing)
+
+
+def test_a_sparse_first_row_is_no_title_when_there_is_no_header(tmp_path):
+    (path := tmp_path / "staff.csv").write_text(
+        "ann,,\nbob,Rome,cook\ncy,Oslo,vet\ndi,Bern,nurse\n"
+    )
+    assert nar.read_table(path, header=False)[0].tolist() == ["ann", "bob", "cy", "di"]

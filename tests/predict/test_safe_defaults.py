@@ -185,3 +185,12 @@ def test_the_mean_risk_stays_put_when_a_column_vanishes():
     assert risk(X[:1].assign(lab=None)) == pytest.approx(found[0])
     model.set_params(vanished=None)
     assert risk(X.assign(lab=None)).mean() > found.mean() + 0.1
+
+
+def test_a_dose_that_rises_with_the_groups_labels_is_a_feature():
+    rng = np.random.default_rng(0)
+    group = rng.integers(6, size=200)
+    X = pd.DataFrame({"dose": 10.0 * group, "noise": rng.normal(size=200)})
+    y = X["dose"] + rng.normal(size=200)
+    model = nar.MissingDataRegressor("linear", "mean", random_state=0).fit(X, y, groups=group)
+    assert model.score(X, y) > 0.99

@@ -224,3 +224,17 @@ def test_a_folder_is_replaced_whole_or_not_at_all(monkeypatch):
         "scores.csv",
     ]
     assert sorted(path.name for path in Path("maps").iterdir()) == names
+
+
+def test_whole_degrees_with_a_smooth_response_stay_numbers():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"degrees": rng.integers(10, 21, 3000)})
+    model = nar.Maxent().fit(X, rng.random(3000) < 0.3 * np.exp(X["degrees"] / 2 - 10))
+    assert model.categorical_ == []
+    assert (np.diff(model.predict(pd.DataFrame({"degrees": [10.5, 16, 19.5]}))) > 0).all()
+
+
+def test_native_records_are_not_taken_for_absent():
+    stack, records = coast()
+    records["status"] = np.where(np.arange(300) < 200, "N", "I")
+    assert nar.map_species(records, stack, "maps", n_splits=2)["records"].sum() == 300

@@ -178,3 +178,11 @@ def test_returns_and_sliced_matrices_are_refused(model, clicks):
 
 def test_a_history_does_not_bring_back_what_a_known_user_has(model, clicks):
     assert model.recommend(0, 90, history={"user": [0], "item": [3]}).merge(clicks).empty
+
+
+@pytest.mark.parametrize(
+    "marks", [{"quantity": [0, 1, 2]}, {"clicks": [0, 1, 1]}, {"bought": [False, True, None]}]
+)
+def test_a_count_of_nothing_is_no_click(marks):
+    with pytest.raises(ValueError, match="would count as a click"):
+        nar.ResponseModel().fit(pd.DataFrame({"user": [1, 1, 2], "item": [1, 2, 1]} | marks))

@@ -162,3 +162,25 @@ def test_tied_times_are_split_at_random_and_a_doubled_row_stays_on_one_side():
     past, future = (x.to_frame() for x in ratings.split(per_user=1, by="time", random_state=0))
     assert future.item.mean() == pytest.approx(4.5, abs=0.6)
     assert (len(past), len(future)) == (1800, 200)
+
+
+@pytest.mark.filterwarnings("ignore::notatrandom.SelectionWarning")
+def test_a_rating_with_no_time_is_the_newest_beside_dated_ones_too():
+    old = nar.simulate_ratings(60, 10, random_state=0)[0].to_frame()
+    old["time"] = np.arange(len(old), dtype=float)
+    model = nar.OrdinalFactors(2, n_sweeps=10, random_state=0).fit(old)
+    news = old[old["rating"] > 1].head(2).assign(rating=1, time=[np.nan, 1e6])
+    reasons = model.update(news).explain(news["user"], [0, 0], n=10)
+    rated = reasons.merge(news, left_on=["user", "rated_item"], right_on=["user", "item"])
+    assert set(rated["rating_x"]) == {1}
+
+
+@pytest.mark.filterwarnings("ignore::notatrandom.SelectionWarning")
+def test_clicks_that_add_to_a_history_erase_no_rating():
+    ratings = nar.simulate_ratings(60, 10, random_state=0)[0].to_frame()
+    model = nar.MultinomialMixture(3, random_state=0).fit(ratings)
+    user = ratings["user"].mode()[0]
+    clicks = ratings.loc[ratings["user"] == user, ["user", "item"]]
+    before = model.predict(user, range(10), given="unrated")
+    after = model.predict(user, range(10), given="unrated", history=clicks, history_adds=True)
+    assert after == pytest.approx(before, abs=1e-4)

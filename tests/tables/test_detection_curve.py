@@ -137,3 +137,10 @@ def test_the_plot_shows_each_columns_curve():
     assert_allclose(sorted(halves), sorted(model.detection_["midpoint"]), atol=0.01)
     with pytest.raises(ValueError, match="no detection curve"):
         nar.plots.detection_curve(nar.diagnose(np.eye(2)))
+
+
+def test_dropout_from_many_visits_with_a_trend_is_no_curve():
+    rng = np.random.default_rng(0)
+    whole = 50 + 2 * np.arange(40) + rng.normal(0, 5, (300, 1)) + rng.normal(0, 3, (300, 40))
+    has_left = np.logical_or.accumulate(rng.random(whole.shape) < 0.02, axis=1)
+    assert nar.diagnose(pd.DataFrame(whole).mask(has_left)).detection is None

@@ -188,3 +188,36 @@ def test_the_memory_that_is_checked_is_near_what_is_allocated(rng, monkeypatch):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert 0.4 < peak / max(asked) < 1.1
+
+
+def test_a_value_measured_on_one_row_of_each_patient_is_not_copied_to_the_others(rng):
+    x, visit = rng.normal(size=800), np.arange(800) % 4
+    lab = 3 * x + rng.normal(0, 0.3, 800)
+    table = pd.DataFrame({"patient_id": np.arange(800) // 4, "x": x, "lab": lab})
+    is_known = visit == rng.integers(4, size=200).repeat(4)
+    for filled in completions(table.assign(lab=table["lab"].where(is_known)), 2):
+        assert np.std(filled["lab"] - lab) < 0.6
+
+
+def test_a_baseline_is_copied_although_it_goes_with_its_own_row(rng):
+    y, visit = rng.normal(size=800), np.arange(800) % 4
+    table = pd.DataFrame({"patient_id": np.arange(800) // 4, "visit": visit, "y": y})
+    base = y[::4] + rng.normal(size=200)
+    table["base"] = np.where(visit == 0, base.repeat(4), np.nan)
+    assert_allclose(fitted(table).transform(table)["base"], base.repeat(4))
+
+
+def test_a_column_in_proportion_to_another_gets_no_difference_from_a_larger_row(rng):
+    teachers = rng.lognormal(3, 1.3, 500)
+    table = pd.DataFrame({"teachers": teachers, "pupils": teachers * rng.normal(20, 1, 500)})
+    draws = drawn(hidden(table, 0.3, ["teachers"]), "teachers", 5)
+    assert (draws["pupils"] / draws["teachers"]).between(10, 40).mean() > 0.99
+
+
+def test_a_level_that_the_fitted_sample_lacks_does_no_harm(rng, monkeypatch):
+    monkeypatch.setattr("notatrandom.tables.impute.sampler._MOST_FITTED_ROWS", 300)
+    kind = rng.integers(3, size=3000)
+    truth = pd.DataFrame({"x": rng.normal(kind, 0.1), "kind": np.array(["a", "m", "z"])[kind]})
+    truth.loc[:3, "kind"] = list("bcde")
+    table = truth.assign(kind=truth["kind"].mask(truth.index > 2500))
+    assert (fitted(table).transform(table)["kind"] == truth["kind"]).mean() > 0.99

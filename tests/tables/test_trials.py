@@ -245,3 +245,20 @@ def test_absent_visits_are_not_passed_over_in_silence():
         assert len(imputer.sample_imputations(present, 1)[0]) == len(present)
     jump = {"after_dropout": "jump_to_reference", "reference": PLACEBO}
     assert len(imputer.sample_imputations(present, 1, **jump)[0]) == len(table)
+
+
+def test_arms_that_are_coded_as_numbers_each_keep_their_own_effect():
+    rng, arm = np.random.default_rng(0), np.arange(240) % 4 + 1
+    y = rng.normal(size=(240, 1)) + rng.normal(size=(240, 3))
+    y[:, 2] += np.array([0, 6, 0, 1])[arm - 1]
+    y[120:, 2] = np.nan
+    table = pd.DataFrame({"id": range(240), "arm": arm}).merge(
+        pd.DataFrame({"week": [1, 2, 3]}), how="cross"
+    )
+    table["y"] = y.ravel()
+    imputer = nar.Imputer(subject="id", visit="week", random_state=0).fit(table)
+    draws = pd.concat(imputer.sample_imputations(table, 5, after_dropout="at_random"))
+    means = draws.query("week == 3 and id >= 120").groupby("arm")["y"].mean()
+    assert means.tolist() == pytest.approx([0, 6, 0, 1], abs=0.8)
+    with pytest.raises(ValueError, match=r"names 2\.5"):
+        imputer.sample_imputations(table, after_dropout="copy_reference", reference={"arm": 2.5})

@@ -94,7 +94,7 @@ def _say_that_openmp_is_missing() -> None:
         "notatrandom was built without OpenMP, so it runs on one thread. For more, install OpenMP "
         "(on macOS: brew install libomp) and build it again.",
         NotAtRandomWarning,
-        ("`n_jobs=1` silences this."),
+        "`n_jobs=1` silences this.",
     )
 
 

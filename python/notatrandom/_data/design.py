@@ -34,14 +34,12 @@ class Design:
         *,
         drop_first: bool = False,
         min_share: float = 0.0,
-        indicator_scale: float | None = None,
     ) -> "Design":
         """The terms of the `used` columns in that order, less any that are empty or free text.
 
         A category has an indicator for each level that has `min_share` of its known cells. With
         `drop_first`, the first is left out as the reference, unless the rarer levels together are
-        common enough to be that. `indicator_scale` takes the place of the indicators' standard
-        deviations, which would blow up a rare level.
+        common enough to be that.
         """
         sources: list[int] = []
         levels: list[int] = []
@@ -54,8 +52,6 @@ class Design:
             levels += shown
         plain = cls.unscaled(sources, levels)
         centres, scales = centres_and_spreads(plain.terms(values))
-        if indicator_scale is not None:
-            scales[(plain.levels >= 0) & np.isfinite(scales)] = indicator_scale
         return cls(plain.sources, plain.levels, centres, scales)
 
     @classmethod

@@ -130,6 +130,9 @@ def _declare_update(parser: ArgumentParser) -> None:
     parser.add_argument(
         "news", nargs="?", default=None, metavar="NEWS", help="a file of them, or - for a pipe"
     )
+    parser.add_argument(
+        "--exposures", default=None, metavar="FILE", help="new orders: the columns user and item"
+    )
     parser.add_argument("--forget", help="users to remove for good", **_IDS)
     parser.add_argument(
         "-o", "--output", default=None, metavar="MODEL", help="by default, the same file"

@@ -1,5 +1,6 @@
 """Flags that several commands share. Each is stored under the name of the argument that it sets."""
 
+import csv
 import re
 from argparse import (
     SUPPRESS,
@@ -237,7 +238,8 @@ def integer(minimum: int) -> Callable[[str], int]:
 
 
 def names(text: str) -> list[str]:
-    return text.split(",")
+    """As in a line of CSV, a name with a comma stands in double quotes."""
+    return next(csv.reader([text.replace("\n", " ")])) or [""]
 
 
 def levels(text: str) -> list[Any]:

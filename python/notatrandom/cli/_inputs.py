@@ -20,6 +20,7 @@ from ..io._roles import names_ratings
 from ..io._table import TableFile, read_table_file
 from ..io._writing import check_writable, format_of, write_text
 from ..ratings import Ratings
+from ..ratings._model import RatingModel
 from ._console import STREAM, announce, standard_output
 
 
@@ -87,7 +88,7 @@ def ratings_of(arguments: Namespace) -> tuple[Ratings, Ratings | None]:
     return chosen, read(arguments.random_ratings, chosen)
 
 
-def exposures_of(arguments: Namespace, chosen: Ratings) -> Any:
+def exposures_of(arguments: Namespace, chosen: Ratings | RatingModel) -> Any:
     """Their ids take the types of the ratings'. Of the other flags, only the encoding applies."""
     if arguments.exposures is None:
         return None

@@ -12,7 +12,7 @@ from ..ratings import Ratings, ResponseModel, evaluate, evaluate_lists
 from ..ratings._model import RatingModel
 from ..ratings._recommender import Recommender
 from ..ratings._scores import summarise
-from ._inputs import settings_for
+from ._inputs import exposures_of, settings_for
 from ._models import (
     as_ids,
     check_model_name,
@@ -147,13 +147,18 @@ def _pairs_of(clicks: Ratings) -> pd.DataFrame:
 
 
 def run_update(arguments: Namespace) -> None:
-    if arguments.news is None and "forget" not in arguments:
+    if arguments.news is None and arguments.exposures is None and "forget" not in arguments:
         raise InputError("There is nothing to do.", "Give a file of new rows, or --forget.")
     arguments.output = arguments.output or arguments.model
-    check_model_name(arguments.output, arguments.news)
+    check_model_name(arguments.output, arguments.news, arguments.exposures)
     model = open_model(arguments)
-    if arguments.news is not None:
-        model.update(choices_in(arguments.news, model, arguments))
+    news = None if arguments.news is None else choices_in(arguments.news, model, arguments)
+    if arguments.exposures is not None:
+        if not isinstance(model, RatingModel):
+            raise InputError("A model of clicks takes no `exposures`.", "Give them as NEWS.")
+        model.update(news, exposures=exposures_of(arguments, model))
+    elif news is not None:
+        model.update(news)
     if "forget" in arguments:
         model.forget(as_ids(arguments.forget, model._users))
     save_model(model, arguments)

@@ -219,7 +219,7 @@ class FactorDiscriminant(Classifier):
             start = partial(problem.start, n_factors)
             return best_of_starts(run_from, start, self.n_init, sample.seed)
         if (len(self.means_), *self.loadings_.shape) != (sample.n_classes, len(units), n_factors):
-            raise InputError("The size of the model has changed.", ("Set `warm_start=False`."))
+            raise InputError("The size of the model has changed.", "Set `warm_start=False`.")
         means, loadings = (self.means_ - centres) / units, self.loadings_ / units[:, None]
         log_noise = np.log(self.noise_variance_ / units**2)
         return run_from(Discriminant(sample.prior, means, loadings, log_noise))

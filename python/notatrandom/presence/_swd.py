@@ -68,7 +68,7 @@ def read_swd(
     elif species is not None or len(listed) > 1:
         shown = ", ".join(map(repr, listed[:20])) + ", ..." * (len(listed) > 20)
         problem = "holds several species" if species is None else f"has no species {species!r}"
-        raise InputError(f"{samples} {problem}.", (f"Give `species=` one of {shown}."))
+        raise InputError(f"{samples} {problem}.", f"Give `species=` one of {shown}.")
     return pd.concat([found, around]), np.repeat([1, 0], [len(found), len(around)])
 
 

@@ -31,8 +31,8 @@ def check_sweeps(n_sweeps: Any, burn_in: Any, burn_in_share: float = 0.5) -> tup
     )
     if discarded >= total:
         raise InputError(
-            (f"`burn_in={discarded!r}` leaves none of `n_sweeps={total!r}` to keep."),
-            ("Raise `n_sweeps`, which counts the burn-in too."),
+            f"`burn_in={discarded!r}` leaves none of `n_sweeps={total!r}` to keep.",
+            "Raise `n_sweeps`, which counts the burn-in too.",
         )
     return total, discarded
 
@@ -86,7 +86,7 @@ def warn_if_chains_disagree(summary: pd.DataFrame, model: str) -> None:
             f"{model}'s chains disagree or still drift: R-hat is {doubtful.max():.2f} for "
             f"{doubtful.idxmax()}, and should be near 1.",
             ConvergenceWarning,
-            ("Raise `n_sweeps`, or raise `n_chains` to average over more of them."),
+            "Raise `n_sweeps`, or raise `n_chains` to average over more of them.",
         )
 
 

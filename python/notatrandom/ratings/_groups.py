@@ -60,5 +60,5 @@ def warn_if_unsupported(
             doubt,
             SelectionWarning,
             "Use `selection='auto'`, which allows for how much users rate and needs no anchor.",
-            ("Or pass `random_ratings`."),
+            "Or pass `random_ratings`.",
         )

@@ -215,11 +215,8 @@ class MultinomialMixture(RatingModel):
             and np.array_equal(scale.values, self.scale_)
         ):
             raise InputError(
-                (
-                    "`warm_start` needs the items, scale, n_components and selection of the "
-                    "last fit."
-                ),
-                ("Declare the same items= and scale= in Ratings, or set `warm_start=False`."),
+                "`warm_start` needs the items, scale, n_components and selection of the last fit.",
+                "Declare the same items= and scale= in Ratings, or set `warm_start=False`.",
             )
 
     def _selection(self) -> Selection:

@@ -1,4 +1,4 @@
-"""Formats 1 and 2 as today's state. No other code knows of them.
+"""Formats 1 and 2 as today's state. No other code reads them.
 
 Those formats named every object's class. A step takes the attributes of one such object, with those
 within it already migrated, and the file's version. It edits them in place, or returns what replaces

@@ -45,6 +45,7 @@ def _plan(saved: Part, version: int) -> None:
     saved["constraints"] = Part(moved, ranges=_ranges(saved["design"]["layout"]))
     saved.update(models=list(saved.pop("regressions").values()), normal_visits=[], analysis=None)
     saved.update(detection=None, visit_means=None)
+    saved["design"]["arms"] = {}
 
 
 def _to_format_2(saved: Part) -> None:

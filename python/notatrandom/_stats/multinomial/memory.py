@@ -22,5 +22,5 @@ def require_room_for_em(cells: Cells, n_slots: int, n_components: int) -> None:
     check_memory(
         8 * n_components * (8 * n_rows + cells.n_users) + 6 * len(cells.codes),
         f"A mixture of {n_components:,} components on {cells.n_items:,} items",
-        ("Lower `n_components`."),
+        "Lower `n_components`.",
     )

@@ -65,7 +65,7 @@ class Scale:
             f"The ratings take {len(values):,} distinct values from {values[0]:g} to "
             f"{values[-1]:g}, which fit no even scale of up to {MAX_LEVELS} levels.",
             "Bin them, for example with pandas.cut(ratings, 5, labels=False).",
-            ("Or list an uneven scale in `scale=`."),
+            "Or list an uneven scale in `scale=`.",
             FOR_CLICKS if values[0] == 1 and (values % 1 == 0).all() else "",
         )
 
@@ -113,7 +113,7 @@ class Scale:
             raise InputError(
                 f"The rating {value!r} in {row} is not on the scale {self}.",
                 "Correct it if it is wrong.",
-                ("Or list every level, not only the ends, in `scale=` for the training data."),
+                "Or list every level, not only the ends, in `scale=` for the training data.",
             )
         return levels.astype(np.int32)
 

@@ -185,7 +185,7 @@ def _required(fitted: SideFeatures | None, axis: str) -> SideFeatures:
         setting = f"`{axis}_features=`"
         raise InputError(
             f"This model has not learned what the features of a new {axis} mean.",
-            (f"Fit it again with {setting}, or leave them out."),
+            f"Fit it again with {setting}, or leave them out.",
         )
     return fitted
 

@@ -130,10 +130,8 @@ def no_ratings() -> ValueError:
 
 def warn_of_unused_random() -> None:
     warn(
-        (
-            "`random_ratings` holds no pair that its user did not also choose to rate, so it "
-            "says nothing about selection and was not used."
-        ),
+        "`random_ratings` holds no pair that its user did not also choose to rate, so it "
+        "says nothing about selection and was not used.",
         DataWarning,
     )
 
@@ -143,7 +141,7 @@ def check_scale(scale: Scale) -> None:
         raise InputError(
             f"The scale {scale} has one level, so there is nothing to predict.",
             FOR_CLICKS,
-            ("For ratings, list every level in `scale=`."),
+            "For ratings, list every level in `scale=`.",
         )
 
 

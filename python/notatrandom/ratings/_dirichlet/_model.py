@@ -396,11 +396,9 @@ def _warn_of_few_states(n_states: int, thinning: Thinning, n_chains: int) -> Non
     n_sweeps = min(2 * math.ceil(_FEWEST_STATES / n_chains), thinning.n_wanted)
     room = f"`max_megabytes={math.ceil(thinning.bytes_for(n_sweeps) / 1000000.0)!r}`"
     warn(
-        (
-            f"Only {n_states} of the sampler's states fit in `max_megabytes`, so predictions "
-            "average over few groupings of the users."
-        ),
+        f"Only {n_states} of the sampler's states fit in `max_megabytes`, so predictions "
+        "average over few groupings of the users.",
         ConvergenceWarning,
-        (f"Pass {room} to keep more."),
+        f"Pass {room} to keep more.",
         "For many items, OrdinalFactors and MultinomialMixture take less memory.",
     )

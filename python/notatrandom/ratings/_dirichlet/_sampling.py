@@ -191,7 +191,7 @@ class Chains:
         except MemoryError as error:
             raise TooLargeError(
                 "The sampler opened more clusters than fit in memory.",
-                ("Set a lower `concentration` or `n_chains`."),
+                "Set a lower `concentration` or `n_chains`.",
             ) from error
 
     def _keep(self, sweeps_left: int) -> None:
@@ -210,7 +210,7 @@ def check_fit_memory(cells: Cells, n_chains: int, n_clusters: int, n_leans: int)
         + 8 * len(cells.codes),
         f"{n_chains:,} chains of {n_clusters:,} clusters and {n_leans:,} leans on "
         f"{cells.n_items:,} items",
-        ("Lower `n_initial_clusters` or `n_leans` or `n_chains`."),
+        "Lower `n_initial_clusters` or `n_leans` or `n_chains`.",
     )
 
 

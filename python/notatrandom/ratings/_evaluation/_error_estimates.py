@@ -118,10 +118,8 @@ def warn_of_few_users(users: np.ndarray, argument: str) -> None:
     """`users` has the user of each rating."""
     if (count := len(pd.unique(users))) < _FEWEST_USERS:
         warn(
-            (
-                f"`{argument}` holds the ratings of only {count} user(s). Standard errors are "
-                "measured by how users differ, so these may be far too small."
-            ),
+            f"`{argument}` holds the ratings of only {count} user(s). Standard errors are "
+            "measured by how users differ, so these may be far too small.",
             DataWarning,
             "Gather ratings from more users.",
         )

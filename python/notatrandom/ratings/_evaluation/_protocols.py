@@ -175,7 +175,7 @@ def cross_validate_users(
                 rows.append({"protocol": protocol, "tested_on": kind, **scores})
             bar.update()
     if not rows:
-        raise InputError("No rating was held out to test on.", ("Raise `test_size`."))
+        raise InputError("No rating was held out to test on.", "Raise `test_size`.")
     return with_standard_errors(pd.DataFrame(rows), ["protocol", "tested_on"])
 
 

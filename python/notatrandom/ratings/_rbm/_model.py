@@ -168,17 +168,15 @@ class ConditionalRBM(RatingModel):
         cells, is_e_v = self._fitted_cells(training.cells), self.selection_ == "e-v"
         if is_e_v and not training.has_random:
             raise InputError(
-                (
-                    "`selection='e-v'` needs `random_ratings`: nothing else can teach it the "
-                    "biases of cells that users did not choose."
-                ),
+                "`selection='e-v'` needs `random_ratings`: nothing else can teach it the "
+                "biases of cells that users did not choose.",
                 "Pass them, or use `selection='auto'`, which needs none.",
             )
         n_hidden = check_integer("n_hidden", self.n_hidden)
         check_memory(
             4 * (n_hidden + 8) * (8 * cells.n_items * cells.n_levels + 2 * cells.n_users),
             f"{n_hidden:,} hidden units for {cells.n_items:,} items and {cells.n_users:,} users",
-            ("Lower `n_hidden`."),
+            "Lower `n_hidden`.",
         )
         if not is_e_v:
             cells = cells.as_chosen()

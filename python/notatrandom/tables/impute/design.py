@@ -23,7 +23,8 @@ class Design:
 
     After them come the `differences` of near-copies, each with its mean and standard deviation;
     whether each of the `flagged` columns is known; and room for one `summary` that a method makes.
-    The `logged` columns enter by their logarithms.
+    The `logged` columns enter by their logarithms. The numbers in `arms` also have an indicator for
+    each inner one of their values, so that no line is forced through them.
     """
 
     layout: Layout
@@ -32,6 +33,7 @@ class Design:
     logged: list[int]
     differences: list[tuple[Combination, float, float]]
     flagged: list[int]
+    arms: dict[int, np.ndarray]
 
     def __getstate__(self) -> dict[str, Any]:
         return lasting_state(self)
@@ -116,16 +118,17 @@ class Design:
         if isinstance(part, CategoryColumn):
             n_codes = part.codes.shape[1] if part.summarised else 0
             return (d in self.ordered) + len(self._indicated[d]), n_codes
-        return 1, int(part.knots is not None or d in self.logged)
+        return 1, int(part.knots is not None or d in self.logged) + len(self.arms.get(d, ())[1:-1])
 
     def _features(self, d: int, cells: np.ndarray) -> np.ndarray:
         part = self.layout.part(d)
         if not isinstance(part, CategoryColumn):
             cells = np.minimum(np.maximum(cells, part.trusted[0]), part.trusted[1])
             linear = part.forward(cells, False)
+            lines = [linear] if part.knots is None else [part.forward(cells, True), linear]
             if d in self.logged:
-                return np.array([np.log(np.maximum(cells, 1e-3 * part.low) / part.centre), linear])
-            return np.array([linear] if part.knots is None else [part.forward(cells, True), linear])
+                lines = [np.log(np.maximum(cells, 1e-3 * part.low) / part.centre), linear]
+            return np.array([*lines, *(2.0 * (cells == v) for v in self.arms.get(d, ())[1:-1])])
         levels, chosen = part.screened(cells), self._indicated[d]
         shares = part.shares[chosen, None]
         blocks = [((levels == chosen[:, None]) - shares) / np.sqrt(shares * (1 - shares) + 0.02)]

@@ -35,6 +35,8 @@ _MOST_COLUMNS = 500  # as each is drawn from all the others in turn
 _DONORS_PER_LEVEL = 15
 _MOST_SEARCHED_CELLS = 500_000
 # A model's predictors are filled without its column. Models share that work in so many folds.
+_MOST_ARMS = 8
+_PROPORTIONAL = 0.3  # a rank correlation
 _N_FOLDS = 4
 _SELECTION_REPORT = ["scale", "rho", "std_error", "instrument_strength"]
 
@@ -82,7 +84,8 @@ class Plan:
             d for d in layout.places if d in rules.instruments or is_censored(d, rules, known)
         ]
         flagged = {*rules.instruments, *(d for d in rules.applies if _tells(d, rules, known))}
-        design = Design(layout, len(known), ordered, [], [], sorted(flagged))
+        arms = _arm_levels(rules, layout, known)
+        design = Design(layout, len(known), ordered, [], [], sorted(flagged), arms)
         constraints = Constraints(rules, layout.ranges(), [], [])
         plan = cls(constraints, design, analysis=analysis, detection=detection)
         taken = [*modelled, *plan.modelled]
@@ -312,6 +315,8 @@ class Plan:
             is_ruled = any(e in rules.sources for e in relation.members)
             if d in categories or is_ruled or _has_own_masses(known[:, d], difference):
                 continue
+            if _is_proportional(relation(known), difference):
+                continue
             anchors[d] = relation
             if d not in covered:
                 differences.append((relation, np.nanmean(difference), np.nanstd(difference)))
@@ -364,6 +369,20 @@ def _is_near_normal(d: int, layout: Layout, known: np.ndarray) -> bool:
         return False
     counts = np.unique(known[~np.isnan(known[:, d]), d], return_counts=True)[1]
     return bool(counts[point_masses(counts)].sum() < 0.1 * counts.sum())
+
+
+def _is_proportional(level: np.ndarray, difference: np.ndarray) -> bool:
+    """Whether the difference grows with the level. A large row's would then ruin a small row."""
+    pairs = pd.DataFrame({"level": abs(level), "size": abs(difference - np.nanmedian(difference))})
+    return bool(pairs.corr("spearman").iloc[0, 1] > _PROPORTIONAL)
+
+
+def _arm_levels(rules: Rules, layout: Layout, known: np.ndarray) -> dict[int, np.ndarray]:
+    """The values of the subjects' numbers that have only a few, and so may label a trial's arms."""
+    numbers = {layout.places[j] for j in layout.numbers if rules.visit is not None}
+    cells = {d: known[:, d] for d in rules.cluster_level if d in numbers}
+    levels = {d: np.unique(own[~np.isnan(own)]) for d, own in cells.items()}
+    return {d: values for d, values in levels.items() if len(values) <= _MOST_ARMS}
 
 
 def _has_own_masses(cells: np.ndarray, differences: np.ndarray) -> bool:

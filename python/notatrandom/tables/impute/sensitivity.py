@@ -176,6 +176,9 @@ def _arm(label: Hashable, level: Any, plan: Plan) -> tuple[int, float]:
         low, high, _ = plan.constraints.ranges[:, d]
         number = pd.to_numeric(level, errors="coerce") if np.isscalar(level) else np.nan
         codes, levels = [number] * bool(low <= number <= high), [float(low), float(high)]
+        if d in plan.design.arms:
+            levels = plan.design.arms[d].tolist()
+            codes = [value for value in levels if value == number]
     if not codes:
         raise InputError(f"`reference=` names {level!r}, and {label!r} holds {listed(levels)}.")
     return d, float(codes[0])
