@@ -252,7 +252,8 @@ def test_the_last_rating_is_the_newest(file_of, header, times):
 
 def test_a_time_that_cannot_be_read_matters_only_where_it_is_needed(file_of):
     path = file_of("user,item,rating,date\n1,10,5,02/01/2024\n1,20,2,01/02/2024\n")
-    assert len(nar.read_ratings(path)) == 2
+    with pytest.warns(nar.DataWarning, match="times are not used.*day_first"):
+        assert len(nar.read_ratings(path)) == 2
     with pytest.raises(ValueError, match=r"day_first=.*order of the lines"):
         nar.read_ratings(path, duplicates="last")
     with pytest.raises(ValueError, match="day_first="):
@@ -363,10 +364,3 @@ def test_exposures_are_pairs_or_counts(file_of):
     assert read_exposures(file_of("item,count\n7,120\n8,3\n")).to_dict() == {7: 120, 8: 3}
     with pytest.raises(ValueError, match="pairs or counts"):
         read_exposures(file_of("7,120\n8,3\n"))
-
-
-def test_times_that_cannot_be_read_are_not_dropped_in_silence(tmp_path):
-    path = tmp_path / "ratings.csv"
-    path.write_text("user,item,rating,timestamp\n1,1,5,01/02/2024\n1,2,4,03/04/2024\n")
-    with pytest.warns(nar.DataWarning, match="times are not used.*day_first"):
-        assert len(nar.read_ratings(path)) == 2

@@ -279,6 +279,6 @@ def test_sizes_beyond_the_limits_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="'plot' has 65,001 levels"):
         Maxent(categorical=["plot"]).fit({"plot": np.arange(65_001)}, np.arange(65_001) < 9)
     with pytest.raises(MemoryError, match="sample of the background"):
-        Maxent().fit(np.broadcast_to(0.0, (10**10, 100)), [1, 0])
+        Maxent().fit(np.broadcast_to(0.0, (10**6, 10**4)), np.arange(10**6) < 9)
     with pytest.raises(MemoryError, match="leave 'product' out"):
         Maxent(["product"], n_knots=1).fit(np.eye(2).repeat(2500, axis=1), [1, 0])

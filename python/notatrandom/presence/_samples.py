@@ -143,7 +143,8 @@ def _class_codes(layer: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A layer's values if they are plainly codes of classes, and else none.
 
     They are whole numbers that each fill 50 sites on average, in an order that means nothing: the
-    histogram is jagged, or some species' has a valley. A smooth response suits either reading.
+    histogram is jagged, or some species' has a valley or a cliff. A smooth response is fitted well
+    as a number.
     """
     if (layer[:100] % 1 > 0).any():
         return layer[:0]
@@ -158,8 +159,10 @@ def _class_codes(layer: np.ndarray, labels: np.ndarray) -> np.ndarray:
     jaggedness = abs(np.diff(histogram, prepend=0, append=0)).sum() / 2 - histogram.max()
     table = pd.crosstab(places, labels[known])
     rims = np.minimum(table.cummax(), table[::-1].cummax()[::-1])
-    has_valley = len(codes) <= 12 and (rims - table > 4 * np.sqrt(rims + table)).any(axis=None)
-    return codes if has_valley or jaggedness > 0.15 else layer[:0]
+    is_valley = rims - table > 4 * np.sqrt(rims + table)
+    is_cliff = (table == 0) & (table.rolling(3, 1, center=True).max() > 16)
+    is_rough = len(codes) <= 12 and (is_valley | is_cliff).any(axis=None)
+    return codes if is_rough or jaggedness > 0.15 else layer[:0]
 
 
 def species_codes(species: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:
