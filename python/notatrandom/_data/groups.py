@@ -40,24 +40,25 @@ def find_long_form(
         except TypeError:  # cells such as lists, which `Columns` refuses by name
             return None
     counts = {d: int(cells.max()) + 1 for d, cells in codes.items()}
-    visits = [d for d, count in counts.items() if 1 < count <= _MOST_VISITS]
+    steps = [d for d, count in counts.items() if 1 < count <= _MOST_VISITS and d not in clusters]
     subjects = [d for d, count in counts.items() if FEWEST_CLUSTERS <= count < n_rows]
     subjects.sort(key=lambda d: (d not in clusters, not is_named_as_id(frame.columns[d])))
-    visits.sort(key=lambda d: (counts[d], frame.dtypes.iloc[d].kind not in "iuf"))
+    is_text = [dtype.kind not in "iuf" for dtype in frame.dtypes]
+    visits = np.array(sorted(steps, key=lambda d: (counts[d], is_text[d])), np.intp)
+    n_visits = np.array([counts[d] for d in visits])
     for subject in subjects:
         sizes = np.bincount(codes[subject])
-        for visit in visits:
-            is_grid = sizes.max() <= counts[visit] < counts[subject]
-            is_grid &= counts[subject] * counts[visit] <= 2 * n_rows and visit not in clusters
-            repeats = sizes @ (sizes - 1) / 2 / counts[visit]  # at least, if independent
-            if is_grid and repeats > -np.log(SIGNIFICANCE):
-                keys = codes[subject] * counts[visit] + codes[visit]
-                if np.bincount(keys).max() > 1 or not holds_labels(frame.iloc[:, subject]):
-                    continue
-                is_named = subject in clusters or is_named_as_id(frame.columns[subject])
-                others = frame.drop(columns=frame.columns[[subject, visit]])
-                if is_named or _are_alike(others, codes[subject], codes[visit]):
-                    return subject, visit
+        is_grid = (sizes.max() <= n_visits) & (n_visits < counts[subject])
+        is_grid &= counts[subject] * n_visits <= 2 * n_rows
+        repeats = sizes @ (sizes - 1) / 2 / n_visits  # at least, if independent
+        for visit in visits[is_grid & (repeats > -np.log(SIGNIFICANCE))].tolist():
+            keys = codes[subject] * counts[visit] + codes[visit]
+            if np.bincount(keys).max() > 1 or not holds_labels(frame.iloc[:, subject]):
+                continue
+            is_named = subject in clusters or is_named_as_id(frame.columns[subject])
+            others = frame.drop(columns=frame.columns[[subject, visit]])
+            if is_named or _are_alike(others, codes[subject], codes[visit]):
+                return subject, visit
     return None
 
 
