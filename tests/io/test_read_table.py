@@ -467,7 +467,5 @@ def test_the_uci_tables(data_folder, name, shape, n_missing):
 
 def test_a_sparse_first_row_is_no_title_when_there_is_no_header(tmp_path):
     path = tmp_path / "staff.csv"
-    path.write_text(
-        "ann,,\nbob,Rome,cook\ncy,Oslo,vet\ndi,Bern,nurse\n"
-    )
+    path.write_text("ann,,\nbob,Rome,cook\ncy,Oslo,vet\ndi,Bern,nurse\n")
     assert nar.read_table(path, header=False)[0].tolist() == ["ann", "bob", "cy", "di"]
