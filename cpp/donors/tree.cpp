@@ -215,12 +215,12 @@ void sort_positions(Span<const float> cells, Span<std::int32_t> positions) {
         const auto bits = std::bit_cast<std::uint32_t>(cells[i] + 0.0F);
         const std::uint32_t key = bits ^ ((bits >> 31) != 0 ? 0xffffffff : 0x80000000);
         items[i] = std::uint64_t{key} << 32 | static_cast<std::uint64_t>(i);
-        for (int byte = 0; byte < 4; ++byte) ++starts[byte][key >> (8 * byte) & 255];
+        for (unsigned byte = 0; byte < 4; ++byte) ++starts[byte][key >> (8U * byte) & 255U];
     }
-    for (int byte = 0; byte < 4; ++byte) {
+    for (unsigned byte = 0; byte < 4; ++byte) {
         auto& next = starts[byte];
         std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
-        for (const auto item : items) spare[next[item >> (32 + 8 * byte) & 255]++] = item;
+        for (const auto item : items) spare[next[item >> (32U + 8U * byte) & 255U]++] = item;
         items.swap(spare);
     }
     for (Index i = 0; i < length(cells); ++i) positions[i] = static_cast<std::int32_t>(items[i]);
