@@ -149,6 +149,7 @@ def test_the_size_of_a_block_changes_nothing(case, history, monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 def test_a_call_for_one_user_starts_no_threads(case):
     model = copy.deepcopy(fitted(case)).set_params(n_jobs=2)
+    model.recommend(0)  # the first list learns the choice model
     visitor = pd.DataFrame({"user": -1, "item": [0, 1], "rating": 5})
 
     def new_threads():
