@@ -5,8 +5,10 @@ PEERS := .venv-peers
 # Every script in bench/speed. `make bench FAMILIES=ordinal` runs one.
 FAMILIES := $(basename $(notdir $(shell grep -l __main__ bench/speed/*.py)))
 BIN := $(VENV)/bin
-# Most modules of the dependencies are never imported, so they need no bytecode.
 PINS := --constraint constraints.txt
+# Most modules of the dependencies are never imported, so they need no bytecode. The others get it
+# on first use, which container images often forbid.
+unexport PYTHONDONTWRITEBYTECODE
 PIP = $(BIN)/python -m pip install --quiet --no-compile $(PINS)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
