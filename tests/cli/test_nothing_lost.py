@@ -7,6 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -24,7 +25,8 @@ def disk_with_room_for(n_bytes):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, limits[1]))
     try:
-        yield
+        with patch("sys.dont_write_bytecode", True):  # or that would be cut short too
+            yield
         gc.collect()  # whatever was left open would complain now
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -152,7 +152,8 @@ def test_a_damaged_layer_is_named_and_the_old_map_kept(tmp_path):
 def test_a_full_disk_leaves_the_old_map(tmp_path):
     write(tmp_path / "rain.tif", np.random.default_rng(0).random((100, 100)))
     script = """
-import os, pathlib, pytest, resource, notatrandom as nar
+import os, pathlib, pytest, resource, sys, notatrandom as nar
+sys.dont_write_bytecode = True  # or it would be cut short too
 model = nar.Maxent(regularization=0.5).fit({"rain": [0, 0.5, 1]}, [1, 0, 0])
 unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
 for path in map(pathlib.Path, ["map.tif", "map.asc"]):
