@@ -16,8 +16,16 @@ from ._inputs import check_apart, settings_for, show_table, table_of
 from ._table_rules import rules_of
 
 _MOST_TABLES = 10_000
-_DEPARTURES = "shift", "factor", "mean", "total", "after_dropout", "reference", "carry_shift"
-_FOR_DRAWS = *_DEPARTURES, "n_cycles"
+_FOR_DRAWS = (
+    "shift",
+    "factor",
+    "mean",
+    "total",
+    "after_dropout",
+    "reference",
+    "carry_shift",
+    "n_cycles",
+)
 _STACK_COLUMNS = [".imp", ".id"]  # as mice names them
 
 

@@ -8,8 +8,17 @@ from typing import Any
 from .._base.errors import InputError
 from .._data import column_position
 
-_FOR_FIT = "derived", "applies", "bounds", "not_at_random"
-_BY_COLUMN = *_FOR_FIT, "shift", "factor", "mean", "total", "reference"
+_BY_COLUMN = (
+    "derived",
+    "applies",
+    "bounds",
+    "not_at_random",
+    "shift",
+    "factor",
+    "mean",
+    "total",
+    "reference",
+)
 _LEVEL = re.compile(r"(.+)\[(.*)\]")
 
 

@@ -73,7 +73,7 @@ class Supervised(Model):
         weights, group = _read_weights(sample_weight, n_rows), _read_groups(groups, n_rows)
         self._columns = columns = Columns.of(X, self.categorical)
         values = columns.encode(X, self)
-        copies = _copies_of(groups, X) if group.any() else []
+        copies = _copies_of(groups, X) if is_auto(self.ids) and group.any() else []
         if not (counted := weights > 0).all():
             values, labels, weights, group = (a[counted] for a in (values, labels, weights, group))
         target, n_classes = self._code_target(labels, weights)

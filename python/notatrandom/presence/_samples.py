@@ -149,7 +149,7 @@ def _class_codes(layer: np.ndarray, labels: np.ndarray) -> np.ndarray:
     if (layer[:100] % 1 > 0).any():
         return layer[:0]
     known = ~np.isnan(layer)
-    codes, places, counts = np.unique(layer[known], return_inverse=True, return_counts=True)
+    codes, counts = np.unique(layer[known], return_counts=True)
     is_few = 3 <= len(codes) <= min(counts.sum() / 50, 64)
     if not is_few or (codes % 1).any() or np.ptp(codes) > 1e6:
         return layer[:0]
@@ -157,12 +157,15 @@ def _class_codes(layer: np.ndarray, labels: np.ndarray) -> np.ndarray:
     histogram = np.bincount(steps // np.gcd.reduce(steps), counts / counts.sum())
     # The total height of the peaks other than the highest.
     jaggedness = abs(np.diff(histogram, prepend=0, append=0)).sum() / 2 - histogram.max()
-    table = pd.crosstab(places, labels[known])
+    if jaggedness > 0.15:
+        return codes
+    if len(codes) > 12:
+        return layer[:0]
+    table = pd.crosstab(layer[known], labels[known])
     rims = np.minimum(table.cummax(), table[::-1].cummax()[::-1])
     is_valley = rims - table > 4 * np.sqrt(rims + table)
     is_cliff = (table == 0) & (table.rolling(3, 1, center=True).max() > 16)
-    is_rough = len(codes) <= 12 and (is_valley | is_cliff).any(axis=None)
-    return codes if is_rough or jaggedness > 0.15 else layer[:0]
+    return codes if (is_valley | is_cliff).any(axis=None) else layer[:0]
 
 
 def species_codes(species: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:

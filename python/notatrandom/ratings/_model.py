@@ -544,9 +544,8 @@ class RatingModel(CorrectedModel):
         is_undated = is_newest & (log.times is None or np.isneginf(times))
         if log.times is not None and is_undated.any():
             last = max(times.max(), self._log.times.max(initial=0.0))
-            log = replace(
-                log, times=(times := np.where(is_undated, np.nextafter(last, np.inf), times))
-            )
+            times = np.where(is_undated, np.nextafter(last, np.inf), times)
+            log = replace(log, times=times)
         is_news = ~(times <= before)
         if is_undated.any():  # then only another value shows that a rating is a new one
             old_codes = np.append(self._cells.take_users(rows[known]).codes, WITHHELD)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._base.cells import WITHHELD, Cells
+from .._base.cells import Cells
 from .._base.checks import bad_setting, check_memory
 from .._base.errors import InputError
 from .._base.warnings import UnknownIdWarning, warn
@@ -19,6 +19,7 @@ from ._data._ids import Ids, checked_ids
 from ._data._log import Log
 from ._data._side_features import FeatureLookup
 from ._data._training import cells_on
+from ._revision import Changes
 
 _USER_COST = 100  # of inferring a new user, in pairs, beside one for each of their ratings
 
@@ -242,7 +243,7 @@ class Request:
             old = self.trained.choices.take_users(trained_rows)
             log = old.followed_by(Log.of(cells) if log is None else log)
         held = self.trained.cells.take_users(trained_rows)
-        cells = cells.where(cells.codes != WITHHELD).over(held.over(cells))  # a click hides nothing
+        cells = Changes.of(held, cells, 1).added.over(held)
         states = self._extend(trained_rows, cells, self.features_of(ids))
         return UserBatch(cells, states, True, log=log)
 

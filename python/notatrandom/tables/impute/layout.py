@@ -303,12 +303,12 @@ class Rows:
 
 
 def _category(known: np.ndarray, rng: np.random.Generator) -> CategoryColumn:
-    origin = known.min() if np.ptp(known) <= MOST_CONTRASTS else 0.0
+    is_few = np.ptp(known) <= MOST_CONTRASTS
+    origin = known.min() if is_few else 0.0
     counts = np.bincount((known - origin).astype(np.intp)).clip(0.5)  # a sample may lack a level
     shares = counts / counts.sum()
-    if len(shares) - 1 <= MOST_CONTRASTS:
-        return CategoryColumn(origin, shares, contrasts(shares))
-    return CategoryColumn(origin, shares, rng.standard_normal((len(shares), MOST_CONTRASTS)))
+    codes = contrasts(shares) if is_few else rng.standard_normal((len(shares), MOST_CONTRASTS))
+    return CategoryColumn(origin, shares, codes)
 
 
 def _shrinkage(sums: np.ndarray, counts: np.ndarray, squares: np.ndarray) -> np.ndarray:

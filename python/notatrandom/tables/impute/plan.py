@@ -34,9 +34,9 @@ _FEWEST_DONORS = 20
 _MOST_COLUMNS = 500  # as each is drawn from all the others in turn
 _DONORS_PER_LEVEL = 15
 _MOST_SEARCHED_CELLS = 500_000
-# A model's predictors are filled without its column. Models share that work in so many folds.
 _MOST_ARMS = 8
 _PROPORTIONAL = 0.3  # a rank correlation
+# A model's predictors are filled without its column. Models share that work in so many folds.
 _N_FOLDS = 4
 _SELECTION_REPORT = ["scale", "rho", "std_error", "instrument_strength"]
 
