@@ -145,3 +145,10 @@ def test_an_analysis_and_a_column_that_hides_itself(command):
     assert "x: compatible donors" in outcome.err
     assert "w: tilted donors" in outcome.err
     assert pd.read_csv(io.StringIO(outcome.out))["w"][150:].mean() == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_flag_names_a_column_with_a_line_break(command):
+    Path("wards.csv").write_text(
+        'age,"ward\ncode"\n' + "".join(f"{30 + n},{n % 3}\n" for n in range(30)) + "41,\n"
+    )
+    assert command("impute wards.csv -o out.csv --categorical 'ward\ncode'").status == 0

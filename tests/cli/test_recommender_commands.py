@@ -189,3 +189,11 @@ def test_an_id_with_a_comma_stands_in_quotes(command):
     command(FIT)
     lists = printed(command("""similar m.nar --items '"Heat, The",4' -n 1"""))
     assert set(lists.item) == {"Heat, The", "4"}
+
+
+def test_news_with_unclear_dates_do_not_overrule_dated_ratings(command):
+    pd.read_csv("ratings.csv").assign(date="2024-06-30").to_csv("ratings.csv", index=False)
+    command(FIT)
+    Path("late.csv").write_text("userId,movieId,rating,date\n0,0,5,01/02/2024\n")
+    assert "--day-first" in command("update m.nar late.csv").refusal()
+    assert command("update m.nar late.csv --day-first").status == 0

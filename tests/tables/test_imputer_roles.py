@@ -221,3 +221,11 @@ def test_a_level_that_the_fitted_sample_lacks_does_no_harm(rng, monkeypatch):
     truth.loc[:3, "kind"] = list("bcde")
     table = truth.assign(kind=truth["kind"].mask(truth.index > 2500))
     assert (fitted(table).transform(table)["kind"] == truth["kind"]).mean() > 0.99
+
+
+def test_a_few_large_clusters_prove_that_a_value_is_theirs(rng):
+    site = np.arange(3000) % 6
+    beds = np.array([10.5, 23.1, 31.7, 48.2, 55.9, 67.3])[site]
+    table = pd.DataFrame({"site": site, "beds": beds, "ill": 1.0 * (rng.random(3000) < beds / 200)})
+    for filled in completions(hidden(table, 0.3, ["beds"]), 1, clusters="site"):
+        assert_allclose(filled["beds"], beds)

@@ -239,7 +239,12 @@ def integer(minimum: int) -> Callable[[str], int]:
 
 def names(text: str) -> list[str]:
     """As in a line of CSV, a name with a comma stands in double quotes."""
-    return next(csv.reader([text.replace("\n", " ")])) or [""]
+    if '"' not in text:
+        return text.split(",")
+    try:
+        return next(csv.reader([text]))
+    except csv.Error:
+        raise ArgumentTypeError("put each name with a line break in double quotes") from None
 
 
 def levels(text: str) -> list[Any]:

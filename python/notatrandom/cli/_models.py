@@ -136,6 +136,7 @@ def choices_in(name: str, model: Recommender, arguments: Namespace) -> Ratings:
         return model._read(pairs_in(name, arguments, model, as_log=True))
     assert isinstance(model, RatingModel)
     like = Ratings._of(model._users, model._items, model._scale, model._cells)
+    like._times = None if model._log is None else model._log.times  # read only for having any
     announce(f"reading {input_path(name)}", arguments)
     settings = settings_for(read_ratings, arguments)
     settings.update(users=None, items=None)  # those flags pick lists, and declare no population

@@ -171,9 +171,9 @@ def read_ratings(
         else:
             roles = _roles.find_roles(table, ("user", "item", "rating"), roles, *hints)
             _refuse_unanswered(table, roles["rating"], marks, levels)
-            columns = _with_time(
-                reader, roles, time is None, duplicates != "error", users is not None
-            )
+            # Beside dated ratings, undated ones would count as the newest and overrule them.
+            needs_time = duplicates != "error" or (like is not None and like._times is not None)
+            columns = _with_time(reader, roles, time is None, needs_time, users is not None)
         try:
             scale = _checked_scale(columns["rating"], marks, reader.scale, bins is not None)
             if bins is not None:

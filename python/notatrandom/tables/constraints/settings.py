@@ -38,7 +38,7 @@ _EXAMPLES = {
     "not_at_random": "{'wage': ['incentive']}",
 }
 _MOST_OPTIONS = 50
-_FEWEST_AGREEMENTS = 10  # clusters in which two known values agree, to prove that all would
+_FEWEST_AGREEMENTS = 10  # known values that repeat their cluster's, to prove that all would
 
 
 def read_rules(X: Any, imputer: Any) -> tuple[Rules, np.ndarray]:
@@ -283,7 +283,7 @@ def _cluster_levels(rules: Rules, values: np.ndarray) -> dict[int, int]:
         by_cluster = pd.DataFrame(values).groupby(groups)
         lowest = by_cluster.min()
         is_shared = ~(by_cluster.max() > lowest).any() & (lowest.nunique() > 1)
-        is_unproved = (by_cluster.count() > 1).sum() < _FEWEST_AGREEMENTS
+        is_unproved = (by_cluster.count() - 1).clip(lower=0).sum() < _FEWEST_AGREEMENTS
         for d in set(np.flatnonzero(is_shared).tolist()) - others - set(found):
             if not (is_unproved[d] and _follows_its_row(values, d, groups)):
                 found[d] = level
